@@ -1,0 +1,1 @@
+"""Internal. One interface for every role, one adapter per agent program."""

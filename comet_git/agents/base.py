@@ -1,0 +1,43 @@
+"""The interface that every agent program meets, in every role."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import Any, Protocol
+
+from comet_git.model.agent import Role
+from comet_git.model.events import Turn
+from comet_git.model.skill import CONTROL, Treatment
+
+
+class Access(Enum):
+    FULL = auto()
+    READ_ONLY = auto()
+    """Reads the workspace; obeys none of its settings, hooks, Skills or instruction files."""
+    NO_TOOLS = auto()
+
+
+@dataclass(frozen=True)
+class Briefing:
+    role: Role
+    access: Access = Access.FULL
+    treatment: Treatment = field(default_factory=lambda: Treatment(CONTROL))
+    """Its Skills, plugins, contract and guard are installed before the first turn."""
+    reply_schema: Mapping[str, Any] | None = None
+    """Asks for a last message that is JSON of this shape. The caller still validates it."""
+    max_steps: int | None = None
+    allowed_tools: tuple[str, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    answer: Callable[[str], str] | None = None
+    """Answers a question that the program asks through its own tool, within a turn."""
+
+
+class Conversation(Protocol):
+    def send(self, message: str, timeout: float, *, call_skill: str | None = None) -> Turn:
+        """One turn. `call_skill` names a Skill to load, in the program's own syntax.
+
+        Whatever goes wrong with the program or its model comes back in the turn, not raised.
+        """
+
+    def restart(self) -> None:
+        """Forgets the conversation. The workspace stays as it is."""

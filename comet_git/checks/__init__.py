@@ -1,0 +1,1 @@
+"""Internal. One check vocabulary and runner, for tasks and the loop."""

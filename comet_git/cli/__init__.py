@@ -1,0 +1,1 @@
+"""Internal. The command line: parsing and the error boundary, no logic."""

@@ -1,0 +1,1 @@
+"""Internal. One module per verb, each with a `command`; `task_new` is `task new`."""

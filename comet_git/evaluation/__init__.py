@@ -1,0 +1,1 @@
+"""Internal. Planning and running trials."""

@@ -1,0 +1,1 @@
+"""Internal. The ledger, its sync and its signatures."""

@@ -1,0 +1,1 @@
+"""Internal. Trials as traces, for other services."""

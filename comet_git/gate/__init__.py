@@ -1,0 +1,1 @@
+"""Internal. What a commit or a push must show."""

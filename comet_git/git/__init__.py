@@ -1,0 +1,1 @@
+"""Internal. The only door to Git."""

@@ -1,0 +1,133 @@
+"""Reading commits, trees and blobs: the interface, and the reader that works in every repository."""
+
+import subprocess
+import threading
+from collections.abc import Callable, Mapping
+from typing import NamedTuple, Protocol
+
+from comet_git.model.errors import CannotCheck
+from comet_git.model.files import TREE, Entry
+
+Tree = Mapping[str, Entry]
+
+
+class Commit(NamedTuple):
+    id: str
+    tree: str
+    parents: tuple[str, ...]
+    author: str
+    time: int
+    """The committer's, in seconds since the epoch."""
+    subject: str
+
+
+class Objects(Protocol):
+    def blob(self, object_id: str) -> bytes: ...
+
+    def size(self, object_id: str) -> int: ...
+
+    def tree(self, object_id: str) -> Tree: ...
+
+    def commit(self, object_id: str) -> Commit: ...
+
+
+def unreadable(object_id: str) -> CannotCheck:
+    return CannotCheck("git_failed", f"Git cannot read object {object_id}", "git fsck")
+
+
+def path_text(raw: bytes) -> str:
+    return raw.decode("utf-8", "surrogateescape")
+
+
+class CatFileObjects:
+    """One `git cat-file` pipe. Starts in a millisecond, and sees whatever Git sees."""
+
+    def __init__(self, start: Callable[..., "subprocess.Popen[bytes]"]) -> None:
+        self._start = start
+        self._pipe: subprocess.Popen[bytes] | None = None
+        self._lock = threading.Lock()
+        self._trees: dict[str, Tree] = {}
+
+    def _ask(self, verb: str, name: str) -> tuple[str, int, bytes] | None:
+        with self._lock:
+            if self._pipe is None or self._pipe.poll() is not None:
+                self._pipe = self._start("cat-file", "--batch-command")
+            requests, replies = self._pipe.stdin, self._pipe.stdout
+            assert requests and replies
+            try:
+                requests.write(f"{verb} {name}\n".encode("utf-8", "surrogateescape"))
+                requests.flush()
+                header = replies.readline().split()
+                if not header:
+                    raise unreadable(name)
+                if not header[-1].isdigit():
+                    return None
+                size = int(header[-1])
+                body = replies.read(size + 1)[:-1] if verb == "contents" else b""
+            except BaseException:
+                # A half-read reply would be taken for the next one.
+                self._pipe.kill()
+                self._pipe.wait()
+                raise
+            return header[0].decode(), size, body
+
+    def _require(self, verb: str, object_id: str) -> tuple[str, int, bytes]:
+        reply = self._ask(verb, object_id)
+        if reply is None:
+            raise unreadable(object_id)
+        return reply
+
+    def lookup(self, name: str) -> str | None:
+        reply = self._ask("info", name)
+        return reply[0] if reply else None
+
+    def blob(self, object_id: str) -> bytes:
+        return self._require("contents", object_id)[2]
+
+    def size(self, object_id: str) -> int:
+        return self._require("info", object_id)[1]
+
+    def tree(self, object_id: str) -> Tree:
+        if object_id not in self._trees:
+            raw, width = self.blob(object_id), len(object_id) // 2
+            entries, start = {}, 0
+            while start < len(raw):
+                end = raw.index(b"\0", start)
+                mode, _, name = path_text(raw[start:end]).partition(" ")
+                start = end + 1 + width
+                entries[name] = Entry(mode.lstrip("0"), raw[end + 1 : start].hex())
+            self._trees[object_id] = entries
+        return self._trees[object_id]
+
+    def remember_listing(self, tree_id: str, listing: str) -> None:
+        """Takes `ls-tree -r -t -z` output: far quicker than a round trip for each folder."""
+        folders: dict[str, dict[str, Entry]] = {"": {}}
+        trees: dict[str, Tree] = {tree_id: folders[""]}
+        for line in listing.split("\0")[:-1]:
+            header, _, path = line.partition("\t")
+            folder, _, name = path.rpartition("/")
+            mode, kind, object_id = header.split(" ")
+            if kind == "tree":
+                mode = TREE
+                trees[object_id] = folders[path] = {}
+            folders[folder][name] = Entry(mode, object_id)
+        self._trees.update(trees)
+
+    def commit(self, object_id: str) -> Commit:
+        head, _, message = self.blob(object_id).decode("utf-8", "replace").partition("\n\n")
+        fields = [line.partition(" ")[::2] for line in head.split("\n")]
+        named = dict(fields)
+        return Commit(
+            object_id,
+            named["tree"],
+            tuple(value for key, value in fields if key == "parent"),
+            named["author"].rsplit(" ", 2)[0],
+            int(named["committer"].rsplit(" ", 2)[1]),
+            message.strip().partition("\n")[0],
+        )
+
+    def close(self) -> None:
+        with self._lock:
+            if self._pipe is not None and self._pipe.poll() is None:
+                self._pipe.communicate()
+            self._pipe = None

@@ -1,0 +1,172 @@
+"""One repository: one runner for Git commands, one pipe for objects."""
+
+import os
+import signal
+import subprocess
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from comet_git.git.objects import CatFileObjects, path_text
+from comet_git.model.errors import BadInput, CannotCheck
+
+
+class Completed(NamedTuple):
+    code: int
+    stdout: str
+    stderr: str
+
+
+def _inherited_environment() -> dict[str, str]:
+    env = dict(os.environ)
+    for name in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"):
+        if name in env:
+            env[name] = os.path.abspath(env[name])
+    # A push sends the real objects, so those are what must be judged.
+    env["GIT_NO_REPLACE_OBJECTS"] = "1"
+    env["GIT_OPTIONAL_LOCKS"] = "0"
+    return env
+
+
+class Repository:
+    def __init__(self, folder: Path | None = None, env: Mapping[str, str] | None = None) -> None:
+        self.env = dict(env) if env is not None else _inherited_environment()
+        self.root = folder or Path.cwd()
+        """The top of the work tree; for a bare repository, its own folder."""
+        found = self.attempt(
+            "rev-parse",
+            "--path-format=absolute",
+            "--git-common-dir",
+            "--is-bare-repository",
+            "--show-prefix",
+            "--show-cdup",
+        )
+        if found.code:
+            reason = found.stderr.strip().removeprefix("fatal: ")
+            next_step = "git init" if "not a git repository" in reason else None
+            raise BadInput("no_repository", f"Git finds no usable repository: {reason}", next_step)
+        common, bare, self.prefix, up = [*found.stdout.split("\n"), ""][:4]
+        self.common_dir = Path(common)
+        self.bare = bare == "true"
+        self.root = self.common_dir if self.bare else (self.root / up).resolve()
+        self.objects = CatFileObjects(self._start_pipe)
+
+    @property
+    def state_dir(self) -> Path:
+        """Logs, transcripts, locks and caches: never pushed, shared by all work trees."""
+        return self.common_dir / "comet"
+
+    def _start_pipe(self, *arguments: str) -> "subprocess.Popen[bytes]":
+        # In its own group, so that Ctrl-C leaves it alive to save the trials that finished.
+        return subprocess.Popen(
+            ["git", *arguments],
+            cwd=self.root,
+            env=self.env,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            process_group=0,
+        )
+
+    def attempt(
+        self,
+        *arguments: str,
+        stdin: bytes = b"",
+        env: Mapping[str, str] | None = None,
+        shielded: bool = False,
+    ) -> Completed:
+        """Runs Git and leaves the exit code to the caller. `shielded` keeps Ctrl-C from it."""
+        try:
+            done = subprocess.run(
+                ["git", *arguments],
+                cwd=self.root,
+                env={**self.env, **env} if env else self.env,
+                input=stdin,
+                capture_output=True,
+                process_group=0 if shielded else None,
+            )
+        except FileNotFoundError as error:
+            raise CannotCheck("no_git", f"cannot start Git: {error}") from error
+        if done.returncode == -signal.SIGINT:
+            raise KeyboardInterrupt
+        return Completed(done.returncode, path_text(done.stdout), path_text(done.stderr))
+
+    def git(self, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> str:
+        """Git's output without its last newline. A failure is `CannotCheck`."""
+        done = self.attempt(*arguments, stdin=stdin, env=env)
+        if done.code:
+            raise CannotCheck("git_failed", f"git {arguments[0]} failed: {done.stderr.strip()}")
+        return done.stdout.removesuffix("\n")
+
+    @cached_property
+    def _settings(self) -> dict[str, str]:
+        entries = self.git("config", "--list", "-z").split("\0")[:-1]
+        return {key: value for key, _, value in (entry.partition("\n") for entry in entries)}
+
+    def setting(self, key: str) -> str | None:
+        """A Git config value. Write the key's first and last parts in lower case."""
+        return self._settings.get(key)
+
+    def switch(self, key: str, default: bool) -> bool:
+        value = self.setting(key)
+        return default if value is None else value.lower() not in ("false", "no", "off", "0")
+
+    def remember(self, key: str, value: str) -> None:
+        """Best effort: a read-only or busy config only means asking again next time."""
+        self.attempt("config", key, value)
+        self._settings[key] = value
+
+    @property
+    def remotes(self) -> list[str]:
+        keys = (key for key in self._settings if key.startswith("remote.") and key.endswith(".url"))
+        return [key.removeprefix("remote.").removesuffix(".url") for key in keys]
+
+    @property
+    def author(self) -> str:
+        """`Name <email>` for records; empty where Git has no identity."""
+        name = self.env.get("GIT_AUTHOR_NAME") or self.setting("user.name")
+        email = self.env.get("GIT_AUTHOR_EMAIL") or self.setting("user.email")
+        return " ".join(part for part in (name, email and f"<{email}>") if part)
+
+    def require_identity(self) -> None:
+        if self.attempt("var", "GIT_COMMITTER_IDENT").code:
+            raise BadInput(
+                "no_identity",
+                "Git does not know who you are: set user.name and user.email",
+                "git config --global --edit",
+            )
+
+    def commit_at(self, name: str) -> str | None:
+        """The commit behind a full ref name or an object id, with tags peeled."""
+        return self.objects.lookup(f"{name}^{{commit}}")
+
+    def resolve(self, revision: str) -> str:
+        """The commit that a revision typed by the user names."""
+        found = self.attempt(
+            "rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}"
+        )
+        if found.code == 0:
+            return found.stdout.strip()
+        if revision == "HEAD":
+            raise BadInput(
+                "no_commits",
+                "this repository has no commits yet, and only commits are judged",
+                "git add -A && git commit -m 'First commit'",
+            )
+        raise BadInput("bad_revision", f"{revision!r} names no commit", "git log --oneline -10")
+
+    def branch(self) -> str | None:
+        """The full name of the branch that HEAD is on."""
+        return self.attempt("symbolic-ref", "--quiet", "HEAD").stdout.strip() or None
+
+    def merge_base(self, one: str, other: str) -> str | None:
+        if one == other:
+            return one
+        return self.attempt("merge-base", one, other).stdout.strip() or None
+
+    def is_ancestor(self, older: str, newer: str) -> bool:
+        return self.attempt("merge-base", "--is-ancestor", older, newer).code == 0
+
+    def close(self) -> None:
+        self.objects.close()

@@ -1,0 +1,125 @@
+"""The files of one tree, read lazily, with a trace of what was looked at."""
+
+import posixpath
+from collections.abc import Iterator
+
+from comet_git.git.objects import Objects, Tree, path_text
+from comet_git.model.errors import BadInput
+from comet_git.model.files import ROOT, SUBMODULE, SYMLINK, TREE, Entry, join
+
+MAX_LINKS = 40
+MAX_FOLDER_DEPTH = 100
+
+Reads = dict[str, str]
+"""Path to the entry that was found there. While they all hold, what was derived from them does."""
+
+
+class Snapshot:
+    def __init__(self, objects: Objects, tree: str) -> None:
+        self.objects = objects
+        self.tree = tree
+        self.reads: Reads = {}
+
+    def traced(self) -> "Snapshot":
+        """The same tree, with a trace of its own."""
+        return Snapshot(self.objects, self.tree)
+
+    def peek(self, path: str) -> Entry | None:
+        """As `entry`, leaving no trace."""
+        entry: Entry | None = Entry(TREE, self.tree)
+        for name in path.split("/") if path != ROOT else ():
+            if entry is None or entry.mode != TREE:
+                return None
+            entry = self.objects.tree(entry.id).get(name)
+        return entry
+
+    def stamp(self, path: str) -> str:
+        entry = self.peek(path)
+        return entry.mode + entry.id if entry else ""
+
+    def holds(self, reads: Reads) -> bool:
+        return all(self.stamp(path) == stamp for path, stamp in reads.items())
+
+    def entry(self, path: str) -> Entry | None:
+        entry = self.peek(path)
+        if not self._traced_above(path):
+            self.reads[path] = entry.mode + entry.id if entry else ""
+        return entry
+
+    def _traced_above(self, path: str) -> bool:
+        while path != ROOT:
+            path = path.rpartition("/")[0] or ROOT
+            if path in self.reads:
+                return True
+        return False
+
+    def children(self, folder: str) -> Tree:
+        entry = self.entry(folder)
+        return self.objects.tree(entry.id) if entry and entry.mode == TREE else {}
+
+    def read(self, path: str) -> bytes | None:
+        """A file's content, through links; None if there is no such file."""
+        entry = self.entry(self.follow(path))
+        return (
+            self.objects.blob(entry.id) if entry and entry.mode not in (TREE, SUBMODULE) else None
+        )
+
+    def files(self, folder: str = ROOT) -> dict[str, Entry]:
+        """Every entry below `folder` that is not a folder, by relative path. Links stay links."""
+        return dict(self._walk(self.children(folder), ROOT, 0))
+
+    def _walk(self, tree: Tree, folder: str, depth: int) -> Iterator[tuple[str, Entry]]:
+        if depth > MAX_FOLDER_DEPTH:
+            raise BadInput("too_deep", f"folders nest more than {MAX_FOLDER_DEPTH} deep: {folder}")
+        for name, entry in tree.items():
+            path = join(folder, name)
+            if name.lower() in ("", ".", "..", ".git") or "/" in name:
+                raise BadInput("unsafe_path", f"the commit holds the unsafe path {path!r}")
+            if entry.mode == TREE:
+                yield from self._walk(self.objects.tree(entry.id), path, depth + 1)
+            else:
+                yield path, entry
+
+    def follow(self, path: str) -> str:
+        """`path` with every `..` and symlink resolved. It never leaves the repository."""
+        outside = BadInput("outside_repository", f"{path} leads outside the repository")
+        if posixpath.isabs(path):
+            raise outside
+        here, pending, links = ROOT, path.split("/"), 0
+        while pending:
+            name = pending.pop(0)
+            if name == "..":
+                if here == ROOT:
+                    raise outside
+                here = posixpath.dirname(here) or ROOT
+                continue
+            step = join(here, name or ROOT)
+            entry = self.peek(step)
+            if entry is None or entry.mode != SYMLINK:
+                here = step
+                continue
+            self.entry(step)
+            target = path_text(self.objects.blob(entry.id))
+            links += 1
+            if posixpath.isabs(target):
+                raise outside
+            if links > MAX_LINKS:
+                raise BadInput("link_loop", f"{path} is a loop of symlinks")
+            pending[:0] = target.split("/")
+        return here
+
+
+def changed_paths(objects: Objects, old: str | None, new: str | None) -> Iterator[str]:
+    """The files that differ between two trees. None is the empty tree."""
+    pending = [(ROOT, old, new)]
+    while pending:
+        folder, old_id, new_id = pending.pop()
+        before = objects.tree(old_id) if old_id else {}
+        after = objects.tree(new_id) if new_id else {}
+        for name in {name for name, _ in before.items() ^ after.items()}:
+            sides = (before.get(name), after.get(name))
+            old_id, new_id = (side.id if side and side.mode == TREE else None for side in sides)
+            if old_id or new_id:
+                pending.append((join(folder, name), old_id, new_id))
+            if any(side and side.mode != TREE for side in sides):
+                yield join(folder, name)

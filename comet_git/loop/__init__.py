@@ -1,0 +1,1 @@
+"""Internal. The Builder and Verifier acceptance loop."""

@@ -1,0 +1,1 @@
+"""Internal. Values that every layer shares; no I/O."""

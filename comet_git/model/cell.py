@@ -1,0 +1,100 @@
+"""A cell is one task under one treatment with one set-up. Trials are found by its fingerprint."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from comet_git.model.agent import AgentConfig
+from comet_git.model.files import Files
+from comet_git.model.fingerprint import fingerprint
+from comet_git.model.sandbox import SandboxConfig
+from comet_git.model.skill import BASELINE, SKILL, Skill, Treatment
+from comet_git.model.task import Task
+
+SCHEME = 1
+
+
+@dataclass(frozen=True)
+class Program:
+    """An agent, with the files of the repository that its command names."""
+
+    config: AgentConfig
+    files: Files = field(default_factory=dict)
+
+    def identity(self) -> Any:
+        return [self.config.kind, self.config.model, self.config.command, self.files]
+
+
+@dataclass(frozen=True)
+class Setup:
+    agent: Program | None = None
+    sandbox: SandboxConfig | None = None
+    simulator: Program | None = None
+    persona: str | None = None
+    judge: Program | None = None
+    judge_decides: bool = False
+    """`gate.judged_tasks`: the judge's verdicts decide tasks that have only prose checks."""
+
+
+@dataclass(frozen=True)
+class Cell:
+    task: Task
+    treatment: Treatment
+    setup: Setup
+
+    @property
+    def judged(self) -> bool:
+        """Whether a model's verdicts decide this cell's trials."""
+        has_prose = any(check.judge for check in self.task.spec.checks)
+        return self.setup.judge_decides and self.task.prose_only and has_prose
+
+    @property
+    def simulated(self) -> bool:
+        interaction = self.task.spec.interaction
+        return interaction is not None and interaction.replies is None
+
+    @cached_property
+    def fingerprint(self) -> str:
+        setup, treatment = self.setup, self.treatment
+        parts = {
+            "scheme": SCHEME,
+            "task": self.task.digest,
+            "files": treatment.files,
+            "plugins": treatment.plugins,
+            "entry": treatment.entry,
+            "requires": sorted(treatment.requires),
+            "contract": treatment.contract,
+            "guard": treatment.guard,
+            # Reusing the trials that got a version through the gate would flatter the baseline.
+            "baseline": treatment.name == BASELINE,
+            "agent": setup.agent and setup.agent.identity(),
+            "sandbox": setup.sandbox and [setup.sandbox.kind, setup.sandbox.image],
+            "simulator": self.simulated and setup.simulator and setup.simulator.identity(),
+            "persona": self.simulated and setup.persona,
+            "judge": self.judged and setup.judge and setup.judge.identity(),
+        }
+        # Unused parts are left out, so that a part added later outdates no stored trial.
+        return fingerprint({name: part for name, part in parts.items() if part})
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """Everything about one Skill at one commit that a verdict or an evaluation depends on."""
+
+    commit: str
+    skill: Skill
+    tasks: tuple[Task, ...]
+    setup: Setup
+    cells: Mapping[str, tuple[Cell, ...]]
+    """By treatment name, in task order."""
+    manifest: Mapping[str, str]
+    handle: str
+    """The shortest argument that names this Skill in a command."""
+    profile: str = "generic"
+
+    @cached_property
+    def digest(self) -> str:
+        """Equal for two Skills exactly when the same trials speak for both."""
+        cells = sorted(cell.fingerprint for cell in self.cells[SKILL])
+        return fingerprint([self.skill.digest, cells])

@@ -1,0 +1,97 @@
+"""The one check vocabulary, for tasks, rubrics and the loop. Fields mirror `schemas/check.json`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+
+@dataclass(frozen=True)
+class TextMatch:
+    contains: tuple[str, ...] = ()
+    not_contains: tuple[str, ...] = ()
+    matches: tuple[str, ...] = ()
+    not_matches: tuple[str, ...] = ()
+    equals: str | None = None
+
+
+@dataclass(frozen=True)
+class Step:
+    """Selects events. `command`, `input`, `message` and `write` are regular expressions."""
+
+    command: str | None = None
+    tool: str | None = None
+    input: str | None = None
+    skill: str | None = None
+    message: str | None = None
+    write: str | None = None
+
+
+@dataclass(frozen=True)
+class Budget:
+    turns: int | None = None
+    tool_calls: int | None = None
+    seconds: float | None = None
+
+
+class OutputScope(StrEnum):
+    LAST_TURN = "last_turn"
+    LAST_MESSAGE = "last_message"
+    CONVERSATION = "conversation"
+
+
+@dataclass(frozen=True)
+class Check(TextMatch):
+    """Exactly one of the fields from `file` to `langsmith` is set, and says what is checked."""
+
+    file: str | None = None
+    output: TextMatch | None = None
+    run: str | None = None
+    used: Step | None = None
+    never: Step | None = None
+    order: tuple[Step, ...] = ()
+    pause_before: Step | None = None
+    survives_restart: str | None = None
+    within: Budget | None = None
+    judge: str | None = None
+    reward: str | None = None
+    langsmith: Mapping[str, Any] | None = None
+
+    exists: bool = True
+    of: OutputScope = OutputScope.LAST_TURN
+    min: float | None = None
+    max: float | None = None
+    id: str | None = None
+    dimension: str | None = None
+    advisory: bool = False
+    timeout: float = 600.0
+    inputs: tuple[str, ...] = ()
+
+    @property
+    def decides(self) -> bool:
+        """Whether this check can fail a trial with no model's opinion involved."""
+        return not self.advisory and self.judge is None
+
+
+class CheckOutcome(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    CRASHED = "crashed"
+    """It started, then died, timed out or wrote unreadable results. Counts as failed."""
+    ERROR = "error"
+    """It could not start, so it says nothing about the work."""
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    name: str
+    kind: str
+    """The check's key: `file`, `run`, `order` and so on."""
+    outcome: CheckOutcome
+    detail: str = ""
+    dimension: str | None = None
+    advisory: bool = False
+
+    @property
+    def passed(self) -> bool:
+        return self.outcome is CheckOutcome.PASSED

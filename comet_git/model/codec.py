@@ -1,0 +1,93 @@
+"""Frozen dataclasses to and from JSON values, guided by their field types.
+
+Decoding checks types and ignores unknown keys, so that a later release may add fields. It is
+what hooks use on records: importing jsonschema would double the time of a push.
+"""
+
+import dataclasses
+import math
+import types
+from collections.abc import Callable, Mapping
+from enum import Enum
+from fractions import Fraction
+from functools import cache
+from typing import Any, TypeVar, Union, cast, get_args, get_origin
+
+T = TypeVar("T")
+Decoder = Callable[[Any], Any]
+
+
+def encode(value: Any) -> Any:
+    """The JSON form of a value. Fields that hold None are left out."""
+    if dataclasses.is_dataclass(value):
+        pairs = ((field.name, getattr(value, field.name)) for field in dataclasses.fields(value))
+        return {name: encode(item) for name, item in pairs if item is not None}
+    if isinstance(value, Enum):
+        return value.value
+    if isinstance(value, Fraction):
+        return float(value)
+    if isinstance(value, Mapping):
+        return {str(key): encode(item) for key, item in value.items()}
+    if isinstance(value, tuple | list):
+        return [encode(item) for item in value]
+    return value
+
+
+def decode(kind: type[T], data: Any) -> T:
+    """Raises ValueError where `data` does not have the shape of `kind`."""
+    return cast(T, _decoder(cast(Any, kind))(data))
+
+
+def _expect(data: Any, *kinds: type) -> Any:
+    if type(data) not in kinds:
+        raise ValueError(f"expected {kinds[0].__name__}, found {type(data).__name__}")
+    return data
+
+
+def _number(data: Any) -> int | float:
+    if not abs(_expect(data, float, int)) < 1e18 or math.isnan(data):
+        raise ValueError("expected a finite number")
+    return cast(float, data)
+
+
+@cache
+def _decoder(kind: Any) -> Decoder:
+    origin, arguments = get_origin(kind), get_args(kind)
+    if origin in (types.UnionType, Union):
+        present = _decoder(arguments[0])
+        return lambda data: None if data is None else present(data)
+    if origin is tuple:
+        item = _decoder(arguments[0])
+        return lambda data: tuple(map(item, _expect(data, list)))
+    if origin is Mapping:
+        key, value = arguments[0], _decoder(arguments[1])
+        return lambda data: {key(k): value(v) for k, v in _expect(data, dict).items()}
+    if dataclasses.is_dataclass(kind):
+        return _dataclass_decoder(kind)
+    return _scalar_decoder(kind)
+
+
+def _scalar_decoder(kind: Any) -> Decoder:
+    if kind is Any:
+        return lambda data: data
+    if kind is Fraction:
+        # Through the decimal text, so that 0.8 is exactly four fifths.
+        return lambda data: Fraction(str(_number(data)))
+    if kind is float:
+        return lambda data: float(_number(data))
+    if issubclass(kind, Enum):
+        return cast(Decoder, kind)
+    return lambda data: data if type(data) is kind else _expect(data, kind)
+
+
+def _dataclass_decoder(kind: Any) -> Decoder:
+    fields = {field.name: _decoder(field.type) for field in dataclasses.fields(kind)}
+
+    def build(data: Any) -> Any:
+        values = {k: fields[k](v) for k, v in _expect(data, dict).items() if k in fields}
+        try:
+            return kind(**values)
+        except TypeError as error:
+            raise ValueError(f"a field of {kind.__name__} is missing") from error
+
+    return build

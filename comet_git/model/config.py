@@ -1,0 +1,60 @@
+"""`.comet-git/config.yaml`, as values."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from comet_git.model.agent import AgentConfig
+from comet_git.model.loop_config import LoopConfig
+from comet_git.model.policy import Policy
+from comet_git.model.sandbox import SandboxConfig
+
+CONFIG_FOLDER = ".comet-git"
+CONFIG_PATH = f"{CONFIG_FOLDER}/config.yaml"
+
+
+@dataclass(frozen=True)
+class TreatmentConfig:
+    skills: tuple[str, ...] | None = None
+    """Paths of the Skills to install; None means the Skill under evaluation."""
+    contract: str | None = None
+    guard: str | None = None
+
+
+@dataclass(frozen=True)
+class SkillOverride:
+    needs: tuple[str, ...] = ()
+    tasks: tuple[str, ...] = ()
+    requires: tuple[str, ...] = ()
+    contract: str | None = None
+    guard: str | None = None
+    profile: str | None = None
+    distractors: tuple[str, ...] | None = None
+    treatments: Mapping[str, TreatmentConfig] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class SkillsConfig:
+    exclude: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
+    overrides: Mapping[str, SkillOverride] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class EvalConfig:
+    trials: int = 3
+    jobs: int = 4
+    retries: int = 2
+    profile: str = "generic"
+    persona: str | None = None
+
+
+@dataclass(frozen=True)
+class Config:
+    skills: SkillsConfig = field(default_factory=SkillsConfig)
+    agent: AgentConfig | None = None
+    simulator: AgentConfig | None = None
+    judge: AgentConfig | None = None
+    sandbox: SandboxConfig | None = None
+    eval: EvalConfig = field(default_factory=EvalConfig)
+    gate: Policy = field(default_factory=Policy)
+    loop: LoopConfig = field(default_factory=LoopConfig)

@@ -1,0 +1,134 @@
+"""What an agent did, in terms that are the same for every agent program."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+
+class EventKind(StrEnum):
+    MESSAGE = "message"
+    SKILL = "skill"
+    COMMAND = "command"
+    WRITE = "write"
+    TOOL = "tool"
+    QUESTION = "question"
+    """A question put through the program's own tool, and answered within the turn."""
+
+
+@dataclass(frozen=True)
+class Event:
+    kind: EventKind
+    text: str = ""
+    """The message, Skill name, command line, written path or question."""
+    tool: str | None = None
+    """The program's own name for the tool, for anything but a message."""
+    input: str = ""
+    """The tool's input as JSON text."""
+    result: str = ""
+    ok: bool = True
+    """A `skill` event proves invocation only when this is true."""
+
+
+@dataclass(frozen=True)
+class Usage:
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: float | None = None
+    """None where the program reports no cost."""
+
+    def __add__(self, other: "Usage") -> "Usage":
+        costs = [cost for cost in (self.cost_usd, other.cost_usd) if cost is not None]
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            sum(costs) if costs else None,
+        )
+
+
+class FaultKind(StrEnum):
+    CREDENTIALS = "credentials"
+    QUOTA = "quota"
+    PROGRAM = "program"
+    """The agent program is missing, or refused its arguments or model."""
+    RATE_LIMIT = "rate_limit"
+    UNREACHABLE = "unreachable"
+    SANDBOX = "sandbox"
+    WRONG_SKILLS = "wrong_skills"
+    CHECK = "check"
+    SIMULATOR = "simulator"
+    JUDGE = "judge"
+    SUSPENDED = "suspended"
+
+    @property
+    def stops_run(self) -> bool:
+        """Whether every further trial would meet the same fault."""
+        return self in (FaultKind.CREDENTIALS, FaultKind.QUOTA, FaultKind.PROGRAM)
+
+
+@dataclass(frozen=True)
+class Fault:
+    """Something outside the Skill went wrong, so the trial counts neither way."""
+
+    kind: FaultKind
+    message: str
+
+
+class Ending(StrEnum):
+    FINISHED = "finished"
+    TIMED_OUT = "timed_out"
+    OUT_OF_TURNS = "out_of_turns"
+    CRASHED = "crashed"
+    FAULT = "fault"
+
+
+@dataclass(frozen=True)
+class Turn:
+    message: str
+    """What the user said."""
+    events: tuple[Event, ...] = ()
+    ending: Ending = Ending.FINISHED
+    fault: Fault | None = None
+    detail: str = ""
+    """Why it crashed, in the program's words."""
+    usage: Usage = field(default_factory=Usage)
+    """For this turn alone."""
+    started: float = 0.0
+    """Seconds since the epoch."""
+    seconds: float = 0.0
+    model: str | None = None
+    version: str | None = None
+    offered_skills: tuple[str, ...] | None = None
+    """The Skills that the program says it has; None where it does not say."""
+    restarted: bool = False
+    """This turn opened a new conversation after the earlier one was dropped."""
+
+    @property
+    def text(self) -> str:
+        return "\n".join(event.text for event in self.events if event.kind is EventKind.MESSAGE)
+
+
+@dataclass(frozen=True)
+class Transcript:
+    """May hold secrets, so it stays on the machine that ran the trial."""
+
+    turns: tuple[Turn, ...] = ()
+
+    @property
+    def events(self) -> tuple[Event, ...]:
+        return tuple(event for turn in self.turns for event in turn.events)
+
+    @property
+    def invoked(self) -> tuple[str, ...]:
+        proven = (e.text for e in self.events if e.kind is EventKind.SKILL and e.ok)
+        return tuple(dict.fromkeys(proven))
+
+    @property
+    def tool_calls(self) -> int:
+        return sum(event.kind is not EventKind.MESSAGE for event in self.events)
+
+    @property
+    def usage(self) -> Usage:
+        return sum((turn.usage for turn in self.turns), Usage())
+
+    @property
+    def seconds(self) -> float:
+        return sum(turn.seconds for turn in self.turns)

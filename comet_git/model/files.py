@@ -1,0 +1,63 @@
+"""Files as Git holds them, and the patterns that select them."""
+
+import re
+from collections.abc import Iterable, Mapping
+from functools import cache
+from typing import NamedTuple, Protocol
+
+TREE = "40000"
+REGULAR = "100644"
+EXECUTABLE = "100755"
+SYMLINK = "120000"
+SUBMODULE = "160000"
+
+ROOT = "."
+
+
+class Entry(NamedTuple):
+    mode: str
+    id: str
+
+
+Files = Mapping[str, Entry]
+"""Relative path to entry. The content is fetched from `Blobs` only when it is needed."""
+
+
+class Blobs(Protocol):
+    def blob(self, object_id: str) -> bytes: ...
+
+
+def join(folder: str, name: str) -> str:
+    if name == ROOT:
+        return folder
+    return name if folder == ROOT else f"{folder}/{name}"
+
+
+def is_within(path: str, folder: str) -> bool:
+    return folder in (ROOT, path) or path.startswith(folder + "/")
+
+
+def under(files: Files, folder: str) -> dict[str, Entry]:
+    """The files in `folder`, by their paths relative to it."""
+    prefix = folder + "/"
+    return {path[len(prefix) :]: entry for path, entry in files.items() if path.startswith(prefix)}
+
+
+_WILDCARDS = {"**/": "(?:.*/)?", "/**": "(?:/.*)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
+
+
+@cache
+def _compile(pattern: str) -> re.Pattern[str]:
+    parts = re.split(r"(\*\*/|/\*\*$|\*\*|\*|\?)", pattern.removeprefix("./").strip("/"))
+    body = "".join(_WILDCARDS.get(part) or re.escape(part) for part in parts)
+    return re.compile(body, re.DOTALL)
+
+
+def matches(path: str, patterns: Iterable[str]) -> bool:
+    """Whether a glob names `path`. `*` stays within a folder; `**` crosses folders."""
+    return any(_compile(pattern).fullmatch(path) for pattern in patterns)
+
+
+def covers(path: str, patterns: Iterable[str]) -> bool:
+    """Whether a glob names `path` or a folder above it."""
+    return matches(path, (pattern.rstrip("/").removesuffix("/**") + "/**" for pattern in patterns))

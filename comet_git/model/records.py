@@ -1,0 +1,111 @@
+"""What the ledger holds about evaluation. Fields are only ever added, and with a default."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import ClassVar
+
+from comet_git.model.check import CheckResult
+from comet_git.model.events import Ending, Fault, Usage
+
+
+@dataclass(frozen=True, kw_only=True)
+class Record:
+    KIND: ClassVar[str]
+
+    id: str
+    commit: str
+    created: str
+    """UTC, in ISO 8601, so that text order is time order."""
+    author: str = ""
+
+    @property
+    def key(self) -> str:
+        """What records of this kind are looked up by."""
+        raise NotImplementedError
+
+
+class Outcome(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    ERROR = "error"
+
+
+class Cause(StrEnum):
+    HARNESS = "harness"
+    WORKFLOW = "workflow"
+    TASK = "task"
+    MODEL = "model"
+
+
+@dataclass(frozen=True)
+class Attribution:
+    cause: Cause
+    reason: str
+    advice: str = ""
+
+
+@dataclass(frozen=True)
+class JudgeScore:
+    dimension: str
+    score: float
+    reason: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trial(Record):
+    KIND = "trial"
+
+    cell: str
+    run: str
+    skill: str
+    task: str
+    treatment: str
+    outcome: Outcome
+    ending: Ending = Ending.FINISHED
+    fault: Fault | None = None
+    attribution: Attribution | None = None
+    """From this trial's own facts; reports refine it with the sibling trials."""
+    checks: tuple[CheckResult, ...] = ()
+    required: tuple[str, ...] = ()
+    forbidden: tuple[str, ...] = ()
+    invoked: tuple[str, ...] = ()
+    judge_scores: tuple[JudgeScore, ...] = ()
+    judge_error: str | None = None
+    judge_model: str | None = None
+    agent: str = ""
+    agent_version: str | None = None
+    model: str | None = None
+    """As the agent reported it, since an alias moves."""
+    sandbox: str = ""
+    usage: Usage = field(default_factory=Usage)
+    seconds: float = 0.0
+    turns: int = 0
+    tool_calls: int = 0
+    summary: str = ""
+    transcript: str | None = None
+    """The SHA-256 of the transcript, which stays local."""
+
+    @property
+    def key(self) -> str:
+        return self.cell
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run(Record):
+    """Written before a Skill's first trial starts."""
+
+    KIND = "run"
+
+    skill: str
+    inputs: str
+    """`Inputs.digest`."""
+    manifest: Mapping[str, str]
+    """Path to blob id: a squash leaves the commit behind, and this still says what changed."""
+    cells: Mapping[str, Mapping[str, str]]
+    """Treatment, then task, to cell fingerprint."""
+    setup: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def key(self) -> str:
+        return self.skill

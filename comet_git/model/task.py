@@ -1,0 +1,68 @@
+"""The one task model. Every format that we read becomes this."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from comet_git.model.check import Check
+from comet_git.model.files import Files
+from comet_git.model.sandbox import ContainerLayout
+
+
+class Invoke(StrEnum):
+    AUTO = "auto"
+    EXPLICIT = "explicit"
+    NEVER = "never"
+
+
+@dataclass(frozen=True)
+class Interaction:
+    replies: tuple[str, ...] | None = None
+    """The scripted user; None means that a simulator agent answers."""
+    max_turns: int = 12
+
+
+@dataclass(frozen=True)
+class TaskSpec:
+    """What `task.yaml` says. Fields mirror `schemas/task.json`."""
+
+    prompt: str
+    invoke: Invoke = Invoke.AUTO
+    requires: tuple[str, ...] = ()
+    checks: tuple[Check, ...] = ()
+    interaction: Interaction | None = None
+    timeout: float = 600.0
+    max_steps: int | None = None
+    """The agent program's own limit on model calls in one turn."""
+    allowed_tools: tuple[str, ...] = ()
+    image: str | None = None
+    container: ContainerLayout | None = None
+    trigger: bool = False
+    """Only invocation is at stake, with sibling Skills installed as distractors."""
+    profile: str | None = None
+    description: str = ""
+    drafted_by: str | None = None
+
+
+@dataclass(frozen=True)
+class Task:
+    id: str
+    source: str
+    """The repository path of the file that defines it."""
+    format: str
+    digest: str
+    spec: TaskSpec
+    workspace: Files = field(default_factory=dict)
+    tests: Files = field(default_factory=dict)
+    solution: Files = field(default_factory=dict)
+    build: Files = field(default_factory=dict)
+    """The image's build context, with `Dockerfile` at its root; or empty."""
+    manifest: Mapping[str, str] = field(default_factory=dict)
+    """Repository path to blob id, to say which files changed since a run."""
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def prose_only(self) -> bool:
+        """Whether nothing but a model's opinion could tell a good outcome from a bad one."""
+        about_invocation = self.spec.trigger or self.spec.invoke is Invoke.NEVER
+        return not about_invocation and not any(check.decides for check in self.spec.checks)

@@ -1,0 +1,1 @@
+"""Internal. Pure rules: verdicts and the loop's transitions."""

@@ -1,0 +1,1 @@
+"""Internal. A commit's config, Skills and tasks."""

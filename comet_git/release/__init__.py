@@ -1,0 +1,1 @@
+"""Internal. Approving, publishing and auditing."""

@@ -1,0 +1,1 @@
+"""Internal. Results as terminal text, JSON, Markdown, HTML and JUnit."""

@@ -1,0 +1,1 @@
+"""Internal. Where a process runs."""

@@ -1,0 +1,98 @@
+"""The interface that both sandbox kinds meet."""
+
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from comet_git.model.agent import AgentConfig
+from comet_git.model.files import Blobs, Files
+from comet_git.model.sandbox import ContainerLayout
+
+
+class Stopped(Exception):
+    """The host was stopped while this process ran, so its result means nothing."""
+
+
+class Stdin(Protocol):
+    def write(self, text: str) -> None: ...
+
+    def close(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Process:
+    argv: tuple[str, ...]
+    timeout: float
+    env: Mapping[str, str] = field(default_factory=dict)
+    """Added to the sandbox's own HOME, PATH, TMPDIR and locale. Nothing else is inherited."""
+    stdin: str = ""
+    keep_stdin_open: bool = False
+    """Leave it to `on_line` to write more and to close stdin."""
+    on_line: Callable[[str, Stdin], None] | None = None
+    """Called with each line of stdout. An over-long line is cut."""
+    log: Path | None = None
+    """A file of this machine that gets stdout and stderr, up to a limit."""
+
+
+@dataclass(frozen=True)
+class Finished:
+    exit_code: int | None
+    """None if it could not start or timed out; negative if a signal killed it."""
+    seconds: float
+    stdout: str = ""
+    """Only the end of it."""
+    stderr: str = ""
+    """Only the end of it."""
+    timed_out: bool = False
+    start_error: str | None = None
+    suspended: bool = False
+    """The machine slept while it ran."""
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What one sandbox must offer."""
+
+    agent: AgentConfig | None = None
+    """The agent whose program must be runnable inside."""
+    image: str | None = None
+    build: Files = field(default_factory=dict)
+    container: ContainerLayout | None = None
+
+
+class Sandbox(Protocol):
+    """Three fresh folders outside the user's repository, and a way to run processes on them.
+
+    The paths are this machine's; `inside` gives the name that a process knows them by.
+    """
+
+    @property
+    def workspace(self) -> Path:
+        """The working folder of every process."""
+
+    @property
+    def home(self) -> Path: ...
+
+    @property
+    def harness(self) -> Path:
+        """Our own files. Read-only to processes where the sandbox kind can enforce that."""
+
+    def inside(self, path: Path) -> str: ...
+
+    def run(self, process: Process) -> Finished:
+        """Returns once the process and all its children are gone.
+
+        Raises `Stopped`, or `CannotCheck` if the sandbox itself broke.
+        """
+
+
+class SandboxHost(Protocol):
+    """Opens sandboxes of one kind. Safe to share between threads."""
+
+    def open(self, needs: Needs, blobs: Blobs) -> AbstractContextManager[Sandbox]:
+        """Raises `CannotCheck` if no sandbox can be had; never falls back to another kind."""
+
+    def stop(self) -> None:
+        """Ends every running process, and refuses new ones."""

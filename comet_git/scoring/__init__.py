@@ -1,0 +1,1 @@
+"""Internal. Pure arithmetic over trials: metrics, rubric, attribution."""

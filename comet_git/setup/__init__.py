@@ -1,0 +1,1 @@
+"""Internal. Getting a repository ready: init, hooks, doctor, demo."""

@@ -1,0 +1,68 @@
+import os
+import tempfile
+
+import pytest
+from hypothesis import settings
+
+from tests.support.programs import SEALED_PATH, STRICT, program
+from tests.support.repos import Repo
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+GIT_CONFIG = """\
+[user]
+name = Test Author
+email = author@example.com
+[init]
+defaultBranch = main
+[gc]
+auto = 0
+[maintenance]
+auto = false
+"""
+
+
+def pytest_runtest_setup(item):
+    for marker in item.iter_markers("needs"):
+        for name in marker.args:
+            if program(name) is None:
+                give_up = pytest.fail if STRICT else pytest.skip
+                give_up(f"{name} is not installed; .ci/install-tools installs it")
+
+
+@pytest.fixture(autouse=True)
+def sealed_environment(tmp_path_factory, monkeypatch):
+    """Every test starts from an environment built from nothing, with a throw-away HOME."""
+    home = tmp_path_factory.mktemp("home")
+    (home / ".gitconfig").write_text(GIT_CONFIG)
+    for name in list(os.environ):
+        if not name.startswith("PYTEST_"):
+            monkeypatch.delenv(name)
+    sealed = {
+        "HOME": str(home),
+        "PATH": SEALED_PATH,
+        "TMPDIR": str(tmp_path_factory.mktemp("tmp")),
+        "LANG": "C.UTF-8",
+        "GIT_CONFIG_NOSYSTEM": "1",
+        "GIT_TERMINAL_PROMPT": "0",
+        # An engine is only ever reached through the fixture that starts one.
+        "DOCKER_HOST": f"unix://{home}/no-engine.sock",
+    }
+    for name, value in sealed.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr(tempfile, "tempdir", sealed["TMPDIR"])
+
+
+@pytest.fixture
+def empty_repo(tmp_path):
+    return Repo.create(tmp_path / "repo")
+
+
+@pytest.fixture
+def repo(empty_repo):
+    """One commit: a config with the shell agent, and a working Skill, not yet evaluated."""
+    empty_repo.configure()
+    empty_repo.skill()
+    empty_repo.commit("Add the greet Skill")
+    return empty_repo
