@@ -1,5 +1,6 @@
 """One commit, seen as a config and Skills with their tasks."""
 
+import contextlib
 import posixpath
 from collections import Counter
 from functools import cached_property
@@ -12,10 +13,11 @@ from comet_git.model.codec import decode
 from comet_git.model.commands import comet
 from comet_git.model.config import CONFIG_PATH, Config
 from comet_git.model.errors import BadInput
-from comet_git.model.files import ROOT, covers
+from comet_git.model.files import ROOT, covers, is_within, join
 from comet_git.project.cache import Cache
+from comet_git.project.litter import is_litter, is_local
 from comet_git.project.setups import load_setup
-from comet_git.project.skills import SkillFinder, load_skill, override_for
+from comet_git.project.skills import EVALS, SkillFinder, is_installed, load_skill, override_for
 from comet_git.project.source import Source
 from comet_git.project.tasks import load_tasks
 from comet_git.project.treatments import load_cells
@@ -127,6 +129,26 @@ class Project:
         except BadInput:
             return self._reads[path]
         return self._reads[path]
+
+    def is_input(self, skill_path: str, repo_path: str) -> bool:
+        """Whether a file at `repo_path`, committed or not, would be an input of the Skill."""
+        if repo_path == CONFIG_PATH:
+            return True
+        with contextlib.suppress(BadInput):
+            if repo_path in self.inputs(skill_path).manifest:
+                return True
+        if is_litter(repo_path) or is_local(repo_path):
+            return False
+        config = self.config.skills
+        override = override_for(config, skill_path)
+        evals = join(skill_path, EVALS)
+        if is_within(repo_path, evals):
+            return not is_within(repo_path, join(evals, "results"))
+        return covers(repo_path, override.tasks) or any(
+            is_within(repo_path, folder)
+            and is_installed(posixpath.relpath(repo_path, folder), config)
+            for folder in (skill_path, *override.needs)
+        )
 
     def _load(self, source: Source, path: str) -> Inputs:
         source.snapshot.entry(path)

@@ -1,0 +1,19 @@
+"""Files that programs leave in a Skill's folder, and that no author means to ship."""
+
+import re
+
+_LITTER = re.compile(
+    r"(?:^|/)(?:__pycache__|\.(?:pytest|mypy|ruff)_cache|\.ipynb_checkpoints|\.DS_Store|Thumbs\.db"
+    r"|\.[^/]+\.sw[op])(?:/|$)"
+)
+_LOCAL = re.compile(r"(?:^|/)(?:node_modules|\.?venv|\.env|\.idea|\.vscode|[^/]+~)(?:/|$)")
+
+
+def is_litter(path: str) -> bool:
+    """Never installed or fingerprinted, even if it was committed."""
+    return _LITTER.search(path) is not None
+
+
+def is_local(path: str) -> bool:
+    """Belongs to one machine, unless its author commits it."""
+    return _LOCAL.search(path) is not None
