@@ -34,6 +34,8 @@ class Process:
     """Called with each line of stdout. An over-long line is cut."""
     log: Path | None = None
     """A file of this machine that gets stdout and stderr, up to a limit."""
+    as_root: bool = False
+    """For the tests and the oracle of a task with a container layout, which install packages."""
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,15 @@ class Sandbox(Protocol):
 
         Raises `Stopped`, or `CannotCheck` if the sandbox itself broke.
         """
+
+    def place(self, source: Path | None, target: str) -> None:
+        """Replaces the folder `target` of the container with a copy of `source`; None empties it.
+
+        Only for a sandbox opened with a container layout. Processes may write to the copy.
+        """
+
+    def fetch(self, path: str) -> bytes | None:
+        """A small regular file of the container, or None. Only with a container layout."""
 
 
 class SandboxHost(Protocol):

@@ -1,0 +1,127 @@
+"""A sandbox's folders. Each set is locked while in use, so an unlocked one is a leftover."""
+
+import fcntl
+import os
+import shutil
+import stat
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from comet_git.model.errors import CannotCheck
+
+PREFIX = "comet-sandbox-"
+
+
+@dataclass(frozen=True)
+class Folders:
+    root: Path
+    workspace: Path
+    home: Path
+    harness: Path
+    tmp: Path
+
+
+def temp_folder() -> Path:
+    """Agents read instructions and Skills from the folders above theirs, so those must be bare."""
+    folder = Path(tempfile.gettempdir()).resolve()
+    home = Path(os.path.expanduser("~")).resolve()
+    for above in (folder, *folder.parents):
+        if above == home and above != above.parent:
+            place = "your home folder"
+        elif os.path.exists(above / ".git"):
+            place = f"the Git work tree {above}"
+        else:
+            continue
+        raise CannotCheck(
+            "unsafe_tmpdir",
+            f"the temporary folder {folder} is inside {place}, whose Skills and instructions "
+            "would reach the agent; set TMPDIR to a folder outside it",
+            "export TMPDIR=" + ("/var/tmp" if folder == Path("/tmp").resolve() else "/tmp"),
+        )
+    return folder
+
+
+@contextmanager
+def fresh_folders() -> Iterator[Folders]:
+    parent = temp_folder()
+    with ExitStack() as stack:
+        try:
+            root = _claim(parent, stack)
+            parts = [root / name for name in ("workspace", "home", "harness", "tmp")]
+            for part in parts:
+                part.mkdir()
+        except OSError as error:
+            raise CannotCheck(
+                "sandbox_failed", f"cannot make a sandbox in {parent}: {error.strerror}"
+            ) from error
+        yield Folders(root, *parts)
+
+
+def remove_leftovers() -> None:
+    """Removes the folders of this user's killed runs."""
+    for root in temp_folder().glob(PREFIX + "*"):
+        with suppress(OSError), _locked(root) as descriptor:
+            if os.fstat(descriptor).st_uid == os.getuid():
+                _remove(root)
+
+
+def is_abandoned(root: Path) -> bool:
+    try:
+        with _locked(root):
+            return True
+    except OSError as error:
+        return isinstance(error, FileNotFoundError)
+
+
+def _claim(parent: Path, stack: ExitStack) -> Path:
+    while True:
+        root = Path(tempfile.mkdtemp(prefix=PREFIX, dir=parent))
+        # Until it is locked, another run may take it for a leftover.
+        with suppress(BlockingIOError, FileNotFoundError):
+            stack.enter_context(_locked(root))
+            if root.exists():
+                stack.callback(_remove, root)
+                return root
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[int]:
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def _remove(root: Path) -> None:
+    """Never raises: a folder that stays must not cost a finished trial."""
+    with suppress(RecursionError):
+        shutil.rmtree(root, ignore_errors=True)
+    if root.exists():
+        with suppress(OSError):
+            _remove_stubborn(root)
+
+
+def _remove_stubborn(root: Path) -> None:
+    """For read-only folders, and for nesting too deep to recurse into or to name."""
+    root.chmod(stat.S_IRWXU)
+    while folders := [path for path in root.iterdir() if not _unlinked(path)]:
+        for folder in folders:
+            for child in list(folder.iterdir()):
+                if not _unlinked(child):
+                    child.rename(root / os.urandom(8).hex())
+            folder.rmdir()
+    root.rmdir()
+
+
+def _unlinked(path: Path) -> bool:
+    """Unlinks a file or link. A folder is made writable instead."""
+    if stat.S_ISDIR(path.lstat().st_mode):
+        path.chmod(stat.S_IRWXU)
+        return False
+    path.unlink()
+    return True

@@ -1,0 +1,210 @@
+"""Processes on this machine, in fresh folders and an environment built from nothing."""
+
+import os
+import secrets
+import selectors
+import shutil
+import subprocess
+import sys
+import threading
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+from comet_git.model.errors import CannotCheck
+from comet_git.model.files import Blobs
+from comet_git.sandbox import process_tree
+from comet_git.sandbox.base import Finished, Needs, Process, Sandbox, Stopped
+from comet_git.sandbox.folders import Folders, fresh_folders, remove_leftovers
+from comet_git.sandbox.streams import CHUNK_BYTES, Input, Streams
+
+LOCALE = "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8"
+
+# Holds the program back until it is marked and the watchdog knows of it.
+HELD = ("/bin/sh", "-c", 'read -r _ && exec "$@"', "sh")
+
+# More than a pipe holds. It bounds the reading if a writer could not be ended.
+LAST_CHUNKS = 64
+
+
+class LocalHost:
+    def __init__(self) -> None:
+        self.stopped = False
+        self._lock = threading.RLock()
+        self._trees: set[tuple[int, int]] = set()
+        self._watchdog: subprocess.Popen[bytes] | None = None
+
+    @contextmanager
+    def open(self, needs: Needs, blobs: Blobs) -> Iterator[Sandbox]:
+        if needs.container:
+            raise _needs_docker()
+        with self._lock:
+            if self.stopped:
+                raise Stopped
+            if self._watchdog is None:
+                remove_leftovers()
+                self._watchdog = self._start_watchdog()
+        with fresh_folders() as folders:
+            yield LocalSandbox(self, folders)
+
+    def stop(self) -> None:
+        with self._lock:
+            self.stopped = True
+            trees = list(self._trees)
+        for tree in trees:
+            process_tree.end_tree(*tree)
+
+    @contextmanager
+    def watching(self, tree: tuple[int, int]) -> Iterator[None]:
+        """Until the block ends, the tree ends with `stop` or with our own death."""
+        with self._lock:
+            if self.stopped:
+                raise Stopped
+            self._trees.add(tree)
+            self._tell_watchdog(tree)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._trees.remove(tree)
+                self._tell_watchdog(tree)
+
+    def _start_watchdog(self) -> subprocess.Popen[bytes]:
+        watchdog = subprocess.Popen(
+            [sys.executable, "-I", "-S", process_tree.__file__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            bufsize=0,
+            cwd="/",
+            start_new_session=True,
+        )
+        weakref.finalize(self, watchdog.communicate)
+        return watchdog
+
+    def _tell_watchdog(self, tree: tuple[int, int]) -> None:
+        assert self._watchdog and self._watchdog.stdin
+        with suppress(BrokenPipeError, ValueError):
+            self._watchdog.stdin.write(b"%d %d\n" % tree)
+
+
+class LocalSandbox:
+    def __init__(self, host: LocalHost, folders: Folders) -> None:
+        self._host = host
+        self._tmp = folders.tmp
+        self.workspace = folders.workspace
+        self.home = folders.home
+        self.harness = folders.harness
+
+    def inside(self, path: Path) -> str:
+        return str(path)
+
+    def place(self, source: Path | None, target: str) -> None:
+        raise _needs_docker()
+
+    def fetch(self, path: str) -> bytes | None:
+        raise _needs_docker()
+
+    def run(self, process: Process) -> Finished:
+        try:
+            child = self._start(process)
+        except (OSError, ValueError) as error:
+            return Finished(None, 0.0, start_error=str(error))
+        tree = (child.pid, secrets.randbits(61) | 1 << 61)
+        process_tree.mark_tree(*tree)
+        with child, self._host.watching(tree):
+            finished = _follow(child, tree, process)
+        if self._host.stopped:
+            raise Stopped
+        return finished
+
+    def _start(self, process: Process) -> subprocess.Popen[bytes]:
+        env = {
+            "HOME": str(self.home),
+            "PATH": os.environ.get("PATH", os.defpath),
+            "TMPDIR": str(self._tmp),
+            "LANG": LOCALE,
+            **process.env,
+        }
+        program = process.argv[0]
+        if not shutil.which(
+            self.workspace / program if "/" in program else program, path=env["PATH"]
+        ):
+            raise FileNotFoundError(f"{program}: not found, or not executable")
+        return subprocess.Popen(
+            (*HELD, *process.argv),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            cwd=self.workspace,
+            env=env,
+            start_new_session=True,
+        )
+
+
+def _follow(child: subprocess.Popen[bytes], tree: tuple[int, int], process: Process) -> Finished:
+    assert child.stdin and child.stdout and child.stderr
+    stdin = _input_to(child.stdin)
+    child.stdin = None  # The writing thread owns it now.
+    stdin.write("\n")
+    with Streams(process, stdin) as streams, selectors.DefaultSelector() as selector:
+        selector.register(child.stdout, selectors.EVENT_READ, streams.take_stdout)
+        selector.register(child.stderr, selectors.EVENT_READ, streams.take_stderr)
+        try:
+            with _exit_signal(child) as exited:
+                selector.register(exited, selectors.EVENT_READ, None)
+                while child.returncode is None and streams.seconds_left > 0:
+                    _read(selector, min(streams.seconds_left, 3600))
+                exit_code = child.returncode
+                if exited in selector.get_map():
+                    selector.unregister(exited)
+        finally:
+            process_tree.end_tree(*tree)
+        for _ in range(LAST_CHUNKS):
+            if not _read(selector, 0):
+                break
+        return streams.finish(exit_code)
+
+
+def _input_to(pipe: IO[bytes]) -> Input:
+    def send(data: bytes) -> None:
+        pipe.write(data)
+        pipe.flush()
+
+    return Input(send, pipe.close)
+
+
+@contextmanager
+def _exit_signal(child: subprocess.Popen[bytes]) -> Iterator[int]:
+    """A pipe that ends with the child. Its own pipes do not, if its children hold them."""
+    reader, writer = os.pipe()
+
+    def wait() -> None:
+        child.wait()
+        os.close(writer)
+
+    threading.Thread(target=wait, daemon=True).start()
+    try:
+        yield reader
+    finally:
+        os.close(reader)
+
+
+def _read(selector: selectors.BaseSelector, timeout: float) -> bool:
+    ready = selector.select(timeout)
+    for key, _ in ready:
+        if chunk := os.read(key.fd, CHUNK_BYTES):
+            key.data(chunk)
+        else:
+            selector.unregister(key.fd)
+    return bool(ready)
+
+
+def _needs_docker() -> CannotCheck:
+    return CannotCheck(
+        "needs_docker",
+        "this task expects its own container, which the local sandbox cannot give; "
+        "set `sandbox: {kind: docker}` in .comet-git/config.yaml",
+    )
