@@ -1,0 +1,60 @@
+"""Any program as an agent: a message on stdin, JSON lines on stdout."""
+
+import json
+import uuid
+
+from comet_git.agents.command_events import CommandReader
+from comet_git.agents.session import Session, Unsupported
+from comet_git.agents.workspace import add_instructions, write_plugins
+from comet_git.git.materialize import write_files
+from comet_git.model.events import Fault, FaultKind
+from comet_git.sandbox.base import Finished, Process
+
+MODEL_UNREACHABLE = 75
+
+
+class CommandAgent(Session[CommandReader]):
+    _turn = 0
+
+    def install(self) -> None:
+        briefing, treatment = self.briefing, self.briefing.treatment
+        if treatment.guard:
+            raise Unsupported("cannot run a guard, since its file writes pass through no hook")
+        # Two folders deep, for the files that a Skill names with `../..`.
+        root = self.folder / "treatment"
+        skills = root / "installed" / "skills"
+        write_files(treatment.files, self.blobs, skills, within=root)
+        add_instructions(self.sandbox.workspace, "AGENTS.md", treatment.contract)
+        self.env |= {
+            "COMET_SKILLS_DIR": self.sandbox.inside(skills),
+            "COMET_ROLE": briefing.role.value,
+            "COMET_ACCESS": briefing.access.name.lower(),
+        }
+        if write_plugins(treatment.plugins, self.blobs, self.folder / "plugins"):
+            self.env["COMET_PLUGINS_DIR"] = self.sandbox.inside(self.folder / "plugins")
+        optional = {
+            "COMET_MODEL": self.config.model,
+            "COMET_MAX_STEPS": briefing.max_steps,
+            "COMET_REPLY_SCHEMA": briefing.reply_schema and json.dumps(briefing.reply_schema),
+        }
+        self.env |= {name: str(value) for name, value in optional.items() if value}
+
+    def prepare(
+        self, message: str, timeout: float, call_skill: str | None
+    ) -> tuple[Process, CommandReader]:
+        if self.session is None:
+            self.session, self._turn = str(uuid.uuid4()), 0
+        self._turn += 1
+        env = {**self.env, "COMET_SESSION": self.session, "COMET_TURN": str(self._turn)}
+        if call_skill:
+            env["COMET_CALL_SKILL"] = call_skill
+        reader = CommandReader()
+        process = Process(
+            self.argv, timeout, env, stdin=message, on_line=lambda line, _: reader.feed(line)
+        )
+        return process, reader
+
+    def conclude(self, reader: CommandReader, finished: Finished) -> None:
+        if finished.exit_code == MODEL_UNREACHABLE and not reader.fault:
+            words = f"the agent could not reach its model: {finished.stderr.strip()}"
+            reader.fault = Fault(FaultKind.UNREACHABLE, words.removesuffix(": "))

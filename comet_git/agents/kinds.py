@@ -1,0 +1,57 @@
+"""What each agent program is called, and which of the user's variables it gets."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from comet_git.model.agent import AgentConfig, AgentKind
+
+
+@dataclass(frozen=True)
+class Kind:
+    program: str = ""
+    package: str = ""
+    """The npm package that installs the program."""
+    keys: tuple[str, ...] = ()
+    """Secrets, any one of which signs the program in."""
+    addresses: tuple[str, ...] = ()
+    """Variables that say where its model is."""
+    sign_in: str = ""
+
+
+KINDS: Mapping[AgentKind, Kind] = {
+    AgentKind.CLAUDE_CODE: Kind(
+        "claude",
+        "@anthropic-ai/claude-code",
+        ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"),
+        ("ANTHROPIC_BASE_URL",),
+        "Export ANTHROPIC_API_KEY or, with a Claude subscription, run `claude setup-token` "
+        "and export the token as CLAUDE_CODE_OAUTH_TOKEN.",
+    ),
+    AgentKind.CODEX: Kind(
+        "codex",
+        "@openai/codex",
+        ("CODEX_API_KEY", "OPENAI_API_KEY"),
+        ("OPENAI_BASE_URL",),
+        "Export OPENAI_API_KEY or CODEX_API_KEY. A ChatGPT subscription's login cannot be used.",
+    ),
+    AgentKind.GEMINI: Kind(
+        "gemini",
+        "@google/gemini-cli",
+        ("GEMINI_API_KEY",),
+        ("GOOGLE_GEMINI_BASE_URL",),
+        "Export GEMINI_API_KEY. A Google account's login cannot be used.",
+    ),
+    AgentKind.COMMAND: Kind(),
+}
+
+
+def command_of(config: AgentConfig) -> tuple[str, ...]:
+    return config.command or (KINDS[config.kind].program,)
+
+
+def forwarded(config: AgentConfig) -> dict[str, str]:
+    """The only variables of the user's that this agent ever sees."""
+    kind = KINDS[config.kind]
+    names = (*kind.keys, *kind.addresses, *config.env)
+    return {name: os.environ[name] for name in names if os.environ.get(name)}

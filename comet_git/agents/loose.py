@@ -1,0 +1,61 @@
+"""Reading JSON that another program wrote, where any field may be absent or of the wrong type."""
+
+import json
+import math
+from typing import Any
+
+
+def parse(text: str) -> Any | None:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+
+
+class Loose:
+    """A JSON value that answers every question, with an empty value if it has no better one."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    @classmethod
+    def line(cls, line: str) -> "Loose":
+        return cls(parse(line) if line.lstrip().startswith("{") else None)
+
+    def __getitem__(self, key: str) -> "Loose":
+        return Loose(self.value.get(key) if isinstance(self.value, dict) else None)
+
+    def __bool__(self) -> bool:
+        return bool(self.value)
+
+    @property
+    def items(self) -> list["Loose"]:
+        return [Loose(item) for item in self.value] if isinstance(self.value, list) else []
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        return self.value if isinstance(self.value, dict) else {}
+
+    @property
+    def text(self) -> str:
+        # JSON can spell half a surrogate pair, which no file or terminal takes.
+        return self.value.encode(errors="replace").decode() if isinstance(self.value, str) else ""
+
+    @property
+    def amount(self) -> float | None:
+        """A number that can be a count or a price."""
+        usable = type(self.value) in (int, float) and 0 <= self.value < 1e15
+        return float(self.value) if usable else None
+
+    @property
+    def count(self) -> int:
+        return math.floor(self.amount or 0)
+
+    @property
+    def json(self) -> str:
+        if self.value is None:
+            return ""
+        try:
+            return Loose(json.dumps(self.value, ensure_ascii=False)).text
+        except RecursionError:
+            return ""

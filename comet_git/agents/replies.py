@@ -1,0 +1,28 @@
+"""Reading the JSON answer of a simulator, judge or Verifier."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from comet_git.agents.loose import parse
+from comet_git.model.events import EventKind, Turn
+
+_FENCE = re.compile(r"^[ \t]*```\w*[ \t\r]*$", re.MULTILINE)
+_OPENING = re.compile(r"^\{", re.MULTILINE)
+_MOST_OPENINGS = 20
+
+
+def _candidates(message: str) -> Iterator[str]:
+    yield message
+    pieces = _FENCE.split(message)
+    if len(pieces) >= 3 and len(pieces) % 2:
+        yield pieces[-2]
+    for opening in list(_OPENING.finditer(message))[-_MOST_OPENINGS:]:
+        yield message[opening.start() :]
+
+
+def json_reply(turn: Turn) -> Any | None:
+    """The last message as JSON: all of it, its last fenced block, or the object that ends it."""
+    messages = [e.text.strip() for e in turn.events if e.kind is EventKind.MESSAGE]
+    last = next((message for message in reversed(messages) if message), "")
+    return next((value for value in map(parse, _candidates(last)) if value is not None), None)

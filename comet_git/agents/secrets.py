@@ -1,0 +1,57 @@
+"""Taking secrets out of text before it is stored or shown."""
+
+import base64
+import json
+import re
+from collections.abc import Iterable
+from urllib.parse import quote
+
+from comet_git.agents.kinds import KINDS, forwarded
+from comet_git.model.agent import AgentConfig
+
+REDACTED = "[redacted]"
+
+# Shorter values are switches such as "1" or "true"; blanking those would ruin the text.
+_SHORTEST_SECRET = 6
+
+_TOKEN_SHAPES = re.compile(
+    r"""
+      -----BEGIN[ A-Z]{0,30}PRIVATE\ KEY-----.*?(?:-----END[ A-Z]{0,30}PRIVATE\ KEY-----|\Z)
+    | (?<![\w-])(?:
+          sk-[\w-]{20,}                             # Anthropic, OpenAI
+        | [sr]k_(?:live|test)_\w{16,}               # Stripe
+        | AIza[\w-]{35} | ya29\.[\w.-]{20,}         # Google
+        | gh[pousr]_\w{30,} | github_pat_\w{30,}
+        | glpat-[\w-]{20,}
+        | xox[abeprs]-[\w-]{10,}                    # Slack
+        | (?:AKIA|ASIA)[A-Z0-9]{16}\b               # AWS
+        | (?:npm|hf)_[A-Za-z0-9]{30,} | pypi-[\w-]{50,} | lsv2_\w{30,}
+        | eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]*        # JSON Web Token
+      )
+    | (?<=Bearer\ )[\w.~+/-]{20,}=*
+    | (?<=://)[^\s/:@]{0,200}:[^\s/@]{1,200}(?=@)   # a password in a URL
+    """,
+    re.VERBOSE | re.DOTALL | re.ASCII,
+)
+
+
+def _spellings(secret: str) -> set[str]:
+    encoded = base64.b64encode(secret.encode(errors="replace")).decode().rstrip("=")
+    return {secret, json.dumps(secret)[1:-1], quote(secret, safe="", errors="replace"), encoded}
+
+
+def redact(text: str, configs: Iterable[AgentConfig]) -> str:
+    """Blanks the values of the variables that these agents get, and well-known token shapes.
+
+    Call it before shortening a text: half a secret is no longer found.
+    """
+    spellings = {
+        spelling
+        for config in configs
+        for name, value in forwarded(config).items()
+        if name not in KINDS[config.kind].addresses and len(value.strip()) >= _SHORTEST_SECRET
+        for spelling in _spellings(value.strip())
+    }
+    for spelling in sorted(spellings, key=len, reverse=True):
+        text = text.replace(spelling, REDACTED)
+    return _TOKEN_SHAPES.sub(REDACTED, text)

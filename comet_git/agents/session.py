@@ -1,0 +1,134 @@
+"""What all adapters share: one process a turn, and the rules for how a turn ended."""
+
+import posixpath
+import time
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from comet_git.agents.base import Briefing
+from comet_git.agents.kinds import KINDS, command_of, forwarded
+from comet_git.agents.reading import Reader, shorten
+from comet_git.agents.secrets import redact
+from comet_git.git.materialize import write_files
+from comet_git.model.cell import Program
+from comet_git.model.events import Ending, Fault, FaultKind, Turn
+from comet_git.model.files import Blobs
+from comet_git.sandbox.base import Finished, Process, Sandbox
+
+R = TypeVar("R", bound=Reader)
+
+
+class Unsupported(Exception):
+    """The briefing asks for something that this kind of agent cannot do."""
+
+
+class Session(ABC, Generic[R]):
+    def __init__(self, program: Program, briefing: Briefing, sandbox: Sandbox, blobs: Blobs):
+        self.config = program.config
+        self.briefing = briefing
+        self.sandbox = sandbox
+        self.blobs = blobs
+        self.folder = sandbox.harness / "agent"
+        self.folder.mkdir(exist_ok=True)
+        self.argv = self._install_program(program)
+        self.env = {**forwarded(self.config), **briefing.env}
+        self.session: str | None = None
+        """The program's own id for the conversation, once there is one to resume."""
+        self._restarted = False
+        self._refusal: Fault | None = None
+        try:
+            self.install()
+        except Unsupported as error:
+            self._refusal = Fault(FaultKind.PROGRAM, f"a {self.config.kind} agent {error}")
+
+    @abstractmethod
+    def install(self) -> None:
+        """Puts the treatment and the program's settings in place."""
+
+    @abstractmethod
+    def prepare(self, message: str, timeout: float, call_skill: str | None) -> tuple[Process, R]:
+        """The process for one turn, and the reader that its lines go to."""
+
+    def conclude(self, reader: R, finished: Finished) -> None:
+        """Adds to the reader what only the exit code or the program's files tell."""
+
+    def restart(self) -> None:
+        self.session = None
+        self._restarted = True
+
+    def send(self, message: str, timeout: float, *, call_skill: str | None = None) -> Turn:
+        started = time.time()
+        if self._refusal:
+            return Turn(message, ending=Ending.FAULT, fault=self._refusal, started=started)
+        process, reader = self.prepare(message, timeout, call_skill)
+        finished = self.sandbox.run(process)
+        self.conclude(reader, finished)
+        self.session = reader.session or self.session
+        restarted, self._restarted = self._restarted, False
+        fault = self._fault(reader, finished)
+        ending = Ending.FAULT if fault else _ending(reader, finished)
+        detail = reader.failure or _last_words(finished) if ending is Ending.CRASHED else ""
+        return Turn(
+            message,
+            events=reader.events(),
+            ending=ending,
+            fault=fault and Fault(fault.kind, self._showable(fault.message)),
+            detail=self._showable(detail),
+            usage=reader.usage,
+            started=started,
+            seconds=finished.seconds,
+            model=reader.model,
+            version=reader.version,
+            offered_skills=reader.offered_skills,
+            restarted=restarted,
+        )
+
+    def write_harness_file(self, name: str, text: str) -> str:
+        """Returns the path that the program knows the file by."""
+        path = self.folder / name
+        path.write_text(text, encoding="utf-8")
+        return self.sandbox.inside(path)
+
+    def _install_program(self, program: Program) -> tuple[str, ...]:
+        folder: Path = self.folder / "program"
+        if program.files:
+            write_files(program.files, self.blobs, folder)
+        return tuple(
+            self.sandbox.inside(folder / path)
+            if (path := posixpath.normpath(argument)) in program.files
+            else argument
+            for argument in command_of(self.config)
+        )
+
+    def _fault(self, reader: R, finished: Finished) -> Fault | None:
+        name = command_of(self.config)[0]
+        if finished.start_error:
+            return Fault(FaultKind.PROGRAM, f"cannot start {name}: {finished.start_error}")
+        if finished.suspended:
+            return Fault(FaultKind.SUSPENDED, "the machine slept while the agent was working")
+        if reader.fault and reader.fault.kind is FaultKind.CREDENTIALS:
+            advice = KINDS[self.config.kind].sign_in
+            return Fault(reader.fault.kind, f"{reader.fault.message.rstrip('. ')}. {advice}")
+        if not (reader.fault or reader.began or finished.timed_out):
+            return Fault(FaultKind.PROGRAM, f"{name} did not begin: {_last_words(finished)}")
+        return reader.fault
+
+    def _showable(self, text: str) -> str:
+        return shorten(redact(text, [self.config]), 1000).strip()
+
+
+def _ending(reader: Reader, finished: Finished) -> Ending:
+    if finished.timed_out:
+        return Ending.TIMED_OUT
+    if reader.out_of_turns:
+        return Ending.OUT_OF_TURNS
+    if reader.failure or finished.exit_code != 0 or not reader.completed:
+        return Ending.CRASHED
+    return Ending.FINISHED
+
+
+def _last_words(finished: Finished) -> str:
+    code = finished.exit_code or 0
+    how = f"killed by signal {-code}" if code < 0 else f"exit code {code}"
+    return f"{how}: {finished.stderr.strip()}".removesuffix(": ")

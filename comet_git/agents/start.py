@@ -1,0 +1,64 @@
+"""The way in: start a conversation, make one stateless call, or check that either could work."""
+
+import os
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+from comet_git.agents.base import Briefing, Conversation
+from comet_git.agents.command import CommandAgent
+from comet_git.agents.kinds import KINDS, command_of, forwarded
+from comet_git.model.agent import AgentConfig, AgentKind
+from comet_git.model.cell import Program
+from comet_git.model.commands import comet
+from comet_git.model.errors import CannotCheck
+from comet_git.model.events import Turn
+from comet_git.model.files import Blobs
+from comet_git.model.sandbox import SandboxConfig, SandboxKind
+from comet_git.sandbox.base import Needs, Sandbox, SandboxHost
+
+_ADAPTERS: dict[AgentKind, Callable[[Program, Briefing, Sandbox, Blobs], Conversation]] = {
+    AgentKind.COMMAND: CommandAgent,
+}
+
+
+def start(program: Program, briefing: Briefing, sandbox: Sandbox, blobs: Blobs) -> Conversation:
+    """Installs the briefing's treatment. Fill the workspace first."""
+    return _ADAPTERS[program.config.kind](program, briefing, sandbox, blobs)
+
+
+def ask(
+    program: Program,
+    briefing: Briefing,
+    host: SandboxHost,
+    blobs: Blobs,
+    message: str,
+    timeout: float,
+    populate: Callable[[Path], None] | None = None,
+) -> Turn:
+    """One turn in a fresh sandbox, whose workspace `populate` fills."""
+    with host.open(Needs(agent=program.config), blobs) as sandbox:
+        if populate:
+            populate(sandbox.workspace)
+        return start(program, briefing, sandbox, blobs).send(message, timeout)
+
+
+def preflight(config: AgentConfig, sandbox: SandboxConfig) -> None:
+    """Raises `CannotCheck` for what would plainly stop every trial. Starts no process."""
+    kind, name = KINDS[config.kind], command_of(config)[0]
+    # A relative path names a file of the commit, which need not be on disk.
+    on_this_machine = os.path.isabs(name) or os.sep not in name
+    if sandbox.kind is SandboxKind.LOCAL and on_this_machine and not shutil.which(name):
+        install = f"Install it (npm install -g {kind.package})" if kind.package else "Install it"
+        problem = f"the agent program {name} was not found. {install}, or set agent.command."
+        raise CannotCheck("agent_missing", problem, comet("doctor"))
+    # A gateway, a wrapper or a cloud provider's variables may sign the program in instead.
+    wrapped = os.path.basename(name) != kind.program
+    other_provider = any(variable.startswith("CLAUDE_CODE_USE_") for variable in config.env)
+    signed_in = forwarded(config).keys() & {*kind.keys, *kind.addresses}
+    if kind.keys and not (signed_in or wrapped or other_provider):
+        problem = (
+            f"{kind.program} has no credentials: each trial runs in a fresh home folder, "
+            f"where your own login does not reach. {kind.sign_in}"
+        )
+        raise CannotCheck("no_credentials", problem, comet("doctor"))

@@ -1,0 +1,43 @@
+"""The real agent programs, pointed at a scripted model with a dummy key.
+
+with ModelServer(in_each_conversation({"skill": "greet"}, {"say": "Done."})) as model:
+    use_agent(repo, "claude-code", model.url)
+"""
+
+import os
+
+import pytest
+
+from tests.support.programs import SEALED_PATH, program
+
+DUMMY_KEY = "dummy-key-for-tests"
+
+_PROGRAMS = {"claude-code": "claude", "codex": "codex", "gemini": "gemini"}
+_MODELS = {"claude-code": "sonnet", "codex": "gpt-5.5", "gemini": "gemini-2.5-pro"}
+
+REAL_KINDS = [
+    pytest.param("claude-code", marks=pytest.mark.needs("claude")),
+    pytest.param("codex", marks=pytest.mark.needs("codex", "node")),
+    pytest.param("gemini", marks=pytest.mark.needs("gemini", "node")),
+]
+
+
+def agent_section(kind):
+    """The value of `agent:` in the config."""
+    return {"kind": kind, "model": _MODELS[kind], "command": [program(_PROGRAMS[kind])]}
+
+
+def agent_env(kind, url):
+    """The variables that the user would export."""
+    if kind == "claude-code":
+        return {"ANTHROPIC_API_KEY": DUMMY_KEY, "ANTHROPIC_BASE_URL": url}
+    path = os.pathsep.join([SEALED_PATH, os.path.dirname(os.path.realpath(program("node")))])
+    if kind == "codex":
+        return {"OPENAI_API_KEY": DUMMY_KEY, "OPENAI_BASE_URL": f"{url}/v1", "PATH": path}
+    return {"GEMINI_API_KEY": DUMMY_KEY, "GOOGLE_GEMINI_BASE_URL": url, "PATH": path}
+
+
+def use_agent(repo, kind, url):
+    """Makes it the repository's agent. The caller commits the config."""
+    repo.configure(agent=agent_section(kind))
+    repo.env.update(agent_env(kind, url))
