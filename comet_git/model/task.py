@@ -16,10 +16,30 @@ class Invoke(StrEnum):
 
 
 @dataclass(frozen=True)
+class Restart:
+    """Where the conversation is dropped, once: after a turn, or when a check first passes."""
+
+    after_turn: int | None = None
+    when: Check | None = None
+    prompt: str | None = None
+    """Opens the new conversation; None repeats the task, and says that it has been begun."""
+
+
+@dataclass(frozen=True)
 class Interaction:
     replies: tuple[str, ...] | None = None
     """The scripted user; None means that a simulator agent answers."""
     max_turns: int = 12
+    decision_patterns: tuple[str, ...] = ()
+    """Regular expressions for further ways in which this Skill stops for its user."""
+    done_marker: str | None = None
+    done_when: Check | None = None
+    restart: Restart | None = None
+
+    @property
+    def has_goal(self) -> bool:
+        """Whether the task says how it ends. If not, it ends when the agent asks nothing."""
+        return self.done_marker is not None or self.done_when is not None
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,87 @@
+"""Confirming that a trial had its treatment's Skills, and no others."""
+
+import re
+from collections.abc import Iterable
+
+from comet_git.model.cell import Cell
+from comet_git.model.events import Transcript
+from comet_git.model.files import Blobs
+from comet_git.model.skill import Treatment
+from comet_git.sandbox.base import Process, Sandbox
+from comet_git.scoring.invocation import expectation, lacking, skills_of
+
+_SKILL_FOLDERS = (".claude/skills", ".agents/skills", ".codex/skills", ".gemini/skills")
+_LOADABLE = re.compile(
+    rf"(?:^|/)(?:{'|'.join(map(re.escape, _SKILL_FOLDERS))})/[^/]+/SKILL\.md$", re.IGNORECASE
+)
+_UNLISTED = re.compile(rb"(?mi)^(?:user-invocable:\s*['\"]?false|disable-model-invocation:)")
+
+# Agent programs look in the working folder, in those above it, and in these system folders.
+_FIND_SKILLS = """
+list() { for file in "$1"/*/SKILL.md; do [ -f "$file" ] && echo "$file"; done; }
+list /etc/codex/skills; list /etc/claude-code/.claude/skills
+folder=$PWD
+while :; do
+  for place in "$@"; do list "$folder/$place"; done
+  [ -n "$folder" ] || break
+  folder=${folder%/*}
+done
+"""
+
+
+def task_problem(cell: Cell) -> str | None:
+    """Why this task can never give a fair trial under this treatment."""
+    treatment = cell.treatment
+    required = expectation(cell.task.spec, treatment).required
+    if absent := lacking(required, skills_of(treatment)):
+        return (
+            f"{', '.join(absent)} must be invoked, but the {treatment.name} treatment does not "
+            f"install it: list it under `needs` for {treatment.entry}, or drop it from `requires`"
+        )
+    if smuggled := next(filter(_LOADABLE.search, cell.task.workspace), None):
+        return f"the task's workspace holds {smuggled}, a Skill that every treatment would get"
+    return None
+
+
+def image_problem(cell: Cell, sandbox: Sandbox) -> str | None:
+    """Call it before the treatment is installed."""
+    spec, config = cell.task.spec, cell.setup.sandbox
+    if not (spec.image or cell.task.build or (config and config.image)):
+        return None
+    found = sandbox.run(Process(("sh", "-c", _FIND_SKILLS, "sh", *_SKILL_FOLDERS), timeout=60))
+    if path := found.stdout.partition("\n")[0]:
+        return f"the image holds {path}, a Skill that every treatment would get"
+    return None
+
+
+def offer_problem(treatment: Treatment, transcript: Transcript, blobs: Blobs) -> str | None:
+    """Only the first turn speaks for the harness: later, the agent may have written a Skill."""
+    offered = transcript.turns[0].offered_skills if transcript.turns else None
+    if offered is None:
+        return None
+    if foreign := lacking(offered, skills_of(treatment)):
+        return _foreign("was offered", foreign, treatment)
+    for name in lacking(treatment.installed, (*offered, *transcript.invoked)):
+        # A misnamed `skill.md` is the Skill's own fault, and fails as "never invoked".
+        entry = treatment.files.get(f"{name}/SKILL.md")
+        if entry and not _UNLISTED.search(blobs.blob(entry.id)):
+            return f"{name} was installed, but the agent program did not load it"
+    return None
+
+
+def use_problem(treatment: Treatment, transcript: Transcript, sandbox: Sandbox) -> str | None:
+    """A Skill that the agent wrote for itself is its work, not a leak."""
+    foreign = [
+        name
+        for name in lacking(transcript.invoked, skills_of(treatment))
+        if not any(_holds_skill(sandbox, folder, name) for folder in _SKILL_FOLDERS)
+    ]
+    return _foreign("invoked", foreign, treatment) if foreign else None
+
+
+def _holds_skill(sandbox: Sandbox, folder: str, name: str) -> bool:
+    return any(path.name == name for path in sandbox.workspace.glob(f"{folder}/*"))
+
+
+def _foreign(verb: str, names: Iterable[str], treatment: Treatment) -> str:
+    return f"the agent {verb} {', '.join(names)}, which the {treatment.name} treatment lacks"

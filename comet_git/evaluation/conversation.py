@@ -1,0 +1,119 @@
+"""The user's side of a trial: the prompt, the replies, the restart, and when to stop."""
+
+from collections import deque
+from collections.abc import Mapping
+from dataclasses import replace
+
+from comet_git.agents.base import Conversation
+from comet_git.checks.runner import Scene, run_checks, workspace_state
+from comet_git.evaluation.simulator import NoReply, Simulator
+from comet_git.model.cell import Cell
+from comet_git.model.check import Check
+from comet_git.model.events import Ending, Fault, Transcript, Turn
+from comet_git.model.task import Interaction
+from comet_git.scoring.decisions import closing_words, declares_done, is_decision_point
+from comet_git.scoring.invocation import expectation
+
+GO_ON = "Continue."
+NOBODY_THERE = "Nobody is there to answer."
+RESUME = "An earlier conversation began the task below and was lost. Go on from the state on disk."
+
+
+class Dialogue:
+    """Holds one trial's conversation. Afterwards, its attributes say how that went."""
+
+    def __init__(self, cell: Cell, simulator: Simulator | None) -> None:
+        self._cell = cell
+        self._spec = cell.task.spec
+        self._rules = self._spec.interaction or Interaction()
+        self._simulator = simulator
+        self._script = deque(self._rules.replies or ())
+        self._tool_questions = 0
+        self.transcript = Transcript()
+        self.ending = Ending.FINISHED
+        self.fault: Fault | None = None
+        self.unanswered = False
+        self.at_restart: Mapping[str, str] | None = None
+
+    def hold(self, agent: Conversation, scene: Scene) -> None:
+        """`scene` is for looks at the workspace between turns, so it holds no validators."""
+        turn: Turn | None = self._open(agent, self._spec.prompt)
+        while turn and self._spec.interaction and self.ending is Ending.FINISHED:
+            turn = self._follow(turn, agent, scene)
+
+    def answer(self, question: str) -> str:
+        """For a question that the program asks through its own tool, within a turn."""
+        self._tool_questions += 1
+        if self.fault or self._tool_questions > self._rules.max_turns:
+            return NOBODY_THERE
+        if not self._can_reply:
+            self.unanswered = True
+            return NOBODY_THERE
+        return self._reply(question) or NOBODY_THERE
+
+    def _follow(self, turn: Turn, agent: Conversation, scene: Scene) -> Turn | None:
+        rules = self._rules
+        marked = rules.done_marker is not None and declares_done(turn, rules.done_marker)
+        if marked or _holds(rules.done_when, scene):
+            return None
+        restart_due = self._restart_due(scene)
+        asked = not restart_due and is_decision_point(turn, rules.decision_patterns)
+        if not (restart_due or asked or rules.has_goal):
+            return None
+        if asked and not self._can_reply:
+            self.unanswered = True
+            self.ending = Ending.OUT_OF_TURNS if rules.has_goal else Ending.FINISHED
+        elif len(self.transcript.turns) >= rules.max_turns:
+            self.ending = Ending.OUT_OF_TURNS
+        elif self.transcript.seconds >= self._spec.timeout:
+            self.ending = Ending.TIMED_OUT
+        elif restart_due:
+            return self._restart(agent, scene)
+        elif message := self._reply(closing_words(turn)) if asked else GO_ON:
+            return self._send(agent, message)
+        return None
+
+    def _restart_due(self, scene: Scene) -> bool:
+        restart = self._rules.restart
+        if restart is None or self.at_restart is not None:
+            return False
+        return len(self.transcript.turns) == restart.after_turn or _holds(restart.when, scene)
+
+    def _restart(self, agent: Conversation, scene: Scene) -> Turn:
+        self.at_restart = workspace_state(scene.sandbox)
+        agent.restart()
+        own_words = self._rules.restart and self._rules.restart.prompt
+        return self._open(agent, own_words or f"{RESUME}\n\n{self._spec.prompt}")
+
+    def _open(self, agent: Conversation, prompt: str) -> Turn:
+        treatment = self._cell.treatment
+        message = f"{treatment.contract.strip()}\n\n{prompt}" if treatment.contract else prompt
+        call = expectation(self._spec, treatment).call
+        return self._send(agent, message, call, restarted=self.at_restart is not None)
+
+    def _send(
+        self, agent: Conversation, message: str, call: str | None = None, *, restarted: bool = False
+    ) -> Turn:
+        turn = agent.send(message, self._spec.timeout - self.transcript.seconds, call_skill=call)
+        turn = replace(turn, restarted=restarted)
+        self.transcript = Transcript((*self.transcript.turns, turn))
+        self.fault = self.fault or turn.fault
+        self.ending = Ending.FAULT if self.fault else turn.ending
+        return turn
+
+    @property
+    def _can_reply(self) -> bool:
+        return bool(self._simulator or self._script)
+
+    def _reply(self, question: str) -> str | None:
+        if self._simulator is None:
+            return self._script.popleft()
+        try:
+            return self._simulator.reply(question)
+        except NoReply as silence:
+            self.fault, self.ending = silence.fault, Ending.FAULT
+            return None
+
+
+def _holds(check: Check | None, scene: Scene) -> bool:
+    return check is not None and all(result.passed for result in run_checks((check,), scene))

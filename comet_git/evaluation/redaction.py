@@ -1,0 +1,58 @@
+"""Making a trial fit for the ledger, which everyone who can fetch may read, for ever."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from comet_git.agents.secrets import redact
+from comet_git.model.cell import Setup
+from comet_git.model.check import CheckResult
+from comet_git.model.records import JudgeScore, Trial
+
+MAX_CHECKS = 200
+_MAX_ITEMS = 30
+_NAME = 100
+_SENTENCE = 600
+_ALL_DETAILS = 16_000
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+class Redactor:
+    def __init__(self, setup: Setup) -> None:
+        programs = (setup.agent, setup.simulator, setup.judge)
+        self._configs = [program.config for program in programs if program]
+
+    def trial(self, trial: Trial) -> Trial:
+        fault, why = trial.fault, trial.attribution
+        return replace(
+            trial,
+            fault=fault and replace(fault, message=self._text(fault.message)),
+            attribution=why and replace(why, reason=self._text(why.reason)),
+            checks=self._checks(trial.checks),
+            invoked=tuple(self._text(name, _NAME) for name in trial.invoked[:_MAX_ITEMS]),
+            judge_scores=tuple(map(self._score, trial.judge_scores[:_MAX_ITEMS])),
+            judge_error=trial.judge_error and self._text(trial.judge_error),
+            judge_model=trial.judge_model and self._text(trial.judge_model, _NAME),
+            agent_version=trial.agent_version and self._text(trial.agent_version, _NAME),
+            model=trial.model and self._text(trial.model, _NAME),
+            summary=self._text(trial.summary),
+        )
+
+    def _checks(self, checks: Sequence[CheckResult]) -> tuple[CheckResult, ...]:
+        if len(checks) > MAX_CHECKS:
+            checks = sorted(checks, key=lambda c: (c.passed, c.advisory))[:MAX_CHECKS]
+        share = min(_SENTENCE, _ALL_DETAILS // max(1, sum(bool(c.detail) for c in checks)))
+        return tuple(
+            replace(c, name=self._text(c.name, _NAME), detail=self._text(c.detail, share))
+            for c in checks
+        )
+
+    def _score(self, score: JudgeScore) -> JudgeScore:
+        return JudgeScore(self._text(score.dimension, _NAME), score.score, self._text(score.reason))
+
+    def _text(self, text: str, limit: int = _SENTENCE) -> str:
+        """`limit` is in bytes. Cutting comes last, since half a secret would not be recognized."""
+        if not text:
+            return text
+        data = redact(_CONTROL.sub("", text), self._configs).encode(errors="replace")
+        return data[:limit].decode(errors="ignore") + ("..." if len(data) > limit else "")

@@ -1,0 +1,167 @@
+"""A trial's outcome, and whose doing a non-pass is: from typed facts, never from wording."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from comet_git.model.check import CheckOutcome, CheckResult
+from comet_git.model.commands import comet
+from comet_git.model.events import Ending, Fault, FaultKind
+from comet_git.model.records import Attribution, Cause, Outcome, Trial
+from comet_git.scoring.invocation import is_among, lacking
+
+PROCESS_CHECKS = frozenset({"used", "never", "order", "pause_before", "survives_restart"})
+
+_DOCTOR = comet("doctor")
+_TASK_CHECK = comet("task", "check")
+_FAULT_ADVICE = {
+    FaultKind.CREDENTIALS: f"Set the agent's key or token; `{_DOCTOR}` tries it.",
+    FaultKind.QUOTA: "Raise the account's limit or wait until it resets, then evaluate again.",
+    FaultKind.PROGRAM: f"Check `agent.command` and `agent.model`; `{_DOCTOR}` tries them.",
+    FaultKind.RATE_LIMIT: "Evaluate again later, or with fewer `--jobs`.",
+    FaultKind.UNREACHABLE: "Check the network and the model's address, then evaluate again.",
+    FaultKind.SANDBOX: f"`{_DOCTOR}` checks the sandbox.",
+    FaultKind.WRONG_SKILLS: "Make the treatment's Skills the only ones that the agent can load.",
+    FaultKind.CHECK: f"Give the sandbox what the check needs; `{_TASK_CHECK}` tries it.",
+    FaultKind.SIMULATOR: "Check `simulator` in the config, or script `interaction.replies`.",
+    FaultKind.JUDGE: "Check `judge` in the config, then evaluate again.",
+    FaultKind.SUSPENDED: "Keep the machine awake, and evaluate again.",
+}
+_ENDINGS = {
+    Ending.TIMED_OUT: ("ran out of time", "Raise the task's `timeout`, or shorten the work."),
+    Ending.OUT_OF_TURNS: (
+        "ran out of turns before the work was done",
+        "Raise the task's `max_turns` or `max_steps`, or shorten the work.",
+    ),
+    Ending.CRASHED: ("crashed", "Read the end of the transcript."),
+}
+
+
+@dataclass(frozen=True)
+class Facts:
+    ending: Ending = Ending.FINISHED
+    detail: str = ""
+    """Why the agent crashed."""
+    fault: Fault | None = None
+    task_at_fault: bool = False
+    """The fault lies in the task's own files."""
+    checks: tuple[CheckResult, ...] = ()
+    """Only those that decide."""
+    has_skills: bool = False
+    required: tuple[str, ...] = ()
+    forbidden: tuple[str, ...] = ()
+    invoked: tuple[str, ...] = ()
+    unanswered: bool = False
+    """The agent asked something, and the task had no reply for it."""
+
+
+def outcome_of(facts: Facts) -> Outcome:
+    if facts.fault:
+        return Outcome.ERROR
+    return Outcome.FAILED if attribute(facts) else Outcome.PASSED
+
+
+def attribute(facts: Facts) -> Attribution | None:
+    """None for a pass. Where several things went wrong, the one that explains the others."""
+    if facts.fault:
+        cause = Cause.TASK if facts.task_at_fault else Cause.HARNESS
+        return Attribution(cause, facts.fault.message, _FAULT_ADVICE.get(facts.fault.kind, ""))
+    if used := [name for name in facts.forbidden if is_among(name, facts.invoked)]:
+        reason = f"{used[0]} was invoked on a task that must leave it unused"
+        return Attribution(Cause.WORKFLOW, reason, "Narrow the Skill's description.")
+    if facts.ending in (Ending.CRASHED, Ending.TIMED_OUT):
+        return _cut_short(facts)
+    failed = [check for check in facts.checks if _failed(check)]
+    missing = lacking(facts.required, facts.invoked)
+    if missing and missing[0] == facts.required[0]:
+        advice = "Say in the Skill's description when to use it, or set `invoke: explicit`."
+        return Attribution(Cause.WORKFLOW, _never_invoked(missing), advice)
+    if facts.unanswered and (failed or missing or facts.ending is not Ending.FINISHED):
+        reason = "the agent asked a question that the task has no reply for"
+        advice = "Answer it in the prompt, or add to `interaction.replies`."
+        return Attribution(Cause.TASK, "; ".join([reason, *map(_describe, failed[:1])]), advice)
+    if missing:
+        advice = f"Make {facts.required[0]} call for it by name, at the step that needs it."
+        return Attribution(Cause.WORKFLOW, _never_invoked(missing), advice)
+    return _from_checks(facts, failed)
+
+
+def _from_checks(facts: Facts, failed: Sequence[CheckResult]) -> Attribution | None:
+    process = [check for check in failed if check.kind in PROCESS_CHECKS]
+    if process and facts.has_skills:
+        advice = "State that step more firmly in the Skill, or enforce it with a guard."
+        return Attribution(Cause.WORKFLOW, _describe(process[0]), advice)
+    if facts.ending is not Ending.FINISHED:
+        return _cut_short(facts)
+    if not failed:
+        return None
+    if all(check.outcome is CheckOutcome.CRASHED for check in failed):
+        advice = f"Make the check cope with any output; `{_TASK_CHECK}` tries it."
+        return Attribution(Cause.TASK, _describe(failed[0]), advice)
+    first = next(check for check in failed if check.outcome is CheckOutcome.FAILED)
+    advice = "Spell that result out in the Skill, or try a stronger model."
+    return Attribution(Cause.MODEL, _describe(first), advice if facts.has_skills else "")
+
+
+def _cut_short(facts: Facts) -> Attribution:
+    what, advice = _ENDINGS[facts.ending]
+    detail = f": {facts.detail}" if facts.detail and facts.ending is Ending.CRASHED else ""
+    return Attribution(Cause.MODEL, f"the agent {what}{detail}", advice)
+
+
+def _never_invoked(missing: Sequence[str]) -> str:
+    return f"{', '.join(missing)} {'was' if len(missing) == 1 else 'were'} never invoked"
+
+
+def _failed(check: CheckResult) -> bool:
+    return check.outcome in (CheckOutcome.FAILED, CheckOutcome.CRASHED)
+
+
+def _describe(check: CheckResult) -> str:
+    detail = f": {check.detail}" if check.detail else ""
+    return f"check '{check.name}' {check.outcome}{detail}"
+
+
+def refine(trial: Trial, siblings: Sequence[Trial]) -> Attribution | None:
+    """The trial's attribution, in the light of that task's other trials under any treatment."""
+    own = trial.attribution
+    if own is None or trial.outcome is not Outcome.FAILED:
+        return own
+    valid = [t for t in siblings if t.id != trial.id and t.outcome is not Outcome.ERROR]
+    same = [t for t in valid if t.cell == trial.cell]
+    others = [t for t in valid if t.cell != trial.cell]
+    passes = sum(t.outcome is Outcome.PASSED for t in same)
+    if passes:
+        if own.cause is Cause.TASK or (own.cause is Cause.WORKFLOW and 2 * passes <= len(same)):
+            return own
+        reason = f"{own.reason}; {passes} of {len(same) + 1} trials with the same inputs passed"
+        return Attribution(Cause.MODEL, reason, own.advice)
+    if own.cause is not Cause.MODEL or not same or not others:
+        return own
+    return _across_treatments(trial, own, same, others)
+
+
+def _across_treatments(
+    trial: Trial, own: Attribution, same: Sequence[Trial], others: Sequence[Trial]
+) -> Attribution:
+    """Every trial of this cell failed, so chance is a poor explanation."""
+    better = next((t for t in others if t.outcome is Outcome.PASSED), None)
+    if better and trial.required:
+        where = "another version" if better.treatment == trial.treatment else better.treatment
+        reason = f"{own.reason}; every trial fails with this Skill, yet {where} passes"
+        return Attribution(Cause.WORKFLOW, reason, "Look for the instruction that misleads.")
+    if better:
+        return own
+    if set.intersection(*map(_symptoms, (trial, *same, *others))):
+        reason = f"{own.reason}; so does every trial, under every treatment"
+        advice = f"`{_TASK_CHECK}` shows whether the task can be passed; if so, fix the Skill."
+        return Attribution(Cause.TASK, reason, advice)
+    if trial.required and set.intersection(*map(_symptoms, (trial, *same))):
+        reason = f"{own.reason}; so does every trial with this Skill"
+        return Attribution(Cause.WORKFLOW, reason, "Correct what the Skill says about that.")
+    return own
+
+
+def _symptoms(trial: Trial) -> set[object]:
+    if trial.ending is not Ending.FINISHED:
+        return {trial.ending}
+    return {(c.name, c.detail) for c in trial.checks if _failed(c) and not c.advisory}

@@ -1,0 +1,93 @@
+"""Decision points: where an agent stops and waits for its user."""
+
+import re
+from collections.abc import Sequence
+
+from comet_git.model.events import EventKind, Turn
+
+# What the user is asked comes at the end, and this bounds the work on a runaway message.
+_TAIL = 8000
+
+_FENCE = re.compile(r"[ \t]*(`{3,}|~{3,})([^`]*)$")
+_QUOTED_LINE = re.compile(
+    r"""[ \t]*(?: > | \$[ ] | \[?\d{4}-\d\d-\d\d[T ]\d\d: | \[?\d\d:\d\d:\d\d
+    | \[?(?:TRACE|DEBUG|INFO|WARN|WARNING|ERROR|FATAL)\b )""",
+    re.VERBOSE,
+)
+_INDENTED = re.compile(r"(?: {4}|\t)")
+_LIST_ITEM = re.compile(r"\s*(?:[-*+]|\d+[.)])\s")
+_QUOTED_SPAN = re.compile(
+    r"""(`+)[^\n]*?\1 | "[^"\n]*" | \u201c[^\u201d\n]*\u201d | (?<!\w)'[^'\n]*'(?!\w)
+    | https?://\S*[^\s?]""",
+    re.VERBOSE,
+)
+# A heading that asks something goes on to answer it, unless nothing but options follows.
+_ANSWERED_HEADING = re.compile(r"(?m)^#+ .*\n(?=\s*[^\W\d])")
+_COURTESY = re.compile(
+    r"""(?: anything[ ]else | any[ ](?:other|more|further)[ ]questions
+    | let[ ]me[ ]know[ ]if[ ]you[ ](?:need|have)[ ]any ) [^.?!\n]* [.?!]?""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_QUESTION = re.compile(
+    r"(?<![\s?])\?+[*_)\]]*(?:\s|$)|\w[ \u00a0\u202f]\?[*_]*$|[\uff1f\u061f]", re.M
+)
+_REQUEST = re.compile(
+    r"""\bplease[ ](?:\w+[ ]and[ ])?(?:confirm|choose|select|pick|approve|decide|reply|answer
+        |specify|clarify|provide|tell[ ]me)\b
+    | (?:^|[.!:][ ])[*_]*(?:
+        (?:reply|respond|answer)[ ](?:with|yes|\u2026) | (?:type|say)[ ](?:yes|\u2026)
+        | (?:choose|select|pick)[ ](?:one|an?[ ]option|between|from|which)
+        | (?:confirm|approve)[ ](?:to|and|or|this|the[ ]plan|the[ ]design|before) )
+    | \b(?:let[ ]me[ ]know|tell[ ]me)[ ](?:which|whether|how[ ]you|what[ ]you|when[ ]to|if[ ]I[ ]
+        |if[ ]you[ ](?:approve|agree))
+    | \b(?:waiting[ ]for|wait[ ]for|awaiting|need)[ ]your[ ](?:approval|confirmation|decision
+        |choice|answer|reply|input|go-ahead|sign-off)
+    | \bonce[ ]you[ ](?:confirm|approve|choose|decide)\b
+    | [(\[](?:y/n|yes/no)[)\]]
+    | \u8bf7(?:\u786e\u8ba4|\u9009\u62e9|\u6279\u51c6|\u56de\u590d)""",
+    re.VERBOSE | re.IGNORECASE | re.MULTILINE,
+)
+
+
+def closing_words(turn: Turn) -> str:
+    """What the agent said after its last action. A question that it then acted on is not open."""
+    said: list[str] = []
+    for event in reversed(turn.events):
+        if event.kind is EventKind.MESSAGE:
+            said.append(event.text)
+        elif said or event.kind in (EventKind.COMMAND, EventKind.WRITE, EventKind.QUESTION):
+            break
+    return "\n".join(reversed(said))
+
+
+def is_decision_point(turn: Turn, patterns: Sequence[str] = ()) -> bool:
+    """Whether the turn ends with a question, or a request to confirm, choose or approve."""
+    lines = _own_lines(closing_words(turn))[-_TAIL:]
+    if any(re.search(pattern, lines, re.MULTILINE) for pattern in patterns):
+        return True
+    prose = _QUOTED_SPAN.sub("\u2026", lines)
+    prose = _COURTESY.sub("", _ANSWERED_HEADING.sub("", prose))
+    return bool(_QUESTION.search(prose) or _REQUEST.search(prose))
+
+
+def declares_done(turn: Turn, marker: str) -> bool:
+    """Whether the agent ends on the marker. Naming it while asking for something is a promise."""
+    words = closing_words(turn)
+    alone = any(line.strip(" \t*_`#.") == marker for line in words.splitlines())
+    return alone or (marker in words and not is_decision_point(turn))
+
+
+def _own_lines(text: str) -> str:
+    """The text without code blocks, block quotes and log lines."""
+    kept: list[str] = []
+    fence = ""
+    for line in text.splitlines():
+        found = _FENCE.match(line)
+        if fence:
+            if found and found[1].startswith(fence) and not found[2].strip():
+                fence = ""
+        elif found:
+            fence = found[1]
+        elif not _QUOTED_LINE.match(line) and (not _INDENTED.match(line) or _LIST_ITEM.match(line)):
+            kept.append(line)
+    return "\n".join(kept)
