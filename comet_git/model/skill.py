@@ -25,6 +25,7 @@ class Skill:
     plugins: Mapping[str, Files] = field(default_factory=dict)
     """Whole plugins that it needs, by name."""
     explicit_only: bool = False
+    """It sets `disable-model-invocation`, so tasks call it by name."""
     warnings: tuple[str, ...] = ()
 
 
@@ -44,3 +45,10 @@ class Treatment:
     """Text for the agent's instructions file and the first message."""
     guard: str | None = None
     """A script among `files`, run before each file write."""
+    distractors: Mapping[str, str] = field(default_factory=dict)
+    """For a trigger task: each rival SKILL.md among `files`, to the digest of its frontmatter."""
+
+    @property
+    def identity(self) -> Mapping[str, object]:
+        """`files` for a fingerprint. An agent chooses by frontmatter, so a rival counts by that."""
+        return {**self.files, **self.distractors}
