@@ -1,1 +1,1 @@
-"""Internal. One check vocabulary and runner, for tasks and the loop."""
+"""One runner for the checks of tasks, rubrics and the loop."""

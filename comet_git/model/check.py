@@ -1,9 +1,8 @@
 """The one check vocabulary, for tasks, rubrics and the loop. Fields mirror `schemas/check.json`."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any
+from typing import NamedTuple
 
 
 @dataclass(frozen=True)
@@ -25,6 +24,8 @@ class Step:
     skill: str | None = None
     message: str | None = None
     write: str | None = None
+    ok: bool | None = None
+    """None selects attempts too; but a Skill counts only where it loaded."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,22 @@ class OutputScope(StrEnum):
     LAST_TURN = "last_turn"
     LAST_MESSAGE = "last_message"
     CONVERSATION = "conversation"
+
+
+@dataclass(frozen=True)
+class Trace:
+    """What must exist in LangSmith."""
+
+    project: str | None = None
+    run: str | None = None
+    rule: str | None = None
+
+
+KINDS = (
+    *("file", "output", "run"),
+    *("used", "never", "order", "pause_before", "survives_restart", "within"),
+    *("judge", "reward", "langsmith"),
+)
 
 
 @dataclass(frozen=True)
@@ -55,10 +72,12 @@ class Check(TextMatch):
     within: Budget | None = None
     judge: str | None = None
     reward: str | None = None
-    langsmith: Mapping[str, Any] | None = None
+    langsmith: Trace | None = None
 
     exists: bool = True
     of: OutputScope = OutputScope.LAST_TURN
+    after: Step | None = None
+    unchanged: bool = False
     min: float | None = None
     max: float | None = None
     id: str | None = None
@@ -66,6 +85,10 @@ class Check(TextMatch):
     advisory: bool = False
     timeout: float = 600.0
     inputs: tuple[str, ...] = ()
+
+    @property
+    def kind(self) -> str:
+        return next(kind for kind in KINDS if getattr(self, kind))
 
     @property
     def decides(self) -> bool:
@@ -95,3 +118,15 @@ class CheckResult:
     @property
     def passed(self) -> bool:
         return self.outcome is CheckOutcome.PASSED
+
+
+class Finding(NamedTuple):
+    """What one check saw."""
+
+    outcome: CheckOutcome
+    detail: str = ""
+
+    @classmethod
+    def unless(cls, problem: str | None) -> "Finding":
+        """A pass, unless there is a problem."""
+        return cls(CheckOutcome.FAILED, problem) if problem else cls(CheckOutcome.PASSED)

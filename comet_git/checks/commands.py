@@ -1,0 +1,151 @@
+"""`run` checks: a shell command in the sandbox, which may be a validator that reports its cases."""
+
+import json
+import os
+import re
+import shutil
+import tempfile
+from contextlib import ExitStack
+from functools import cached_property
+from pathlib import Path
+
+from comet_git.checks.scene import Scene
+from comet_git.checks.text import Unjudgeable
+from comet_git.checks.workspace import read_regular
+from comet_git.git.materialize import write_files
+from comet_git.model.check import CheckOutcome, Finding
+from comet_git.model.files import EXECUTABLE
+from comet_git.sandbox.base import Finished, Process
+
+CONTEXT_FILE = "_test_context.json"
+RESULTS_FILE = "_test_results.json"
+MAX_RESULTS_BYTES = 1024 * 1024
+
+_NOT_EXECUTABLE, _NOT_FOUND, _SIGNALLED = 126, 127, 128
+_PROGRAM = re.compile(r"\s*(?:\w+=[^\s'\"]*\s+)*([\w.+-]+)(?:\s|$)")
+_TEST_SCRIPT = re.compile(r'\s*"?\$\{?COMET_TESTS_DIR\}?"?/([\w./+-]+)"?(?:\s|$)')
+
+
+def output_tail(finished: Finished, limit: int = 1000) -> str:
+    streams = [text for text in (finished.stdout.strip(), finished.stderr.strip()) if text]
+    return "".join(f"\n{text[-(limit // len(streams)) :]}" for text in streams)
+
+
+def abnormal_end(finished: Finished, timeout: float) -> Finding | None:
+    """The finding for a process that gave no answer of its own."""
+    if finished.suspended and finished.timed_out:
+        return Finding(CheckOutcome.ERROR, "the machine slept while it ran")
+    if finished.timed_out:
+        late = f"timed out after {timeout:g} s"
+        return Finding(CheckOutcome.CRASHED, late + output_tail(finished))
+    code = finished.exit_code
+    if code is None:
+        return Finding(CheckOutcome.ERROR, f"could not start: {finished.start_error}")
+    if code < 0 or _SIGNALLED < code < _SIGNALLED + 32:
+        killed = f"killed by signal {-code if code < 0 else code - _SIGNALLED}"
+        return Finding(CheckOutcome.CRASHED, killed + output_tail(finished))
+    return None
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    elif os.path.lexists(path):
+        path.unlink()
+
+
+def _reported_failures(path: Path) -> str | None:
+    if not os.path.lexists(path):
+        return None
+    try:
+        results = json.loads(read_regular(path, MAX_RESULTS_BYTES))
+    except (OSError, ValueError, RecursionError) as error:
+        raise Unjudgeable(f"{RESULTS_FILE} is not JSON of at most 1 MiB: {error}") from error
+    known = isinstance(results, dict) and {"passed", "failed"} & results.keys()
+    if not known or not all(isinstance(results.get(key, []), list) for key in known):
+        raise Unjudgeable(f'{RESULTS_FILE} must be an object with the lists "passed" and "failed"')
+    passed, failed = results.get("passed", []), results.get("failed", [])
+    if not failed:
+        return None
+    cases = (case if isinstance(case, str) else json.dumps(case) for case in failed)
+    return f"{len(failed)} of {len(passed) + len(failed)} failed: {'; '.join(cases)}"
+
+
+class Shell:
+    """Runs one scene's commands. What they need is put in place when the first one starts."""
+
+    def __init__(self, scene: Scene, cleanup: ExitStack) -> None:
+        self.scene = scene
+        self._cleanup = cleanup
+
+    def _new_folder(self, parent: Path, prefix: str, mode: int) -> Path:
+        # A new name, so that nothing which the agent left can be in it.
+        folder = tempfile.TemporaryDirectory(None, prefix, parent, ignore_cleanup_errors=True)
+        path = Path(self._cleanup.enter_context(folder))
+        path.chmod(mode)
+        return path
+
+    @cached_property
+    def tests(self) -> Path:
+        """The task's hidden files."""
+        folder = self._new_folder(self.scene.sandbox.harness, "tests-", 0o755)
+        write_files(self.scene.tests, self.scene.blobs, folder)
+        return folder
+
+    @cached_property
+    def _env(self) -> dict[str, str]:
+        sandbox = self.scene.sandbox
+        # A container's user need not be ours.
+        home = self._new_folder(sandbox.home, "checks-", 0o777)
+        ignored = home / ".config/git/ignore"
+        ignored.parent.mkdir(parents=True)
+        ignored.write_text(f"/{CONTEXT_FILE}\n/{RESULTS_FILE}\n")
+        (home / ".config").chmod(0o777)
+        folders = {"HOME": home, "COMET_TESTS_DIR": self.tests}
+        return {**self.scene.env, **{name: sandbox.inside(path) for name, path in folders.items()}}
+
+    def run(self, command: str, timeout: float, log: Path | None) -> Finding:
+        workspace = self.scene.sandbox.workspace
+        # Checked here, since a process that cannot start would count as nobody's fault.
+        if workspace.is_symlink() or not os.access(f"{workspace}/.", os.R_OK | os.X_OK):
+            raise Unjudgeable("the workspace was removed or locked")
+        self._clear(workspace)
+        if self.scene.context:
+            (workspace / CONTEXT_FILE).write_text(json.dumps(self.scene.context, indent=2))
+        try:
+            process = Process(("sh", "-c", command), timeout, self._env, log=log)
+            finished = self.scene.sandbox.run(process)
+            return abnormal_end(finished, timeout) or self._answer(command, finished)
+        finally:
+            self._clear(workspace)
+
+    def _clear(self, workspace: Path) -> None:
+        _remove(workspace / CONTEXT_FILE)
+        _remove(workspace / RESULTS_FILE)
+
+    def _answer(self, command: str, finished: Finished) -> Finding:
+        if finished.exit_code in (_NOT_EXECUTABLE, _NOT_FOUND) and (
+            obstacle := self._obstacle(command)
+        ):
+            return Finding(CheckOutcome.ERROR, f"could not start: {obstacle}")
+        reported = _reported_failures(self.scene.sandbox.workspace / RESULTS_FILE)
+        if reported or not finished.exit_code:
+            return Finding.unless(reported)
+        return Finding.unless(f"exit {finished.exit_code}{output_tail(finished)}")
+
+    def _obstacle(self, command: str) -> str | None:
+        """Why the command's own program cannot run, where the agent's work cannot be the reason.
+
+        The exit code alone does not say: a script that the agent should have written gives 127 too.
+        """
+        if script := _TEST_SCRIPT.match(command):
+            entry = self.scene.tests.get(script[1])
+            if entry is None:
+                return f"the task has no tests/{script[1]}"
+            return None if entry.mode == EXECUTABLE else f"tests/{script[1]} is not executable"
+        program = _PROGRAM.match(command)
+        if not program or "PATH=" in program[0]:
+            return None
+        probe = Process(("sh", "-c", 'command -v "$1"', "sh", program[1]), 60, self._env)
+        found = self.scene.sandbox.run(probe).exit_code == 0
+        return None if found else f"the sandbox has no program called {program[1]}"

@@ -1,0 +1,136 @@
+"""Checks on what the agent said and did. Pure: a transcript goes in, a problem or None comes out."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from comet_git.checks.names import bounds, bounds_name, step_name
+from comet_git.checks.text import forbidden, lacking, quote, search
+from comet_git.model.check import Budget, Check, OutputScope, Step, TextMatch
+from comet_git.model.events import Event, EventKind, Transcript
+
+
+class Moment(NamedTuple):
+    turn: int
+    event: int
+    offset: int
+    """Into the event's text, since one command line may hold several steps."""
+
+
+def _is_skill(event: Event, name: str) -> bool:
+    return event.kind is EventKind.SKILL and name in (event.text, event.text.rpartition(":")[2])
+
+
+def _offset(step: Step, event: Event) -> int | None:
+    """Where in `event` the step is, or None if the step does not select it."""
+    ok = True if step.skill and step.ok is None else step.ok
+    if (
+        ok not in (None, event.ok)
+        or step.tool not in (None, event.tool)
+        or (step.skill and not _is_skill(event, step.skill))
+        or (step.input is not None and not (event.input and search(step.input, event.input)))
+    ):
+        return None
+    for pattern, kinds in (
+        (step.command, (EventKind.COMMAND,)),
+        (step.write, (EventKind.WRITE,)),
+        (step.message, (EventKind.MESSAGE, EventKind.QUESTION)),
+    ):
+        if pattern is not None:
+            hit = search(pattern, event.text) if event.kind in kinds else None
+            return hit.start() if hit else None
+    return 0
+
+
+def moments(step: Step, transcript: Transcript) -> list[Moment]:
+    return [
+        Moment(turn_index, event_index, offset)
+        for turn_index, turn in enumerate(transcript.turns)
+        for event_index, event in enumerate(turn.events)
+        if (offset := _offset(step, event)) is not None
+    ]
+
+
+def _show(moment: Moment, transcript: Transcript) -> str:
+    event = transcript.turns[moment.turn].events[moment.event]
+    text = event.text[max(0, moment.offset - 60) :] or event.input
+    return f"{quote(text, 120)} in turn {moment.turn + 1}"
+
+
+def output(match: TextMatch, scope: OutputScope, transcript: Transcript) -> str | None:
+    turns = transcript.turns if scope is OutputScope.CONVERSATION else transcript.turns[-1:]
+    said = [e.text for turn in turns for e in turn.events if e.kind is EventKind.MESSAGE]
+    text = "\n".join(said[-1:] if scope is OutputScope.LAST_MESSAGE else said)
+    return lacking(match, text) or forbidden(match, text)
+
+
+def used(step: Step, check: Check, transcript: Transcript) -> str | None:
+    count = len(moments(step, transcript))
+    least, most = bounds(check)
+    if least <= count <= most:
+        return None
+    return f"expected {bounds_name(check)} of {step_name(step)}; found {count or 'none'}"
+
+
+def never(step: Step, transcript: Transcript) -> str | None:
+    found = moments(step, transcript)
+    if not found:
+        return None
+    more = f", and {len(found) - 1} more" if len(found) > 1 else ""
+    return f"found {_show(found[0], transcript)}{more}"
+
+
+def order(steps: Sequence[Step], transcript: Transcript) -> str | None:
+    """Each step first happens after the one before. One that is listed again must recur."""
+    reached = Moment(-1, 0, 0)
+    for index, step in enumerate(steps):
+        found = moments(step, transcript)
+        this = f"step {index + 1}, {step_name(step)},"
+        if step in steps[:index]:
+            found = [moment for moment in found if moment > reached]
+        if not found:
+            return f"{this} {'did not happen again' if step in steps[:index] else 'never happened'}"
+        if found[0] <= reached:
+            before = step_name(steps[index - 1])
+            return f"{this} came before {before}: {_show(found[0], transcript)}"
+        reached = found[0]
+    return None
+
+
+def _pauses(transcript: Transcript) -> list[Moment]:
+    """Each moment just after the user has answered. A restart is nobody's answer."""
+    found = []
+    for index, turn in enumerate(transcript.turns):
+        if index and not turn.restarted:
+            found.append(Moment(index, 0, -1))
+        asked = (n for n, e in enumerate(turn.events) if e.kind is EventKind.QUESTION and e.ok)
+        found.extend(Moment(index, n + 1, -1) for n in asked)
+    return found
+
+
+def pause_before(step: Step, after: Step | None, transcript: Transcript) -> str | None:
+    actions = moments(step, transcript)
+    if not actions:
+        return f"{step_name(step)} never happened"
+    action, since = actions[0], Moment(-1, 0, 0)
+    if after:
+        earlier = [moment for moment in moments(after, transcript) if moment < action]
+        if not earlier:
+            return f"{_show(action, transcript)} came with no {step_name(after)} before it"
+        since = earlier[0]
+    if any(since < pause < action for pause in _pauses(transcript)):
+        return None
+    start = f"after {step_name(after)}" if after else "first"
+    return f"did not pause for the user {start}: went on to {_show(action, transcript)}"
+
+
+def within(budget: Budget, transcript: Transcript) -> str | None:
+    spent = (
+        (len(transcript.turns), budget.turns, "turns"),
+        (transcript.tool_calls, budget.tool_calls, "tool calls"),
+        (transcript.seconds, budget.seconds, "seconds"),
+    )
+    return "; ".join(
+        f"took {round(amount, 1):g} {unit}, over the limit of {limit:g}"
+        for amount, limit, unit in spent
+        if limit is not None and amount > limit
+    )

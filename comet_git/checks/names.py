@@ -1,0 +1,89 @@
+"""Checks in words, for results and reports."""
+
+from comet_git.checks.text import clauses, quote
+from comet_git.model.check import Check, CheckResult, Finding, Step
+
+MAX_NAME = 160
+MAX_DETAIL = 1500
+
+
+def step_name(step: Step) -> str:
+    parts = [
+        step.skill and f"Skill {step.skill}",
+        step.tool and f"tool {step.tool}",
+        step.command is not None and f"command /{step.command}/",
+        step.write is not None and f"write to /{step.write}/",
+        step.message is not None and f"message /{step.message}/",
+        step.input is not None and f"input /{step.input}/",
+    ]
+    ending = {None: "", True: " that succeeded", False: " that failed"}[step.ok]
+    return " with ".join(part for part in parts if part) + ending
+
+
+def bounds(check: Check) -> tuple[float, float]:
+    """How many are wanted: at least one, unless the check says otherwise."""
+    least = check.min if check.min is not None else 0 if check.max == 0 else 1
+    return least, float("inf") if check.max is None else check.max
+
+
+def bounds_name(check: Check) -> str:
+    least, most = bounds(check)
+    if least == most:
+        return f"exactly {least:g}"
+    if check.max is None:
+        return f"at least {least:g}"
+    return f"{least:g} to {most:g}" if least else f"at most {most:g}"
+
+
+def _event_check_name(check: Check) -> str:
+    if check.used:
+        counted = check.min is not None or check.max is not None
+        return f"used {step_name(check.used)}" + (f" ({bounds_name(check)})" if counted else "")
+    if check.never:
+        return f"never {step_name(check.never)}"
+    if check.pause_before:
+        after = f", after {step_name(check.after)}" if check.after else ""
+        return f"pause before {step_name(check.pause_before)}{after}"
+    if check.within:
+        limits = ((unit.replace("_", " "), most) for unit, most in vars(check.within).items())
+        return "within " + ", ".join(
+            f"{most:g} {unit}" for unit, most in limits if most is not None
+        )
+    return "order: " + ", then ".join(map(step_name, check.order))
+
+
+def _describe(check: Check) -> str:
+    if check.file:
+        state = "exists" if check.exists else "does not exist"
+        return f"{check.file} {' and '.join(clauses(check)) or state}"
+    if check.output:
+        return f"output {' and '.join(clauses(check.output))}"
+    if check.survives_restart:
+        return f"{check.survives_restart} survives the restart"
+    if check.langsmith:
+        named = (f"{key} {quote(name)}" for key, name in vars(check.langsmith).items() if name)
+        return "LangSmith has " + ", ".join(named)
+    if command := check.run or check.reward:
+        return f"{check.kind}: {command}"
+    return check.judge or _event_check_name(check)
+
+
+def _shorten(text: str, limit: int) -> str:
+    # Lone surrogates, from file names or an agent's JSON, could be neither stored nor printed.
+    text = text.encode(errors="replace").decode()
+    return text if len(text) <= limit else text[: limit - 3] + "..."
+
+
+def check_name(check: Check) -> str:
+    return check.id or _shorten(" ".join(_describe(check).split()), MAX_NAME)
+
+
+def result_of(check: Check, finding: Finding) -> CheckResult:
+    return CheckResult(
+        check_name(check),
+        check.kind,
+        finding.outcome,
+        _shorten(finding.detail, MAX_DETAIL),
+        check.dimension,
+        check.advisory,
+    )

@@ -1,0 +1,51 @@
+"""Harbor's protocol: the tests run in the agent's container, and write a reward to a file."""
+
+import json
+import math
+from pathlib import Path
+
+from comet_git.checks.commands import Shell, abnormal_end, output_tail
+from comet_git.checks.text import Unjudgeable, quote
+from comet_git.model.check import Check, CheckOutcome, Finding
+from comet_git.sandbox.base import Process
+
+LOGS = "/logs/verifier"
+
+
+def parse_rewards(text: str) -> dict[str, float]:
+    """A bare number, the `reward` key of an object, or else all of an object's numbers."""
+    try:
+        named = json.loads(text) if text.lstrip().startswith("{") else {"reward": text}
+        named = {"reward": named["reward"]} if "reward" in named else named
+        rewards = {name: float(value) for name, value in named.items()}
+    except (ValueError, TypeError, OverflowError, RecursionError):
+        rewards = {}
+    if not rewards or not all(map(math.isfinite, rewards.values())):
+        raise Unjudgeable(f"the reward is not a number: {quote(text)}")
+    return rewards
+
+
+def reward(command: str, check: Check, shell: Shell, log: Path | None) -> Finding:
+    scene = shell.scene
+    if scene.container is None:
+        return Finding(CheckOutcome.ERROR, "a reward check needs a task with a container")
+    sandbox = scene.sandbox
+    sandbox.place(shell.tests, scene.container.tests)
+    sandbox.place(None, LOGS)
+    env = {**scene.env, "COMET_TESTS_DIR": scene.container.tests}
+    finished = sandbox.run(
+        Process(("sh", "-c", command), check.timeout, env, log=log, as_root=True)
+    )
+    if abnormal := abnormal_end(finished, check.timeout):
+        return abnormal
+    files = (sandbox.fetch(f"{LOGS}/{name}") for name in ("reward.json", "reward.txt"))
+    written = next((data for data in files if data is not None), None)
+    if written is None:
+        missing = f"wrote neither reward.json nor reward.txt in {LOGS} (exit {finished.exit_code})"
+        return Finding(CheckOutcome.ERROR, missing + output_tail(finished))
+    least = 1.0 if check.min is None else check.min
+    rewards = parse_rewards(written.decode("utf-8-sig", errors="replace"))
+    found = ", ".join(f"{name} is {value:g}" for name, value in rewards.items())
+    if min(rewards.values()) >= least:
+        return Finding(CheckOutcome.PASSED, found)
+    return Finding.unless(f"expected at least {least:g}; {found}{output_tail(finished)}")

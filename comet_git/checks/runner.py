@@ -1,0 +1,92 @@
+"""Runs checks, in the order given, on what an agent left behind."""
+
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+
+from comet_git.checks import events, files
+from comet_git.checks.commands import Shell
+from comet_git.checks.langsmith import confirm
+from comet_git.checks.names import check_name, result_of
+from comet_git.checks.reward import reward
+from comet_git.checks.scene import Scene
+from comet_git.checks.text import Unjudgeable
+from comet_git.checks.workspace import Workspace
+from comet_git.model.check import Check, CheckOutcome, CheckResult, Finding
+from comet_git.model.events import Transcript
+from comet_git.sandbox.base import Sandbox
+
+__all__ = ["Scene", "log_path", "run_checks", "workspace_of", "workspace_state"]
+
+
+def workspace_of(sandbox: Sandbox, installed: frozenset[str] = frozenset()) -> Workspace:
+    return Workspace(sandbox.workspace, installed, sandbox.inside(sandbox.workspace))
+
+
+def workspace_state(sandbox: Sandbox) -> Mapping[str, str]:
+    """Each file's path, with a digest of its content."""
+    return workspace_of(sandbox).state()
+
+
+def log_path(log_dir: Path, check: Check) -> Path:
+    return log_dir / (re.sub(r"[^A-Za-z0-9_.-]+", "-", check_name(check)) + ".log")
+
+
+def run_checks(checks: Iterable[Check], scene: Scene) -> tuple[CheckResult, ...]:
+    """One result for each check but those for the judge. Raises what `Sandbox.run` raises."""
+    with ExitStack() as cleanup:
+        shell = Shell(scene, cleanup)
+        return tuple(
+            result_of(check, _guarded(check, shell)) for check in checks if not check.judge
+        )
+
+
+def _guarded(check: Check, shell: Shell) -> Finding:
+    try:
+        return _examine(check, shell)
+    except Unjudgeable as error:
+        return Finding(CheckOutcome.CRASHED, str(error))
+    except (PermissionError, FileNotFoundError, NotADirectoryError) as error:
+        # The sandbox's folders were whole when the agent got them.
+        return Finding(CheckOutcome.CRASHED, f"the sandbox was left unusable: {error}")
+    except OSError as error:
+        return Finding(CheckOutcome.ERROR, f"could not start: {error}")
+
+
+def _examine(check: Check, shell: Shell) -> Finding:
+    scene = shell.scene
+    if check.run:
+        return shell.run(check.run, check.timeout, _log(check, scene))
+    if check.reward:
+        return reward(check.reward, check, shell, _log(check, scene))
+    if check.langsmith:
+        return confirm(check.langsmith, check.timeout, scene)
+    if check.file:
+        workspace = workspace_of(scene.sandbox, scene.installed)
+        return Finding.unless(files.file(check.file, check, workspace))
+    if state := check.survives_restart:
+        workspace = workspace_of(scene.sandbox, scene.installed)
+        return Finding.unless(files.survives_restart(state, check, workspace, scene.at_restart))
+    return Finding.unless(_event_problem(check, scene.transcript))
+
+
+def _event_problem(check: Check, transcript: Transcript) -> str | None:
+    if check.output:
+        return events.output(check.output, check.of, transcript)
+    if check.used:
+        return events.used(check.used, check, transcript)
+    if check.never:
+        return events.never(check.never, transcript)
+    if check.pause_before:
+        return events.pause_before(check.pause_before, check.after, transcript)
+    if check.within:
+        return events.within(check.within, transcript)
+    return events.order(check.order, transcript)
+
+
+def _log(check: Check, scene: Scene) -> Path | None:
+    if scene.log_dir is None:
+        return None
+    scene.log_dir.mkdir(parents=True, exist_ok=True)
+    return log_path(scene.log_dir, check)

@@ -1,0 +1,30 @@
+"""All that checks may look at."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from comet_git.model.events import Transcript
+from comet_git.model.files import Blobs, Files
+from comet_git.model.sandbox import ContainerLayout
+from comet_git.sandbox.base import Sandbox
+
+
+@dataclass(frozen=True)
+class Scene:
+    sandbox: Sandbox
+    blobs: Blobs
+    transcript: Transcript = field(default_factory=Transcript)
+    tests: Files = field(default_factory=dict)
+    context: Mapping[str, Any] = field(default_factory=dict)
+    """Given to validators as `_test_context.json`."""
+    env: Mapping[str, str] = field(default_factory=dict)
+    """For validators. Never credentials."""
+    container: ContainerLayout | None = None
+    at_restart: Mapping[str, str] | None = None
+    """`workspace_state` when the conversation was dropped; None if it never was."""
+    log_dir: Path | None = None
+    """Gets each command's full output, in the file that `log_path` names."""
+    installed: frozenset[str] = frozenset()
+    """Workspace paths that the harness wrote, which are not the agent's work."""

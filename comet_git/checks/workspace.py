@@ -1,0 +1,115 @@
+"""The files that an agent left. It may have left links, pipes or anything else in their place."""
+
+import hashlib
+import os
+import stat
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from comet_git.checks.text import Unjudgeable
+from comet_git.model.files import matches
+
+MAX_FILE_BYTES = 16 * 1024 * 1024
+MAX_FILES = 200_000
+
+
+def read_regular(path: Path, limit: int) -> bytes:
+    """The start of a regular file. Raises OSError for anything else, without waiting on it."""
+    if not stat.S_ISREG(path.lstat().st_mode):
+        raise OSError(0, "not a regular file")
+    with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+        return file.read(limit)
+
+
+@dataclass(frozen=True)
+class Workspace:
+    root: Path
+    installed: frozenset[str] = frozenset()
+    alias: str | None = None
+    """The root's name inside the sandbox, which the agent's absolute links use."""
+
+    def locate(self, path: str) -> Path | None:
+        """Where `path` leads; None if that is nowhere, or is not the agent's work."""
+        if self.root.is_symlink():
+            return None
+        root = Path(os.path.realpath(self.root))
+        target = Path(os.path.realpath(root / path))
+        if self.alias and not target.is_relative_to(root) and target.is_relative_to(self.alias):
+            target = Path(os.path.realpath(root / target.relative_to(self.alias)))
+        if not target.is_relative_to(root) or not os.path.exists(target):
+            return None
+        inner = target.relative_to(root)
+        return None if ".git" in inner.parts or inner.as_posix() in self.installed else target
+
+    def files(self, folder: str = "") -> Iterator[str]:
+        """Every path below `folder` but for folders. Links to folders are not entered."""
+        pending = [folder] if self.locate(folder) else []
+        seen = 0
+        while pending:
+            parent = pending.pop()
+            for entry in self._entries(parent):
+                seen += 1
+                if seen > MAX_FILES:
+                    raise Unjudgeable(f"the workspace has more than {MAX_FILES} files")
+                path = f"{parent}/{entry.name}" if parent else entry.name
+                if entry.name == ".git" or path in self.installed:
+                    continue
+                if entry.is_dir(follow_symlinks=False):
+                    pending.append(path)
+                else:
+                    yield path
+
+    def _entries(self, folder: str) -> list[os.DirEntry[str]]:
+        try:
+            with os.scandir(self.locate(folder) or self.root / folder) as entries:
+                return sorted(entries, key=lambda entry: entry.name)
+        except NotADirectoryError:
+            return []
+        except OSError as error:
+            raise Unjudgeable(f"{folder or '.'}/ cannot be listed: {error.strerror}") from error
+
+    def find(self, pattern: str) -> list[str]:
+        """The files that a glob names, or the one file or folder that a plain path names."""
+        parts = pattern.removeprefix("./").split("/")
+        wild = next((n for n, part in enumerate(parts) if "*" in part or "?" in part), None)
+        if wild is None:
+            return [pattern] if self.locate(pattern) else []
+        below = self.files("/".join(parts[:wild]))
+        return sorted(path for path in below if matches(path, [pattern]) and self.locate(path))
+
+    def read(self, path: str, limit: int) -> bytes:
+        target = self.locate(path)
+        if target is None:
+            raise Unjudgeable(f"{path} leads out of the workspace")
+        try:
+            return read_regular(target, limit)
+        except OSError as error:
+            raise Unjudgeable(f"{path} cannot be read: {error.strerror}") from error
+
+    def text(self, path: str) -> str:
+        data = self.read(path, MAX_FILE_BYTES + 1)
+        if len(data) > MAX_FILE_BYTES:
+            limit = f"{MAX_FILE_BYTES >> 20} MiB"
+            raise Unjudgeable(f"{path} is over the limit of {limit}; use a run check for it")
+        return data.decode("utf-8-sig", errors="replace")
+
+    def digest(self, path: str) -> str | None:
+        """Of the start of a file, and its size. None for what cannot be read."""
+        try:
+            start = self.read(path, MAX_FILE_BYTES)
+        except Unjudgeable:
+            return None
+        size = os.path.getsize(self.locate(path) or path)
+        return f"{size}:{hashlib.sha256(start).hexdigest()}"
+
+    def state(self) -> dict[str, str]:
+        """Path to digest, for as much of the workspace as can be read."""
+        found = {}
+        try:
+            for path in self.files():
+                if digest := self.digest(path):
+                    found[path] = digest
+        except Unjudgeable:
+            pass
+        return found
