@@ -16,10 +16,11 @@ _LOADABLE = re.compile(
 )
 _UNLISTED = re.compile(rb"(?mi)^(?:user-invocable:\s*['\"]?false|disable-model-invocation:)")
 
-# Agent programs look in the working folder, in those above it, and in these system folders.
+# Agent programs look in the working folder, in those above it, at home and in /etc.
 _FIND_SKILLS = """
 list() { for file in "$1"/*/SKILL.md; do [ -f "$file" ] && echo "$file"; done; }
 list /etc/codex/skills; list /etc/claude-code/.claude/skills
+for place in "$@"; do list "$HOME/$place"; done
 folder=$PWD
 while :; do
   for place in "$@"; do list "$folder/$place"; done
@@ -39,19 +40,25 @@ def task_problem(cell: Cell) -> str | None:
             f"install it: list it under `needs` for {treatment.entry}, or drop it from `requires`"
         )
     if smuggled := next(filter(_LOADABLE.search, cell.task.workspace), None):
-        return f"the task's workspace holds {smuggled}, a Skill that every treatment would get"
+        return _smuggled("workspace", smuggled)
     return None
 
 
-def image_problem(cell: Cell, sandbox: Sandbox) -> str | None:
-    """Call it before the treatment is installed."""
+def stage_problem(cell: Cell, sandbox: Sandbox) -> str | None:
+    """A Skill that came with the image or the `setup`. Call it before the treatment is installed."""
+    for folder in _SKILL_FOLDERS:
+        for found_file in sandbox.workspace.glob(f"{folder}/*/SKILL.md"):
+            return _smuggled("workspace", found_file.relative_to(sandbox.workspace).as_posix())
     spec, config = cell.task.spec, cell.setup.sandbox
     if not (spec.image or cell.task.build or (config and config.image)):
         return None
     found = sandbox.run(Process(("sh", "-c", _FIND_SKILLS, "sh", *_SKILL_FOLDERS), timeout=60))
-    if path := found.stdout.partition("\n")[0]:
-        return f"the image holds {path}, a Skill that every treatment would get"
-    return None
+    path = found.stdout.partition("\n")[0]
+    return _smuggled("image", path) if path else None
+
+
+def _smuggled(place: str, path: str) -> str:
+    return f"the task's {place} holds {path}, a Skill that every treatment would get"
 
 
 def offer_problem(treatment: Treatment, transcript: Transcript, blobs: Blobs) -> str | None:

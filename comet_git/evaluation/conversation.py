@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Mapping
-from dataclasses import replace
 
 from comet_git.agents.base import Conversation
 from comet_git.checks.runner import Scene, run_checks, workspace_state
@@ -89,13 +88,10 @@ class Dialogue:
         treatment = self._cell.treatment
         message = f"{treatment.contract.strip()}\n\n{prompt}" if treatment.contract else prompt
         call = expectation(self._spec, treatment).call
-        return self._send(agent, message, call, restarted=self.at_restart is not None)
+        return self._send(agent, message, call)
 
-    def _send(
-        self, agent: Conversation, message: str, call: str | None = None, *, restarted: bool = False
-    ) -> Turn:
+    def _send(self, agent: Conversation, message: str, call: str | None = None) -> Turn:
         turn = agent.send(message, self._spec.timeout - self.transcript.seconds, call_skill=call)
-        turn = replace(turn, restarted=restarted)
         self.transcript = Transcript((*self.transcript.turns, turn))
         self.fault = self.fault or turn.fault
         self.ending = Ending.FAULT if self.fault else turn.ending

@@ -4,24 +4,24 @@ from dataclasses import replace
 
 from comet_git.agents.base import Briefing
 from comet_git.agents.start import start
-from comet_git.checks.runner import Scene, run_checks
+from comet_git.checks.runner import Scene, run_checks, workspace_of
 from comet_git.evaluation import arm
 from comet_git.evaluation.conversation import Dialogue
 from comet_git.evaluation.judge import Opinion, judge_trial
 from comet_git.evaluation.order import Delivery, Order
 from comet_git.evaluation.redaction import Redactor
 from comet_git.evaluation.simulator import Simulator
-from comet_git.git.materialize import write_files
+from comet_git.evaluation.stage import is_task_fault, stage
 from comet_git.model.agent import Role
 from comet_git.model.cell import Program
 from comet_git.model.check import CheckOutcome, CheckResult
-from comet_git.model.errors import BadInput, CometError
+from comet_git.model.errors import CometError
 from comet_git.model.events import Ending, Fault, FaultKind
 from comet_git.model.files import Blobs
 from comet_git.model.records import Outcome, Trial
 from comet_git.model.stamps import timestamp
-from comet_git.sandbox.base import Needs, Sandbox, SandboxHost, Stopped
-from comet_git.scoring.attribution import Facts, attribute, outcome_of
+from comet_git.sandbox.base import Sandbox, SandboxHost, Stopped
+from comet_git.scoring.attribution import Facts, attribute, describe, outcome_of
 from comet_git.scoring.decisions import closing_words
 from comet_git.scoring.invocation import expectation, lacking
 from comet_git.scoring.rubric import rubric_checks
@@ -35,7 +35,7 @@ def run_trial(order: Order, blobs: Blobs, host: SandboxHost) -> Delivery:
     except Stopped:
         raise
     except CometError as error:
-        trial.void(FaultKind.SANDBOX, error.message, task_at_fault=isinstance(error, BadInput))
+        trial.void(FaultKind.SANDBOX, error.message, task_at_fault=is_task_fault(error))
     except Exception as error:
         # One trial's surprise must not cost a run the trials that are under way beside it.
         trial.void(FaultKind.SANDBOX, f"{type(error).__name__}: {error}")
@@ -73,18 +73,16 @@ class _RunningTrial:
             return self.void(FaultKind.PROGRAM, "the config names no agent")
         if problem := arm.task_problem(cell):
             return self.void(FaultKind.WRONG_SKILLS, problem, task_at_fault=True)
-        needs = Needs(program.config, task.spec.image, task.build, task.spec.container)
-        with self._host.open(needs, self._blobs) as sandbox:
-            if problem := arm.image_problem(cell, sandbox):
+        with stage(task, program.config, self._host, self._blobs) as sandbox:
+            if problem := arm.stage_problem(cell, sandbox):
                 return self.void(FaultKind.WRONG_SKILLS, problem, task_at_fault=True)
-            write_files(task.workspace, self._blobs, sandbox.workspace)
-            self._converse(program, sandbox)
+            scene = self._converse(program, sandbox)
             self._confirm_arm(sandbox)
             if self._facts.fault is None:
-                self._check(sandbox)
+                self._check(scene)
         return None
 
-    def _converse(self, program: Program, sandbox: Sandbox) -> None:
+    def _converse(self, program: Program, sandbox: Sandbox) -> Scene:
         spec, dialogue = self._cell.task.spec, self._dialogue
         briefing = Briefing(
             Role.SUBJECT,
@@ -94,7 +92,11 @@ class _RunningTrial:
             env=self._order.env,
             answer=dialogue.answer if spec.interaction else None,
         )
-        dialogue.hold(start(program, briefing, sandbox, self._blobs), Scene(sandbox, self._blobs))
+        own_files = set(workspace_of(sandbox).files())
+        agent = start(program, briefing, sandbox, self._blobs)
+        installed = frozenset(workspace_of(sandbox).files()) - own_files
+        scene = Scene(sandbox, self._blobs, container=spec.container, installed=installed)
+        dialogue.hold(agent, scene)
         ending = dialogue.ending
         if spec.trigger and spec.max_steps and ending is Ending.OUT_OF_TURNS:
             # A trigger task caps the steps on purpose: by then the agent has made its choice.
@@ -107,6 +109,7 @@ class _RunningTrial:
             invoked=dialogue.transcript.invoked,
             unanswered=dialogue.unanswered,
         )
+        return scene
 
     def _confirm_arm(self, sandbox: Sandbox) -> None:
         treatment, transcript = self._cell.treatment, self._dialogue.transcript
@@ -117,21 +120,19 @@ class _RunningTrial:
         if problem:
             self.void(FaultKind.WRONG_SKILLS, problem)
 
-    def _check(self, sandbox: Sandbox) -> None:
+    def _check(self, scene: Scene) -> None:
         order, task, transcript = self._order, self._cell.task, self._dialogue.transcript
-        scene = Scene(
-            sandbox,
-            self._blobs,
+        scene = replace(
+            scene,
             transcript=transcript,
             tests=task.tests,
             context=self._context(),
             env=order.env,
-            container=task.spec.container,
             at_restart=self._dialogue.at_restart,
         )
         self._checks = run_checks((*task.spec.checks, *rubric_checks(order.profile, task)), scene)
         if self._cell.setup.judge and not task.spec.trigger:
-            self._opinion = judge_trial(order, transcript, sandbox, self._host, self._blobs)
+            self._opinion = judge_trial(order, transcript, scene.sandbox, self._host, self._blobs)
             self._checks += tuple(
                 result if self._cell.judged else replace(result, advisory=True)
                 for result in self._opinion.checks
@@ -148,8 +149,8 @@ class _RunningTrial:
             self.void(kind, opinion.error or "the judge gave no verdict")
         for check in self._facts.checks:
             if check.outcome is CheckOutcome.ERROR:
-                message = f"check '{check.name}' could not start: {check.detail}"
-                self.void(FaultKind.CHECK, message, task_at_fault=check.kind in ("run", "reward"))
+                own = check.kind in ("run", "reward")
+                self.void(FaultKind.CHECK, describe(check), task_at_fault=own)
 
     def _context(self) -> dict[str, object]:
         """What validators find in `_test_context.json`."""

@@ -49,6 +49,8 @@ class TaskSpec:
     prompt: str
     invoke: Invoke = Invoke.AUTO
     requires: tuple[str, ...] = ()
+    setup: str | None = None
+    """A shell script for what files alone cannot give a workspace, such as a Git history."""
     checks: tuple[Check, ...] = ()
     interaction: Interaction | None = None
     timeout: float = 600.0
@@ -62,6 +64,14 @@ class TaskSpec:
     profile: str | None = None
     description: str = ""
     drafted_by: str | None = None
+
+    @property
+    def contradiction(self) -> str | None:
+        """Why no trial could follow this spec, where the schema cannot tell."""
+        rules = self.interaction
+        if rules and rules.restart and (rules.restart.after_turn or 1) >= rules.max_turns:
+            return f"interaction.restart: max_turns ({rules.max_turns}) leaves no turn after it"
+        return None
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ _FAULT_ADVICE = {
     FaultKind.UNREACHABLE: "Check the network and the model's address, then evaluate again.",
     FaultKind.SANDBOX: f"`{_DOCTOR}` checks the sandbox.",
     FaultKind.WRONG_SKILLS: "Make the treatment's Skills the only ones that the agent can load.",
-    FaultKind.CHECK: f"Give the sandbox what the check needs; `{_TASK_CHECK}` tries it.",
+    FaultKind.CHECK: "Give the check what it lacks, then evaluate again.",
     FaultKind.SIMULATOR: "Check `simulator` in the config, or script `interaction.replies`.",
     FaultKind.JUDGE: "Check `judge` in the config, then evaluate again.",
     FaultKind.SUSPENDED: "Keep the machine awake, and evaluate again.",
@@ -63,8 +63,11 @@ def outcome_of(facts: Facts) -> Outcome:
 def attribute(facts: Facts) -> Attribution | None:
     """None for a pass. Where several things went wrong, the one that explains the others."""
     if facts.fault:
-        cause = Cause.TASK if facts.task_at_fault else Cause.HARNESS
-        return Attribution(cause, facts.fault.message, _FAULT_ADVICE.get(facts.fault.kind, ""))
+        if facts.task_at_fault:
+            advice = f"Correct the task; `{_TASK_CHECK}` tries it without an agent."
+            return Attribution(Cause.TASK, facts.fault.message, advice)
+        advice = _FAULT_ADVICE.get(facts.fault.kind, "")
+        return Attribution(Cause.HARNESS, facts.fault.message, advice)
     if used := [name for name in facts.forbidden if is_among(name, facts.invoked)]:
         reason = f"{used[0]} was invoked on a task that must leave it unused"
         return Attribution(Cause.WORKFLOW, reason, "Narrow the Skill's description.")
@@ -78,7 +81,7 @@ def attribute(facts: Facts) -> Attribution | None:
     if facts.unanswered and (failed or missing or facts.ending is not Ending.FINISHED):
         reason = "the agent asked a question that the task has no reply for"
         advice = "Answer it in the prompt, or add to `interaction.replies`."
-        return Attribution(Cause.TASK, "; ".join([reason, *map(_describe, failed[:1])]), advice)
+        return Attribution(Cause.TASK, "; ".join([reason, *map(describe, failed[:1])]), advice)
     if missing:
         advice = f"Make {facts.required[0]} call for it by name, at the step that needs it."
         return Attribution(Cause.WORKFLOW, _never_invoked(missing), advice)
@@ -89,17 +92,17 @@ def _from_checks(facts: Facts, failed: Sequence[CheckResult]) -> Attribution | N
     process = [check for check in failed if check.kind in PROCESS_CHECKS]
     if process and facts.has_skills:
         advice = "State that step more firmly in the Skill, or enforce it with a guard."
-        return Attribution(Cause.WORKFLOW, _describe(process[0]), advice)
+        return Attribution(Cause.WORKFLOW, describe(process[0]), advice)
     if facts.ending is not Ending.FINISHED:
         return _cut_short(facts)
     if not failed:
         return None
     if all(check.outcome is CheckOutcome.CRASHED for check in failed):
         advice = f"Make the check cope with any output; `{_TASK_CHECK}` tries it."
-        return Attribution(Cause.TASK, _describe(failed[0]), advice)
+        return Attribution(Cause.TASK, describe(failed[0]), advice)
     first = next(check for check in failed if check.outcome is CheckOutcome.FAILED)
     advice = "Spell that result out in the Skill, or try a stronger model."
-    return Attribution(Cause.MODEL, _describe(first), advice if facts.has_skills else "")
+    return Attribution(Cause.MODEL, describe(first), advice if facts.has_skills else "")
 
 
 def _cut_short(facts: Facts) -> Attribution:
@@ -116,9 +119,10 @@ def _failed(check: CheckResult) -> bool:
     return check.outcome in (CheckOutcome.FAILED, CheckOutcome.CRASHED)
 
 
-def _describe(check: CheckResult) -> str:
+def describe(check: CheckResult) -> str:
     detail = f": {check.detail}" if check.detail else ""
-    return f"check '{check.name}' {check.outcome}{detail}"
+    verb = "could not be run" if check.outcome is CheckOutcome.ERROR else check.outcome
+    return f"check '{check.name}' {verb}{detail}"
 
 
 def refine(trial: Trial, siblings: Sequence[Trial]) -> Attribution | None:

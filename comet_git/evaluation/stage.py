@@ -1,0 +1,40 @@
+"""A sandbox as a task wants it before anyone starts work: its image, its files, its `setup`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from comet_git.checks.commands import output_tail
+from comet_git.git.materialize import write_files
+from comet_git.model.agent import AgentConfig
+from comet_git.model.errors import BadInput, CannotCheck, CometError
+from comet_git.model.files import Blobs
+from comet_git.model.task import Task
+from comet_git.sandbox.base import Finished, Needs, Process, Sandbox, SandboxHost
+
+
+@contextmanager
+def stage(
+    task: Task, agent: AgentConfig | None, host: SandboxHost, blobs: Blobs
+) -> Iterator[Sandbox]:
+    spec = task.spec
+    with host.open(Needs(agent, spec.image, task.build, spec.container), blobs) as sandbox:
+        write_files(task.workspace, blobs, sandbox.workspace)
+        if spec.setup:
+            finished = sandbox.run(Process(("sh", "-ec", spec.setup), spec.timeout))
+            if finished.suspended and finished.timed_out:
+                raise CannotCheck("suspended", "the machine slept during the task's setup")
+            if finished.exit_code != 0:
+                raise BadInput("setup_failed", f"the task's setup {mishap(finished)}")
+        yield sandbox
+
+
+def is_task_fault(error: CometError) -> bool:
+    """Whether an error from `stage` lies in the task's own files."""
+    return isinstance(error, BadInput) or error.code == "image_build"
+
+
+def mishap(finished: Finished) -> str:
+    if finished.start_error:
+        return f"could not start: {finished.start_error}"
+    how = "ran out of time" if finished.timed_out else f"ended with exit {finished.exit_code}"
+    return how + output_tail(finished, 400)

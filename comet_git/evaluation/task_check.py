@@ -1,0 +1,169 @@
+"""Testing the tests: a task must fail an agent that does nothing, and pass its own oracle."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+from comet_git.checks.names import check_name
+from comet_git.checks.runner import Scene, run_checks
+from comet_git.evaluation import arm
+from comet_git.evaluation.stage import is_task_fault, mishap, stage
+from comet_git.git.materialize import write_files
+from comet_git.model.cell import Cell
+from comet_git.model.check import Check, CheckOutcome, CheckResult
+from comet_git.model.errors import CometError
+from comet_git.model.events import Event, EventKind, Transcript, Turn
+from comet_git.model.files import EXECUTABLE, REGULAR, Blobs
+from comet_git.model.task import Invoke, Task
+from comet_git.sandbox.base import Finished, Process, Sandbox, SandboxHost
+from comet_git.scoring.attribution import describe
+
+ORACLE = "solve.sh"
+_ON_THE_RESULT = ("file", "run", "reward")
+
+
+class Soundness(StrEnum):
+    SOUND = "sound"
+    UNPROVEN = "unproven"
+    """Nothing is known against it, but no oracle showed that it can be passed."""
+    TRIVIAL = "trivial"
+    IMPOSSIBLE = "impossible"
+    BROKEN = "broken"
+    """No trial of it could count."""
+
+    @property
+    def flagged(self) -> bool:
+        return self not in (Soundness.SOUND, Soundness.UNPROVEN)
+
+
+@dataclass(frozen=True)
+class TaskReport:
+    skill: str
+    task: str
+    source: str
+    status: Soundness = Soundness.UNPROVEN
+    reason: str = ""
+    idle: tuple[CheckResult, ...] = ()
+    """After an agent that did nothing."""
+    oracle: tuple[CheckResult, ...] = ()
+    untried: tuple[str, ...] = ()
+    """Checks that take a real agent or a judge, so that no oracle could satisfy them."""
+
+
+class _Broken(Exception):
+    pass
+
+
+def check_tasks(
+    cells: Sequence[tuple[str, Cell]], host: SandboxHost, blobs: Blobs, jobs: int
+) -> Iterator[TaskReport]:
+    """A report for each Skill path and cell, in the order given."""
+    with ThreadPoolExecutor(jobs) as pool:
+        try:
+            yield from pool.map(lambda pair: check_task(*pair, host, blobs), cells)
+        finally:
+            host.stop()
+
+
+def check_task(skill: str, cell: Cell, host: SandboxHost, blobs: Blobs) -> TaskReport:
+    """Raises `CannotCheck` where the sandbox, and not the task, is at fault."""
+    report = TaskReport(skill, cell.task.id, cell.task.source)
+    try:
+        if problem := arm.task_problem(cell):
+            raise _Broken(problem)
+        return _examine(report, cell, host, blobs)
+    except _Broken as error:
+        return replace(report, status=Soundness.BROKEN, reason=str(error))
+    except CometError as error:
+        if not is_task_fault(error):
+            raise
+        return replace(report, status=Soundness.BROKEN, reason=error.message)
+
+
+def _examine(report: TaskReport, cell: Cell, host: SandboxHost, blobs: Blobs) -> TaskReport:
+    task = cell.task
+    about_invocation = task.spec.trigger or task.spec.invoke is Invoke.NEVER
+    deciding = [check for check in task.spec.checks if check.decides]
+    if task.prose_only and any(check.judge for check in task.spec.checks):
+        return replace(report, reason="only a judge can tell a pass from a failure")
+    if not deciding and about_invocation:
+        return replace(report, status=Soundness.SOUND, reason="only invocation is at stake")
+    idle = _idle(report, cell, [c for c in deciding if not c.langsmith], host, blobs)
+    report = replace(report, idle=idle)
+    if len(idle) == len(deciding) and all(r.passed for r in idle) and not about_invocation:
+        reason = "every check passes with no work done" if idle else "no check can fail it"
+        return replace(report, status=Soundness.TRIVIAL, reason=reason)
+    if ORACLE not in task.solution:
+        return replace(report, reason=f"no solution/{ORACLE} shows that it can be passed")
+    return _with_oracle(report, task, host, blobs)
+
+
+def _idle(
+    report: TaskReport, cell: Cell, checks: Sequence[Check], host: SandboxHost, blobs: Blobs
+) -> tuple[CheckResult, ...]:
+    interaction = cell.task.spec.interaction
+    with stage(cell.task, None, host, blobs) as sandbox:
+        if problem := arm.stage_problem(cell, sandbox):
+            raise _Broken(problem)
+        goal = interaction and interaction.done_when
+        if goal and run_checks((goal,), Scene(sandbox, blobs))[0].passed:
+            raise _Broken("`done_when` holds before any work, so every trial ends after one turn")
+        results = run_checks(checks, _scene(report, cell.task, sandbox, blobs))
+    for result in results:
+        if result.outcome is CheckOutcome.ERROR:
+            raise _Broken(describe(result))
+    return results
+
+
+def _with_oracle(report: TaskReport, task: Task, host: SandboxHost, blobs: Blobs) -> TaskReport:
+    with stage(task, None, host, blobs) as sandbox:
+        finished = _solve(task, sandbox, blobs)
+        said = finished.stdout.strip()
+        kinds = (*_ON_THE_RESULT, "output") if said else _ON_THE_RESULT
+        counted = [check for check in task.spec.checks if not check.advisory]
+        tried = [check for check in counted if check.kind in kinds]
+        results = run_checks(tried, _scene(report, task, sandbox, blobs, said))
+    untried = tuple(check_name(check) for check in counted if check.kind not in kinds)
+    report = replace(report, oracle=results, untried=untried)
+    if failed := next((result for result in results if not result.passed), None):
+        reason = f"after the oracle, {describe(failed)}"
+        if finished.exit_code != 0:
+            reason += f"\nsolution/{ORACLE} {mishap(finished)}"
+        if b"\r\n" in blobs.blob(task.solution[ORACLE].id):
+            reason += f"\nsolution/{ORACLE} has Windows line endings, which a shell misreads"
+        return replace(report, status=Soundness.IMPOSSIBLE, reason=reason)
+    if not results:
+        return replace(report, reason="every check takes a real agent")
+    return replace(report, status=Soundness.SOUND, reason="the oracle passes")
+
+
+def _solve(task: Task, sandbox: Sandbox, blobs: Blobs) -> Finished:
+    folder = sandbox.harness / "solution"
+    script = task.solution[ORACLE]
+    runnable = script._replace(mode=EXECUTABLE) if script.mode == REGULAR else script
+    write_files({**task.solution, ORACLE: runnable}, blobs, folder)
+    source = place = sandbox.inside(folder)
+    command = f'"$COMET_SOLUTION_DIR/{ORACLE}"'
+    if task.spec.container:
+        place = task.spec.container.solution
+        command = (
+            f'mkdir -p "$COMET_SOLUTION_DIR" && cp -R "$1/." "$COMET_SOLUTION_DIR" && {command}'
+        )
+    env = {"COMET_SOLUTION_DIR": place}
+    return sandbox.run(Process(("sh", "-c", command, "sh", source), task.spec.timeout, env))
+
+
+def _scene(report: TaskReport, task: Task, sandbox: Sandbox, blobs: Blobs, said: str = "") -> Scene:
+    turn = Turn(task.spec.prompt, (Event(EventKind.MESSAGE, said),) if said else ())
+    context = {
+        **dict.fromkeys(("trial", "run", "commit"), ""),
+        "skill": report.skill,
+        "task": task.id,
+        "treatment": "oracle" if report.idle else "idle",
+        "required": [],
+        "invoked": [],
+    }
+    return Scene(
+        sandbox, blobs, Transcript((turn,)), task.tests, context, container=task.spec.container
+    )
