@@ -7,6 +7,8 @@ from hypothesis import settings
 from tests.support.programs import SEALED_PATH, STRICT, program
 from tests.support.repos import Repo
 
+pytest_plugins = ["tests.support.docker_engine"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 

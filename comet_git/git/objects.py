@@ -1,4 +1,4 @@
-"""Reading commits, trees and blobs: the interface, and the reader that works in every repository."""
+"""Reading commits, trees and blobs: the interface, and the reader that works everywhere."""
 
 import subprocess
 import threading

@@ -34,17 +34,22 @@ class Snapshot:
         return entry
 
     def stamp(self, path: str) -> str:
-        entry = self.peek(path)
-        return entry.mode + entry.id if entry else ""
+        if entry := self.peek(path):
+            return entry.mode + entry.id
+        # An absent path comes into being when a folder above it turns into a link.
+        while "/" in path:
+            path = path.rpartition("/")[0]
+            if above := self.peek(path):
+                return f"link{above.id}" if above.mode == SYMLINK else ""
+        return ""
 
     def holds(self, reads: Reads) -> bool:
         return all(self.stamp(path) == stamp for path, stamp in reads.items())
 
     def entry(self, path: str) -> Entry | None:
-        entry = self.peek(path)
         if not self._traced_above(path):
-            self.reads[path] = entry.mode + entry.id if entry else ""
-        return entry
+            self.reads[path] = self.stamp(path)
+        return self.peek(path)
 
     def _traced_above(self, path: str) -> bool:
         while path != ROOT:

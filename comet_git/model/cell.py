@@ -60,7 +60,7 @@ class Cell:
         parts = {
             "scheme": SCHEME,
             "task": self.task.digest,
-            "files": treatment.files,
+            "files": treatment.identity,
             "plugins": treatment.plugins,
             "entry": treatment.entry,
             "requires": sorted(treatment.requires),

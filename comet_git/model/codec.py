@@ -81,7 +81,7 @@ def _scalar_decoder(kind: Any) -> Decoder:
 
 
 def _dataclass_decoder(kind: Any) -> Decoder:
-    fields = {field.name: _decoder(field.type) for field in dataclasses.fields(kind)}
+    fields = {field.name: _decoder(cast(Any, field.type)) for field in dataclasses.fields(kind)}
 
     def build(data: Any) -> Any:
         values = {k: fields[k](v) for k, v in _expect(data, dict).items() if k in fields}

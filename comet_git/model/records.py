@@ -79,6 +79,8 @@ class Trial(Record):
     """As the agent reported it, since an alias moves."""
     sandbox: str = ""
     usage: Usage = field(default_factory=Usage)
+    overhead: Usage | None = None
+    """What the simulator and the judge used; `usage` is the agent's alone."""
     seconds: float = 0.0
     turns: int = 0
     tool_calls: int = 0

@@ -45,9 +45,9 @@ class Result:
 
     @property
     def next(self):
-        """The command on the last `next:` line, without the note after it."""
+        """The command on the last `next:` line."""
         line = [line for line in self.text.splitlines() if "next: " in line][-1]
-        return line.partition("next: ")[2].partition("    # ")[0].strip()
+        return line.partition("next: ")[2].strip()
 
 
 class Repo:

@@ -1,0 +1,35 @@
+"""Options that several verbs share, and how a verb ends."""
+
+from typing import NoReturn
+
+import click
+
+from comet_git.reports.report import Report, emit
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+offline_option = click.option("--offline", is_flag=True, help="Do not fetch the ledger first.")
+
+
+def complete_skill(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
+    from comet_git.git.repository import Repository
+    from comet_git.model.errors import CometError
+    from comet_git.project.project import Projects
+
+    try:
+        repo = Repository()
+        project = Projects(repo).at(repo.resolve("HEAD"))
+        names = {name for path in project.all_skills for name in (path, project.handle(path))}
+    except CometError:
+        return []
+    return sorted(name for name in names if name.startswith(typed))
+
+
+skills_argument = click.argument(
+    "skills", metavar="[SKILL]...", nargs=-1, shell_complete=complete_skill
+)
+skill_argument = click.argument("skill", shell_complete=complete_skill)
+
+
+def finish(report: Report, as_json: bool) -> NoReturn:
+    emit(report, as_json=as_json)
+    raise click.exceptions.Exit(report.exit)

@@ -1,0 +1,31 @@
+from dataclasses import replace
+
+import click
+
+from comet_git.cli.options import finish, json_option, skills_argument
+from comet_git.gate.opening import open_gate
+from comet_git.gate.status import choose_project, describe, with_pending_edits
+from comet_git.git.repository import Repository
+from comet_git.model.wording import short
+from comet_git.reports.verdicts import status_report
+
+
+@click.command()
+@skills_argument
+@click.option("--rev", "revision", metavar="REV", help="Describe this commit, not HEAD.")
+@click.option("--worktree", is_flag=True, help="Describe the files as they are now.")
+@click.option("--all", "everything", is_flag=True, help="List every Skill, however many.")
+@json_option
+def command(
+    skills: tuple[str, ...], revision: str | None, worktree: bool, everything: bool, as_json: bool
+) -> None:
+    """Say where each Skill and open change stands."""
+    gate = open_gate(Repository(), fetch=False).gate
+    project = choose_project(gate, revision, worktree=worktree)
+    judgement = describe(gate, project, skills)
+    pending: list[str] = []
+    if not worktree and not revision:
+        judgement, pending = with_pending_edits(judgement, project)
+    place = "in the work tree" if worktree else f"at {short(project.commit)}"
+    report = status_report(judgement, place, everything=everything)
+    finish(replace(report, lines=[*report.lines, *pending]), as_json)

@@ -1,0 +1,51 @@
+"""A gate for a command typed in a clone, under the policy that a push would meet."""
+
+from typing import NamedTuple
+
+from comet_git.evidence.ledger import Ledger
+from comet_git.evidence.sync import sync
+from comet_git.gate.gate import Case, Gate
+from comet_git.gate.push import DefaultBranch, RefJudgement, Update, cases_for, judge_ref
+from comet_git.git.objects import Objects
+from comet_git.git.remote import HEADS, usual_remote
+from comet_git.git.repository import Repository
+from comet_git.model.verdict import Judgement
+from comet_git.project.project import Projects
+
+
+class Opened(NamedTuple):
+    gate: Gate
+    default: DefaultBranch
+
+
+def open_gate(repo: Repository, *, fetch: bool, objects: Objects | None = None) -> Opened:
+    """`fetch` first brings the ledger and the default branch up to date, if there is a remote."""
+    ledger, remote = Ledger(repo, objects=objects), usual_remote(repo)
+    branch = tip = None
+    if remote:
+        branch = remote.default_branch(ask=fetch)
+        if fetch:
+            sync(ledger, remote, *filter(None, [branch]), publish=False)
+        if branch:
+            tip = repo.commit_at(remote.tracking(branch)) if fetch else remote.known_tip(branch)
+    return Opened(Gate(Projects(repo, objects), ledger, tip), DefaultBranch(branch, tip))
+
+
+def judge_push_of_head(opened: Opened) -> RefJudgement:
+    """What `git push` would meet now. A detached HEAD is taken for a new branch."""
+    repo = opened.gate.repo
+    ref = repo.branch() or f"{HEADS}HEAD"
+    update = Update(ref, None, repo.resolve("HEAD"))
+    return judge_ref(opened.gate, ref, cases_for(repo, [update], opened.default, own=True)[ref])
+
+
+def judge_revision(repo: Repository, revision: str, base: str | None, *, fetch: bool) -> Judgement:
+    """With a base, as a merge into it: the base supplies the policy, and the merge base excuses."""
+    commit = repo.resolve(revision)
+    gate = open_gate(repo, fetch=fetch).gate
+    if base is None:
+        return gate.judge(Case(commit, lands=True))
+    target = repo.resolve(base)
+    fork = repo.merge_base(target, commit)
+    notes = () if fork else (f"no Skill is excused: no merge base with {base} (a shallow clone?)",)
+    return Gate(gate.projects, gate.ledger, target).judge(Case(commit, fork, True, notes=notes))

@@ -1,0 +1,31 @@
+"""Where every Skill stands, with no network."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from comet_git.gate.gate import Case, Gate
+from comet_git.model.verdict import Judgement
+from comet_git.model.wording import some
+from comet_git.project.project import Project
+from comet_git.project.worktree import commit_command, uncommitted_inputs, worktree_project
+
+
+def choose_project(gate: Gate, revision: str | None, *, worktree: bool) -> Project:
+    if worktree:
+        judged = gate.authority.config.gate.judged_tasks if gate.authority else None
+        return worktree_project(gate.projects, judged)
+    return gate.project(gate.repo.resolve(revision or "HEAD"))
+
+
+def describe(gate: Gate, project: Project, skills: Sequence[str]) -> Judgement:
+    only = tuple(dict.fromkeys(map(project.find, skills))) or None
+    return gate.judge(Case(project.commit, only=only, own=True), project)
+
+
+def with_pending_edits(judgement: Judgement, head: Project) -> tuple[Judgement, list[str]]:
+    """Committing comes before any `eval`, which would only stop and say so."""
+    edited, _ = uncommitted_inputs(head, [verdict.path for verdict in judgement.verdicts])
+    if not edited:
+        return judgement, []
+    commit = commit_command(head, edited, "Update Skills and tasks")
+    return replace(judgement, next=commit), [f"not committed, so not judged: {some(edited)}"]

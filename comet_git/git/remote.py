@@ -1,0 +1,167 @@
+"""Talking to a remote, with the user's own credentials and config, and always with a deadline.
+
+This runs Git directly: importing GitPython would add 90 ms to every push.
+"""
+
+import contextlib
+import os
+import signal
+import subprocess
+import tempfile
+import threading
+from collections.abc import Sequence
+
+from comet_git.git.objects import path_text
+from comet_git.git.repository import Completed, Repository
+from comet_git.model.errors import BadInput, CannotCheck
+from comet_git.model.fingerprint import sha256
+
+DEFAULT_DEADLINE_SECONDS = 60
+HEADS = "refs/heads/"
+
+
+def likely_default(branches: Sequence[str]) -> str | None:
+    """For a remote whose HEAD names no branch, as after `git init --bare` with another name."""
+    usual = [branch for branch in (f"{HEADS}main", f"{HEADS}master") if branch in branches]
+    return usual[0] if usual else branches[0] if len(branches) == 1 else None
+
+
+def usual_remote(repo: Repository) -> "Remote | None":
+    """Where a plain `git push` would go."""
+    remotes = repo.remotes
+    if len(remotes) <= 1:
+        return Remote(repo, remotes[0]) if remotes else None
+    branch = (repo.branch() or "").removeprefix(HEADS)
+    keys = (f"branch.{branch}.pushremote", "remote.pushdefault", f"branch.{branch}.remote")
+    wanted = [*map(repo.setting, keys), "origin", *remotes]
+    return Remote(repo, next(name for name in wanted if name and name in remotes))
+
+
+def require_remote(repo: Repository, name: str | None) -> "Remote":
+    remote = Remote(repo, name) if name else usual_remote(repo)
+    if remote is None:
+        message = "this repository has no remote; add one with `git remote add origin URL`"
+        raise BadInput("no_remote", message, "git remote -v")
+    return remote
+
+
+class Remote:
+    def __init__(self, repo: Repository, name: str, push_url: str | None = None) -> None:
+        """`name` is a remote's name, a URL or a path."""
+        self.repo = repo
+        self.name = name
+        # Evidence must be read from the place that the push goes to.
+        own_push_url = repo.setting(f"remote.{name}.pushurl")
+        self._address = (push_url or own_push_url) if own_push_url else name
+        self._key = sha256(os.fsencode(self._address or name))[:12]
+        self._default: str | None = None
+
+    def tracking(self, ref: str) -> str:
+        """Where `fetch` keeps our own copy of one of the remote's refs."""
+        return f"refs/comet/remotes/{self._key}/{ref.removeprefix('refs/')}"
+
+    def fetch(self, *refs: str) -> None:
+        # As globs, because a ref that the remote lacks is then no error, and is pruned here.
+        specs = [f"+{ref}*:{self.tracking(ref)}*" for ref in refs]
+        options = ["--quiet", "--prune", "--no-tags", "--no-write-fetch-head", "--refmap="]
+        options += ["--no-recurse-submodules", "--no-auto-maintenance", "--no-filter"]
+        settings = ["-c", "fetch.pruneTags=false", "-c", f"remote.{self._address}.pruneTags=false"]
+        self._require(self._run([*settings, "fetch", *options], specs), "fetch from")
+
+    def push(self, *refspecs: str) -> tuple[dict[str, str], str]:
+        """Pushes atomically past the hooks. Returns each refused ref's summary, and Git's words."""
+        options = ["--porcelain", "--no-verify", "--no-follow-tags", "--recurse-submodules=no"]
+        options += ["--atomic"] if len(refspecs) > 1 else []
+        settings = ["-c", f"remote.{self._address}.mirror=false"]
+        done = self._run([*settings, "push", *options], refspecs)
+        lines = (line.split("\t") for line in done.stdout.splitlines() if line.startswith("!\t"))
+        refused = {spec.partition(":")[2]: summary for _, spec, summary in lines}
+        if not refused:
+            self._require(done, "push to")
+        return refused, done.stderr.strip()
+
+    def default_branch(self, *, ask: bool) -> str | None:
+        """The full ref name. `ask` allows one question to the remote, whose answer is kept."""
+        key, prefix = f"comet.{self._key}.defaultbranch", f"refs/remotes/{self.name}/"
+        self._default = self._default or self.repo.setting(key)
+        if self._default is None and self.name in self.repo.remotes:
+            head = self.repo.attempt("symbolic-ref", "--quiet", f"{prefix}HEAD").stdout.strip()
+            self._default = HEADS + head.removeprefix(prefix) if head.startswith(prefix) else None
+        if self._default is None and ask and (answer := self._ask_default_branch()):
+            self.repo.remember(key, answer)
+            self._default = answer
+        if self._default is None and not ask:
+            known = self.repo.git("for-each-ref", "--format=%(refname)", prefix).splitlines()
+            return likely_default([HEADS + ref.removeprefix(prefix) for ref in known])
+        return self._default
+
+    def _ask_default_branch(self) -> str | None:
+        done = self._run(["ls-remote", "--symref"], ["HEAD", f"{HEADS}*"])
+        self._require(done, "reach")
+        pairs = [line.split("\t") for line in done.stdout.splitlines()]
+        branches = [name for _, name in pairs if name.startswith(HEADS)]
+        heads = [value.removeprefix("ref: ") for value, name in pairs if name == "HEAD"]
+        return next((head for head in heads if head in branches), None) or likely_default(branches)
+
+    def known_tip(self, branch: str) -> str | None:
+        """The newest commit that this clone has seen on one of the remote's branches."""
+        ours = self.repo.commit_at(self.tracking(branch))
+        gits = self.repo.commit_at(f"refs/remotes/{self.name}/{branch.removeprefix(HEADS)}")
+        if ours and gits and ours != gits and self.repo.is_ancestor(gits, ours):
+            return ours
+        return gits or ours
+
+    def _require(self, done: Completed, verb: str) -> None:
+        if done.code:
+            said = done.stderr.strip().splitlines() or ["Git gave no reason"]
+            reason = next((line for line in said if line.startswith(("fatal", "error"))), said[-1])
+            raise CannotCheck("remote_failed", f"cannot {verb} {self.name}: {reason}")
+
+    def _run(self, command: Sequence[str], operands: Sequence[str]) -> Completed:
+        deadline = self._deadline()
+        argv = ["git", *command, "--", self._address or self.name, *operands]
+        # Files, not pipes: a lingering ssh would hold a pipe open. And in our own process group,
+        # or a prompt for a passphrase could not read the terminal.
+        with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+            process = subprocess.Popen(
+                argv,
+                cwd=self.repo.root,
+                env=self.repo.env,
+                stdin=subprocess.DEVNULL,
+                stdout=out,
+                stderr=err,
+            )
+            timer = threading.Timer(deadline, _end_tree, [process.pid])
+            timer.daemon = True
+            timer.start()
+            try:
+                code = process.wait()
+            finally:
+                timer.cancel()
+            if code == -signal.SIGTERM:
+                raise CannotCheck(
+                    "remote_timed_out",
+                    f"{self.name} gave no answer within {deadline} s (git config comet.timeout)",
+                )
+            out.seek(0)
+            err.seek(0)
+            return Completed(code, path_text(out.read()), path_text(err.read()))
+
+    def _deadline(self) -> int:
+        value = self.repo.setting("comet.timeout") or str(DEFAULT_DEADLINE_SECONDS)
+        if not value.isdecimal() or not int(value):
+            message = f"git config comet.timeout must be a number of seconds, not {value!r}"
+            raise BadInput("bad_setting", message, "git config --unset comet.timeout")
+        return int(value)
+
+
+def _end_tree(root: int) -> None:
+    family = [root]
+    with contextlib.suppress(OSError):
+        listing = subprocess.run(["ps", "-A", "-o", "pid=,ppid="], capture_output=True, text=True)
+        pairs = [tuple(map(int, line.split())) for line in listing.stdout.splitlines()]
+        for member in family:
+            family.extend(pid for pid, parent in pairs if parent == member)
+    for pid in family:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGTERM)

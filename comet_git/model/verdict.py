@@ -1,0 +1,73 @@
+"""What the gate says about a Skill, a change, and a commit."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple
+
+INVALID_INPUTS = "invalid_inputs"
+
+
+class Status(StrEnum):
+    PASSED = "passed"
+    LEGACY = "legacy"
+    WAIVED = "waived"
+    FAILING = "failing"
+    UNTRUSTED = "untrusted"
+    STALE = "stale"
+    INCOMPLETE = "incomplete"
+    MISSING = "missing"
+
+    @property
+    def allowed(self) -> bool:
+        return self in (Status.PASSED, Status.LEGACY, Status.WAIVED)
+
+
+class Tally(NamedTuple):
+    """One cell's trials. `trials` counts the valid ones."""
+
+    task: str
+    trials: int
+    passed: int
+    errors: int = 0
+
+
+@dataclass(frozen=True)
+class Verdict:
+    path: str
+    status: Status
+    reason_code: str
+    reason: str
+    remedy: tuple[str, ...] = ()
+    """The arguments of the `git comet` command that is the way out."""
+    tallies: Mapping[str, tuple[Tally, ...]] = field(default_factory=dict)
+    """By treatment."""
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A verdict on something other than a Skill, such as a change."""
+
+    kind: str
+    name: str
+    status: Status
+    reason_code: str
+    reason: str
+    next: str | None = None
+
+
+@dataclass(frozen=True)
+class Judgement:
+    commit: str
+    verdicts: tuple[Verdict, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    base: str | None = None
+    excused: int = 0
+    notes: tuple[str, ...] = ()
+    next: str | None = None
+
+    @property
+    def allowed(self) -> bool:
+        statuses = [v.status for v in self.verdicts] + [f.status for f in self.findings]
+        return all(status.allowed for status in statuses)

@@ -1,0 +1,151 @@
+"""The one function behind every verdict on a Skill. Pure, and in exact fractions."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from comet_git.model.cell import Cell, Inputs
+from comet_git.model.evidence import Evidence
+from comet_git.model.policy import Freshness, Policy
+from comet_git.model.records import Trial
+from comet_git.model.skill import CONTROL, SKILL
+from comet_git.model.task import Invoke
+from comet_git.model.verdict import Status, Tally, Verdict
+from comet_git.model.wording import count, percent, some
+from comet_git.policy.bars import Arms, first_shortfall
+from comet_git.policy.staleness import is_current, staleness
+from comet_git.scoring.metrics import lift, pass_rate, tally
+
+NEAR_MISS_ROUNDS = 3
+"""A near miss is offered more trials up to this many times `min_trials`."""
+
+
+def counted(policy: Policy, inputs: Inputs, evidence: Evidence, cell: Cell) -> list[Trial]:
+    """The trials of a cell that the policy takes, errors included."""
+    any_commit = policy.freshness is Freshness.CONTENT
+    trials = evidence.trials.get(cell.fingerprint, ())
+    return [trial for trial in trials if any_commit or trial.commit == inputs.commit]
+
+
+def deciding_tasks(inputs: Inputs) -> set[str]:
+    """The tasks whose outcome is checked. Staying unused proves nothing by itself."""
+    tasks = [cell.task for cell in inputs.cells[SKILL] if cell.judged or not cell.task.prose_only]
+    uses_skill = any(task.spec.invoke is not Invoke.NEVER for task in tasks)
+    return {task.id for task in tasks} if uses_skill else set()
+
+
+def decide(policy: Policy, inputs: Inputs, evidence: Evidence) -> Verdict:
+    deciding = deciding_tasks(inputs)
+    arms = {
+        name: {
+            cell.task.id: counted(policy, inputs, evidence, cell)
+            for cell in cells
+            if cell.task.id in deciding or not deciding
+        }
+        for name, cells in inputs.cells.items()
+    }
+    verdict = _on_trials(policy, inputs, evidence, arms) if deciding else _without_tasks(inputs)
+    if verdict.status is not Status.PASSED and _is_legacy(policy, inputs):
+        verdict = Verdict(inputs.skill.path, Status.LEGACY, "adopted", "unedited since adoption")
+    tallies = {name: _tallies(arms, name) for name in arms}
+    return replace(verdict, tallies=tallies, notes=(*_notes(inputs, deciding), *evidence.damaged))
+
+
+def _is_legacy(policy: Policy, inputs: Inputs) -> bool:
+    # By digest alone, so that moving an adopted Skill keeps it adopted.
+    return inputs.skill.digest in policy.legacy.values()
+
+
+def _tallies(arms: Arms, treatment: str) -> tuple[Tally, ...]:
+    return tuple(tally(task, trials) for task, trials in arms.get(treatment, {}).items())
+
+
+def _notes(inputs: Inputs, deciding: set[str]) -> list[str]:
+    cells, notes = inputs.cells[SKILL], []
+    if judged := sum(cell.judged for cell in cells):
+        notes.append(f"a model's verdicts decide {count(judged, 'task')} (gate.judged_tasks)")
+    if deciding and (unchecked := len(cells) - len(deciding)):
+        notes.append(f"outcome unchecked, so not counted: {count(unchecked, 'task')}")
+    return notes
+
+
+def _without_tasks(inputs: Inputs) -> Verdict:
+    if not inputs.tasks:
+        code, reason = "no_tasks", "it has no tasks"
+    elif any(task.prose_only for task in inputs.tasks):
+        code = "outcome_unchecked"
+        reason = (
+            "outcome unchecked: its tasks have no checks but prose. Add a task with a file, output "
+            "or run check; or let a model decide, with gate.judged_tasks on the default branch"
+        )
+    else:
+        code, reason = "no_tasks", "none of its tasks uses it"
+    return Verdict(inputs.skill.path, Status.MISSING, code, reason, ("task", "new", inputs.handle))
+
+
+def _best_case(tallies: Sequence[Tally], trials: int) -> list[Tally]:
+    """The tallies if every task were topped up to `trials`, and every new trial passed."""
+    return [
+        Tally(each.task, max(each.trials, trials), each.passed + max(0, trials - each.trials))
+        for each in tallies
+    ]
+
+
+def meets(policy: Policy, tallies: Sequence[Tally]) -> bool:
+    rate = pass_rate(tallies)
+    return rate is not None and rate >= policy.min_pass_rate and all(t.passed for t in tallies)
+
+
+def _on_trials(policy: Policy, inputs: Inputs, evidence: Evidence, arms: Arms) -> Verdict:
+    path, evaluate = inputs.skill.path, ("eval", inputs.handle)
+    tallies = _tallies(arms, SKILL)
+    if not meets(policy, _best_case(tallies, policy.min_trials)):
+        return _failing(policy, inputs, tallies)
+    short = [each for each in tallies if each.trials < policy.min_trials]
+    if not short:
+        if shortfall := first_shortfall(policy, arms):
+            failing = shortfall.status is Status.FAILING
+            return Verdict(path, *shortfall, ("show", inputs.handle) if failing else evaluate)
+        return Verdict(path, Status.PASSED, "policy_met", _summary(arms))
+    runs = evidence.runs()
+    untried = any(not each.trials and not each.errors for each in tallies)
+    if untried and (stale := staleness(policy, inputs, runs)):
+        return Verdict(path, Status.STALE, *stale, evaluate)
+    errors = sum(each.errors for each in tallies)
+    if errors or _valid(tallies) or any(is_current(policy, inputs, run) for run in runs):
+        due = sum(policy.min_trials - each.trials for each in short)
+        reason = f"{count(due, 'valid trial')} still due for {some([t.task for t in short])}"
+        reason += f"; {count(errors, 'trial')} ended in an error" if errors else ""
+        return Verdict(path, Status.INCOMPLETE, "too_few_trials", reason, evaluate)
+    return Verdict(path, Status.MISSING, "never_evaluated", "never evaluated", evaluate)
+
+
+def _valid(tallies: Sequence[Tally]) -> int:
+    return sum(each.trials for each in tallies)
+
+
+def _score(tallies: Sequence[Tally]) -> str:
+    return f"{sum(each.passed for each in tallies)}/{_valid(tallies)} trials"
+
+
+def _summary(arms: Arms) -> str:
+    tallies = _tallies(arms, SKILL)
+    gain = lift(tallies, _tallies(arms, CONTROL))
+    over_control = "" if gain is None else f", {round(gain * 100):+d} points over control"
+    return _score(tallies) + over_control
+
+
+def _failing(policy: Policy, inputs: Inputs, tallies: Sequence[Tally]) -> Verdict:
+    never = [t.task for t in tallies if t.trials >= policy.min_trials and not t.passed]
+    remedy: tuple[str, ...] = ("show", inputs.handle)
+    if never:
+        code, reason = "task_never_passes", f"{_score(tallies)} passed; none of {some(never)}"
+        return Verdict(inputs.skill.path, Status.FAILING, code, reason, remedy)
+    rate = percent(pass_rate(tallies) or 0)
+    code = "low_pass_rate"
+    reason = (
+        f"{_score(tallies)} passed ({rate}); the policy asks for {percent(policy.min_pass_rate)}"
+    )
+    more = max(policy.min_trials, *(each.trials for each in tallies)) + policy.min_trials
+    if more <= NEAR_MISS_ROUNDS * policy.min_trials and meets(policy, _best_case(tallies, more)):
+        code, remedy = "near_miss", ("eval", inputs.handle, "--trials", str(more))
+    return Verdict(inputs.skill.path, Status.FAILING, code, reason, remedy)

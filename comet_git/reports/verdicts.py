@@ -1,0 +1,156 @@
+"""Verdicts for the terminal and for `--json`."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from fractions import Fraction
+from typing import Any
+
+from comet_git.gate.push import RefJudgement
+from comet_git.model.codec import encode
+from comet_git.model.commands import comet
+from comet_git.model.errors import Exit
+from comet_git.model.verdict import INVALID_INPUTS, Judgement, Status, Tally, Verdict
+from comet_git.model.wording import count, short
+from comet_git.reports.report import Report, columns
+from comet_git.scoring.metrics import largest_k, pass_at_k, pass_hat_k, pass_rate
+
+MOST_ROWS = 20
+"""Past this many Skills, a listing shows only those that need action."""
+MOST_K = 100
+
+
+def _number(value: Fraction | None) -> float | None:
+    return None if value is None else float(value)
+
+
+def metrics_json(tallies: Sequence[Tally]) -> dict[str, Any]:
+    ks = range(1, min(largest_k(tallies), MOST_K) + 1)
+    return {
+        "trials": sum(each.trials for each in tallies),
+        "passed": sum(each.passed for each in tallies),
+        "errors": sum(each.errors for each in tallies),
+        "pass_rate": _number(pass_rate(tallies)),
+        "pass_at_k": {str(k): _number(pass_at_k(tallies, k)) for k in ks},
+        "pass_hat_k": {str(k): _number(pass_hat_k(tallies, k)) for k in ks},
+    }
+
+
+def verdict_json(verdict: Verdict) -> dict[str, Any]:
+    return {
+        "path": verdict.path,
+        "status": verdict.status,
+        "reason_code": verdict.reason_code,
+        "reason": verdict.reason,
+        "metrics": {name: metrics_json(tallies) for name, tallies in verdict.tallies.items()},
+        "notes": verdict.notes,
+    }
+
+
+def judgement_json(judgement: Judgement) -> dict[str, Any]:
+    return {
+        "commit": judgement.commit,
+        "base": judgement.base,
+        "allowed": judgement.allowed,
+        "skills": [verdict_json(verdict) for verdict in judgement.verdicts],
+        "findings": encode(judgement.findings),
+        "excused": judgement.excused,
+        "notes": judgement.notes,
+    }
+
+
+def judgement_lines(judgement: Judgement, *, everything: bool = False) -> list[str]:
+    shown, hidden = list(judgement.verdicts), 0
+    if len(shown) > MOST_ROWS and not everything:
+        order = list(Status)
+        refused = (verdict for verdict in shown if not verdict.status.allowed)
+        shown = sorted(
+            refused, key=lambda v: (v.reason_code != INVALID_INPUTS, order.index(v.status))
+        )
+        shown, hidden = shown[:MOST_ROWS], max(0, len(shown) - MOST_ROWS)
+    rows = [(verdict.path, verdict.status, verdict.reason) for verdict in shown]
+    rows += [(f"{f.kind} {f.name}", f.status, f.reason) for f in judgement.findings]
+    notes = [verdict.notes for verdict in shown] + [() for _ in judgement.findings]
+    lines = []
+    for row, row_notes in zip(columns(rows), notes, strict=True):
+        lines += [row, *(f"    note: {note}" for note in row_notes)]
+    if hidden:
+        lines.append(f"  and {hidden} more that need action; `git comet status --all` lists them")
+    if not judgement.allowed:
+        lines += [f"note: {note}" for note in judgement.notes]
+    return lines
+
+
+def refusal_summary(judgement: Judgement) -> str:
+    lacking = sum(not verdict.status.allowed for verdict in judgement.verdicts)
+    skills = count(len(judgement.verdicts), "changed Skill" if judgement.base else "Skill")
+    verb = "lacks" if lacking == 1 else "lack"
+    parts = [f"{lacking} of {skills} {verb} current, passing evidence"] if lacking else []
+    others = Counter(each.kind for each in judgement.findings if not each.status.allowed)
+    parts += [f"{count(number, kind)} not allowed" for kind, number in others.items()]
+    return "; ".join(parts)
+
+
+def invalid_inputs(judgement: Judgement) -> tuple[str, str] | None:
+    broken = (v.reason for v in judgement.verdicts if v.reason_code == INVALID_INPUTS)
+    return next((("invalid_file", reason) for reason in broken), None)
+
+
+def _judged(judgement: Judgement, lines: Sequence[str]) -> Report:
+    report = Report(lines, judgement_json(judgement), judgement.next)
+    if problem := invalid_inputs(judgement):
+        return replace(report, exit=Exit.BAD_INPUT, error=problem)
+    if not judgement.allowed:
+        return replace(report, exit=Exit.REJECTED, error=("refused", refusal_summary(judgement)))
+    return report
+
+
+def gate_report(judgement: Judgement) -> Report:
+    outcome = "allowed" if judgement.allowed else f"refused: {refusal_summary(judgement)}"
+    if judgement.excused:
+        outcome += f" ({count(judgement.excused, 'unchanged Skill')} excused)"
+    heading = f"comet: {short(judgement.commit)} {outcome}"
+    return _judged(judgement, [heading, *judgement_lines(judgement)])
+
+
+def status_report(judgement: Judgement, place: str, *, everything: bool) -> Report:
+    """Describes, so a refusal is no failure here; a file that cannot be read still is."""
+    totals = Counter(verdict.status for verdict in judgement.verdicts)
+    summary = ", ".join(f"{totals[status]} {status}" for status in Status if totals[status])
+    heading = f"{count(len(judgement.verdicts), 'Skill')} {place}: {summary}"
+    if not judgement.verdicts:
+        heading = f"No Skills {place}. A Skill is a folder with a SKILL.md."
+    report = _judged(judgement, [heading, *judgement_lines(judgement, everything=everything)])
+    return replace(report, exit=Exit.OK, error=None) if report.exit is Exit.REJECTED else report
+
+
+def ref_report(judged: RefJudgement, subject: str = "push") -> Report:
+    """One ref of a push."""
+    judgement = judged.judgement
+    place = f"comet: {subject} to {judged.ref.removeprefix('refs/heads/').removeprefix('refs/')}"
+    outcome = "allowed as a draft, but" if judged.draft else "refused:"
+    if problem := judged.problem:
+        error = (problem.code, problem.message)
+        again = problem.next or comet("status", "--worktree")
+        data = {**judgement_json(judgement), "allowed": False}
+        report = Report([f"{place} {outcome} {problem}"], data, again, problem.exit, error)
+    elif judgement.allowed:
+        judged_any = judgement.verdicts or judgement.findings
+        heading = f"{place} allowed{'' if judged_any else ': nothing to judge'}"
+        report = _judged(judgement, [heading, *judgement_lines(judgement)])
+    else:
+        heading = f"{place} {outcome} {refusal_summary(judgement)}"
+        report = _judged(judgement, [heading, *judgement_lines(judgement)])
+    return replace(report, exit=Exit.OK, error=None) if judged.draft else report
+
+
+def push_report(refs: Sequence[RefJudgement]) -> Report:
+    """A hook's answer. Refs with nothing to judge go unmentioned."""
+    notable = [r for r in refs if r.problem or r.judgement.verdicts or r.judgement.findings]
+    reports = [ref_report(judged) for judged in sorted(notable, key=lambda each: each.refused)]
+    if not reports:
+        return Report()
+    lines: list[str] = []
+    for report in reports[:-1]:
+        lines += [*report.lines, *([f"next: {report.next}"] if report.next else [])]
+    return replace(reports[-1], lines=[*lines, *reports[-1].lines])
