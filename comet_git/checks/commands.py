@@ -8,12 +8,14 @@ import tempfile
 from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from comet_git.checks.scene import Scene
 from comet_git.checks.text import Unjudgeable
 from comet_git.checks.workspace import read_regular
 from comet_git.git.materialize import write_files
 from comet_git.model.check import CheckOutcome, Finding
+from comet_git.model.events import EventKind
 from comet_git.model.files import EXECUTABLE
 from comet_git.sandbox.base import Finished, Process
 
@@ -71,6 +73,16 @@ def _reported_failures(path: Path) -> str | None:
     return f"{len(failed)} of {len(passed) + len(failed)} failed: {'; '.join(cases)}"
 
 
+def _context(scene: Scene) -> dict[str, Any]:
+    turns = scene.transcript.turns
+    return {
+        "output": turns[-1].text if turns else "",
+        "commands": [e.text for e in scene.transcript.events if e.kind is EventKind.COMMAND],
+        "turns": [{"user": turn.message, "agent": turn.text} for turn in turns],
+        **scene.context,
+    }
+
+
 class Shell:
     """Runs one scene's commands. What they need is put in place when the first one starts."""
 
@@ -111,7 +123,7 @@ class Shell:
             raise Unjudgeable("the workspace was removed or locked")
         self._clear(workspace)
         if self.scene.context:
-            (workspace / CONTEXT_FILE).write_text(json.dumps(self.scene.context, indent=2))
+            (workspace / CONTEXT_FILE).write_text(json.dumps(_context(self.scene), indent=2))
         try:
             process = Process(("sh", "-c", command), timeout, self._env, log=log)
             finished = self.scene.sandbox.run(process)

@@ -1,4 +1,4 @@
-"""Checks on what the agent said and did. Pure: a transcript goes in, a problem or None comes out."""
+"""Checks on what the agent said and did. Pure: each gives the problem that it found, if any."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,6 +7,7 @@ from comet_git.checks.names import bounds, bounds_name, step_name
 from comet_git.checks.text import forbidden, lacking, quote, search
 from comet_git.model.check import Budget, Check, OutputScope, Step, TextMatch
 from comet_git.model.events import Event, EventKind, Transcript
+from comet_git.scoring.decisions import is_decision_point
 
 
 class Moment(NamedTuple):
@@ -56,10 +57,17 @@ def _show(moment: Moment, transcript: Transcript) -> str:
     return f"{quote(text, 120)} in turn {moment.turn + 1}"
 
 
-def output(match: TextMatch, scope: OutputScope, transcript: Transcript) -> str | None:
+def _lines(scope: OutputScope, transcript: Transcript) -> list[str]:
+    if scope is OutputScope.TRACE:
+        parts = ((e.tool, e.input or e.text, e.result) for e in transcript.events)
+        return [" ".join(filter(None, event)) for event in parts]
     turns = transcript.turns if scope is OutputScope.CONVERSATION else transcript.turns[-1:]
     said = [e.text for turn in turns for e in turn.events if e.kind is EventKind.MESSAGE]
-    text = "\n".join(said[-1:] if scope is OutputScope.LAST_MESSAGE else said)
+    return said[-1:] if scope is OutputScope.LAST_MESSAGE else said
+
+
+def output(match: TextMatch, scope: OutputScope, transcript: Transcript) -> str | None:
+    text = "\n".join(_lines(scope, transcript))
     return lacking(match, text) or forbidden(match, text)
 
 
@@ -96,18 +104,21 @@ def order(steps: Sequence[Step], transcript: Transcript) -> str | None:
     return None
 
 
-def _pauses(transcript: Transcript) -> list[Moment]:
+def pauses(transcript: Transcript, decision_patterns: tuple[str, ...]) -> list[Moment]:
     """Each moment just after the user has answered. A restart is nobody's answer."""
     found = []
     for index, turn in enumerate(transcript.turns):
-        if index and not turn.restarted:
+        resumed = index and not turn.restarted
+        if resumed and is_decision_point(transcript.turns[index - 1], decision_patterns):
             found.append(Moment(index, 0, -1))
         asked = (n for n, e in enumerate(turn.events) if e.kind is EventKind.QUESTION and e.ok)
         found.extend(Moment(index, n + 1, -1) for n in asked)
     return found
 
 
-def pause_before(step: Step, after: Step | None, transcript: Transcript) -> str | None:
+def pause_before(
+    step: Step, after: Step | None, answered: Sequence[Moment], transcript: Transcript
+) -> str | None:
     actions = moments(step, transcript)
     if not actions:
         return f"{step_name(step)} never happened"
@@ -117,7 +128,7 @@ def pause_before(step: Step, after: Step | None, transcript: Transcript) -> str 
         if not earlier:
             return f"{_show(action, transcript)} came with no {step_name(after)} before it"
         since = earlier[0]
-    if any(since < pause < action for pause in _pauses(transcript)):
+    if any(since < pause < action for pause in answered):
         return None
     start = f"after {step_name(after)}" if after else "first"
     return f"did not pause for the user {start}: went on to {_show(action, transcript)}"

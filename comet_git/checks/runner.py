@@ -12,16 +12,18 @@ from comet_git.checks.names import check_name, result_of
 from comet_git.checks.reward import reward
 from comet_git.checks.scene import Scene
 from comet_git.checks.text import Unjudgeable
-from comet_git.checks.workspace import Workspace
+from comet_git.checks.workspace import Workspace, installed_paths
 from comet_git.model.check import Check, CheckOutcome, CheckResult, Finding
-from comet_git.model.events import Transcript
+from comet_git.model.skill import Treatment
 from comet_git.sandbox.base import Sandbox
 
 __all__ = ["Scene", "log_path", "run_checks", "workspace_of", "workspace_state"]
 
 
-def workspace_of(sandbox: Sandbox, installed: frozenset[str] = frozenset()) -> Workspace:
-    return Workspace(sandbox.workspace, installed, sandbox.inside(sandbox.workspace))
+def workspace_of(sandbox: Sandbox, treatment: Treatment | None = None) -> Workspace:
+    root = sandbox.workspace
+    installed = installed_paths(treatment, root) if treatment else frozenset()
+    return Workspace(root, installed, sandbox.inside(root))
 
 
 def workspace_state(sandbox: Sandbox) -> Mapping[str, str]:
@@ -63,15 +65,16 @@ def _examine(check: Check, shell: Shell) -> Finding:
     if check.langsmith:
         return confirm(check.langsmith, check.timeout, scene)
     if check.file:
-        workspace = workspace_of(scene.sandbox, scene.installed)
+        workspace = workspace_of(scene.sandbox, scene.treatment)
         return Finding.unless(files.file(check.file, check, workspace))
     if state := check.survives_restart:
-        workspace = workspace_of(scene.sandbox, scene.installed)
+        workspace = workspace_of(scene.sandbox, scene.treatment)
         return Finding.unless(files.survives_restart(state, check, workspace, scene.at_restart))
-    return Finding.unless(_event_problem(check, scene.transcript))
+    return Finding.unless(_event_problem(check, scene))
 
 
-def _event_problem(check: Check, transcript: Transcript) -> str | None:
+def _event_problem(check: Check, scene: Scene) -> str | None:
+    transcript = scene.transcript
     if check.output:
         return events.output(check.output, check.of, transcript)
     if check.used:
@@ -79,7 +82,8 @@ def _event_problem(check: Check, transcript: Transcript) -> str | None:
     if check.never:
         return events.never(check.never, transcript)
     if check.pause_before:
-        return events.pause_before(check.pause_before, check.after, transcript)
+        pauses = events.pauses(transcript, scene.decision_patterns)
+        return events.pause_before(check.pause_before, check.after, pauses, transcript)
     if check.within:
         return events.within(check.within, transcript)
     return events.order(check.order, transcript)

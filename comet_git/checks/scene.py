@@ -8,6 +8,7 @@ from typing import Any
 from comet_git.model.events import Transcript
 from comet_git.model.files import Blobs, Files
 from comet_git.model.sandbox import ContainerLayout
+from comet_git.model.skill import Treatment
 from comet_git.sandbox.base import Sandbox
 
 
@@ -26,5 +27,7 @@ class Scene:
     """`workspace_state` when the conversation was dropped; None if it never was."""
     log_dir: Path | None = None
     """Gets each command's full output, in the file that `log_path` names."""
-    installed: frozenset[str] = frozenset()
-    """Workspace paths that the harness wrote, which are not the agent's work."""
+    treatment: Treatment | None = None
+    """What was installed for it is not the agent's work."""
+    decision_patterns: tuple[str, ...] = ()
+    """The task's own ways of recognizing a question to the user."""

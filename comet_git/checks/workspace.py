@@ -2,16 +2,23 @@
 
 import hashlib
 import os
+import posixpath
 import stat
+from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from comet_git.checks.text import Unjudgeable
 from comet_git.model.files import matches
+from comet_git.model.skill import Treatment
 
 MAX_FILE_BYTES = 16 * 1024 * 1024
 MAX_FILES = 200_000
+
+SKILL_FOLDERS = (".claude/skills", ".agents/skills")
+INSTRUCTION_FILES = ("CLAUDE.md", "AGENTS.md", "GEMINI.md")
 
 
 def read_regular(path: Path, limit: int) -> bytes:
@@ -20,6 +27,17 @@ def read_regular(path: Path, limit: int) -> bytes:
         raise OSError(0, "not a regular file")
     with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
         return file.read(limit)
+
+
+def installed_paths(treatment: Treatment, root: Path) -> frozenset[str]:
+    """Where any agent program's adapter would have put the treatment."""
+    paths = {posixpath.normpath(f"{to}/{name}") for to in SKILL_FOLDERS for name in treatment.files}
+    contract = (treatment.contract or "").strip().encode()
+    for name in INSTRUCTION_FILES if contract else ():
+        with suppress(OSError):
+            if read_regular(root / name, MAX_FILE_BYTES).strip() == contract:
+                paths.add(name)
+    return frozenset(paths)
 
 
 @dataclass(frozen=True)
@@ -44,10 +62,10 @@ class Workspace:
 
     def files(self, folder: str = "") -> Iterator[str]:
         """Every path below `folder` but for folders. Links to folders are not entered."""
-        pending = [folder] if self.locate(folder) else []
+        pending = deque([folder] if self.locate(folder) else [])
         seen = 0
         while pending:
-            parent = pending.pop()
+            parent = pending.popleft()
             for entry in self._entries(parent):
                 seen += 1
                 if seen > MAX_FILES:
@@ -103,13 +121,10 @@ class Workspace:
         size = os.path.getsize(self.locate(path) or path)
         return f"{size}:{hashlib.sha256(start).hexdigest()}"
 
+    def readable_files(self) -> Iterator[str]:
+        """As `files`, but it stops where that raises."""
+        with suppress(Unjudgeable):
+            yield from self.files()
+
     def state(self) -> dict[str, str]:
-        """Path to digest, for as much of the workspace as can be read."""
-        found = {}
-        try:
-            for path in self.files():
-                if digest := self.digest(path):
-                    found[path] = digest
-        except Unjudgeable:
-            pass
-        return found
+        return {path: digest for path in self.readable_files() if (digest := self.digest(path))}

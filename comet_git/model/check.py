@@ -39,6 +39,8 @@ class OutputScope(StrEnum):
     LAST_TURN = "last_turn"
     LAST_MESSAGE = "last_message"
     CONVERSATION = "conversation"
+    TRACE = "trace"
+    """Every message, and every tool call with its input and result."""
 
 
 @dataclass(frozen=True)

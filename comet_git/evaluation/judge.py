@@ -1,0 +1,159 @@
+"""A model's opinion of one trial: scores on the profile's dimensions, and prose assertions."""
+
+import json
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from comet_git.agents.base import Access, Briefing
+from comet_git.agents.replies import json_reply
+from comet_git.agents.start import ask
+from comet_git.checks.names import result_of
+from comet_git.checks.runner import workspace_of
+from comet_git.evaluation.judge_request import (
+    INSTRUCTIONS,
+    MAX_REASON_WORDS,
+    REPLY_SCHEMA,
+    artifacts,
+    request,
+)
+from comet_git.evaluation.order import Order
+from comet_git.model.agent import AgentKind, Role
+from comet_git.model.cell import Program
+from comet_git.model.check import Check, CheckOutcome, CheckResult, Finding
+from comet_git.model.errors import CannotCheck
+from comet_git.model.events import Ending, Fault, FaultKind, Transcript, Turn, Usage
+from comet_git.model.files import Blobs
+from comet_git.model.records import JudgeScore
+from comet_git.sandbox.base import Sandbox, SandboxHost
+from comet_git.scoring.blinding import Blinder
+
+TIMEOUT = 300.0
+
+
+@dataclass(frozen=True)
+class Opinion:
+    checks: tuple[CheckResult, ...] = ()
+    """One for each prose assertion."""
+    scores: tuple[JudgeScore, ...] = ()
+    error: str | None = None
+    model: str | None = None
+    fault: Fault | None = None
+    """Set only where the verdicts were to decide the trial, and there are none."""
+    usage: Usage = field(default_factory=Usage)
+
+
+class _Malformed(Exception):
+    pass
+
+
+def judge_trial(
+    order: Order, transcript: Transcript, sandbox: Sandbox, host: SandboxHost, blobs: Blobs
+) -> Opinion:
+    """The judge works on a copy of the agent's files, in a sandbox of its own."""
+    cell = order.cell
+    prose = (check for check in cell.task.spec.checks if check.judge)
+    assertions = {
+        f"P{number}": replace(check, advisory=check.advisory or not cell.judged)
+        for number, check in enumerate(prose, 1)
+    }
+    if cell.setup.judge is None or not (assertions or order.profile.judge):
+        return Opinion()
+    blinder = Blinder(cell.treatment)
+    files = artifacts(workspace_of(sandbox, cell.treatment), blinder)
+    texts = {key: str(check.judge) for key, check in assertions.items()}
+    conversation = blinder.conversation(transcript)
+    shown = request(cell.task, order.profile.judge, texts, conversation, files, blobs)
+    turn = _ask(cell.setup.judge, shown, files, host, blobs)
+    opinion = _read(turn, order.profile.judge, assertions)
+    if cell.judged and any(result.outcome is CheckOutcome.ERROR for result in opinion.checks):
+        kind = turn.fault.kind if turn.fault else FaultKind.JUDGE
+        return replace(opinion, fault=Fault(kind, str(opinion.error)))
+    return opinion
+
+
+def _write(files: Mapping[str, bytes], folder: Path) -> None:
+    for path, data in files.items():
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path).write_bytes(data)
+
+
+def _ask(
+    program: Program,
+    shown: Mapping[str, Any],
+    files: Mapping[str, bytes],
+    host: SandboxHost,
+    blobs: Blobs,
+) -> Turn:
+    if program.config.kind is AgentKind.COMMAND:
+        message = json.dumps({"instructions": INSTRUCTIONS, **shown})
+    else:
+        message = f"{INSTRUCTIONS}\n{json.dumps(shown, ensure_ascii=False, indent=1)}"
+    message = message.encode(errors="replace").decode()
+    briefing = Briefing(Role.JUDGE, Access.READ_ONLY, reply_schema=REPLY_SCHEMA)
+    try:
+        return ask(program, briefing, host, blobs, message, TIMEOUT, partial(_write, files))
+    except (CannotCheck, OSError) as error:
+        return Turn(message, ending=Ending.FAULT, fault=Fault(FaultKind.SANDBOX, str(error)))
+
+
+def _read(turn: Turn, dimensions: Collection[str], assertions: Mapping[str, Check]) -> Opinion:
+    """Scores and verdicts stand or fall apart, so that a bad score costs no verdict."""
+    errors = []
+    scores: tuple[JudgeScore, ...] = ()
+    try:
+        entries = _entries(turn, "scores", "dimension", dimensions)
+        scores = tuple(_score(name, entries[name]) for name in dimensions)
+    except _Malformed as error:
+        errors.append(str(error))
+    try:
+        entries = _entries(turn, "verdicts", "id", assertions)
+        findings = [_verdict(key, entries[key]) for key in assertions]
+    except _Malformed as error:
+        errors.append(str(error))
+        findings = [Finding(CheckOutcome.ERROR, str(error))] * len(assertions)
+    checks = tuple(map(result_of, assertions.values(), findings))
+    problems = "; ".join(dict.fromkeys(errors)) or None
+    return Opinion(checks, scores, problems, turn.model, usage=turn.usage)
+
+
+def _entries(turn: Turn, part: str, key: str, wanted: Collection[str]) -> dict[str, dict[str, Any]]:
+    if not wanted:
+        return {}
+    if turn.ending is not Ending.FINISHED:
+        why = turn.fault.message if turn.fault else f"{turn.ending.value} {turn.detail}".strip()
+        raise _Malformed(f"the judge gave no reply: {why[:300]}")
+    reply = json_reply(turn)
+    if not isinstance(reply, dict):
+        raise _Malformed("the judge's reply is not a JSON object")
+    entries = reply.get(part)
+    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+        raise _Malformed(f"the judge's reply has no list of {part}")
+    if sorted(str(entry.get(key)) for entry in entries) != sorted(wanted):
+        raise _Malformed(f"the judge's {part} must cover {', '.join(wanted)}, once each")
+    return {str(entry[key]): entry for entry in entries}
+
+
+def _words(entry: Mapping[str, Any], key: str, subject: str) -> list[str]:
+    text = entry.get(key)
+    if not isinstance(text, str) or not text.strip():
+        raise _Malformed(f"the judge gave no {key} for {subject}")
+    return text.encode(errors="replace").decode().split()
+
+
+def _score(name: str, entry: Mapping[str, Any]) -> JudgeScore:
+    score = entry.get("score")
+    if isinstance(score, bool) or not isinstance(score, int | float) or not 0 <= score <= 1:
+        raise _Malformed(f"the judge's score for {name} is not a number from 0 to 1")
+    words = _words(entry, "reason", name)
+    reason = " ".join(words[:MAX_REASON_WORDS])[:400]
+    return JudgeScore(name, float(score), reason if reason == " ".join(words) else reason + "...")
+
+
+def _verdict(key: str, entry: Mapping[str, Any]) -> Finding:
+    if not isinstance(entry.get("passed"), bool):
+        raise _Malformed(f"the judge's verdict on {key} is not true or false")
+    outcome = CheckOutcome.PASSED if entry["passed"] else CheckOutcome.FAILED
+    return Finding(outcome, " ".join(_words(entry, "evidence", key)))

@@ -1,0 +1,69 @@
+"""Takes out of a conversation what would tell a judge which treatment it had."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from comet_git.model.events import Event, EventKind, Transcript
+from comet_git.model.skill import Treatment
+
+_SENTENCE_END = re.compile(r"(?<=[.!?])(?= )|(?<=\n)")
+_AGENT_FOLDER = re.compile(r"\.(claude|agents|codex|gemini)\b|COMET_SKILLS_DIR")
+_PATH_CHARACTER = r"[^\s\"'=]"
+_MAX_TEXT = 8000
+_MAX_RESULT = 400
+
+
+def _ends(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"{text[: limit // 2]}\n[cut]\n{text[-limit // 2 :]}"
+
+
+class Blinder:
+    def __init__(self, treatment: Treatment) -> None:
+        self._contract = (treatment.contract or "").strip()
+        names = "|".join(map(re.escape, (*treatment.installed, *treatment.plugins))) or "(?!)"
+        self._name = re.compile(f"(?i){names.replace(re.escape('-'), '[- ]')}")
+        self._call = re.compile(rf"(?<!\S)[/$](?:{names})\b")
+        self._folder = re.compile(
+            rf"(?<!{_PATH_CHARACTER})"
+            rf"(?:{_PATH_CHARACTER}*(?:skills|plugins)|\$\{{?COMET_SKILLS_DIR\}}?\"?)/(?:{names})\b/?"
+        )
+
+    def without_contract(self, text: str) -> str:
+        return text.replace(self._contract, "") if self._contract else text
+
+    def _tells(self, sentence: str) -> bool:
+        names_skill = "skill" in sentence.lower() and self._name.search(sentence)
+        return bool(names_skill or self._call.search(sentence))
+
+    def prose(self, text: str) -> str:
+        sentences = _SENTENCE_END.split(_ends(self.without_contract(text), _MAX_TEXT))
+        return "".join(sentence for sentence in sentences if not self._tells(sentence)).strip()
+
+    def _action(self, event: Event) -> dict[str, Any] | None:
+        """A Skill's script shows as a plain script. A look at the Skill's text does not show."""
+        text = _ends(event.text or event.input, _MAX_TEXT)
+        in_skill = self._folder.search(text) or self._folder.search(event.input[:_MAX_TEXT])
+        if in_skill and (event.kind is not EventKind.COMMAND or ".md" in text):
+            return None
+        shown: dict[str, Any] = {event.kind.value: self._folder.sub("", text), "ok": event.ok}
+        if event.kind is EventKind.TOOL:
+            shown |= {"tool": event.tool, "input": self._folder.sub("", text)}
+        # What a tool read is among the files, or else is none of the judge's business.
+        if event.result and event.kind in (EventKind.COMMAND, EventKind.QUESTION):
+            lines = self.prose(event.result).splitlines()
+            kept = "\n".join(line for line in lines if not _AGENT_FOLDER.search(line))
+            shown["result"] = _ends(kept, _MAX_RESULT)
+        return shown
+
+    def conversation(self, transcript: Transcript) -> Iterator[dict[str, Any]]:
+        """All that followed the first message, which is the task's prompt and the contract."""
+        for index, turn in enumerate(transcript.turns):
+            if index:
+                yield {"user": self.prose(turn.message)}
+            for event in turn.events:
+                if event.kind is EventKind.MESSAGE:
+                    if said := self.prose(event.text):
+                        yield {"agent": said}
+                elif event.kind is not EventKind.SKILL and (action := self._action(event)):
+                    yield action
