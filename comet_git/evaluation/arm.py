@@ -45,7 +45,7 @@ def task_problem(cell: Cell) -> str | None:
 
 
 def stage_problem(cell: Cell, sandbox: Sandbox) -> str | None:
-    """A Skill that came with the image or the `setup`. Call it before the treatment is installed."""
+    """A Skill from the image or the `setup`. Call it before the treatment is installed."""
     for folder in _SKILL_FOLDERS:
         for found_file in sandbox.workspace.glob(f"{folder}/*/SKILL.md"):
             return _smuggled("workspace", found_file.relative_to(sandbox.workspace).as_posix())

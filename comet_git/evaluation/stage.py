@@ -1,7 +1,9 @@
 """A sandbox as a task wants it before anyone starts work: its image, its files, its `setup`."""
 
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from comet_git.checks.commands import output_tail
 from comet_git.git.materialize import write_files
@@ -20,12 +22,22 @@ def stage(
     with host.open(Needs(agent, spec.image, task.build, spec.container), blobs) as sandbox:
         write_files(task.workspace, blobs, sandbox.workspace)
         if spec.setup:
-            finished = sandbox.run(Process(("sh", "-ec", spec.setup), spec.timeout))
-            if finished.suspended and finished.timed_out:
-                raise CannotCheck("suspended", "the machine slept during the task's setup")
-            if finished.exit_code != 0:
-                raise BadInput("setup_failed", f"the task's setup {mishap(finished)}")
+            _set_up(spec.setup, task, sandbox, blobs)
         yield sandbox
+
+
+def _set_up(script: str, task: Task, sandbox: Sandbox, blobs: Blobs) -> None:
+    # The hidden files are gone again before the agent starts.
+    with tempfile.TemporaryDirectory(prefix="setup-", dir=sandbox.harness) as folder:
+        tests = Path(folder)
+        tests.chmod(0o755)
+        write_files(task.tests, blobs, tests)
+        env = {**task.spec.env, "COMET_TESTS_DIR": sandbox.inside(tests)}
+        finished = sandbox.run(Process(("sh", "-ec", script), task.spec.timeout, env))
+    if finished.suspended and finished.timed_out:
+        raise CannotCheck("suspended", "the machine slept during the task's setup")
+    if finished.exit_code != 0:
+        raise BadInput("setup_failed", f"the task's setup {mishap(finished)}")
 
 
 def is_task_fault(error: CometError) -> bool:

@@ -1,6 +1,6 @@
 """Testing the tests: a task must fail an agent that does nothing, and pass its own oracle."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -12,11 +12,16 @@ from comet_git.evaluation.stage import is_task_fault, mishap, stage
 from comet_git.git.materialize import write_files
 from comet_git.model.cell import Cell
 from comet_git.model.check import Check, CheckOutcome, CheckResult
-from comet_git.model.errors import CometError
+from comet_git.model.commands import comet
+from comet_git.model.config import CONFIG_PATH
+from comet_git.model.errors import BadInput, CometError
 from comet_git.model.events import Event, EventKind, Transcript, Turn
-from comet_git.model.files import EXECUTABLE, REGULAR, Blobs
+from comet_git.model.files import EXECUTABLE, REGULAR, Blobs, matches
+from comet_git.model.skill import SKILL
 from comet_git.model.task import Invoke, Task
+from comet_git.project.project import Project
 from comet_git.sandbox.base import Finished, Process, Sandbox, SandboxHost
+from comet_git.sandbox.hosts import sandbox_host
 from comet_git.scoring.attribution import describe
 
 ORACLE = "solve.sh"
@@ -56,18 +61,33 @@ class _Broken(Exception):
 
 
 def check_tasks(
-    cells: Sequence[tuple[str, Cell]], host: SandboxHost, blobs: Blobs, jobs: int
-) -> Iterator[TaskReport]:
-    """A report for each Skill path and cell, in the order given."""
-    with ThreadPoolExecutor(jobs) as pool:
+    project: Project, skills: Sequence[str], only: Sequence[str] = (), jobs: int | None = None
+) -> list[TaskReport]:
+    """Checks these Skills' tasks, or those whose ids match a glob in `only`.
+
+    Raises `CannotCheck` where the sandbox, and not a task, is at fault.
+    """
+    cells = [
+        (skill, cell)
+        for skill in skills
+        for cell in project.inputs(skill).cells[SKILL]
+        if not only or matches(cell.task.id, only)
+    ]
+    if not cells:
+        return []
+    if project.config.sandbox is None:
+        message = f"{CONFIG_PATH} names no sandbox for the oracle and the checks to run in"
+        raise BadInput("no_sandbox", message, comet("init"))
+    host = sandbox_host(project.config.sandbox, project.projects.repo.state_dir)
+    blobs = project.projects.objects
+    with ThreadPoolExecutor(jobs or project.config.eval.jobs) as pool:
         try:
-            yield from pool.map(lambda pair: check_task(*pair, host, blobs), cells)
+            return list(pool.map(lambda pair: _check(pair[0], pair[1], host, blobs), cells))
         finally:
             host.stop()
 
 
-def check_task(skill: str, cell: Cell, host: SandboxHost, blobs: Blobs) -> TaskReport:
-    """Raises `CannotCheck` where the sandbox, and not the task, is at fault."""
+def _check(skill: str, cell: Cell, host: SandboxHost, blobs: Blobs) -> TaskReport:
     report = TaskReport(skill, cell.task.id, cell.task.source)
     try:
         if problem := arm.task_problem(cell):
@@ -107,7 +127,7 @@ def _idle(
         if problem := arm.stage_problem(cell, sandbox):
             raise _Broken(problem)
         goal = interaction and interaction.done_when
-        if goal and run_checks((goal,), Scene(sandbox, blobs))[0].passed:
+        if goal and run_checks((goal,), Scene(sandbox, blobs, env=cell.task.spec.env))[0].passed:
             raise _Broken("`done_when` holds before any work, so every trial ends after one turn")
         results = run_checks(checks, _scene(report, cell.task, sandbox, blobs))
     for result in results:
@@ -150,13 +170,13 @@ def _solve(task: Task, sandbox: Sandbox, blobs: Blobs) -> Finished:
         command = (
             f'mkdir -p "$COMET_SOLUTION_DIR" && cp -R "$1/." "$COMET_SOLUTION_DIR" && {command}'
         )
-    env = {"COMET_SOLUTION_DIR": place}
+    env = {**task.spec.env, "COMET_SOLUTION_DIR": place}
     return sandbox.run(Process(("sh", "-c", command, "sh", source), task.spec.timeout, env))
 
 
 def _scene(report: TaskReport, task: Task, sandbox: Sandbox, blobs: Blobs, said: str = "") -> Scene:
     turn = Turn(task.spec.prompt, (Event(EventKind.MESSAGE, said),) if said else ())
-    context = {
+    context: dict[str, object] = {
         **dict.fromkeys(("trial", "run", "commit"), ""),
         "skill": report.skill,
         "task": task.id,
@@ -164,6 +184,5 @@ def _scene(report: TaskReport, task: Task, sandbox: Sandbox, blobs: Blobs, said:
         "required": [],
         "invoked": [],
     }
-    return Scene(
-        sandbox, blobs, Transcript((turn,)), task.tests, context, container=task.spec.container
-    )
+    spec = task.spec
+    return Scene(sandbox, blobs, Transcript((turn,)), task.tests, context, spec.env, spec.container)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from comet_git.agents.base import Briefing
+from comet_git.agents.kinds import KINDS
 from comet_git.agents.start import start
 from comet_git.checks.runner import Scene, run_checks, workspace_of
 from comet_git.evaluation import arm
@@ -84,18 +85,28 @@ class _RunningTrial:
 
     def _converse(self, program: Program, sandbox: Sandbox) -> Scene:
         spec, dialogue = self._cell.task.spec, self._dialogue
+        # A task cannot replace the agent's credentials, or send them to another address.
+        kind = KINDS[program.config.kind]
+        users = {*kind.keys, *kind.addresses, *program.config.env}
+        env = {name: value for name, value in spec.env.items() if name not in users}
         briefing = Briefing(
             Role.SUBJECT,
             treatment=self._cell.treatment,
             max_steps=spec.max_steps,
             allowed_tools=spec.allowed_tools,
-            env=self._order.env,
+            env={**env, **self._order.env},
             answer=dialogue.answer if spec.interaction else None,
         )
         own_files = set(workspace_of(sandbox).files())
         agent = start(program, briefing, sandbox, self._blobs)
         installed = frozenset(workspace_of(sandbox).files()) - own_files
-        scene = Scene(sandbox, self._blobs, container=spec.container, installed=installed)
+        scene = Scene(
+            sandbox,
+            self._blobs,
+            env={**spec.env, **self._order.env},
+            container=spec.container,
+            installed=installed,
+        )
         dialogue.hold(agent, scene)
         ending = dialogue.ending
         if spec.trigger and spec.max_steps and ending is Ending.OUT_OF_TURNS:
@@ -127,7 +138,6 @@ class _RunningTrial:
             transcript=transcript,
             tests=task.tests,
             context=self._context(),
-            env=order.env,
             at_restart=self._dialogue.at_restart,
         )
         self._checks = run_checks((*task.spec.checks, *rubric_checks(order.profile, task)), scene)

@@ -51,6 +51,8 @@ class TaskSpec:
     requires: tuple[str, ...] = ()
     setup: str | None = None
     """A shell script for what files alone cannot give a workspace, such as a Git history."""
+    env: Mapping[str, str] = field(default_factory=dict)
+    """Literal variables for `setup`, the agent, the oracle and the checks."""
     checks: tuple[Check, ...] = ()
     interaction: Interaction | None = None
     timeout: float = 600.0

@@ -1,0 +1,32 @@
+import click
+
+from comet_git.cli.options import finish, json_option, skills_argument
+from comet_git.evaluation.task_check import check_tasks
+from comet_git.git.repository import Repository
+from comet_git.project.project import Projects
+from comet_git.project.worktree import require_committed, worktree_project
+from comet_git.reports.task_check import task_check_report
+
+
+@click.command()
+@skills_argument
+@click.option("--task", "only", metavar="GLOB", multiple=True, help="Check only these tasks.")
+@click.option("--jobs", type=click.IntRange(1, 256), help="Tasks to check at once.")
+@click.option("--worktree", is_flag=True, help="Check the files as they are now.")
+@json_option
+def command(
+    skills: tuple[str, ...], only: tuple[str, ...], jobs: int | None, worktree: bool, as_json: bool
+) -> None:
+    """Flag tasks that cannot be passed, or that pass by themselves.
+
+    Runs each task's checks after its solution/solve.sh, and after no work at all. Needs no agent.
+    """
+    projects = Projects(Repository())
+    project = worktree_project(projects) if worktree else projects.at(projects.repo.resolve("HEAD"))
+    named = list(dict.fromkeys(map(project.find, skills)))
+    paths = named or [path for path in project.all_skills if not project.excludes(path)]
+    if not worktree:
+        require_committed(project, paths)
+    finish(
+        task_check_report(project, paths, check_tasks(project, paths, only, jobs), only), as_json
+    )
