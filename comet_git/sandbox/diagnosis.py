@@ -1,0 +1,37 @@
+"""Whether sandboxes of the configured kind can be had, found out by opening one."""
+
+from pathlib import Path
+
+from comet_git.model.agent import AgentConfig
+from comet_git.model.errors import CannotCheck
+from comet_git.model.sandbox import SandboxConfig, SandboxKind
+from comet_git.sandbox.base import Needs, Process
+from comet_git.sandbox.folders import temp_folder
+from comet_git.sandbox.hosts import sandbox_host
+
+
+class _NoBlobs:
+    def blob(self, object_id: str) -> bytes:
+        raise KeyError(object_id)
+
+
+def diagnose(config: SandboxConfig, agent: AgentConfig | None, state_dir: Path | None) -> str:
+    """One line for `doctor`, or `CannotCheck`. Pulls or builds the image if that is still due."""
+    with sandbox_host(config, state_dir).open(Needs(agent=agent), _NoBlobs()) as sandbox:
+        script = sandbox.harness / "probe"
+        script.write_text("#!/bin/sh\necho > written\n")
+        script.chmod(0o755)
+        finished = sandbox.run(Process((sandbox.inside(script),), timeout=60))
+        if not (sandbox.workspace / "written").exists():
+            raise CannotCheck(
+                "sandbox_failed",
+                f"a sandbox cannot run programs or write files in {temp_folder()} "
+                f"({finished.start_error or finished.stderr.strip()}); set TMPDIR to another folder",
+            )
+    if config.kind is SandboxKind.LOCAL:
+        return f"local, in {temp_folder()}; agents run as you, with access to this machine"
+    from comet_git.sandbox.docker.engine import connect  # The SDK is slow to import.
+
+    engine = connect()
+    image = f"image {config.image}" if config.image else "the default image"
+    return f"Docker {engine.version}, {image}, user {engine.owner}, network {config.network}"

@@ -1,0 +1,1 @@
+"""Internal. The Docker sandbox. Import it lazily: the SDK is slow to load."""

@@ -1,0 +1,94 @@
+"""How an agent program gets into an image that lacks it."""
+
+import os
+import shutil
+import sys
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from pathlib import Path
+
+from comet_git.agents.kinds import KINDS, command_of
+from comet_git.model.agent import AgentConfig, AgentKind
+from comet_git.model.errors import CannotCheck
+from comet_git.sandbox.base import Process, Sandbox
+from comet_git.sandbox.docker.images import NODE_IMAGE, Images
+from comet_git.sandbox.docker.sandbox import Blueprint
+
+AGENT = "/comet/agent"
+NODE = f"{AGENT}/node"
+PROBE_SECONDS = 120
+
+# The launcher names its own Node.js, so that the task's stays first on PATH.
+LAYER = """\
+FROM {node_image} AS agent
+RUN npm install --prefix {agent} {package} && cp "$(command -v node)" {node} \\
+ && program={agent}/node_modules/.bin/{program} \\
+ && if head -n 1 $program | grep -q '^#!.*node'; then program="{node} $program"; fi \\
+ && printf '#!/bin/sh\\nexec %s "$@"\\n' "$program" > {agent}/start && chmod 755 {agent}/start
+FROM {image}
+COPY --from=agent {agent} {agent}
+"""
+
+Opener = Callable[[Blueprint], AbstractContextManager[Sandbox]]
+
+
+def with_agent(image: str, agent: AgentConfig, images: Images, opener: Opener) -> Blueprint:
+    """The image's own program, else this machine's mounted read-only, else one from npm."""
+    name, kind = command_of(agent)[0], KINDS[agent.kind]
+    plain = Blueprint(image)
+    is_command = agent.kind is AgentKind.COMMAND
+    # A relative path is a file of the commit. A bare `sh` or `python3` is the image's to supply.
+    if not os.path.isabs(name) and (os.sep in name or is_command):
+        return plain
+    borrowed = _borrowed(plain, name)
+    problem = "this machine has no copy that runs on Linux"
+    with opener(borrowed or plain) as sandbox:
+        if not _problem(sandbox, "/bin/sh", "-c", 'command -v "$0"', name):
+            return plain
+        if borrowed:
+            failure = None if is_command else _problem(sandbox, name, "--version")
+            if not failure:
+                return borrowed
+            problem = f"this machine's copy does not run there ({failure})"
+    missing = f"the image lacks the agent program {name}, and {problem}"
+    if is_command or os.path.basename(name) != kind.program:
+        raise CannotCheck("agent_missing", f"{missing}. Install it in the image.")
+    layer = LAYER.format(
+        node_image=NODE_IMAGE,
+        agent=AGENT,
+        node=NODE,
+        package=kind.package,
+        program=kind.program,
+        image=image,
+    )
+    layered = images.of_recipe(layer, "agent_missing", f"{missing}; a layer that installs it")
+    return Blueprint(layered, launchers={name: (f"{AGENT}/start",)})
+
+
+def _problem(sandbox: Sandbox, *argv: str) -> str | None:
+    finished = sandbox.run(Process(argv, PROBE_SECONDS))
+    if finished.exit_code == 0:
+        return None
+    return finished.start_error or finished.stderr.strip()[-300:] or "it failed without a word"
+
+
+def _borrowed(blueprint: Blueprint, name: str) -> Blueprint | None:
+    found = shutil.which(name)
+    if not found:
+        return None
+    program = Path(found).resolve()
+    with program.open("rb") as file:
+        first_line = file.readline(200)
+    is_script = first_line.startswith(b"#!")
+    needs_node = is_script and b"node" in first_line
+    if sys.platform != "linux" and (needs_node or not is_script):
+        return None
+    # An npm package finds its dependencies in the node_modules folders above it.
+    top = next((path for path in reversed(program.parents) if path.name == "node_modules"), program)
+    borrowed = {f"{AGENT}/{top.name}": top}
+    launcher: tuple[str, ...] = (f"{AGENT}/{program.relative_to(top.parent)}",)
+    if needs_node and (node := shutil.which("node")):
+        borrowed[NODE] = Path(node).resolve()
+        launcher = (NODE, *launcher)
+    return replace(blueprint, borrowed=borrowed, launchers={name: launcher})

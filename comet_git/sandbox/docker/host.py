@@ -1,0 +1,98 @@
+"""Opens one container per sandbox, and sees that none outlives its run."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from comet_git.model.files import Blobs
+from comet_git.model.sandbox import SandboxConfig
+from comet_git.sandbox import folders
+from comet_git.sandbox.base import Needs, Sandbox, Stopped
+from comet_git.sandbox.docker import container, layout
+from comet_git.sandbox.docker.agent import with_agent
+from comet_git.sandbox.docker.engine import Engine, connect, failing_as
+from comet_git.sandbox.docker.images import Images, Once
+from comet_git.sandbox.docker.sandbox import Blueprint, DockerSandbox
+
+
+class DockerHost:
+    def __init__(self, config: SandboxConfig, state_dir: Path | None) -> None:
+        self._config = config
+        self._state_dir = state_dir
+        self._stopped = threading.Event()
+        self._connecting = threading.Lock()
+        self._connection: tuple[Engine, Images] | None = None
+        self._blueprints: Once[Blueprint] = Once(self._stopped)
+        self._containers: set[container.Container] = set()
+
+    @contextmanager
+    def open(self, needs: Needs, blobs: Blobs) -> Iterator[Sandbox]:
+        if self._stopped.is_set():
+            raise Stopped
+        engine, _ = self._connect()
+        blueprint = self._blueprint(needs, blobs)
+        with folders.fresh_folders() as fresh:
+            if needs.container:
+                with self._started(replace(blueprint, workdir=layout.SEED), fresh) as seeder:
+                    layout.copy_out(blueprint.workdir, seeder, engine.owner)
+            with self._started(blueprint, fresh) as sandbox:
+                if needs.container:
+                    layout.open_top_folder(sandbox)
+                yield sandbox
+
+    def stop(self) -> None:
+        self._stopped.set()
+        for running in self._containers.copy():
+            running.end()
+
+    def _connect(self) -> tuple[Engine, Images]:
+        with self._connecting:
+            if self._connection is None:
+                engine = connect()
+                with failing_as("sandbox_failed", "list containers"):
+                    container.remove_leftovers(engine)
+                folders.remove_leftovers()
+                images = Images(engine, self._config.network, self._state_dir, self._stopped)
+                self._connection = engine, images
+            return self._connection
+
+    def _blueprint(self, needs: Needs, blobs: Blobs) -> Blueprint:
+        engine, images = self._connect()
+        if needs.build:
+            image = images.of_task(needs.build, blobs)
+        elif name := needs.image or self._config.image:
+            image = images.named(name)
+        else:
+            image = images.default()
+        if needs.container:
+            image = layout.handed_over(image, engine.owner, images)
+        blueprint = Blueprint(image)
+        if agent := needs.agent:
+            blueprint = self._blueprints.get(
+                (image, agent), lambda: with_agent(image, agent, images, self._scratch)
+            )
+        if needs.container:
+            workdir = layout.workdir_of(image, needs.container, images)
+            return replace(blueprint, workdir=workdir, allow_root=True)
+        return blueprint
+
+    @contextmanager
+    def _scratch(self, blueprint: Blueprint) -> Iterator[Sandbox]:
+        with folders.fresh_folders() as fresh, self._started(blueprint, fresh) as sandbox:
+            yield sandbox
+
+    @contextmanager
+    def _started(self, blueprint: Blueprint, fresh: folders.Folders) -> Iterator[DockerSandbox]:
+        sandbox = DockerSandbox(self._connect()[0], blueprint, fresh, self._stopped)
+        self._containers.add(sandbox.container)
+        try:
+            with sandbox.acting("start a container"):
+                sandbox.container.start(
+                    blueprint.image, self._config, sandbox.mounts, allow_root=blueprint.allow_root
+                )
+            yield sandbox
+        finally:
+            sandbox.container.remove()
+            self._containers.discard(sandbox.container)
