@@ -5,8 +5,7 @@ import uuid
 
 from comet_git.agents.command_events import CommandReader
 from comet_git.agents.session import Session, Unsupported
-from comet_git.agents.workspace import add_instructions, write_plugins
-from comet_git.git.materialize import write_files
+from comet_git.agents.workspace import add_instructions, write_plugins, write_skills_apart
 from comet_git.model.events import Fault, FaultKind
 from comet_git.sandbox.base import Finished, Process
 
@@ -20,10 +19,7 @@ class CommandAgent(Session[CommandReader]):
         briefing, treatment = self.briefing, self.briefing.treatment
         if treatment.guard:
             raise Unsupported("cannot run a guard, since its file writes pass through no hook")
-        # Two folders deep, for the files that a Skill names with `../..`.
-        root = self.folder / "treatment"
-        skills = root / "installed" / "skills"
-        write_files(treatment.files, self.blobs, skills, within=root)
+        skills = write_skills_apart(treatment, self.blobs, self.folder)
         add_instructions(self.sandbox.workspace, "AGENTS.md", treatment.contract)
         self.env |= {
             "COMET_SKILLS_DIR": self.sandbox.inside(skills),
@@ -35,6 +31,7 @@ class CommandAgent(Session[CommandReader]):
         optional = {
             "COMET_MODEL": self.config.model,
             "COMET_MAX_STEPS": briefing.max_steps,
+            "COMET_ALLOWED_TOOLS": "\n".join(briefing.allowed_tools),
             "COMET_REPLY_SCHEMA": briefing.reply_schema and json.dumps(briefing.reply_schema),
         }
         self.env |= {name: str(value) for name, value in optional.items() if value}

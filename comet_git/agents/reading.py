@@ -100,6 +100,11 @@ class Reader(ABC):
         if call_id is not None:
             self._open[call_id[:200]] = position
 
+    def call_first(self, event: Event) -> None:
+        """For a call that came before all others, but is learnt of afterwards."""
+        if len(self._calls) < MOST_CALLS:
+            self._calls[-next(self._order) - 1] = event
+
     def pending(self, call_id: str) -> Event | None:
         return self._calls[self._open[call_id]] if call_id in self._open else None
 

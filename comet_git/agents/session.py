@@ -1,9 +1,10 @@
 """What all adapters share: one process a turn, and the rules for how a turn ended."""
 
+import json
 import posixpath
 import time
 from abc import ABC, abstractmethod
-from pathlib import Path
+from dataclasses import replace
 from typing import Generic, TypeVar
 
 from comet_git.agents.base import Briefing
@@ -12,15 +13,22 @@ from comet_git.agents.reading import Reader, shorten
 from comet_git.agents.secrets import redact
 from comet_git.git.materialize import write_files
 from comet_git.model.cell import Program
-from comet_git.model.events import Ending, Fault, FaultKind, Turn
+from comet_git.model.events import Ending, Event, EventKind, Fault, FaultKind, Turn, Usage
 from comet_git.model.files import Blobs
 from comet_git.sandbox.base import Finished, Process, Sandbox
 
 R = TypeVar("R", bound=Reader)
 
+RETRIES = 2
+"""Within a turn: enough to ride out a blip without losing the trial, and over in seconds."""
+
 
 class Unsupported(Exception):
     """The briefing asks for something that this kind of agent cannot do."""
+
+
+class OutOfSteps(Exception):
+    """Raised from `on_line` to end a program that has no limit of its own."""
 
 
 class Session(ABC, Generic[R]):
@@ -35,6 +43,7 @@ class Session(ABC, Generic[R]):
         self.env = {**forwarded(self.config), **briefing.env}
         self.session: str | None = None
         """The program's own id for the conversation, once there is one to resume."""
+        self._spent = Usage()
         self._restarted = False
         self._refusal: Fault | None = None
         try:
@@ -55,6 +64,7 @@ class Session(ABC, Generic[R]):
 
     def restart(self) -> None:
         self.session = None
+        self._spent = Usage()
         self._restarted = True
 
     def send(self, message: str, timeout: float, *, call_skill: str | None = None) -> Turn:
@@ -62,7 +72,10 @@ class Session(ABC, Generic[R]):
         if self._refusal:
             return Turn(message, ending=Ending.FAULT, fault=self._refusal, started=started)
         process, reader = self.prepare(message, timeout, call_skill)
-        finished = self.sandbox.run(process)
+        try:
+            finished = self.sandbox.run(process)
+        except OutOfSteps:
+            finished, reader.out_of_turns = Finished(None, time.time() - started), True
         self.conclude(reader, finished)
         self.session = reader.session or self.session
         restarted, self._restarted = self._restarted, False
@@ -71,7 +84,7 @@ class Session(ABC, Generic[R]):
         detail = reader.failure or _last_words(finished) if ending is Ending.CRASHED else ""
         return Turn(
             message,
-            events=reader.events(),
+            events=tuple(map(self._with_relative_path, reader.events())),
             ending=ending,
             fault=fault and Fault(fault.kind, self._showable(fault.message)),
             detail=self._showable(detail),
@@ -90,8 +103,37 @@ class Session(ABC, Generic[R]):
         path.write_text(text, encoding="utf-8")
         return self.sandbox.inside(path)
 
+    def since_last_turn(self, total: Usage) -> Usage:
+        """For programs that report what the whole conversation has used."""
+        before, self._spent = self._spent, total
+        if total.input_tokens < before.input_tokens:
+            return total
+        cost = total.cost_usd and max(total.cost_usd - (before.cost_usd or 0.0), 0.0)
+        output = max(total.output_tokens - before.output_tokens, 0)
+        return Usage(total.input_tokens - before.input_tokens, output, cost)
+
+    def with_reply_schema(self, message: str) -> str:
+        if self.briefing.reply_schema is None:
+            return message
+        schema = json.dumps(self.briefing.reply_schema)
+        return f"{message}\n\nYour last message must be only JSON that fits this schema:\n{schema}"
+
+    def refuse_claude_features(self) -> None:
+        if plugins := self.briefing.treatment.plugins:
+            raise Unsupported(f"cannot load the Claude Code plugin {', '.join(plugins)}")
+        if self.briefing.allowed_tools:
+            raise Unsupported(
+                "cannot honour a task's allowed_tools, which name Claude Code's tools"
+            )
+
+    def _with_relative_path(self, event: Event) -> Event:
+        if event.kind is not EventKind.WRITE:
+            return event
+        workspace = self.sandbox.inside(self.sandbox.workspace)
+        return replace(event, text=posixpath.normpath(event.text).removeprefix(f"{workspace}/"))
+
     def _install_program(self, program: Program) -> tuple[str, ...]:
-        folder: Path = self.folder / "program"
+        folder = self.folder / "program"
         if program.files:
             write_files(program.files, self.blobs, folder)
         return tuple(

@@ -6,7 +6,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from comet_git.agents.base import Briefing, Conversation
+from comet_git.agents.claude import ClaudeCode
+from comet_git.agents.codex import Codex
 from comet_git.agents.command import CommandAgent
+from comet_git.agents.gemini import Gemini
 from comet_git.agents.kinds import KINDS, command_of, forwarded
 from comet_git.model.agent import AgentConfig, AgentKind
 from comet_git.model.cell import Program
@@ -18,6 +21,9 @@ from comet_git.model.sandbox import SandboxConfig, SandboxKind
 from comet_git.sandbox.base import Needs, Sandbox, SandboxHost
 
 _ADAPTERS: dict[AgentKind, Callable[[Program, Briefing, Sandbox, Blobs], Conversation]] = {
+    AgentKind.CLAUDE_CODE: ClaudeCode,
+    AgentKind.CODEX: Codex,
+    AgentKind.GEMINI: Gemini,
     AgentKind.COMMAND: CommandAgent,
 }
 

@@ -1,10 +1,18 @@
 """Installing a treatment beside a task's own files, without losing any of those."""
 
+import posixpath
+import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
+from comet_git.agents.session import Unsupported
 from comet_git.git.materialize import write_files
 from comet_git.model.files import Blobs, Files
+from comet_git.model.skill import Treatment
+from comet_git.sandbox.base import Sandbox
+
+_INTERPRETERS = {".py": "python3", ".js": "node", ".mjs": "node", ".cjs": "node", ".sh": "bash"}
+_GIT_IDENTITY = "[user]\n\tname = Agent\n\temail = agent@example.com\n"
 
 
 def add_instructions(workspace: Path, name: str, contract: str | None) -> None:
@@ -17,6 +25,62 @@ def add_instructions(workspace: Path, name: str, contract: str | None) -> None:
     # It may be a link, and writing through that would change another file.
     path.unlink(missing_ok=True)
     path.write_bytes(earlier + contract.strip().encode() + b"\n")
+
+
+def furnish_workspace(
+    sandbox: Sandbox, treatment: Treatment, blobs: Blobs, skills: str, instructions: str
+) -> None:
+    """For programs that look for Skills in the working folder."""
+    workspace = sandbox.workspace
+    files = {posixpath.normpath(f"{skills}/{path}"): e for path, e in treatment.files.items()}
+    for path, entry in files.items():
+        own = workspace / path
+        if own.exists() and not (own.is_file() and own.read_bytes() == blobs.blob(entry.id)):
+            raise Unsupported(f"cannot be given {path}: both the task and the Skill bring one")
+    ours = [*files, *([] if (workspace / instructions).exists() else [instructions])]
+    write_files(files, blobs, workspace)
+    add_instructions(workspace, instructions, treatment.contract)
+    _make_git_root(workspace)
+    # So that `git status` reads the same under every treatment.
+    settings = sandbox.home / ".config" / "git"
+    settings.mkdir(parents=True, exist_ok=True)
+    ignored = ours if treatment.contract else files
+    (settings / "ignore").write_text("".join(f"/{path}\n" for path in ignored), errors="replace")
+    (settings / "config").write_text(_GIT_IDENTITY)
+
+
+def _make_git_root(workspace: Path) -> None:
+    """The programs search the folders above for Skills, up to the root of a repository."""
+    git = workspace / ".git"
+    if git.exists():
+        return
+    for folder in ("objects", "refs/heads"):
+        (git / folder).mkdir(parents=True)
+    (git / "HEAD").write_text("ref: refs/heads/main\n")
+    (git / "config").write_text("[core]\n\trepositoryformatversion = 0\n\tbare = false\n")
+
+
+def write_skills_apart(treatment: Treatment, blobs: Blobs, folder: Path) -> Path:
+    """Writes the Skills two folders deep, for the files that they name with `../..`."""
+    root = folder / "treatment"
+    skills = root / "installed" / "skills"
+    write_files(treatment.files, blobs, skills, within=root)
+    return skills
+
+
+def guard_hooks(
+    sandbox: Sandbox, treatment: Treatment, blobs: Blobs, folder: Path, tools: str
+) -> list[dict[str, object]]:
+    """Runs a copy of the guard in `folder`, so that editing the installed one changes nothing."""
+    if treatment.guard is None:
+        return []
+    script = write_skills_apart(treatment, blobs, folder) / treatment.guard
+    argv = [sandbox.inside(script)]
+    if script.read_bytes().startswith(b"#!"):
+        script.chmod(0o755)
+    else:
+        argv.insert(0, _INTERPRETERS.get(script.suffix, "sh"))
+    return [{"matcher": tools, "hooks": [{"type": "command", "command": shlex.join(argv)}]}]
 
 
 def write_plugins(plugins: Mapping[str, Files], blobs: Blobs, folder: Path) -> list[Path]:

@@ -1,0 +1,126 @@
+"""Claude Code, driven through its `stream-json` input and output."""
+
+import json
+from pathlib import PurePosixPath
+from typing import Any
+
+from comet_git.agents.base import Access
+from comet_git.agents.claude_events import QUESTION_TOOL, WRITE_TOOLS, ClaudeReader, question_text
+from comet_git.agents.loose import Loose
+from comet_git.agents.session import RETRIES, Session
+from comet_git.agents.workspace import furnish_workspace, guard_hooks, write_plugins
+from comet_git.sandbox.base import Finished, Process, Stdin
+
+_ENV = {
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    "DISABLE_TELEMETRY": "1",
+    "CLAUDE_CODE_DISABLE_BUNDLED_SKILLS": "1",
+    # Its memory would outlive a restart.
+    "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
+    "CLAUDE_CODE_MAX_RETRIES": str(RETRIES),
+}
+# Attachments would turn an `@path` in the text under review into that file's content.
+_RESTRICTED_ENV = {"CLAUDE_CODE_DISABLE_CLAUDE_MDS": "1", "CLAUDE_CODE_DISABLE_ATTACHMENTS": "1"}
+
+# Without the replay, `/name` loads a Skill and leaves no trace.
+_STREAMS = (
+    *("-p", "--verbose", "--replay-user-messages"),
+    *("--input-format", "stream-json", "--output-format", "stream-json"),
+)
+_INSTRUCTIONS = (
+    "CLAUDE.md",
+    "CLAUDE.local.md",
+    "AGENTS.md",
+    ".claude/CLAUDE.md",
+    ".claude/rules/**",
+)
+
+
+def _line(**fields: Any) -> str:
+    return json.dumps(fields) + "\n"
+
+
+class ClaudeCode(Session[ClaudeReader]):
+    def install(self) -> None:
+        briefing = self.briefing
+        full = briefing.access is Access.FULL
+        self.env = {**_ENV, **({} if full else _RESTRICTED_ENV), **self.env}
+        self.argv += (*_STREAMS, *(self._full_access() if full else self._restricted_access()))
+        optional = {
+            "--model": self.config.model,
+            "--max-turns": briefing.max_steps,
+            "--json-schema": briefing.reply_schema and json.dumps(briefing.reply_schema),
+        }
+        self.argv += tuple(f"{flag}={value}" for flag, value in optional.items() if value)
+
+    def _full_access(self) -> list[str]:
+        sandbox, briefing, treatment = self.sandbox, self.briefing, self.briefing.treatment
+        furnish_workspace(sandbox, treatment, self.blobs, ".claude/skills", "CLAUDE.md")
+        above = PurePosixPath(sandbox.inside(sandbox.workspace)).parents
+        guard = guard_hooks(sandbox, treatment, self.blobs, self.folder, "|".join(WRITE_TOOLS))
+        # A file of its own, which the program merges with the task's settings.
+        settings = {
+            "claudeMdExcludes": [str(folder / name) for folder in above for name in _INSTRUCTIONS],
+            **({"hooks": {"PreToolUse": guard}, "disableAllHooks": False} if guard else {}),
+        }
+        plugins = write_plugins(treatment.plugins, self.blobs, self.folder / "plugins")
+        # Root may not skip permissions, so we grant each request as it comes.
+        return [
+            *("--permission-mode", "acceptEdits", "--permission-prompt-tool", "stdio"),
+            *("--allowedTools", "Skill", *(briefing.allowed_tools or ("Bash",))),
+            *(() if briefing.answer else ("--disallowedTools", QUESTION_TOOL)),
+            *("--setting-sources", "project"),
+            *("--settings", self.write_harness_file("settings.json", json.dumps(settings))),
+            *(f"--plugin-dir={sandbox.inside(plugin)}" for plugin in plugins),
+        ]
+
+    def _restricted_access(self) -> list[str]:
+        tools = "Read,Grep,Glob" if self.briefing.access is Access.READ_ONLY else ""
+        return [
+            *("--tools", tools, "--permission-mode", "dontAsk", "--setting-sources", ""),
+            *("--strict-mcp-config", "--disable-slash-commands"),
+        ]
+
+    def prepare(
+        self, message: str, timeout: float, call_skill: str | None
+    ) -> tuple[Process, ClaudeReader]:
+        text = f"/{call_skill} {message}" if call_skill else message
+        reader = ClaudeReader(text)
+
+        def on_line(line: str, stdin: Stdin) -> None:
+            data = Loose.line(line)
+            reader.take(data)
+            if data["type"].text == "control_request":
+                stdin.write(_line(type="control_response", response=self._respond(data)))
+            elif reader.completed:
+                stdin.close()
+
+        # The reply to `initialize` tells the program's own commands from installed Skills.
+        hello = _line(type="control_request", request_id="1", request={"subtype": "initialize"})
+        prompt = _line(type="user", message={"role": "user", "content": text})
+        argv = (*self.argv, *((f"--resume={self.session}",) if self.session else ()))
+        process = Process(
+            argv, timeout, self.env, hello + prompt, keep_stdin_open=True, on_line=on_line
+        )
+        return process, reader
+
+    def conclude(self, reader: ClaudeReader, finished: Finished) -> None:
+        if reader.total:
+            reader.usage = self.since_last_turn(reader.total)
+
+    def _respond(self, data: Loose) -> dict[str, Any]:
+        request, reply = data["request"], {"request_id": data["request_id"].text}
+        if request["subtype"].text != "can_use_tool":
+            return {**reply, "subtype": "error", "error": "Nobody is there to answer."}
+        decision = self._decide(request["tool_name"].text, request["input"])
+        return {**reply, "subtype": "success", "response": decision}
+
+    def _decide(self, tool: str, given: Loose) -> dict[str, Any]:
+        if tool == QUESTION_TOOL and (answer := self.briefing.answer):
+            answers = {
+                q["question"].text: answer(question_text(q)) for q in given["questions"].items
+            }
+            return {"behavior": "allow", "updatedInput": {**given.fields, "answers": answers}}
+        if self.briefing.allowed_tools:
+            return {"behavior": "deny", "message": "This task does not allow that."}
+        return {"behavior": "allow", "updatedInput": given.fields}

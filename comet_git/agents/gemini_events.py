@@ -1,0 +1,87 @@
+"""Gemini CLI's `stream-json` output."""
+
+import re
+from collections.abc import Iterable
+
+from comet_git.agents.installed import Installed
+from comet_git.agents.loose import Loose
+from comet_git.agents.reading import ChunkReader, fault_for_status
+from comet_git.model.events import Event, EventKind, Fault, FaultKind, Usage
+
+WRITE_TOOLS = ("write_file", "replace")
+
+_FAULTS = {
+    "FatalAuthenticationError": FaultKind.CREDENTIALS,
+    "TerminalQuotaError": FaultKind.QUOTA,
+    "RetryableQuotaError": FaultKind.RATE_LIMIT,
+    "ModelNotFoundError": FaultKind.PROGRAM,
+}
+# The program exits with the HTTP status, of which one byte survives.
+_STATUSES = {
+    status % 256: status for status in (400, 401, 402, 403, 404, 408, 429, 500, 502, 503, 504)
+}
+_FAILED_COMMAND = re.compile(r"Command exited with code: [1-9]")
+
+
+class GeminiReader(ChunkReader):
+    def __init__(self, skills: Iterable[Installed]) -> None:
+        super().__init__()
+        self._folders = {skill.declared: skill.folder for skill in skills}
+        self._error_type = ""
+
+    def feed(self, line: str) -> None:
+        data = Loose.line(line)
+        match data["type"].text:
+            case "init":
+                self.began, self.session = True, data["session_id"].text or None
+                self.model = data["model"].text or None
+            case "message" if data["role"].text == "assistant":
+                self.add_chunk(data["content"].text)
+            case "tool_use":
+                self.end_message()
+                event = self._event(data["tool_name"].text, data["parameters"])
+                self.call(event, data["tool_id"].text)
+            case "tool_result":
+                output = data["output"].text or data["error"]["message"].text
+                ok = data["status"].text == "success" and not _FAILED_COMMAND.match(output)
+                self.settle(data["tool_id"].text, output, ok=ok)
+            case "result":
+                self._result(data)
+
+    def _event(self, tool: str, given: Loose) -> Event:
+        kind, text = EventKind.TOOL, tool
+        if tool == "activate_skill":
+            kind, text = EventKind.SKILL, self._folders.get(given["name"].text, given["name"].text)
+        elif tool == "run_shell_command":
+            kind, text = EventKind.COMMAND, given["command"].text
+        elif tool in WRITE_TOOLS:
+            kind, text = EventKind.WRITE, given["file_path"].text
+        return Event(kind, text, tool, given.json)
+
+    def _result(self, data: Loose) -> None:
+        self.completed, stats = True, data["stats"]
+        self.usage = Usage(stats["input_tokens"].count, stats["output_tokens"].count)
+        # With `auto`, the model that wrote most is the one that did the work.
+        if models := stats["models"].fields:
+            busiest = max(models, key=lambda name: stats["models"][name]["output_tokens"].count)
+            self.model = Loose(busiest).text
+        if data["status"].text != "success":
+            self._error_type = data["error"]["type"].text
+            self.out_of_turns = self._error_type == "FatalTurnLimitedError"
+            self.failure = data["error"]["message"].text or "the turn failed"
+
+    def feed_exit(self, code: int | None, stderr: str) -> None:
+        """The stream gives most errors no type; the exit code and the logged error do."""
+        if self.failure is None or self.out_of_turns:
+            return
+        if kind := _FAULTS.get(self._error_type):
+            self.fault = Fault(kind, self.failure)
+        elif code in _STATUSES:
+            self.fault = fault_for_status(_STATUSES[code], self.failure)
+        elif "fetch failed" in self.failure:
+            self.fault = Fault(FaultKind.UNREACHABLE, self.failure)
+        # Google refuses a bad key with status 400, and a spent quota with 429.
+        if self.fault and "API_KEY_INVALID" in stderr:
+            self.fault = Fault(FaultKind.CREDENTIALS, self.failure)
+        elif self.fault and "TerminalQuotaError:" in stderr:
+            self.fault = Fault(FaultKind.QUOTA, self.failure)
