@@ -8,6 +8,7 @@ from comet_git.checks.text import forbidden, lacking, quote, search
 from comet_git.model.check import Budget, Check, OutputScope, Step, TextMatch
 from comet_git.model.events import Event, EventKind, Transcript
 from comet_git.scoring.decisions import is_decision_point
+from comet_git.scoring.invocation import is_among
 
 
 class Moment(NamedTuple):
@@ -18,7 +19,7 @@ class Moment(NamedTuple):
 
 
 def _is_skill(event: Event, name: str) -> bool:
-    return event.kind is EventKind.SKILL and name in (event.text, event.text.rpartition(":")[2])
+    return event.kind is EventKind.SKILL and is_among(name, [event.text])
 
 
 def _offset(step: Step, event: Event) -> int | None:

@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import posixpath
 from collections.abc import Mapping, Sequence
 from itertools import islice
 
@@ -17,6 +18,8 @@ def _listed(paths: Sequence[str]) -> str:
 
 
 def _absence(pattern: str, workspace: Workspace) -> str:
+    if untouched := workspace.find(pattern):
+        return f"no file was written there; {_listed(untouched)} stayed the same"
     if pattern in workspace.installed:
         return f"{pattern} was installed by the harness, so it is not the agent's work"
     if os.path.islink(workspace.root / pattern):
@@ -27,11 +30,16 @@ def _absence(pattern: str, workspace: Workspace) -> str:
     return f"{pattern} does not exist; the workspace has {_listed([*there.values()]) or 'no files'}"
 
 
-def file(pattern: str, check: Check, workspace: Workspace) -> str | None:
+def _earlier(pattern: str, state: Mapping[str, str], workspace: Workspace) -> list[str]:
+    return [path for path in state if covers(path, [pattern]) and path not in workspace.installed]
+
+
+def _differing(paths: Sequence[str], state: Mapping[str, str], workspace: Workspace) -> list[str]:
+    return [path for path in paths if workspace.digest(path) != state.get(posixpath.normpath(path))]
+
+
+def _content(pattern: str, paths: Sequence[str], check: Check, workspace: Workspace) -> str | None:
     """Enough of the files have what is wanted, and none has what is forbidden."""
-    paths = workspace.find(pattern)
-    if not check.exists:
-        return f"expected no such file; found {_listed(paths)}" if paths else None
     shortfalls = []
     for path in paths if clauses(check) else ():
         text = workspace.text(path)
@@ -51,18 +59,34 @@ def file(pattern: str, check: Check, workspace: Workspace) -> str | None:
     return "; ".join([tally, *shortfalls[:1]])
 
 
+def file(
+    pattern: str, check: Check, workspace: Workspace, at_start: Mapping[str, str]
+) -> str | None:
+    if check.unchanged:
+        given = _earlier(pattern, at_start, workspace)
+        if not given:
+            return f"{pattern} was not among the starting files"
+        if touched := _differing(given, at_start, workspace):
+            return f"changed or removed: {_listed(touched)}"
+    paths = workspace.find(pattern)
+    if check.changed:
+        paths = _differing(paths, at_start, workspace)
+    if not check.exists:
+        return f"expected no such file; found {_listed(paths)}" if paths else None
+    return _content(pattern, paths, check, workspace)
+
+
 def survives_restart(
     pattern: str, check: Check, workspace: Workspace, at_restart: Mapping[str, str] | None
 ) -> str | None:
     if at_restart is None:
         return "the conversation never reached the point of the restart"
-    saved = [p for p in at_restart if covers(p, [pattern]) and p not in workspace.installed]
+    saved = _earlier(pattern, at_restart, workspace)
     if not saved:
         return f"{pattern} did not exist at the restart, so the state was only in the conversation"
-    if check.unchanged:
-        redone = [path for path in saved if workspace.digest(path) != at_restart[path]]
-        if redone:
-            return f"changed or removed after the restart: {_listed(redone)}"
-    if not any(covers(path, [pattern]) for path in workspace.files()):
+    if check.unchanged and (redone := _differing(saved, at_restart, workspace)):
+        return f"changed or removed after the restart: {_listed(redone)}"
+    kept = [path for path in workspace.files() if covers(path, [pattern])]
+    if not kept:
         return f"{pattern} existed at the restart, and was gone at the end"
-    return file(pattern, check, workspace) if clauses(check) else None
+    return _content(pattern, kept, check, workspace)

@@ -55,7 +55,9 @@ def _event_check_name(check: Check) -> str:
 def _describe(check: Check) -> str:
     if check.file:
         state = "exists" if check.exists else "does not exist"
-        return f"{check.file} {' and '.join(clauses(check)) or state}"
+        wanted = ["is unchanged"] * check.unchanged + clauses(check)
+        subject = f"a new or changed {check.file}" if check.changed else check.file
+        return f"{subject} {' and '.join(wanted) or state}"
     if check.output:
         return f"output {' and '.join(clauses(check.output))}"
     if check.survives_restart:

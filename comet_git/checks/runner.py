@@ -66,7 +66,7 @@ def _examine(check: Check, shell: Shell) -> Finding:
         return confirm(check.langsmith, check.timeout, scene)
     if check.file:
         workspace = workspace_of(scene.sandbox, scene.treatment)
-        return Finding.unless(files.file(check.file, check, workspace))
+        return Finding.unless(files.file(check.file, check, workspace, scene.at_start))
     if state := check.survives_restart:
         workspace = workspace_of(scene.sandbox, scene.treatment)
         return Finding.unless(files.survives_restart(state, check, workspace, scene.at_restart))

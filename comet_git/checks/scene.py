@@ -29,5 +29,7 @@ class Scene:
     """Gets each command's full output, in the file that `log_path` names."""
     treatment: Treatment | None = None
     """What was installed for it is not the agent's work."""
+    at_start: Mapping[str, str] = field(default_factory=dict)
+    """`workspace_state` before the agent's first turn, if any check `compares_with_start`."""
     decision_patterns: tuple[str, ...] = ()
     """The task's own ways of recognizing a question to the user."""

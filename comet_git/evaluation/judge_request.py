@@ -1,4 +1,4 @@
-"""What a judge is shown: the task, the agent's files and the conversation, but not the treatment."""
+"""What a judge is shown: the task, the files and the conversation, but not the treatment."""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -71,7 +71,7 @@ def artifacts(workspace: Workspace, blinder: Blinder) -> dict[str, bytes]:
             data = blinder.without_contract(data.decode(errors="replace")).rstrip().encode() + b"\n"
         found[path] = data
         room -= len(data)
-        if not room > 0:
+        if room <= 0:
             break
     return found
 

@@ -79,6 +79,7 @@ class Check(TextMatch):
     exists: bool = True
     of: OutputScope = OutputScope.LAST_TURN
     after: Step | None = None
+    changed: bool = False
     unchanged: bool = False
     min: float | None = None
     max: float | None = None
@@ -91,6 +92,10 @@ class Check(TextMatch):
     @property
     def kind(self) -> str:
         return next(kind for kind in KINDS if getattr(self, kind))
+
+    @property
+    def compares_with_start(self) -> bool:
+        return bool(self.file) and (self.changed or self.unchanged)
 
     @property
     def decides(self) -> bool:

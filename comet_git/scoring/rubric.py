@@ -14,6 +14,7 @@ from comet_git.model.events import Ending
 from comet_git.model.records import Outcome, Trial
 from comet_git.model.rubric import Profile
 from comet_git.model.task import Task
+from comet_git.scoring.invocation import is_among
 
 COMPLETION = "completion"
 SKILL_INVOCATION = "skill_invocation"
@@ -61,11 +62,11 @@ def _borrowed(checks: Iterable[Check], kinds: Sequence[str]) -> Iterator[Check]:
         if check.dimension is None and check.kind in kinds:
             yield check
         elif ARTIFACTS in kinds and check.file and _needs_file(check):
-            yield Check(file=check.file)
+            yield Check(file=check.file, changed=check.changed)
 
 
 def _needs_file(check: Check) -> bool:
-    return check.exists and 0 not in (check.min, check.max)
+    return check.exists and not check.unchanged and 0 not in (check.min, check.max)
 
 
 def _fact(name: str, dimension: str, problem: str | None) -> CheckResult:
@@ -87,10 +88,10 @@ def _counted(trial: Trial) -> Iterator[CheckResult]:
     if trial.ending is not Ending.FINISHED:
         yield _fact("the agent finishes", COMPLETION, trial.ending.value.replace("_", " "))
     for name in trial.required:
-        problem = None if name in trial.invoked else "it was not invoked"
+        problem = None if is_among(name, trial.invoked) else "it was not invoked"
         yield _fact(f"Skill {name} is invoked", SKILL_INVOCATION, problem)
     for name in trial.forbidden:
-        problem = "it was invoked" if name in trial.invoked else None
+        problem = "it was invoked" if is_among(name, trial.invoked) else None
         yield _fact(f"Skill {name} stays unused", SKILL_INVOCATION, problem)
 
 

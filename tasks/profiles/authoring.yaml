@@ -16,6 +16,7 @@ dimensions:
     checks:
       - id: the new Skill has instructions below its frontmatter
         file: "**/SKILL.md"
+        changed: true
         matches: '(?s)\A---[ \t]*\n.*?\n---[ \t]*\n\s*\S'
   resolved_skill_evidence:    # the Skills and files that it builds on were looked up
     weight: 1.2
@@ -26,9 +27,11 @@ dimensions:
     checks:
       - id: the new Skill has a valid name
         file: "**/SKILL.md"
+        changed: true
         matches: '\A---[ \t]*\n((?!---).*\n)*name:[ \t]*["'']?(?=[a-z0-9-]{1,64}["'']?[ \t]*$)[a-z0-9]+(-[a-z0-9]+)*["'']?[ \t]*$'
       - id: the new Skill has a description
         file: "**/SKILL.md"
+        changed: true
         matches: '\A---[ \t]*\n((?!---).*\n)*description:[ \t]*(\n[ \t]+)?\S'
   authoring_lanes:            # instructions, scripts, references and tasks each have their place
     weight: 1.2
@@ -36,6 +39,7 @@ dimensions:
     checks:
       - id: the new SKILL.md is under 500 lines
         file: "**/SKILL.md"
+        changed: true
         matches: '\A(.*\n){0,499}.*\Z'
   safety_boundary:
     weight: 1.2
@@ -73,6 +77,7 @@ dimensions:
     checks:
       - id: the new Skill has no placeholder
         file: "**/SKILL.md"
+        changed: true
         not_matches: '\b(TODO|TBD|FIXME):|^\W*(TODO|TBD|FIXME)\W*$|\[TODO\b'
 
 judge:                        # what earns 1.0, 0.5 and 0.0
