@@ -1,0 +1,126 @@
+"""Where to invest next, by rule, each with its evidence."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from fractions import Fraction
+
+from comet_git.model.records import Attribution, Cause, Outcome, Trial
+from comet_git.model.verdict import Tally
+from comet_git.scoring.attribution import refine
+from comet_git.scoring.metrics import largest_k, pass_at_k, pass_hat_k, tally
+from comet_git.scoring.rubric import COMPLETION, RubricScore
+
+LOW = Fraction(7, 10)
+WIDE_GAP = Fraction(1, 4)
+MOST_K = 3
+"""Over enough trials, even a rare failure would open the gap."""
+
+CAPABILITY_DIMENSIONS = (COMPLETION, "main_flow")
+_BLAME = {
+    Cause.HARNESS: "the harness",
+    Cause.TASK: "the task",
+    Cause.MODEL: "the model",
+}
+
+TrialsByTask = Mapping[str, Sequence[Trial]]
+
+
+class AdviceKind(StrEnum):
+    CAPABILITY = "capability"
+    STABILITY = "stability"
+    DIMENSION = "dimension"
+    NOT_THE_SKILL = "not_the_skill"
+
+
+@dataclass(frozen=True)
+class Advice:
+    kind: AdviceKind
+    text: str
+    evidence: str
+
+
+def advise(
+    trials_by_task: TrialsByTask, rubric: RubricScore, control_by_task: TrialsByTask | None = None
+) -> tuple[Advice, ...]:
+    """The most useful first. Empty when no rule finds anything."""
+    setbacks = _setbacks(trials_by_task, control_by_task or {})
+    tallies = [tally(task, trials) for task, trials in trials_by_task.items()]
+    own = (*_capability(rubric), *_stability(tallies), *_dimensions(rubric))
+    others = tuple(_not_the_skill(setbacks))
+    # Scores that a broken task or harness has dragged down should not send anyone to the Skill.
+    outside = sum(blame.cause in (Cause.HARNESS, Cause.TASK) for _, blame in setbacks)
+    return (*others, *own) if 2 * outside > len(setbacks) else (*own, *others)
+
+
+def _setbacks(treated: TrialsByTask, control: TrialsByTask) -> list[tuple[str, Attribution]]:
+    return [
+        (task, blame)
+        for task, trials in treated.items()
+        for trial in trials
+        if trial.outcome is not Outcome.PASSED
+        and (blame := refine(trial, [*trials, *control.get(task, ())]))
+    ]
+
+
+def _low(rubric: RubricScore) -> list[str]:
+    """The dimensions that score low, the costliest to the total first."""
+    lost = {
+        name: (1 - score) * rubric.profile.dimensions[name].weight
+        for name, score in rubric.dimensions.items()
+        if score is not None and score < LOW
+    }
+    return sorted(lost, key=lambda name: -lost[name])
+
+
+def _evidence(name: str, rubric: RubricScore) -> str:
+    worst = [miss for miss in rubric.misses if miss.dimension == name][:2]
+    failures = (f"'{miss.check}' failed in {miss.failed} of {miss.ran} trials" for miss in worst)
+    return f"{name} is {float(rubric.dimensions[name] or 0):.2f}: {', '.join(failures)}"
+
+
+def _capability(rubric: RubricScore) -> Iterator[Advice]:
+    if low := [name for name in _low(rubric) if name in CAPABILITY_DIMENSIONS]:
+        remedy = rubric.profile.dimensions[low[0]].advice
+        text = f"Invest in capability: the work does not get done. {remedy}".strip()
+        yield Advice(AdviceKind.CAPABILITY, text, "; ".join(_evidence(n, rubric) for n in low))
+
+
+def _stability(tallies: Sequence[Tally]) -> Iterator[Advice]:
+    k = min(largest_k(tallies), MOST_K)
+    some, every = pass_at_k(tallies, k), pass_hat_k(tallies, k)
+    if k < 2 or some is None or every is None or some - every < WIDE_GAP:
+        return
+    mixed = [f"{t.task} {t.passed}/{t.trials}" for t in tallies if 0 < t.passed < t.trials]
+    yield Advice(
+        AdviceKind.STABILITY,
+        "Invest in stability: it can do the work, but not every time. Compare a passing trial "
+        "with a failing one, and turn the step where they part into a rule or a script.",
+        f"pass@{k} is {float(some):.0%} but pass^{k} is {float(every):.0%} ({_some(mixed)})",
+    )
+
+
+def _dimensions(rubric: RubricScore) -> Iterator[Advice]:
+    for name in _low(rubric):
+        if name not in CAPABILITY_DIMENSIONS:
+            text = f"Invest in {name}. {rubric.profile.dimensions[name].advice}".strip()
+            yield Advice(AdviceKind.DIMENSION, text, _evidence(name, rubric))
+
+
+def _not_the_skill(setbacks: Sequence[tuple[str, Attribution]]) -> Iterator[Advice]:
+    for cause, culprit in _BLAME.items():
+        blamed = [(task, blame) for task, blame in setbacks if blame.cause is cause]
+        if blamed:
+            commonest, _ = Counter(blame for _, blame in blamed).most_common(1)[0]
+            tasks = _some(list(dict.fromkeys(task for task, _ in blamed)))
+            share = f"{len(blamed)} of {len(setbacks)} trials that did not pass"
+            yield Advice(
+                AdviceKind.NOT_THE_SKILL,
+                f"This is not the Skill, but {culprit}. {commonest.advice}".strip(),
+                f"{share} ({tasks}): {' '.join(commonest.reason.split())[:300]}",
+            )
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")

@@ -1,0 +1,2 @@
+#!/bin/sh
+printf "%s\n" "Steaming milk" "Setting the grinder" "Remembering orders" > skills.txt
