@@ -5,7 +5,7 @@ from dataclasses import replace
 from comet_git.agents.base import Briefing
 from comet_git.agents.kinds import KINDS
 from comet_git.agents.start import start
-from comet_git.checks.runner import Scene, run_checks, workspace_of
+from comet_git.checks.runner import Scene, run_checks
 from comet_git.evaluation import arm
 from comet_git.evaluation.conversation import Dialogue
 from comet_git.evaluation.judge import Opinion, judge_trial
@@ -17,7 +17,7 @@ from comet_git.model.agent import Role
 from comet_git.model.cell import Program
 from comet_git.model.check import CheckOutcome, CheckResult
 from comet_git.model.errors import CometError
-from comet_git.model.events import Ending, Fault, FaultKind
+from comet_git.model.events import Ending, Fault, FaultKind, Usage
 from comet_git.model.files import Blobs
 from comet_git.model.records import Outcome, Trial
 from comet_git.model.stamps import timestamp
@@ -59,7 +59,7 @@ class _RunningTrial:
             forbidden=expected.forbidden,
         )
         self._checks: tuple[CheckResult, ...] = ()
-        self._opinion: Opinion | None = None
+        self._opinion = Opinion()
 
     def void(self, kind: FaultKind, message: str, *, task_at_fault: bool = False) -> None:
         """Makes the trial an error. The first fault stands."""
@@ -97,17 +97,15 @@ class _RunningTrial:
             env={**env, **self._order.env},
             answer=dialogue.answer if spec.interaction else None,
         )
-        own_files = set(workspace_of(sandbox).files())
-        agent = start(program, briefing, sandbox, self._blobs)
-        installed = frozenset(workspace_of(sandbox).files()) - own_files
         scene = Scene(
             sandbox,
             self._blobs,
             env={**spec.env, **self._order.env},
             container=spec.container,
-            installed=installed,
+            treatment=self._cell.treatment,
+            decision_patterns=spec.interaction.decision_patterns if spec.interaction else (),
         )
-        dialogue.hold(agent, scene)
+        dialogue.hold(start(program, briefing, sandbox, self._blobs), scene)
         ending = dialogue.ending
         if spec.trigger and spec.max_steps and ending is Ending.OUT_OF_TURNS:
             # A trigger task caps the steps on purpose: by then the agent has made its choice.
@@ -143,20 +141,15 @@ class _RunningTrial:
         self._checks = run_checks((*task.spec.checks, *rubric_checks(order.profile, task)), scene)
         if self._cell.setup.judge and not task.spec.trigger:
             self._opinion = judge_trial(order, transcript, scene.sandbox, self._host, self._blobs)
-            self._checks += tuple(
-                result if self._cell.judged else replace(result, advisory=True)
-                for result in self._opinion.checks
-            )
+            self._checks += self._opinion.checks
         self._facts = replace(self._facts, checks=tuple(c for c in self._checks if not c.advisory))
         # A failure that is already certain stands, whatever else could not be checked.
         if outcome_of(self._facts) is Outcome.PASSED:
             self._void_if_unchecked()
 
     def _void_if_unchecked(self) -> None:
-        opinion = self._opinion
-        if self._cell.judged and opinion and (opinion.fault or opinion.error):
-            kind = opinion.fault.kind if opinion.fault else FaultKind.JUDGE
-            self.void(kind, opinion.error or "the judge gave no verdict")
+        if fault := self._opinion.fault:
+            self.void(fault.kind, fault.message)
         for check in self._facts.checks:
             if check.outcome is CheckOutcome.ERROR:
                 own = check.kind in ("run", "reward")
@@ -180,6 +173,7 @@ class _RunningTrial:
         order, cell, facts = self._order, self._cell, self._facts
         transcript, opinion = self._dialogue.transcript, self._opinion
         turns = transcript.turns
+        overhead = opinion.usage + (self._simulator.usage if self._simulator else Usage())
         trial = Trial(
             id=order.id,
             commit=order.commit,
@@ -198,14 +192,15 @@ class _RunningTrial:
             required=facts.required,
             forbidden=facts.forbidden,
             invoked=transcript.invoked,
-            judge_scores=tuple(opinion.scores) if opinion else (),
-            judge_error=opinion.error if opinion else None,
-            judge_model=opinion.model if opinion else None,
+            judge_scores=opinion.scores,
+            judge_error=opinion.error,
+            judge_model=opinion.model,
             agent=cell.setup.agent.config.kind.value if cell.setup.agent else "",
             agent_version=next((turn.version for turn in turns if turn.version), None),
             model=next((turn.model for turn in turns if turn.model), None),
             sandbox=cell.setup.sandbox.kind.value if cell.setup.sandbox else "",
             usage=transcript.usage,
+            overhead=None if overhead == Usage() else overhead,
             seconds=round(transcript.seconds, 3),
             turns=len(turns),
             tool_calls=transcript.tool_calls,

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Sequence
 
+import regex
+
 from comet_git.model.events import EventKind, Turn
 
 # What the user is asked comes at the end, and this bounds the work on a runaway message.
@@ -69,7 +71,7 @@ def is_decision_point(turn: Turn, patterns: Sequence[str] = ()) -> bool:
     if (fenced := _FENCED_MENU.search(words[-_TAIL:])) and _MENU.search(fenced[1].strip()):
         return True
     lines = _own_lines(words)[-_TAIL:]
-    if any(re.search(pattern, lines, re.MULTILINE) for pattern in patterns):
+    if any(_matches(pattern, lines) for pattern in patterns):
         return True
     prose = _QUOTED_SPAN.sub("\u2026", lines)
     prose = _COURTESY.sub("", _ANSWERED_HEADING.sub("", prose))
@@ -81,6 +83,14 @@ def declares_done(turn: Turn, marker: str) -> bool:
     words = closing_words(turn)
     alone = any(line.strip(" \t*_`#.") == marker for line in words.splitlines())
     return alone or (marker in words and not is_decision_point(turn))
+
+
+def _matches(pattern: str, text: str) -> bool:
+    # The task's author wrote the pattern, and `re` cannot be stopped once it backtracks.
+    try:
+        return bool(regex.search(pattern, text, regex.MULTILINE, timeout=5))
+    except TimeoutError:
+        return False
 
 
 def _own_lines(text: str) -> str:
