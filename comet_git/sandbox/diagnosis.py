@@ -26,7 +26,8 @@ def diagnose(config: SandboxConfig, agent: AgentConfig | None, state_dir: Path |
             raise CannotCheck(
                 "sandbox_failed",
                 f"a sandbox cannot run programs or write files in {temp_folder()} "
-                f"({finished.start_error or finished.stderr.strip()}); set TMPDIR to another folder",
+                f"({finished.start_error or finished.stderr.strip()}); "
+                "set TMPDIR to another folder",
             )
     if config.kind is SandboxKind.LOCAL:
         return f"local, in {temp_folder()}; agents run as you, with access to this machine"

@@ -3,7 +3,6 @@
 import os
 import secrets
 import selectors
-import shutil
 import subprocess
 import sys
 import threading
@@ -18,12 +17,9 @@ from comet_git.model.files import Blobs
 from comet_git.sandbox import process_tree
 from comet_git.sandbox.base import Finished, Needs, Process, Sandbox, Stopped
 from comet_git.sandbox.folders import Folders, fresh_folders, remove_leftovers
-from comet_git.sandbox.streams import CHUNK_BYTES, Input, Streams
+from comet_git.sandbox.streams import CHUNK_BYTES, LAUNCH, Input, Streams
 
 LOCALE = "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8"
-
-# Holds the program back until it is marked and the watchdog knows of it.
-HELD = ("/bin/sh", "-c", 'read -r _ && exec "$@"', "sh")
 
 # More than a pipe holds. It bounds the reading if a writer could not be ended.
 LAST_CHUNKS = 64
@@ -128,13 +124,9 @@ class LocalSandbox:
             "LANG": LOCALE,
             **process.env,
         }
-        program = process.argv[0]
-        if not shutil.which(
-            self.workspace / program if "/" in program else program, path=env["PATH"]
-        ):
-            raise FileNotFoundError(f"{program}: not found, or not executable")
         return subprocess.Popen(
-            (*HELD, *process.argv),
+            # The program is held back until it is marked and the watchdog knows of it.
+            ("/bin/sh", "-c", LAUNCH, "sh", *process.argv),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -148,7 +140,6 @@ def _follow(child: subprocess.Popen[bytes], tree: tuple[int, int], process: Proc
     assert child.stdin and child.stdout and child.stderr
     stdin = _input_to(child.stdin)
     child.stdin = None  # The writing thread owns it now.
-    stdin.write("\n")
     with Streams(process, stdin) as streams, selectors.DefaultSelector() as selector:
         selector.register(child.stdout, selectors.EVENT_READ, streams.take_stdout)
         selector.register(child.stderr, selectors.EVENT_READ, streams.take_stderr)

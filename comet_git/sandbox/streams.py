@@ -16,6 +16,15 @@ LINE_BYTES = 8 << 20
 LOG_BYTES = 16 << 20
 SUSPENSION_SECONDS = 5
 
+# Starts its arguments as a program once a line arrives. The trap, which a successful `exec` drops,
+# tells a program that cannot start from one that exits 127.
+_UNSTARTED = "(the program did not start)"
+LAUNCH = f"""
+[ -z "$BASH_VERSION" ] || shopt -s execfail
+trap 'echo "{_UNSTARTED}" >&2' EXIT
+read -r _ && exec "$@"
+"""
+
 # Both count the time spent asleep, which `time.monotonic` does not: Linux's first, then macOS's.
 _CLOCK_WITH_SLEEP: int = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
 
@@ -46,7 +55,7 @@ class Input:
 
 
 class Streams:
-    """Holds a bounded amount, however much the process prints."""
+    """Entering releases a process that waits in `LAUNCH`. Holds little, however much it prints."""
 
     def __init__(self, process: Process, stdin: Input) -> None:
         self._process = process
@@ -58,7 +67,7 @@ class Streams:
         self._asleep = seconds_asleep()
 
     def __enter__(self) -> Self:
-        self._stdin.write(self._process.stdin)
+        self._stdin.write("\n" + self._process.stdin)
         if not self._process.keep_stdin_open:
             self._stdin.close()
         return self
@@ -89,11 +98,15 @@ class Streams:
         """None means that the process ran out of time."""
         if self._line:
             self._end_line()
+        stderr = self._stderr.decode(errors="replace")
+        if exit_code in (126, 127) and stderr.endswith(_UNSTARTED + "\n"):
+            words = stderr.removesuffix(_UNSTARTED + "\n").rpartition("exec: ")[2].strip()
+            return Finished(None, 0.0, start_error=words or _UNSTARTED)
         return Finished(
             exit_code,
             time.monotonic() - self._started,
             self._stdout.decode(errors="replace"),
-            self._stderr.decode(errors="replace"),
+            stderr,
             timed_out=exit_code is None,
             suspended=seconds_asleep() - self._asleep > SUSPENSION_SECONDS,
         )

@@ -1,7 +1,9 @@
 """How an agent program gets into an image that lacks it."""
 
 import os
+import re
 import shutil
+import subprocess
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -42,15 +44,19 @@ def with_agent(image: str, agent: AgentConfig, images: Images, opener: Opener) -
     if not os.path.isabs(name) and (os.sep in name or is_command):
         return plain
     borrowed = _borrowed(plain, name)
-    problem = "this machine has no copy that runs on Linux"
-    with opener(borrowed or plain) as sandbox:
+    with opener(plain) as sandbox:
         if not _problem(sandbox, "/bin/sh", "-c", 'command -v "$0"', name):
             return plain
-        if borrowed:
-            failure = None if is_command else _problem(sandbox, name, "--version")
+    problem = "this machine has no copy that runs on Linux"
+    if borrowed and is_command:
+        return borrowed
+    while borrowed:
+        with opener(borrowed) as sandbox:
+            failure = _problem(sandbox, name, "--version")
             if not failure:
                 return borrowed
             problem = f"this machine's copy does not run there ({failure})"
+            borrowed = _with_libraries(borrowed, sandbox)
     missing = f"the image lacks the agent program {name}, and {problem}"
     if is_command or os.path.basename(name) != kind.program:
         raise CannotCheck("agent_missing", f"{missing}. Install it in the image.")
@@ -92,3 +98,21 @@ def _borrowed(blueprint: Blueprint, name: str) -> Blueprint | None:
         borrowed[NODE] = Path(node).resolve()
         launcher = (NODE, *launcher)
     return replace(blueprint, borrowed=borrowed, launchers={name: launcher})
+
+
+def _with_libraries(blueprint: Blueprint, sandbox: Sandbox) -> Blueprint | None:
+    """Also lends Node.js the shared libraries that the image lacks; None if that adds nothing."""
+    if NODE not in blueprint.borrowed:
+        return None
+    ldd = ("env", "LD_TRACE_LOADED_OBJECTS=1")  # An image need not have `ldd` itself.
+    there = sandbox.run(Process((*ldd, NODE), PROBE_SECONDS)).stdout
+    node = blueprint.borrowed[NODE]
+    here = subprocess.run((*ldd, node), input="", capture_output=True, text=True).stdout
+    lent = {
+        f"/usr/lib/{library}": Path(path).resolve()
+        for library, path in re.findall(r"(\S+) => (/.*) \(", here)
+        if f"\t{library} => not found" in there
+    }
+    if lent.keys() <= blueprint.borrowed.keys():
+        return None
+    return replace(blueprint, borrowed={**blueprint.borrowed, **lent})

@@ -17,7 +17,7 @@ from comet_git.model.sandbox import SandboxConfig
 from comet_git.sandbox.base import Finished, Process
 from comet_git.sandbox.docker.engine import PATIENCE_SECONDS, STDERR, Channel, Engine
 from comet_git.sandbox.folders import is_abandoned
-from comet_git.sandbox.streams import Input, Streams
+from comet_git.sandbox.streams import LAUNCH, Input, Streams
 
 ROOT_USER = "0:0"
 
@@ -37,13 +37,7 @@ done
 """
 
 # Silent until we speak, since the SDK drops output that arrives together with the HTTP headers.
-# Its one line then tells a program that cannot start from one that exits 127.
-HELD = """
-read -r _
-case $1 in */*) [ -f "$1" ] && [ -x "$1" ] ;; *) command -v "$1" >/dev/null ;; esac || exit 127
-echo
-read -r _ && exec "$@"
-"""
+GREET = "read -r _; echo"
 
 # What package managers need. A process that is not root holds none of them.
 ROOT_CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SETGID", "SETUID"]
@@ -108,7 +102,7 @@ class Container:
             return Finished(None, 0.0, start_error="embedded null byte")
         execution = self._api.exec_create(
             self.name,
-            ["/bin/sh", "-c", HELD, "sh", *process.argv],
+            ["/bin/sh", "-c", GREET + LAUNCH, "sh", *process.argv],
             stdin=True,
             user=user,
             workdir=workdir,
@@ -120,15 +114,11 @@ class Container:
             _, greeting = channel.receive(PATIENCE_SECONDS)
             if greeting == b"\n":
                 return self._follow(execution, channel, process)
-        if self._exit_code(execution, time.monotonic() + 5) == 127:
-            problem = f"{process.argv[0]}: not found in the container, or not executable"
-            return Finished(None, 0.0, start_error=problem)
         words = greeting.decode(errors="replace").strip() or "it gave no answer"
         raise CannotCheck("sandbox_failed", f"the container could not start a process: {words}")
 
     def _follow(self, execution: Any, channel: Channel, process: Process) -> Finished:
         stdin = Input(channel.send, channel.end_input)
-        stdin.write("\n")
         with Streams(process, stdin) as streams:
             try:
                 while not channel.ended and streams.seconds_left > 0:

@@ -2,9 +2,10 @@
 
 import io
 import os
+import stat
 import tarfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from threading import Event
@@ -147,8 +148,12 @@ class DockerSandbox:
         """What root wrote from outside must become the container user's. No process runs now."""
         if os.getuid() != 0:
             return
-        for top in self._places:
-            os.chown(top, *self._engine.user)
-            for _, folders, files, parent in os.fwalk(top):
-                for name in (*folders, *files):
-                    os.chown(name, *self._engine.user, dir_fd=parent, follow_symlinks=False)
+        waiting = [str(top) for top in self._places]
+        while waiting:
+            path = waiting.pop()
+            with suppress(OSError):  # A path too long to name was made inside.
+                found = os.lstat(path)
+                if (found.st_uid, found.st_gid) != self._engine.user:
+                    os.lchown(path, *self._engine.user)
+                if stat.S_ISDIR(found.st_mode):
+                    waiting.extend(os.path.join(path, name) for name in os.listdir(path))

@@ -1,0 +1,119 @@
+import io
+import os
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from comet_git.model.agent import AgentConfig, AgentKind
+from comet_git.model.errors import CannotCheck
+from comet_git.sandbox.base import Needs, Process
+from comet_git.sandbox.docker.images import NODE_IMAGE
+from comet_git.sandbox.hosts import sandbox_host
+from tests.support.programs import program
+from tests.support.sandboxes import BLOBS, files
+
+pytestmark = pytest.mark.docker
+
+
+def output(host, needs, *argv):
+    with host.open(needs, BLOBS) as sandbox:
+        finished = sandbox.run(Process(argv, 120))
+    assert finished.exit_code == 0, finished
+    return finished.stdout
+
+
+def refusal(host, needs):
+    with pytest.raises(CannotCheck) as caught, host.open(needs, BLOBS):
+        pass
+    return caught.value
+
+
+def test_racing_runs_build_an_image_once_per_content(docker_config, docker_engine, tmp_path):
+    dockerfile = f'FROM {docker_engine.image}\nCOPY note /\nENTRYPOINT ["false"]\nCMD ["x"]'
+    needs = Needs(build=files(Dockerfile=dockerfile, note="one"), image="not-used")
+    hosts = [sandbox_host(docker_config, tmp_path) for _ in range(2)]
+    with ThreadPoolExecutor(4) as pool:
+        notes = list(pool.map(lambda host: output(host, needs, "cat", "/note"), hosts * 2))
+    assert notes == ["one"] * 4
+    [log] = (tmp_path / "images").iterdir()
+    assert log.read_text().count("Step 1/") == 1
+    edited = Needs(build=files(Dockerfile=dockerfile, note="two"))
+    assert output(hosts[0], edited, "cat", "/note") == "two"
+
+
+@pytest.mark.parametrize(
+    ("step", "words"), [("RUN echo no $((6*7)); exit 1", "no 42"), ("RNU true", "RNU")]
+)
+def test_a_failed_build_is_the_tasks_and_says_why(step, words, docker_host, docker_engine):
+    error = refusal(
+        docker_host, Needs(build=files(Dockerfile=f"FROM {docker_engine.image}\n{step}"))
+    )
+    assert error.code == "image_build" and words in error.message
+    assert docker_engine.containers() == []
+
+
+def test_an_image_that_cannot_be_pulled_is_named(docker_host):
+    error = refusal(docker_host, Needs(image="127.0.0.1:1/absent:1"))
+    assert error.code == "image_missing" and "absent:1" in error.message
+
+
+@pytest.mark.needs("claude", "codex", "gemini", "node")
+@pytest.mark.parametrize(
+    ("kind", "name", "words"),
+    [
+        (AgentKind.CLAUDE_CODE, "claude", "Claude Code"),
+        (AgentKind.CODEX, "codex", "codex-cli"),
+        (AgentKind.GEMINI, "gemini", "0."),
+    ],
+)
+def test_the_real_agents_start_in_an_image_that_lacks_them(
+    kind, name, words, docker_host, monkeypatch
+):
+    monkeypatch.setenv("PATH", f"{Path(program(name)).parent}:{os.environ['PATH']}")
+    assert words in output(docker_host, Needs(AgentConfig(kind)), name, "--version")
+
+
+def test_a_script_of_this_machine_is_mounted_read_only(docker_host, tmp_path):
+    script = tmp_path / "my agent"
+    script.write_text('#!/bin/sh\ntouch "$0" 2>&1; true\n')
+    script.chmod(0o777)
+    needs = Needs(AgentConfig(AgentKind.COMMAND, command=(str(script),)))
+    assert "Read-only" in output(docker_host, needs, str(script))
+    gone = replace(needs.agent, command=(str(tmp_path / "gone"),))
+    assert refusal(docker_host, Needs(gone)).code == "agent_missing"
+
+
+def test_the_images_own_agent_comes_first(docker_host, docker_engine, tmp_path, monkeypatch):
+    (tmp_path / "codex").write_text("#!/bin/sh\necho mounted\n")
+    (tmp_path / "codex").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    build = files(Dockerfile=f"FROM {docker_engine.image}\nRUN ln -s /bin/echo /usr/bin/codex")
+    needs = Needs(AgentConfig(AgentKind.CODEX), build=build)
+    assert output(docker_host, needs, "codex", "own") == "own\n"
+
+
+# No registry can be reached, so this stands in for Node.js's image: `npm` installs a script that
+# prints the package's name, and `node` is a shell.
+STAND_IN = r"""
+RUN cp /bin/sh /usr/bin/node && printf '%s\n' '#!/bin/sh' 'mkdir -p $3/node_modules/.bin' \
+ 'printf "#!/usr/bin/env node\necho $4\n" > $3/node_modules/.bin/codex' > /usr/bin/npm \
+ && chmod +x /usr/bin/npm
+"""
+
+
+def test_an_agent_that_does_not_run_in_the_image_is_installed_in_a_layer(
+    docker_host, docker_engine, tmp_path, monkeypatch
+):
+    (tmp_path / "codex").write_text("#!/not/in/the/image\n")
+    (tmp_path / "codex").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    recipe = io.BytesIO(f"FROM {docker_engine.image}{STAND_IN}".encode())
+    docker_engine.client.images.build(fileobj=recipe, tag=NODE_IMAGE, network_mode="none", rm=True)
+    try:
+        assert (
+            output(docker_host, Needs(AgentConfig(AgentKind.CODEX)), "codex") == "@openai/codex\n"
+        )
+    finally:
+        docker_engine.client.api.remove_image(NODE_IMAGE)

@@ -1,0 +1,45 @@
+from pathlib import Path
+
+import pytest
+
+from comet_git.model.errors import CannotCheck
+from comet_git.model.sandbox import ContainerLayout, SandboxConfig, SandboxKind
+from comet_git.sandbox import streams
+from comet_git.sandbox.base import Needs
+from comet_git.sandbox.diagnosis import diagnose
+from comet_git.sandbox.local import LocalHost
+from tests.support.sandboxes import BLOBS, sh
+
+
+@pytest.mark.parametrize("place", ["home folder", "Git work tree"])
+def test_a_temporary_folder_where_instructions_would_leak_in_is_refused(
+    place, empty_repo, tmp_path, monkeypatch
+):
+    folder = (Path.home() if place == "home folder" else tmp_path / "repo") / "tmp"
+    folder.mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(folder))
+    with pytest.raises(CannotCheck, match=f"{place}.*set TMPDIR"):
+        diagnose(SandboxConfig(SandboxKind.LOCAL), None, None)
+
+
+def test_a_task_that_needs_its_container_is_refused():
+    needs = Needs(container=ContainerLayout())
+    with pytest.raises(CannotCheck, match="kind: docker"), LocalHost().open(needs, BLOBS):
+        pass
+
+
+def test_sleep_during_a_process_is_reported(monkeypatch):
+    woken = streams.seconds_asleep() + 600
+
+    def sleep(*_):
+        monkeypatch.setattr(streams, "seconds_asleep", lambda: woken)
+
+    with LocalHost().open(Needs(), BLOBS) as sandbox:
+        assert sh(sandbox, "echo", on_line=sleep).suspended
+        assert not sh(sandbox, "echo").suspended
+
+
+def test_docker_without_an_engine_is_an_error_and_not_a_local_sandbox():
+    with pytest.raises(CannotCheck, match=r"no-engine.sock \(No such file") as caught:
+        diagnose(SandboxConfig(SandboxKind.DOCKER), None, None)
+    assert caught.value.code == "docker_unavailable"
