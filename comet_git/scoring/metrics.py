@@ -1,17 +1,28 @@
 """Pass rates in exact fractions: per task first, then the mean over the tasks that have trials."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
 from math import comb
 
 from comet_git.model.records import Outcome, Trial
 from comet_git.model.verdict import Tally
 
+ByTask = Mapping[str, Sequence[Trial]]
+"""The trials of one treatment."""
+
 
 def tally(task: str, trials: Iterable[Trial]) -> Tally:
     outcomes = [trial.outcome for trial in trials]
     errors = outcomes.count(Outcome.ERROR)
     return Tally(task, len(outcomes) - errors, outcomes.count(Outcome.PASSED), errors)
+
+
+def tallies_of(trials: ByTask) -> tuple[Tally, ...]:
+    return tuple(tally(task, each) for task, each in trials.items())
+
+
+def valid(trials: Iterable[Trial]) -> list[Trial]:
+    return [trial for trial in trials if trial.outcome is not Outcome.ERROR]
 
 
 def _mean(values: Sequence[Fraction]) -> Fraction | None:
@@ -50,3 +61,9 @@ def paired(one: Sequence[Tally], other: Sequence[Tally]) -> tuple[list[Tally], l
 def lift(treated: Sequence[Tally], control: Sequence[Tally]) -> Fraction | None:
     with_skill, without = map(pass_rate, paired(treated, control))
     return None if with_skill is None or without is None else with_skill - without
+
+
+def normalized_gain(treated: Sequence[Tally], control: Sequence[Tally]) -> Fraction | None:
+    """The share of control's failures that the Skill removes; None if control never fails."""
+    gained, without = lift(treated, control), pass_rate(paired(treated, control)[1])
+    return None if gained is None or without is None or without == 1 else gained / (1 - without)

@@ -1,0 +1,191 @@
+"""All that the trials say about one Skill. Built once; every report only words it."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from comet_git.evaluation.history import Version, history
+from comet_git.gate.baseline import Baseline, add_baseline, dropped_tasks, find_baseline
+from comet_git.gate.gate import Gate
+from comet_git.model.cell import Inputs
+from comet_git.model.evidence import Evidence
+from comet_git.model.policy import Policy
+from comet_git.model.records import Attribution, Trial
+from comet_git.model.skill import BASELINE, CONTROL, SKILL
+from comet_git.model.verdict import Verdict
+from comet_git.policy.decide import counted, decide, deciding_tasks
+from comet_git.project.profiles import load_profile
+from comet_git.project.project import Project
+from comet_git.scoring.advice import Advice, advise
+from comet_git.scoring.arms import Arm, Failure, failures
+from comet_git.scoring.attribution import refine
+from comet_git.scoring.comparison import Comparison, compare
+from comet_git.scoring.metrics import ByTask, valid
+from comet_git.scoring.rubric import RubricScore, score
+from comet_git.scoring.triggers import TriggerScore, score_triggers
+
+
+@dataclass(frozen=True)
+class Analysis:
+    inputs: Inputs
+    policy: Policy
+    verdict: Verdict
+    trials: Mapping[str, ByTask]
+    """By treatment, for every task."""
+    arms: Mapping[str, Arm]
+    """By treatment, for the tasks that the verdict counts."""
+    rubrics: tuple[Mapping[str, RubricScore], ...]
+    """One for each profile in use, by treatment."""
+    triggers: TriggerScore | None
+    baseline: Baseline | None
+    dropped: tuple[str, ...]
+    """The baseline's tasks that are gone."""
+    versions: tuple[Version, ...]
+    older_versions: int
+
+    @property
+    def skill(self) -> Arm:
+        return self.arms[SKILL]
+
+    @cached_property
+    def comparisons(self) -> Mapping[str, Comparison]:
+        """The Skill against each other treatment."""
+        others = {name: arm for name, arm in self.arms.items() if name != SKILL}
+        return {name: compare(self.skill.by_task, arm.by_task) for name, arm in others.items()}
+
+    def trials_of(self, treatment: str) -> list[Trial]:
+        return [trial for each in self.trials.get(treatment, {}).values() for trial in each]
+
+    @cached_property
+    def _rivals(self) -> ByTask:
+        """Each task's trials under the other treatments."""
+        others = [by_task for name, by_task in self.trials.items() if name != SKILL]
+        return {
+            task: [trial for by_task in others for trial in by_task.get(task, ())]
+            for task in self.trials[SKILL]
+        }
+
+    @cached_property
+    def attributions(self) -> Mapping[str, Attribution]:
+        """By trial id, in the light of the task's other trials."""
+        found = {}
+        for task, own in self.trials[SKILL].items():
+            siblings = [*own, *self._rivals[task]]
+            found.update({t.id: blame for t in siblings if (blame := refine(t, siblings))})
+        return found
+
+    @cached_property
+    def failures(self) -> list[Failure]:
+        return failures(self.trials[SKILL], self.attributions)
+
+    @cached_property
+    def advice(self) -> tuple[Advice, ...]:
+        scores = (rubric[SKILL] for rubric in self.rubrics)
+        found = (each for s in scores for each in advise(self.skill.by_task, s, self._rivals))
+        return tuple(dict.fromkeys(found))
+
+    @property
+    def easy_tasks(self) -> list[str]:
+        """Control passes every trial of these, so they cannot show that the Skill helps."""
+        control = self.arms[CONTROL].tallies if CONTROL in self.arms else ()
+        passing = (each.task for each in control if each.trials and each.passed == each.trials)
+        return [task for task in passing if task not in self.unchecked_tasks]
+
+    @cached_property
+    def judged_tasks(self) -> list[str]:
+        return [cell.task.id for cell in self.inputs.cells[SKILL] if cell.judged]
+
+    @cached_property
+    def unchecked_tasks(self) -> list[str]:
+        cells = self.inputs.cells[SKILL]
+        return [cell.task.id for cell in cells if cell.task.prose_only and not cell.judged]
+
+
+def analyse(
+    gate: Gate,
+    project: Project,
+    path: str,
+    *,
+    baseline: str | None = None,
+    wanted: int | None = None,
+    unrecorded: Sequence[Trial] = (),
+) -> Analysis:
+    """Raises `BadInput` if the Skill's files cannot be read.
+
+    `baseline` stands in for the policy's, in all but the verdict. Figures are partial below
+    `wanted` trials per task. `unrecorded` are a preview's trials, counted beside the ledger's.
+    """
+    policy, own = gate.policy(project), project.inputs(path)
+    asked = replace(policy, baseline=baseline or policy.baseline)
+    frozen = find_baseline(gate.projects, gate.ledger, asked, own)
+    inputs = add_baseline(own, frozen)
+    evidence = _evidence(gate, project, inputs, unrecorded)
+    verdict = gate.verdict(project, path)
+    if unrecorded:
+        judged = gate.inputs(project, path)
+        verdict = decide(policy, judged, _evidence(gate, project, judged, unrecorded))
+    trials = {
+        name: {cell.task.id: counted(policy, inputs, evidence, cell) for cell in cells}
+        for name, cells in inputs.cells.items()
+    }
+    deciding = deciding_tasks(inputs) or set(trials[SKILL])
+    arms = {
+        name: Arm(
+            name,
+            {task: each for task, each in by_task.items() if task in deciding},
+            wanted or policy.min_trials,
+        )
+        for name, by_task in trials.items()
+    }
+    by_cell = {cell.fingerprint: trials[SKILL][cell.task.id] for cell in inputs.cells[SKILL]}
+    versions, older = history(gate.ledger, policy, evidence.runs(), inputs.digest)
+    return Analysis(
+        inputs=inputs,
+        policy=policy,
+        verdict=replace(verdict, notes=tuple(dict.fromkeys((*verdict.notes, *evidence.damaged)))),
+        trials=trials,
+        arms={name: arms[name] for name in sorted(arms, key=_place)},
+        rubrics=_rubrics(project, inputs, arms),
+        triggers=score_triggers(inputs.cells[SKILL], by_cell),
+        baseline=frozen,
+        dropped=tuple(dropped_tasks(frozen, inputs)) if frozen else (),
+        versions=tuple(
+            replace(each, skill=arms[SKILL], status=verdict.status) if each.current else each
+            for each in versions
+        ),
+        older_versions=older,
+    )
+
+
+def _place(treatment: str) -> int:
+    return {SKILL: 0, CONTROL: 1, BASELINE: 2}.get(treatment, 3)
+
+
+def _evidence(
+    gate: Gate, project: Project, inputs: Inputs, unrecorded: Sequence[Trial]
+) -> Evidence:
+    evidence = gate.evidence(project, inputs)
+    trials = {
+        cell: [*recorded, *(trial for trial in unrecorded if trial.cell == cell)]
+        for cell, recorded in evidence.trials.items()
+    }
+    return replace(evidence, trials=trials)
+
+
+def _rubrics(
+    project: Project, inputs: Inputs, arms: Mapping[str, Arm]
+) -> tuple[Mapping[str, RubricScore], ...]:
+    tasks_by_profile = defaultdict(list)
+    for task in inputs.tasks:
+        if task.id in arms[SKILL].by_task:
+            tasks_by_profile[task.spec.profile or inputs.profile].append(task.id)
+    rubrics = []
+    for name, tasks in tasks_by_profile.items():
+        profile = load_profile(project.source, name)
+        trials = {
+            treatment: valid(trial for task in tasks for trial in arm.by_task.get(task, ()))
+            for treatment, arm in arms.items()
+        }
+        rubrics.append({treatment: score(profile, each) for treatment, each in trials.items()})
+    return tuple(rubrics)

@@ -1,0 +1,57 @@
+"""The versions of a Skill that were evaluated, from its runs. An edit does not hide a failure."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from comet_git.evidence.ledger import Ledger
+from comet_git.model.policy import Policy
+from comet_git.model.records import Run, Trial
+from comet_git.model.skill import CONTROL, SKILL
+from comet_git.model.verdict import Status
+from comet_git.policy.decide import meets
+from comet_git.scoring.arms import Arm
+
+MOST_VERSIONS = 30
+
+
+@dataclass(frozen=True)
+class Version:
+    """One set of inputs."""
+
+    commit: str
+    created: str
+    """Both are of its first run."""
+    current: bool
+    skill: Arm
+    control: Arm
+    status: Status
+    """An earlier version is held against today's pass rate alone."""
+
+
+def history(
+    ledger: Ledger, policy: Policy, runs: Sequence[Run], current: str
+) -> tuple[list[Version], int]:
+    """The latest versions with a valid trial, oldest first, and how many older ones there are."""
+    by_inputs: dict[str, list[Run]] = {}
+    for run in runs:
+        by_inputs.setdefault(run.inputs, []).append(run)
+    latest = list(by_inputs.values())[-MOST_VERSIONS:]
+    versions = (_version(ledger, policy, each, current) for each in latest)
+    return [each for each in versions if each.skill.trials], len(by_inputs) - len(latest)
+
+
+def _version(ledger: Ledger, policy: Policy, runs: Sequence[Run], current: str) -> Version:
+    def arm(name: str) -> Arm:
+        cells: Mapping[str, str] = {
+            task: cell for run in runs for task, cell in run.cells.get(name, {}).items()
+        }
+        trials = {task: ledger.read(Trial, cell) for task, cell in cells.items()}
+        return Arm(name, trials, policy.min_trials)
+
+    skill, first = arm(SKILL), runs[0]
+    status = Status.PASSED if meets(policy, skill.tallies) else Status.FAILING
+    if skill.due and (status is Status.PASSED or skill.passed == len(skill.trials)):
+        status = Status.INCOMPLETE
+    return Version(
+        first.commit, first.created, first.inputs == current, skill, arm(CONTROL), status
+    )

@@ -1,0 +1,214 @@
+"""An author's four questions, answered in a sentence each, and what qualifies the answers."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from comet_git.evaluation.analysis import Analysis
+from comet_git.model.check import CheckOutcome
+from comet_git.model.skill import BASELINE, CONTROL, SKILL
+from comet_git.model.verdict import Status
+from comet_git.model.wording import count, percent, short, some
+from comet_git.reports.figures import headline_k, mark, one_line, passes, points, rate, tried_arms
+from comet_git.scoring.advice import LOW
+from comet_git.scoring.arms import judge_means
+from comet_git.scoring.comparison import Comparison, Conclusion
+from comet_git.scoring.metrics import pass_at_k, pass_hat_k
+
+Tone = Literal["good", "bad", "unsure"]
+
+
+class Answer(NamedTuple):
+    question: str
+    word: str
+    detail: str
+    tone: Tone = "unsure"
+
+
+def answers(analysis: Analysis) -> list[Answer]:
+    """Empty until the Skill has a valid trial."""
+    if not analysis.skill.trials:
+        return []
+    return [_helps(analysis), _reliable(analysis), _weak(analysis), worse(analysis)]
+
+
+def difference_text(found: Comparison, other: str) -> str:
+    if found.difference is None or found.interval is None:
+        return f"{other} ran on another model" if found.set_aside else f"{other} has no trials"
+    low, high = map(points, found.interval)
+    return f"{points(found.difference)} points against {other} (95%: {low} to {high})"
+
+
+def _settling(found: Comparison) -> str:
+    if found.conclusion is not Conclusion.INCONCLUSIVE:
+        return ""
+    if found.more_trials is None:
+        return "; too close for more trials to settle"
+    return f"; about {count(found.more_trials, 'more trial')} would settle it"
+
+
+def _partial(analysis: Analysis, *treatments: str) -> str:
+    partial = any(analysis.arms[name].partial for name in treatments)
+    return " (partial)" if partial else ""
+
+
+def _helps(analysis: Analysis) -> Answer:
+    question, found = "Helps?", analysis.comparisons.get(CONTROL)
+    if found is None or not found.ours:
+        return Answer(question, "not measured", "no task runs without the Skill")
+    if set(analysis.skill.by_task) <= set(analysis.unchecked_tasks):
+        return Answer(question, "not measured", "outcome unchecked: no check tests the result")
+    detail = difference_text(found, CONTROL)
+    if found.conclusion is Conclusion.NOT_MEASURED:
+        return Answer(question, "not measured", detail)
+    if found.gain is not None and found.gain > 0:
+        detail += f", normalized gain {percent(found.gain)}"
+    words: dict[Conclusion, tuple[str, Tone]] = {
+        Conclusion.BETTER: ("yes", "good"),
+        Conclusion.WORSE: ("no, it hurts", "bad"),
+        Conclusion.INCONCLUSIVE: ("inconclusive", "unsure"),
+    }
+    word, tone = words[found.conclusion]
+    word += _partial(analysis, SKILL, CONTROL)
+    return Answer(question, word, detail + _settling(found), tone)
+
+
+def _reliable(analysis: Analysis) -> Answer:
+    question, arm, k = "Reliable?", analysis.skill, headline_k(analysis)
+    once, always = pass_at_k(arm.tallies, k) or 0, pass_hat_k(arm.tallies, k) or 0
+    if k < 2:
+        return Answer(question, "not measured", "that takes two trials of each task")
+    detail = f"pass@{k} {rate(once)} (at least one of {k} passes), pass^{k} {rate(always)} (all do)"
+    partial = _partial(analysis, SKILL)
+    if arm.passed == len(arm.trials):
+        return Answer(question, f"so far{partial}", detail, "good")
+    if always >= LOW:
+        return Answer(question, f"mostly{partial}", detail)
+    return Answer(question, f"no{partial}", detail, "bad")
+
+
+def _weak(analysis: Analysis) -> Answer:
+    failing = [each for each in analysis.skill.tallies if each.passed < each.trials]
+    failing.sort(key=lambda each: each.passed / each.trials)
+    low = sorted(
+        (score, name)
+        for rubric in analysis.rubrics
+        for name, score in rubric[SKILL].dimensions.items()
+        if score is not None and score < LOW
+    )
+    tasks = some([f"{each.task} {each.passed}/{each.trials}" for each in failing])
+    dimensions = some([f"{name} {mark(score)}" for score, name in low])
+    if not failing and not low:
+        return Answer("Weak?", "nowhere yet", "no trial failed, and no dimension is low", "good")
+    parts = [(len(failing), "task"), (len(low), "dimension")]
+    word = ", ".join(count(number, noun) for number, noun in parts if number)
+    return Answer("Weak?", word, "; ".join(filter(None, [tasks, dimensions])), "bad")
+
+
+def worse(analysis: Analysis) -> Answer:
+    question, baseline = "Worse?", analysis.baseline
+    if baseline is None:
+        return Answer(question, "not measured", "no published version, and no gate.baseline")
+    if baseline.moot or baseline.problem:
+        word = "nothing to compare" if baseline.moot else "not measured"
+        return Answer(question, word, baseline.moot or baseline.problem or "")
+    found = analysis.comparisons[BASELINE]
+    if not analysis.skill.trials:
+        return Answer(question, "not measured", "this version has no trials")
+    detail = difference_text(found, baseline.name)
+    if found.conclusion is Conclusion.NOT_MEASURED:
+        return Answer(question, "not measured", detail + ("" if found.set_aside else " of its own"))
+    words: dict[Conclusion, tuple[str, Tone]] = {
+        Conclusion.BETTER: ("no, better", "good"),
+        Conclusion.WORSE: ("yes", "bad"),
+        Conclusion.INCONCLUSIVE: ("inconclusive", "unsure"),
+    }
+    word, tone = words[found.conclusion]
+    word += _partial(analysis, SKILL, BASELINE)
+    return Answer(question, word, detail + _settling(found), tone)
+
+
+def trigger_text(analysis: Analysis) -> str | None:
+    found = analysis.triggers
+    if found is None:
+        return None
+    fired, due = found.hits + found.false_alarms, found.hits + found.misses
+    parts = [
+        f"precision {rate(found.precision)} ({found.hits} of {fired} invocations were wanted)",
+        f"recall {rate(found.recall)} ({found.hits} of {due} wanted ones happened)",
+    ]
+    if found.instead:
+        rivals = [f"{name} ({times})" for name, times in found.instead.items()]
+        parts.append(f"fired instead: {some(rivals)}")
+    if found.unfinished:
+        parts.append(f"{count(found.unfinished, 'trial')} ended too soon to count as silent")
+    return "; ".join(parts)
+
+
+def judge_lines(analysis: Analysis) -> list[str]:
+    """Empty where no judge ran."""
+    trials = analysis.trials_of(SKILL)
+    lines = [
+        f"[RUBRIC-JUDGE] {each.dimension}: {mark(each.score)} - {one_line(each.reason)}"
+        for each in judge_means(trials)
+    ]
+    errors = Counter(one_line(trial.judge_error) for trial in trials if trial.judge_error)
+    return lines + [
+        f"[RUBRIC-JUDGE] judge error in {count(times, 'trial')}, not scored: {error}"
+        for error, times in errors.most_common(3)
+    ]
+
+
+def judge_label(analysis: Analysis) -> str:
+    models = sorted({t.judge_model for t in analysis.trials_of(SKILL) if t.judge_model})
+    named = f" ({some(models)})" if models else ""
+    return f"a model's scores{named}, which fail no trial: the mean, and the lowest one's reason"
+
+
+def doubts(analysis: Analysis) -> list[str]:
+    """The prose assertions that the judge found unmet, where that decided nothing."""
+    found: dict[tuple[str, str], list[str]] = {}
+    for trial in analysis.trials_of(SKILL):
+        for check in trial.checks:
+            if check.kind == "judge" and check.advisory and check.outcome is CheckOutcome.FAILED:
+                found.setdefault((trial.task, check.name), []).append(check.detail)
+    return [
+        f"{task}: '{one_line(name)}' unmet in {count(len(seen), 'trial')}: {one_line(seen[-1])}"
+        for (task, name), seen in found.items()
+    ]
+
+
+def notes(analysis: Analysis) -> list[str]:
+    return [*analysis.verdict.notes, *_task_notes(analysis), *_trial_notes(analysis)]
+
+
+def _task_notes(analysis: Analysis) -> Iterator[str]:
+    if easy := analysis.easy_tasks:
+        yield f"control passes as well, so these show nothing of the Skill: {some(easy)}"
+    if (unchecked := analysis.unchecked_tasks) and analysis.trials_of(SKILL):
+        yield f"outcome unchecked; a pass means only that the Skill was invoked: {some(unchecked)}"
+    if analysis.dropped and analysis.baseline:
+        yield f"tasks dropped since {analysis.baseline.name}: {', '.join(analysis.dropped)}"
+    for rubric in analysis.rubrics:
+        if unknown := rubric[SKILL].unknown:
+            yield f"the profile {rubric[SKILL].profile.name} has no dimension {some(unknown)}"
+    earlier = [each for each in reversed(analysis.versions) if not each.current]
+    if failed := [each for each in earlier if each.status is Status.FAILING]:
+        listed = some([f"{short(each.commit)} ({passes(each.skill)})" for each in failed])
+        yield f"{count(len(failed), 'other version')} of this Skill failed: {listed}"
+
+
+def _trial_notes(analysis: Analysis) -> Iterator[str]:
+    for arm in tried_arms(analysis):
+        if arm.partial:
+            due = count(arm.due, "valid trial")
+            yield f"partial: {arm.name} is {due} short, and a run that stops early can mislead"
+    if analysis.skill.errors:
+        faults = (f.latest.fault for f in analysis.failures if f.latest.fault)
+        cause = next((f": {one_line(fault.message)}" for fault in faults), "")
+        yield f"{count(analysis.skill.errors, 'trial')} in error, counted neither way{cause}"
+    for name, found in analysis.comparisons.items():
+        if found.set_aside:
+            models = some(sorted({*analysis.skill.models, *analysis.arms[name].models}))
+            left_out = count(found.set_aside, "trial")
+            yield f"{name} is compared on one model only, which leaves out {left_out} ({models})"

@@ -1,0 +1,143 @@
+"""Figures as text, and the tables that every format shares."""
+
+from fractions import Fraction
+from typing import NamedTuple
+
+from comet_git.evaluation.analysis import Analysis
+from comet_git.model.skill import SKILL
+from comet_git.model.wording import percent, short
+from comet_git.scoring.arms import Arm
+from comet_git.scoring.intervals import Interval
+from comet_git.scoring.metrics import largest_k, pass_at_k, pass_hat_k, tally
+
+ABSENT = "-"
+NOT_APPLICABLE = "not applicable"
+MOST_K = 10
+
+
+class Table(NamedTuple):
+    header: list[str]
+    rows: list[list[str]]
+
+
+def one_line(text: str, most: int = 200) -> str:
+    flat = " ".join(text.split())
+    return flat if len(flat) <= most else flat[: most - 3] + "..."
+
+
+def rate(value: Fraction | float | None) -> str:
+    return ABSENT if value is None else percent(value)
+
+
+def points(value: Fraction | float) -> str:
+    return f"{round(value * 100):+d}"
+
+
+def mark(value: Fraction | float | None) -> str:
+    return NOT_APPLICABLE if value is None else f"{float(value):.2f}"
+
+
+def span(interval: Interval | None) -> str:
+    return ABSENT if interval is None else f"{interval.low * 100:.0f}-{interval.high:.0%}"
+
+
+def tokens(value: float | None) -> str:
+    if value is None:
+        return ABSENT
+    return f"{value:.0f}" if value < 1000 else f"{value / 1000:,.1f}k"
+
+
+def dollars(value: float | None) -> str:
+    return ABSENT if value is None else f"${value:.{4 if value < 0.1 else 2}f}"
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return ABSENT
+    return f"{seconds:.1f}s" if seconds < 120 else f"{seconds / 60:.1f}min"
+
+
+def passes(arm: Arm) -> str:
+    return f"{arm.passed}/{len(arm.trials)}"
+
+
+def headline_k(analysis: Analysis) -> int:
+    """The policy's own number of trials, so that the figure keeps its meaning as trials grow."""
+    return max(1, min(largest_k(analysis.skill.tallies), max(3, analysis.policy.min_trials)))
+
+
+def tried_arms(analysis: Analysis) -> list[Arm]:
+    return [arm for arm in analysis.arms.values() if arm.trials or arm.errors]
+
+
+def arm_label(arm: Arm) -> str:
+    return f"{arm.name} (partial)" if arm.partial else arm.name
+
+
+def _without_empty_columns(table: Table) -> Table:
+    kept = [i for i in range(len(table.header)) if any(row[i] != ABSENT for row in table.rows)]
+    return Table([table.header[i] for i in kept], [[row[i] for i in kept] for row in table.rows])
+
+
+def arms_table(analysis: Analysis) -> Table:
+    k = headline_k(analysis)
+    header = ["treatment", "passed", "errors", "rate", "95% interval", f"pass@{k}", f"pass^{k}"]
+    rows = [
+        [
+            arm_label(arm),
+            passes(arm),
+            str(arm.errors or ABSENT),
+            rate(arm.rate),
+            span(arm.interval),
+            rate(pass_at_k(arm.tallies, k)),
+            rate(pass_hat_k(arm.tallies, k)),
+            rate(arm.invocation_rate),
+            tokens(arm.tokens),
+            dollars(arm.cost),
+            duration(arm.seconds),
+        ]
+        for arm in tried_arms(analysis)
+    ]
+    per_trial = ["invoked", "tokens/trial", "cost/trial", "time/trial"]
+    return _without_empty_columns(Table(header + per_trial, rows))
+
+
+def task_remarks(analysis: Analysis) -> dict[str, str]:
+    return {
+        **{task.id: "trigger" for task in analysis.inputs.tasks if task.spec.trigger},
+        **dict.fromkeys(analysis.easy_tasks, "control passes too"),
+        **dict.fromkeys(analysis.judged_tasks, "decided by a model"),
+        **dict.fromkeys(analysis.unchecked_tasks, "outcome unchecked"),
+    }
+
+
+def shown_treatments(analysis: Analysis) -> list[str]:
+    return [name for name in analysis.arms if name == SKILL or analysis.trials_of(name)]
+
+
+def tasks_table(analysis: Analysis) -> Table:
+    def cell(treatment: str, task: str) -> str:
+        found = tally(task, analysis.trials[treatment].get(task, ()))
+        errors = f" (+{found.errors} in error)" if found.errors else ""
+        return f"{found.passed}/{found.trials}{errors}" if found.trials or errors else ABSENT
+
+    treatments, remarks = shown_treatments(analysis), task_remarks(analysis)
+    rows = [
+        [task, *(cell(name, task) for name in treatments), remarks.get(task, ABSENT)]
+        for task in analysis.trials[SKILL]
+    ]
+    return _without_empty_columns(Table(["task", *treatments, "note"], rows))
+
+
+def versions_table(analysis: Analysis) -> Table:
+    rows = [
+        [
+            short(version.commit) + (" (this one)" if version.current else ""),
+            version.created[:10],
+            str(version.status),
+            passes(version.skill),
+            span(version.skill.interval),
+        ]
+        for version in reversed(analysis.versions)
+    ]
+    return Table(["version", "evaluated", "status", "passed", "95% interval"], rows)

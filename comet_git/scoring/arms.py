@@ -1,0 +1,154 @@
+"""The figures of one treatment, and what its non-passes have in common."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+from statistics import fmean
+
+from comet_git.model.check import CheckResult
+from comet_git.model.records import Attribution, Outcome, Trial
+from comet_git.model.verdict import Tally
+from comet_git.scoring.intervals import Interval, rate_interval
+from comet_git.scoring.invocation import lacking
+from comet_git.scoring.metrics import ByTask, pass_rate, tallies_of, valid
+
+
+def _average(values: Sequence[float]) -> float | None:
+    return fmean(values) if values else None
+
+
+@dataclass(frozen=True)
+class Arm:
+    """Tokens, cost and seconds are means per valid trial, and None where no trial says."""
+
+    name: str
+    by_task: ByTask
+    wanted: int
+    """Valid trials per task, below which the figures are partial."""
+
+    @cached_property
+    def tallies(self) -> tuple[Tally, ...]:
+        return tallies_of(self.by_task)
+
+    @cached_property
+    def trials(self) -> list[Trial]:
+        """The valid ones."""
+        return valid(trial for trials in self.by_task.values() for trial in trials)
+
+    @property
+    def passed(self) -> int:
+        return sum(each.passed for each in self.tallies)
+
+    @property
+    def errors(self) -> int:
+        return sum(each.errors for each in self.tallies)
+
+    @property
+    def due(self) -> int:
+        return sum(max(0, self.wanted - each.trials) for each in self.tallies)
+
+    @property
+    def partial(self) -> bool:
+        return bool(self.trials and self.due)
+
+    @property
+    def rate(self) -> Fraction | None:
+        return pass_rate(self.tallies)
+
+    @property
+    def interval(self) -> Interval | None:
+        return rate_interval(self.tallies)
+
+    @property
+    def invocation_rate(self) -> Fraction | None:
+        """Among the trials that had to invoke a Skill."""
+        proven = [not lacking(t.required, t.invoked) for t in self.trials if t.required]
+        return Fraction(sum(proven), len(proven)) if proven else None
+
+    @property
+    def tokens(self) -> float | None:
+        used = (trial.usage.input_tokens + trial.usage.output_tokens for trial in self.trials)
+        return _average([tokens for tokens in used if tokens])
+
+    @property
+    def cost(self) -> float | None:
+        return _average([t.usage.cost_usd for t in self.trials if t.usage.cost_usd is not None])
+
+    @property
+    def seconds(self) -> float | None:
+        return _average([trial.seconds for trial in self.trials])
+
+    @property
+    def models(self) -> list[str]:
+        return sorted({trial.model for trial in self.trials if trial.model})
+
+
+@dataclass(frozen=True)
+class Failure:
+    """The trials of one task that did not pass in the same way."""
+
+    trials: tuple[Trial, ...]
+    """Oldest first."""
+    among: int
+    """The task's valid trials; for errors, all of its trials."""
+    attribution: Attribution | None
+
+    @property
+    def latest(self) -> Trial:
+        return self.trials[-1]
+
+    @property
+    def checks(self) -> list[CheckResult]:
+        return failed_checks(self.latest)
+
+
+def failed_checks(trial: Trial) -> list[CheckResult]:
+    """Those that decide."""
+    return [check for check in trial.checks if not check.passed and not check.advisory]
+
+
+def failures(by_task: ByTask, attributions: Mapping[str, Attribution]) -> list[Failure]:
+    """Failures before errors, and the most frequent first. `attributions` is by trial id."""
+    groups: dict[object, list[Trial]] = defaultdict(list)
+    among = {}
+    for task, trials in by_task.items():
+        for trial in trials:
+            if trial.outcome is not Outcome.PASSED:
+                cause = attributions[trial.id].cause if trial.id in attributions else None
+                checks = tuple(check.name for check in failed_checks(trial))
+                fault = trial.fault and trial.fault.kind
+                way = (task, trial.outcome, cause, checks, trial.ending, trial.invoked, fault)
+                groups[way].append(trial)
+                among[way] = len(trials if trial.outcome is Outcome.ERROR else valid(trials))
+    found = (
+        Failure(tuple(groups[way]), total, attributions.get(groups[way][-1].id))
+        for way, total in among.items()
+    )
+    return sorted(found, key=lambda f: (f.latest.outcome is Outcome.ERROR, -len(f.trials)))
+
+
+@dataclass(frozen=True)
+class JudgeMean:
+    dimension: str
+    score: float
+    trials: int
+    reason: str
+    """Given with the lowest score, which is the one to learn from."""
+
+
+def judge_means(trials: Iterable[Trial]) -> list[JudgeMean]:
+    scores = defaultdict(list)
+    for trial in trials:
+        for each in trial.judge_scores:
+            scores[each.dimension].append(each)
+    return [
+        JudgeMean(
+            dimension,
+            fmean(each.score for each in given),
+            len(given),
+            min(reversed(given), key=lambda each: each.score).reason,
+        )
+        for dimension, given in scores.items()
+    ]
