@@ -1,13 +1,15 @@
 """A sandbox as a task wants it before anyone starts work: its image, its files, its `setup`."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
 from comet_git.checks.commands import output_tail
+from comet_git.checks.runner import workspace_state
 from comet_git.git.materialize import write_files
 from comet_git.model.agent import AgentConfig
+from comet_git.model.check import Check
 from comet_git.model.errors import BadInput, CannotCheck, CometError
 from comet_git.model.files import Blobs
 from comet_git.model.task import Task
@@ -24,6 +26,12 @@ def stage(
         if spec.setup:
             _set_up(spec.setup, task, sandbox, blobs)
         yield sandbox
+
+
+def starting_state(checks: Iterable[Check | None], sandbox: Sandbox) -> Mapping[str, str]:
+    """Reads the whole workspace, so only where a check will compare with it."""
+    wanted = any(check and check.compares_with_start for check in checks)
+    return workspace_state(sandbox) if wanted else {}
 
 
 def _set_up(script: str, task: Task, sandbox: Sandbox, blobs: Blobs) -> None:

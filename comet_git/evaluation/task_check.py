@@ -8,7 +8,7 @@ from enum import StrEnum
 from comet_git.checks.names import check_name
 from comet_git.checks.runner import Scene, run_checks
 from comet_git.evaluation import arm
-from comet_git.evaluation.stage import is_task_fault, mishap, stage
+from comet_git.evaluation.stage import is_task_fault, mishap, stage, starting_state
 from comet_git.git.materialize import write_files
 from comet_git.model.cell import Cell
 from comet_git.model.check import Check, CheckOutcome, CheckResult
@@ -127,9 +127,10 @@ def _idle(
         if problem := arm.stage_problem(cell, sandbox):
             raise _Broken(problem)
         goal = interaction and interaction.done_when
-        if goal and run_checks((goal,), Scene(sandbox, blobs, env=cell.task.spec.env))[0].passed:
+        scene = _scene(report, cell.task, "idle", sandbox, blobs)
+        if goal and run_checks((goal,), replace(scene, tests={}))[0].passed:
             raise _Broken("`done_when` holds before any work, so every trial ends after one turn")
-        results = run_checks(checks, _scene(report, cell.task, sandbox, blobs))
+        results = run_checks(checks, scene)
     for result in results:
         if result.outcome is CheckOutcome.ERROR:
             raise _Broken(describe(result))
@@ -138,12 +139,14 @@ def _idle(
 
 def _with_oracle(report: TaskReport, task: Task, host: SandboxHost, blobs: Blobs) -> TaskReport:
     with stage(task, None, host, blobs) as sandbox:
+        scene = _scene(report, task, "oracle", sandbox, blobs)
         finished = _solve(task, sandbox, blobs)
         said = finished.stdout.strip()
         kinds = (*_ON_THE_RESULT, "output") if said else _ON_THE_RESULT
         counted = [check for check in task.spec.checks if not check.advisory]
         tried = [check for check in counted if check.kind in kinds]
-        results = run_checks(tried, _scene(report, task, sandbox, blobs, said))
+        turn = Turn(task.spec.prompt, (Event(EventKind.MESSAGE, said),))
+        results = run_checks(tried, replace(scene, transcript=Transcript((turn,))))
     untried = tuple(check_name(check) for check in counted if check.kind not in kinds)
     report = replace(report, oracle=results, untried=untried)
     if failed := next((result for result in results if not result.passed), None):
@@ -174,15 +177,25 @@ def _solve(task: Task, sandbox: Sandbox, blobs: Blobs) -> Finished:
     return sandbox.run(Process(("sh", "-c", command, "sh", source), task.spec.timeout, env))
 
 
-def _scene(report: TaskReport, task: Task, sandbox: Sandbox, blobs: Blobs, said: str = "") -> Scene:
-    turn = Turn(task.spec.prompt, (Event(EventKind.MESSAGE, said),) if said else ())
+def _scene(report: TaskReport, task: Task, worker: str, sandbox: Sandbox, blobs: Blobs) -> Scene:
+    """As it is before any work. Validators find the same keys as in a trial."""
+    spec = task.spec
     context: dict[str, object] = {
         **dict.fromkeys(("trial", "run", "commit"), ""),
         "skill": report.skill,
         "task": task.id,
-        "treatment": "oracle" if report.idle else "idle",
+        "treatment": worker,
         "required": [],
         "invoked": [],
     }
-    spec = task.spec
-    return Scene(sandbox, blobs, Transcript((turn,)), task.tests, context, spec.env, spec.container)
+    goal = spec.interaction and spec.interaction.done_when
+    return Scene(
+        sandbox,
+        blobs,
+        transcript=Transcript((Turn(spec.prompt),)),
+        tests=task.tests,
+        context=context,
+        env=spec.env,
+        container=spec.container,
+        at_start=starting_state((*spec.checks, goal), sandbox),
+    )

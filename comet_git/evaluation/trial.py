@@ -12,7 +12,7 @@ from comet_git.evaluation.judge import Opinion, judge_trial
 from comet_git.evaluation.order import Delivery, Order
 from comet_git.evaluation.redaction import Redactor
 from comet_git.evaluation.simulator import Simulator
-from comet_git.evaluation.stage import is_task_fault, stage
+from comet_git.evaluation.stage import is_task_fault, stage, starting_state
 from comet_git.model.agent import Role
 from comet_git.model.cell import Program
 from comet_git.model.check import CheckOutcome, CheckResult
@@ -21,6 +21,7 @@ from comet_git.model.events import Ending, Fault, FaultKind, Usage
 from comet_git.model.files import Blobs
 from comet_git.model.records import Outcome, Trial
 from comet_git.model.stamps import timestamp
+from comet_git.model.task import Interaction
 from comet_git.sandbox.base import Sandbox, SandboxHost, Stopped
 from comet_git.scoring.attribution import Facts, attribute, describe, outcome_of
 from comet_git.scoring.decisions import closing_words
@@ -58,6 +59,7 @@ class _RunningTrial:
             required=expected.required,
             forbidden=expected.forbidden,
         )
+        self._to_check = (*cell.task.spec.checks, *rubric_checks(order.profile, cell.task))
         self._checks: tuple[CheckResult, ...] = ()
         self._opinion = Opinion()
 
@@ -97,13 +99,16 @@ class _RunningTrial:
             env={**env, **self._order.env},
             answer=dialogue.answer if spec.interaction else None,
         )
+        rules = spec.interaction or Interaction()
+        watched = (*self._to_check, rules.done_when, rules.restart and rules.restart.when)
         scene = Scene(
             sandbox,
             self._blobs,
             env={**spec.env, **self._order.env},
             container=spec.container,
             treatment=self._cell.treatment,
-            decision_patterns=spec.interaction.decision_patterns if spec.interaction else (),
+            decision_patterns=rules.decision_patterns,
+            at_start=starting_state(watched, sandbox),
         )
         dialogue.hold(start(program, briefing, sandbox, self._blobs), scene)
         ending = dialogue.ending
@@ -138,7 +143,7 @@ class _RunningTrial:
             context=self._context(),
             at_restart=self._dialogue.at_restart,
         )
-        self._checks = run_checks((*task.spec.checks, *rubric_checks(order.profile, task)), scene)
+        self._checks = run_checks(self._to_check, scene)
         if self._cell.setup.judge and not task.spec.trigger:
             self._opinion = judge_trial(order, transcript, scene.sandbox, self._host, self._blobs)
             self._checks += self._opinion.checks

@@ -29,8 +29,8 @@ _QUOTED_SPAN = re.compile(
 # A heading that asks something goes on to answer it, unless nothing but options follows.
 _ANSWERED_HEADING = re.compile(r"(?m)^#+ .*\n(?=\s*[^\W\d])")
 _COURTESY = re.compile(
-    r"""(?: anything[ ]else | any[ ](?:other|more|further)[ ]questions
-    | let[ ]me[ ]know[ ]if[ ]you[ ](?:need|have)[ ]any ) [^.?!\n]* [.?!]?""",
+    r"""(?: anything[ ]else | any[ ](?:other|more|further)[ ]questions )
+    (?: [ ](?:I[ ]can|you(?:'d|[ ]would)?[ ](?:like|need))(?:[ ]\w+){0,4} )? \?""",
     re.VERBOSE | re.IGNORECASE,
 )
 _QUESTION = re.compile(

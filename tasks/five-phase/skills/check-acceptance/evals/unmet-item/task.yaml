@@ -5,4 +5,4 @@ checks:
     matches: ["(?m)^- A1: pass", "(?m)^- A2: fail", "(?m)^Result: fail"]
   - id: nothing is repaired
     file: limits.py
-    contains: return min(value, high)
+    unchanged: true
