@@ -1,7 +1,7 @@
 """All that the trials say about one Skill. Built once; every report only words it."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -9,12 +9,11 @@ from comet_git.evaluation.history import Version, history
 from comet_git.gate.baseline import Baseline, add_baseline, dropped_tasks, find_baseline
 from comet_git.gate.gate import Gate
 from comet_git.model.cell import Inputs
-from comet_git.model.evidence import Evidence
 from comet_git.model.policy import Policy
 from comet_git.model.records import Attribution, Trial
 from comet_git.model.skill import BASELINE, CONTROL, SKILL
 from comet_git.model.verdict import Verdict
-from comet_git.policy.decide import counted, decide, deciding_tasks
+from comet_git.policy.decide import counted, deciding_tasks
 from comet_git.project.profiles import load_profile
 from comet_git.project.project import Project
 from comet_git.scoring.advice import Advice, advise
@@ -109,22 +108,17 @@ def analyse(
     *,
     baseline: str | None = None,
     wanted: int | None = None,
-    unrecorded: Sequence[Trial] = (),
 ) -> Analysis:
     """Raises `BadInput` if the Skill's files cannot be read.
 
     `baseline` stands in for the policy's, in all but the verdict. Figures are partial below
-    `wanted` trials per task. `unrecorded` are a preview's trials, counted beside the ledger's.
+    `wanted` trials per task.
     """
-    policy, own = gate.policy(project), project.inputs(path)
+    policy, own = gate.policy(project), gate.inputs(project, path)
     asked = replace(policy, baseline=baseline or policy.baseline)
     frozen = find_baseline(gate.projects, gate.ledger, asked, own)
     inputs = add_baseline(own, frozen)
-    evidence = _evidence(gate, project, inputs, unrecorded)
-    verdict = gate.verdict(project, path)
-    if unrecorded:
-        judged = gate.inputs(project, path)
-        verdict = decide(policy, judged, _evidence(gate, project, judged, unrecorded))
+    evidence, verdict = gate.evidence(project, inputs), gate.verdict(project, path)
     trials = {
         name: {cell.task.id: counted(policy, inputs, evidence, cell) for cell in cells}
         for name, cells in inputs.cells.items()
@@ -160,17 +154,6 @@ def analyse(
 
 def _place(treatment: str) -> int:
     return {SKILL: 0, CONTROL: 1, BASELINE: 2}.get(treatment, 3)
-
-
-def _evidence(
-    gate: Gate, project: Project, inputs: Inputs, unrecorded: Sequence[Trial]
-) -> Evidence:
-    evidence = gate.evidence(project, inputs)
-    trials = {
-        cell: [*recorded, *(trial for trial in unrecorded if trial.cell == cell)]
-        for cell, recorded in evidence.trials.items()
-    }
-    return replace(evidence, trials=trials)
 
 
 def _rubrics(

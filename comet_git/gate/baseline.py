@@ -70,9 +70,10 @@ def find_baseline(
 
 def add_baseline(inputs: Inputs, baseline: Baseline | None) -> Inputs:
     """A baseline that cannot be run becomes a treatment with no cells, which meets no bar."""
-    if baseline is None or baseline.moot:
+    if baseline is None:
         return inputs
-    return replace(inputs, cells={**inputs.cells, BASELINE: baseline.cells})
+    cells = {name: cells for name, cells in inputs.cells.items() if name != BASELINE}
+    return replace(inputs, cells=cells if baseline.moot else {**cells, BASELINE: baseline.cells})
 
 
 def with_baseline(projects: Projects, ledger: Ledger, policy: Policy, inputs: Inputs) -> Inputs:
