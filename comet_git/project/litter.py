@@ -7,6 +7,10 @@ _LITTER = re.compile(
     r"|\.[^/]+\.sw[op])(?:/|$)"
 )
 _LOCAL = re.compile(r"(?:^|/)(?:node_modules|\.?venv|\.env|\.idea|\.vscode|[^/]+~)(?:/|$)")
+_RESULT = re.compile(
+    r"results?|runs|jobs|outputs|reports|logs|iteration-\d+|.+-workspace|.+\.log"
+    r"|(.*[-_])?(results?|benchmark|grading|timing|report)\.(json|html|md)"
+)
 
 
 def is_litter(path: str) -> bool:
@@ -17,3 +21,8 @@ def is_litter(path: str) -> bool:
 def is_local(path: str) -> bool:
     """Belongs to one machine, unless its author commits it."""
     return _LOCAL.search(path) is not None
+
+
+def is_result(name: str) -> bool:
+    """Whether a name directly in `evals/` is one under which eval tools write their output."""
+    return _RESULT.fullmatch(name) is not None

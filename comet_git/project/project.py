@@ -1,8 +1,11 @@
 """One commit, seen as a config and Skills with their tasks."""
 
 import contextlib
+import os
 import posixpath
+import re
 from collections import Counter
+from dataclasses import replace
 from functools import cached_property
 
 from comet_git.git.objects import Objects
@@ -13,11 +16,18 @@ from comet_git.model.codec import decode
 from comet_git.model.commands import comet
 from comet_git.model.config import CONFIG_PATH, Config
 from comet_git.model.errors import BadInput
-from comet_git.model.files import ROOT, covers, is_within, join
+from comet_git.model.files import ROOT, covers
 from comet_git.project.cache import Cache
+from comet_git.project.lfs import refuse_pointers
 from comet_git.project.litter import is_litter, is_local
+from comet_git.project.reach import would_be_input
 from comet_git.project.setups import load_setup
-from comet_git.project.skills import EVALS, SkillFinder, is_installed, load_skill, override_for
+from comet_git.project.skills import (
+    SkillFinder,
+    load_skill,
+    override_for,
+    skill_name,
+)
 from comet_git.project.source import Source
 from comet_git.project.tasks import load_tasks
 from comet_git.project.treatments import load_cells
@@ -63,7 +73,27 @@ class Project:
 
     @cached_property
     def config(self) -> Config:
-        return decode(Config, self.source.document(CONFIG_PATH, "config") or {})
+        config = decode(Config, self.source.document(CONFIG_PATH, "config") or {})
+        overrides = {posixpath.normpath(key): each for key, each in config.skills.overrides.items()}
+        return replace(config, skills=replace(config.skills, overrides=overrides))
+
+    @cached_property
+    def warnings(self) -> tuple[str, ...]:
+        """About the config, where it is valid and still cannot mean what it says."""
+        unknown = set(self.config.skills.overrides).difference(self.all_skills)
+        return tuple(
+            f"{CONFIG_PATH}: the override {key!r} names no Skill, so it has no effect"
+            + self._hint(key)
+            for key in sorted(unknown)
+        )
+
+    def _hint(self, given: str) -> str:
+        import difflib
+
+        by_name = {posixpath.basename(path): path for path in self.all_skills}
+        known = {**by_name, **{path: path for path in self.all_skills}}
+        close = difflib.get_close_matches(given, known, n=1)
+        return f"; did you mean {known[close[0]]!r}?" if close else ""
 
     @property
     def judge_decides(self) -> bool:
@@ -84,25 +114,30 @@ class Project:
     def handle(self, path: str) -> str:
         """The shortest argument that names a Skill in a command."""
         name = posixpath.basename(path)
-        handle = name if self._name_counts[name] == 1 else path
+        # A path wins over a name in `find`, and a link of that name may lead to another Skill.
+        is_unique = self._name_counts[name] == 1 and self.snapshot.peek(name) is None
+        handle = name if is_unique else path
         return f"./{path}" if handle.startswith("-") else handle
 
     def find(self, typed: str) -> str:
         """The path of the Skill that the user means by a path or a unique folder name."""
-        given = posixpath.normpath(typed.removesuffix("SKILL.md") or ROOT)
-        for path in (posixpath.normpath(self.projects.repo.prefix + given), given):
-            if path in self.all_skills:
-                return path
-        named = [path for path in self.all_skills if posixpath.basename(path) == given]
+        given = posixpath.normpath(re.sub(r"(?i)(^|/)skill\.md$", "", typed) or ROOT)
+        repo = self.projects.repo
+        if posixpath.isabs(given):
+            given = os.path.relpath(os.path.realpath(given), repo.root / repo.prefix)
+        for path in (repo.prefix + given, given):
+            with contextlib.suppress(BadInput):
+                if (real := self.snapshot.follow(path)) in self.all_skills:
+                    return real
+        named = [path for path in self.all_skills if skill_name(self.source, path) == given]
         if len(named) == 1:
             return named[0]
         if named:
             message = f"{typed!r} could be {' or '.join(named)}; give the path"
             raise BadInput("ambiguous_skill", message, comet("status"))
-        import difflib
-
-        close = difflib.get_close_matches(given, [*self.all_skills, *self._name_counts], n=1)
-        hint = f"; did you mean {close[0]!r}?" if close else "; is its SKILL.md committed?"
+        hint = self._hint(given) or "; is its SKILL.md committed?"
+        if submodule := self.source.submodule_at(given):
+            hint = f": {submodule} is a submodule, whose Skills are gated in its own repository"
         raise BadInput("unknown_skill", f"no Skill {typed!r} at this commit{hint}", comet("status"))
 
     def setup(self, source: Source | None = None) -> Setup:
@@ -111,7 +146,7 @@ class Project:
     def inputs(self, path: str) -> Inputs:
         """Raises `BadInput` if the config, the Skill or one of its tasks cannot be read."""
         if path not in self._inputs:
-            source = Source(self.snapshot.traced(), self.projects.cache)
+            source = self.source.traced()
             try:
                 self._inputs[path] = self._load(source, path)
             except BadInput as error:
@@ -132,42 +167,42 @@ class Project:
 
     def is_input(self, skill_path: str, repo_path: str) -> bool:
         """Whether a file at `repo_path`, committed or not, would be an input of the Skill."""
-        if repo_path == CONFIG_PATH:
+        if repo_path == CONFIG_PATH or repo_path in self._setup_paths:
             return True
         with contextlib.suppress(BadInput):
             if repo_path in self.inputs(skill_path).manifest:
                 return True
         if is_litter(repo_path) or is_local(repo_path):
             return False
-        config = self.config.skills
-        override = override_for(config, skill_path)
-        evals = join(skill_path, EVALS)
-        if is_within(repo_path, evals):
-            return not is_within(repo_path, join(evals, "results"))
-        return covers(repo_path, override.tasks) or any(
-            is_within(repo_path, folder)
-            and is_installed(posixpath.relpath(repo_path, folder), config)
-            for folder in (skill_path, *override.needs)
-        )
+        return would_be_input(self.source, self.config.skills, skill_path, repo_path)
+
+    @cached_property
+    def _setup_paths(self) -> set[str]:
+        config = self.config
+        programs = filter(None, (config.agent, config.simulator, config.judge))
+        named = [config.eval.persona, *(word for each in programs for word in each.command)]
+        return {posixpath.normpath(path) for path in named if path}
 
     def _load(self, source: Source, path: str) -> Inputs:
         source.snapshot.entry(path)
         source.file(CONFIG_PATH)
         config = self.config
         skill = load_skill(source, config.skills, path)
-        tasks = load_tasks(source, config.skills, path)
+        tasks, warnings = load_tasks(source, config.skills, skill)
         setup = self.setup(source)
-        manifest = dict(skill.manifest)
+        cells, manifest = load_cells(source, config.skills, skill, tasks, setup)
+        manifest.update(skill.manifest)
         for task in tasks:
             manifest.update(task.manifest)
         if setup.agent:
             manifest.update((name, entry.id) for name, entry in setup.agent.files.items())
+        refuse_pointers(source, manifest)
         return Inputs(
             commit=self.commit,
-            skill=skill,
+            skill=replace(skill, warnings=skill.warnings + warnings),
             tasks=tasks,
             setup=setup,
-            cells=load_cells(source, config.skills, skill, tasks, setup),
+            cells=cells,
             manifest=manifest,
             handle=self.handle(path),
             profile=override_for(config.skills, path).profile or config.eval.profile,

@@ -2,22 +2,30 @@
 
 import posixpath
 import re
-from collections.abc import Iterable
+from collections.abc import Iterator, Mapping
 
 from comet_git.git.objects import Objects
-from comet_git.model.config import CONFIG_FOLDER, SkillOverride, SkillsConfig
+from comet_git.model.config import CONFIG_FOLDER, CONFIG_PATH, SkillOverride, SkillsConfig
 from comet_git.model.errors import BadInput
-from comet_git.model.files import ROOT, TREE, Entry, covers, is_within, join
+from comet_git.model.files import ROOT, SUBMODULE, TREE, Entry, Files, covers, is_within, join
 from comet_git.model.fingerprint import fingerprint
 from comet_git.model.skill import Skill
-from comet_git.project.source import Source
+from comet_git.project.frontmatter import Frontmatter, read_frontmatter
+from comet_git.project.litter import is_litter
+from comet_git.project.plugins import EVALS, read_plugin
+from comet_git.project.source import Folder, Source
 
-EVALS = "evals"
 SKILL_FILE = "SKILL.md"
+MAX_LEVELS_UP = 2
+
+# A Skill at the root shares its folder with the repository's own housekeeping.
+_HOUSEKEEPING = (".git*", ".husky", ".circleci", ".pre-commit-config.yaml")
 
 
-def skill_file(names: Iterable[str]) -> str | None:
-    return next((name for name in names if name.lower() == "skill.md"), None)
+def skill_file(folder: Mapping[str, Entry]) -> str | None:
+    """The name of a folder's SKILL.md, in whatever case it was typed."""
+    names = (name for name in folder if name.lower() == "skill.md")
+    return min((name for name in names if folder[name].mode not in (TREE, SUBMODULE)), default=None)
 
 
 class SkillFinder:
@@ -40,49 +48,183 @@ class SkillFinder:
         return self._found[tree_id]
 
 
+def parent_of(path: str) -> str:
+    return posixpath.dirname(path) or ROOT
+
+
+def relative_to(path: str, folder: str) -> str:
+    return posixpath.relpath(f"/{path}", f"/{folder}")
+
+
 def override_for(config: SkillsConfig, path: str) -> SkillOverride:
     return config.overrides.get(path) or SkillOverride()
 
 
-def is_installed(relative: str, config: SkillsConfig) -> bool:
-    """Whether a file of a Skill's folder reaches the agent."""
+def frontmatter_of(source: Source, path: str) -> Frontmatter:
+    def read(source: Source) -> Frontmatter:
+        name = skill_file(source.children(path)) or SKILL_FILE
+        return read_frontmatter(source.snapshot.read(join(path, name)) or b"")
+
+    return source.once(("frontmatter", path), read)
+
+
+def skill_name(source: Source, path: str) -> str:
+    """The folder that it is installed under. A clone's folder name is in no commit."""
+    if path != ROOT:
+        return posixpath.basename(path)
+    return re.sub(r"[^\w-]+", "-", frontmatter_of(source, path).name)[:64].strip("-") or "skill"
+
+
+def is_ignored(config: SkillsConfig, path: str) -> bool:
+    return is_litter(path) or covers(path, (f"**/{p.removeprefix('./')}" for p in config.ignore))
+
+
+def is_installed(source: Source, config: SkillsConfig, folder: str, relative: str) -> bool:
+    """Whether a file below a Skill, a plugin or a needed folder reaches the agent."""
     if relative.lower() == "skill.md":
         return True
-    if is_within(relative, EVALS) or is_within(relative, CONFIG_FOLDER):
+    path = join(folder, relative)
+    if is_within(path, CONFIG_FOLDER) or (folder == ROOT and covers(path, _HOUSEKEEPING)):
         return False
-    return not covers(relative, (f"**/{pattern}" for pattern in config.ignore))
+    if _holds_answers(source, config, folder, relative):
+        return False
+    # A pattern is matched from the Skill down, unless it spells out the whole path.
+    return not (is_ignored(config, relative) or _is_ignored_in_full(config, folder, path))
+
+
+def _is_ignored_in_full(config: SkillsConfig, folder: str, path: str) -> bool:
+    return covers(path, (pattern for pattern in config.ignore if not covers(folder, [pattern])))
+
+
+def _holds_answers(source: Source, config: SkillsConfig, folder: str, relative: str) -> bool:
+    parts = relative.split("/")
+    for depth in (depth for depth, part in enumerate(parts) if part == EVALS):
+        owner = join(folder, "/".join(parts[:depth]) or ROOT)
+        if skill_file(source.children(owner)) or read_plugin(source, owner):
+            return True
+    path = join(folder, relative)
+    plugin = read_plugin(source, folder)
+    if plugin and is_within(path, plugin.evals):
+        return True
+    assigned = source.once("assigned", lambda _: _assigned_tasks(config))
+    return covers(path, assigned) and not covers(folder, assigned)
+
+
+def _assigned_tasks(config: SkillsConfig) -> set[str]:
+    return {pattern for override in config.overrides.values() for pattern in override.tasks}
+
+
+def installed_folder(source: Source, config: SkillsConfig, path: str) -> Folder:
+    def read(source: Source) -> Folder:
+        return source.folder(path, lambda name: not is_installed(source, config, path, name))
+
+    return source.once(("installed", path), read)
+
+
+def skill_names(files: Files) -> list[str]:
+    """The Skills that an agent finds in these files of its Skills folder."""
+    places = (place.partition("/") for place in files)
+    return sorted({name for name, _, rest in places if rest.lower() == "skill.md"} - {".."})
+
+
+class _Installation:
+    """One Skill with all that it needs, laid out as in the agent's Skills folder."""
+
+    def __init__(self, source: Source, config: SkillsConfig) -> None:
+        self.source = source
+        self.config = config
+        self.files: dict[str, Entry] = {}
+        self.plugins: dict[str, Files] = {}
+        self.manifest: dict[str, str] = {}
+        self._skills: dict[str, str] = {}
+
+    def add_skill(self, path: str) -> None:
+        name = skill_name(self.source, path)
+        folder = installed_folder(self.source, self.config, path)
+        if name in self._skills:
+            other = self._skills[name]
+            if installed_folder(self.source, self.config, other).files != folder.files:
+                problem = f"{other} and {path} differ, and would both be installed as {name!r}"
+                raise BadInput("duplicate_skill", f"{CONFIG_PATH}: {problem}")
+            return
+        self._skills[name] = path
+        self._put({f"{name}/{each}": entry for each, entry in folder.files.items()}, folder)
+        for need in needs_of(self.source, self.config, path):
+            self._add_need(path, name, need)
+
+    def _add_need(self, owner: str, name: str, need: str) -> None:
+        if entry := self.source.file(need):
+            folder = Folder(need, {ROOT: entry}, {ROOT: self.source.snapshot.follow(need)})
+        else:
+            folder = installed_folder(self.source, self.config, need)
+        if plugin := read_plugin(self.source, need):
+            self.plugins[plugin.name] = folder.files
+            self.manifest.update(folder.manifest)
+        elif skill_file(self.source.children(need)):
+            self.add_skill(need)
+        else:
+            places = {each: _place(owner, name, join(need, each)) for each in folder.files}
+            self._put({places[each]: entry for each, entry in folder.files.items()}, folder)
+
+    def _put(self, files: Files, folder: Folder) -> None:
+        for place, entry in files.items():
+            if self.files.setdefault(place, entry) != entry:
+                problem = f"{folder.path} and another need both have a file for {place}"
+                raise BadInput("conflicting_needs", f"{CONFIG_PATH}: {problem}")
+        self.manifest.update(folder.manifest)
+
+
+def _place(owner: str, name: str, path: str) -> str:
+    """Where `path` goes, so that the links from the Skill `owner` still reach it."""
+    place = posixpath.normpath(f"{name}/{relative_to(path, owner)}")
+    if place.startswith("../" * (MAX_LEVELS_UP + 1)):
+        raise BadInput(
+            "distant_need",
+            f"{CONFIG_PATH}: {owner} needs {path}, which is more than {MAX_LEVELS_UP + 1} folders "
+            "up and would land outside the workspace; move it nearer, or symlink it into the Skill",
+        )
+    return place
+
+
+def needs_of(source: Source, config: SkillsConfig, path: str) -> Iterator[str]:
+    for pattern in override_for(config, path).needs:
+        yield from expand_setting(source, path, "needs", pattern)
+
+
+def expand_setting(source: Source, owner: str, key: str, pattern: str) -> list[str]:
+    """What one entry of a Skill's `needs`, `tasks` or `distractors` names: at least one path."""
+    where = f"{CONFIG_PATH}: {pattern!r} in the {key} of {owner}"
+    guesses = [posixpath.normpath(join(base, pattern)) for base in (owner, parent_of(owner))]
+    if not pattern.startswith(("/", "../")) and (found := source.expand(pattern)):
+        return found
+    if submodule := source.submodule_at(posixpath.normpath(pattern).lstrip("/") or ROOT):
+        problem = f"is in the submodule {submodule}, whose files are in no commit here"
+        raise BadInput("submodule", f"{where} {problem}")
+    meant = next((guess for guess in guesses if source.snapshot.peek(guess)), None)
+    hint = f"; did you mean {meant!r}?" if meant else ""
+    problem = f"names nothing that is committed (paths start at the repository's root){hint}"
+    raise BadInput("missing_path", f"{where} {problem}")
 
 
 def load_skill(source: Source, config: SkillsConfig, path: str) -> Skill:
-    files: dict[str, Entry] = {}
-    manifest: dict[str, str] = {}
-    installed: list[str] = []
-    parent = posixpath.dirname(path) or ROOT
-    pending = [path]
-    for need in pending:
-        is_skill = skill_file(source.snapshot.children(need)) is not None
-        place = posixpath.relpath(need, parent)
-        if is_skill:
-            place = posixpath.basename(need) if need != ROOT else "skill"
-            installed.append(place)
-            needs = map(source.snapshot.follow, override_for(config, need).needs)
-            pending.extend(more for more in needs if more not in pending)
-        if entry := source.file(need):
-            contents = {ROOT: (need, entry)}
-        else:
-            contents = source.contents(need, lambda name: not is_installed(name, config))
-        if not contents:
-            raise BadInput("missing_need", f"{path} needs {need}, which is not committed")
-        for relative, (origin, entry) in contents.items():
-            files[join(place, relative)] = entry
-            manifest[origin] = entry.id
-    text = source.snapshot.read(join(path, skill_file(source.snapshot.children(path)) or "")) or b""
+    file_name = skill_file(source.children(path))
+    if file_name is None:
+        raise BadInput("unknown_skill", f"{path} is named as a Skill, but has no {SKILL_FILE}")
+    installation = _Installation(source, config)
+    installation.add_skill(path)
+    files, plugins = installation.files, installation.plugins
+    name, frontmatter = skill_name(source, path), frontmatter_of(source, path)
+    oddities = list(frontmatter.oddities(name))
+    if file_name != SKILL_FILE:
+        oddities.insert(0, f"is not spelt {SKILL_FILE}, so agents on Linux do not load it")
     return Skill(
         path=path,
-        name=installed[0],
+        name=name,
         files=files,
-        installed=tuple(installed),
-        digest=fingerprint(files),
-        manifest=manifest,
-        explicit_only=bool(re.search(rb"(?mi)^disable-model-invocation:\s*true", text)),
+        installed=tuple(dict.fromkeys([name, *skill_names(files)])),
+        digest=fingerprint([files, plugins] if plugins else files),
+        manifest=installation.manifest,
+        plugins=plugins,
+        explicit_only=frontmatter.explicit_only,
+        warnings=tuple(f"{join(path, file_name)} {oddity}" for oddity in oddities),
     )

@@ -1,12 +1,49 @@
 """A tree's files as readers of config, Skills and tasks want them."""
 
-from collections.abc import Callable
-from typing import Any
+import posixpath
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar, cast
 
-from comet_git.git.snapshot import Snapshot
+from comet_git.git.snapshot import Reads, Snapshot
 from comet_git.model.errors import BadInput
-from comet_git.model.files import ROOT, SUBMODULE, SYMLINK, TREE, Entry, is_within, join
+from comet_git.model.files import ROOT, SUBMODULE, SYMLINK, TREE, Entry, is_within, join, matches
+from comet_git.model.fingerprint import fingerprint
 from comet_git.project.cache import Cache
+
+T = TypeVar("T")
+
+MAX_FILES = 50_000
+
+
+@dataclass(frozen=True)
+class Folder:
+    """The files below a folder, with every symlink replaced by what it points to."""
+
+    path: str
+    files: Mapping[str, Entry]
+    origins: Mapping[str, str]
+    """For each of `files`, where in the repository it really is."""
+
+    def sub(self, name: str) -> "Folder":
+        prefix = name + "/"
+        inside = {path[len(prefix) :]: path for path in self.files if path.startswith(prefix)}
+        return self._pick(join(self.path, name), inside)
+
+    def only(self, keep: Callable[[str], bool]) -> "Folder":
+        return self._pick(self.path, {path: path for path in self.files if keep(path)})
+
+    def _pick(self, path: str, names: Mapping[str, str]) -> "Folder":
+        files = {new: self.files[old] for new, old in names.items()}
+        return Folder(path, files, {new: self.origins[old] for new, old in names.items()})
+
+    @property
+    def subfolders(self) -> list[str]:
+        return sorted({path.partition("/")[0] for path in self.files if "/" in path})
+
+    @property
+    def manifest(self) -> dict[str, str]:
+        return {self.origins[path]: entry.id for path, entry in self.files.items()}
 
 
 class Source:
@@ -15,10 +52,69 @@ class Source:
     def __init__(self, snapshot: Snapshot, cache: Cache) -> None:
         self.snapshot = snapshot
         self.cache = cache
+        self._shared: dict[Hashable, tuple[Any, Reads]] = {}
+
+    def traced(self) -> "Source":
+        """The same files, with a trace of their own."""
+        source = Source(self.snapshot.traced(), self.cache)
+        source._shared = self._shared
+        return source
+
+    def once(self, key: Hashable, read: Callable[["Source"], T]) -> T:
+        """What many Skills need is read for the first, and enters the trace of each."""
+        if key not in self._shared:
+            source = self.traced()
+            try:
+                self._shared[key] = (read(source), source.snapshot.reads)
+            except BadInput as error:
+                self._shared[key] = (error, source.snapshot.reads)
+        value, reads = self._shared[key]
+        for path in reads:
+            self.snapshot.entry(path)
+        if isinstance(value, BadInput):
+            raise value
+        return cast(T, value)
+
+    def derived(self, kind: str, inputs: Any, compute: Callable[[], T]) -> T:
+        """A JSON value that follows from `inputs` alone, kept between runs."""
+        key = f"{kind}-{fingerprint(inputs)}"
+        if (value := self.cache.get(key)) is None:
+            value = compute()
+            self.cache.put(key, value)
+        return cast(T, value)
 
     def file(self, path: str) -> Entry | None:
         entry = self.snapshot.entry(self.snapshot.follow(path))
         return entry if entry and entry.mode not in (TREE, SUBMODULE) else None
+
+    def children(self, folder: str) -> Mapping[str, Entry]:
+        return self.snapshot.children(self.snapshot.follow(folder))
+
+    def expand(self, pattern: str) -> list[str]:
+        """The paths that a pattern names. `*` stays within a folder, and `**` crosses them."""
+        paths = [ROOT]
+        for part in posixpath.normpath(pattern).split("/"):
+            if part == "**":
+                paths = [below for path in paths for below in self._folders(path)]
+            elif "*" in part or "?" in part:
+                found = ((path, name) for path in paths for name in self.children(path))
+                paths = [join(path, name) for path, name in found if matches(name, [part])]
+            else:
+                paths = [posixpath.normpath(posixpath.join(path, part or "/")) for path in paths]
+        return [path for path in paths if self.snapshot.entry(self.snapshot.follow(path))]
+
+    def _folders(self, top: str) -> list[str]:
+        found = [top]
+        for path in found:
+            found.extend(join(path, n) for n, e in self.children(path).items() if e.mode == TREE)
+        return found
+
+    def small_blob(self, entry: Entry, path: str) -> bytes:
+        """A file that is about to be parsed. Imports yaml, so call it only on a cache miss."""
+        from comet_git.project.documents import check_size
+
+        check_size(self.snapshot.objects.size(entry.id), path)
+        return self.snapshot.objects.blob(entry.id)
 
     def document(self, path: str, schema_name: str | None = None) -> Any:
         """A YAML or JSON file's validated content; None if there is no such file."""
@@ -26,60 +122,75 @@ class Source:
         if entry is None:
             return None
         is_json = path.endswith(".json")
-        key = f"{schema_name}-{'json' if is_json else 'yaml'}-{entry.id}"
-        if (document := self.cache.get(key)) is None:
-            from comet_git.project.documents import check_size, read_json, read_yaml
 
-            check_size(self.snapshot.objects.size(entry.id), path)
+        def parse() -> Any:
+            from comet_git.project.documents import read_json, read_yaml
+
             read = read_json if is_json else read_yaml
-            document = read(self.snapshot.objects.blob(entry.id), path, schema_name)
-            self.cache.put(key, document)
-        return document
+            return read(self.small_blob(entry, path), path, schema_name)
+
+        return self.derived("document", [schema_name, is_json, entry.id], parse)
 
     def text(self, path: str) -> str:
         data = self.snapshot.read(path)
         if data is None:
             raise BadInput("missing_file", f"{path} is named as an input but is not committed")
-        try:
-            return data.decode("utf-8-sig").replace("\r\n", "\n")
-        except UnicodeDecodeError as error:
-            raise BadInput("invalid_file", f"{path}: save it as UTF-8") from error
+        return decode_text(data, path)
 
-    def contents(
-        self, folder: str, skip: Callable[[str], bool] = lambda path: False
-    ) -> dict[str, tuple[str, Entry]]:
-        """Relative path to (repository path, entry) for a folder, with symlinks followed."""
-        found: dict[str, tuple[str, Entry]] = {}
-        self._collect(self.snapshot.follow(folder), ROOT, skip, found, ())
-        return found
-
-    def _collect(
-        self,
-        folder: str,
-        prefix: str,
-        skip: Callable[[str], bool],
-        found: dict[str, tuple[str, Entry]],
-        links: tuple[str, ...],
-    ) -> None:
-        for name, entry in self.snapshot.files(folder).items():
-            relative, path = join(prefix, name), join(folder, name)
-            if skip(relative):
-                continue
-            if entry.mode == SYMLINK:
-                link, path = path, self.snapshot.follow(path)
-                target = self.snapshot.entry(path)
-                if target is None:
-                    raise BadInput(
-                        "broken_link", f"{link} points to {path}, which is not committed"
-                    )
-                if link in links or is_within(link, path):
-                    raise BadInput("link_loop", f"{link} points to a folder that holds it")
-                if target.mode == TREE:
-                    self._collect(path, relative, skip, found, (*links, link))
+    def folder(self, path: str, skip: Callable[[str], bool] = lambda relative: False) -> Folder:
+        files: dict[str, Entry] = {}
+        origins: dict[str, str] = {}
+        pending: list[tuple[str, str, tuple[str, ...]]] = [(self.snapshot.follow(path), ROOT, ())]
+        self._refuse_submodule(pending[0][0])
+        seen = 0
+        for real, prefix, links in pending:
+            found = self.snapshot.files(real)
+            if (seen := seen + len(found)) > MAX_FILES:
+                raise BadInput("too_many_files", f"{path} holds more than {MAX_FILES} files")
+            for name, entry in found.items():
+                relative, origin = join(prefix, name), join(real, name)
+                if skip(relative):
                     continue
-                entry = target
-            if entry.mode == SUBMODULE:
-                raise BadInput(
-                    "submodule", f"{path} is a submodule; its files are in no commit here"
-                )
-            found[relative] = (path, entry)
+                if entry.mode == SYMLINK:
+                    link = origin
+                    origin, entry = self._target(link, links)
+                    if entry.mode == TREE:
+                        pending.append((origin, relative, (*links, link)))
+                        continue
+                if entry.mode == SUBMODULE:
+                    self._refuse_submodule(origin)
+                files[relative], origins[relative] = entry, origin
+        return Folder(path, files, origins)
+
+    def _target(self, link: str, passed: tuple[str, ...]) -> tuple[str, Entry]:
+        path = self.snapshot.follow(link)
+        target = self.snapshot.entry(path)
+        if target is None:
+            self._refuse_submodule(path)
+            raise BadInput("broken_link", f"{link} points to {path}, which is not committed")
+        if link in passed or is_within(link, path):
+            raise BadInput("link_loop", f"{link} points to a folder that holds it")
+        return path, target
+
+    def _refuse_submodule(self, path: str) -> None:
+        if submodule := self.submodule_at(path):
+            raise BadInput(
+                "submodule",
+                f"{submodule} is a submodule, so its files are in no commit here; "
+                "commit a copy of them, or list it under skills.ignore",
+            )
+
+    def submodule_at(self, path: str) -> str | None:
+        """The submodule that `path` is, or lies in."""
+        while path != ROOT:
+            if entry := self.snapshot.peek(path):
+                return path if entry.mode == SUBMODULE and self.snapshot.entry(path) else None
+            path = posixpath.dirname(path) or ROOT
+        return None
+
+
+def decode_text(data: bytes, path: str) -> str:
+    try:
+        return data.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
+    except UnicodeDecodeError as error:
+        raise BadInput("invalid_file", f"{path}: save it as UTF-8") from error

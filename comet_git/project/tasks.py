@@ -1,101 +1,187 @@
-"""Finding a Skill's tasks, and reading our own format."""
+"""Finding a Skill's tasks, in whichever formats they are written."""
 
 import posixpath
-from collections.abc import Mapping
-from typing import Any
+import re
+import shlex
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 
-from comet_git.model.codec import decode
 from comet_git.model.config import SkillsConfig
 from comet_git.model.errors import BadInput
-from comet_git.model.files import ROOT, Files, join, matches, under
-from comet_git.model.fingerprint import fingerprint
-from comet_git.model.task import Task, TaskSpec
-from comet_git.project.skills import EVALS, override_for
-from comet_git.project.source import Source
+from comet_git.model.files import ROOT, join
+from comet_git.model.skill import Skill
+from comet_git.model.task import Task
+from comet_git.project.formats import evals_json, harbor, native, plugin_cases
+from comet_git.project.formats.common import Owner, Unrunnable
+from comet_git.project.litter import is_litter, is_result
+from comet_git.project.plugins import EVALS, Plugin, enclosing_plugin
+from comet_git.project.skills import (
+    expand_setting,
+    frontmatter_of,
+    override_for,
+    parent_of,
+    skill_file,
+)
+from comet_git.project.source import Folder, Source
 
-TASK_FILE = "task.yaml"
-_UNSEEN_BY_AGENT = ("description", "drafted_by", "profile")
+_READERS: tuple[tuple[Callable[[Folder], bool], Callable[[Source, Folder, Owner], Task]], ...] = (
+    (native.is_task, native.read_task),
+    (plugin_cases.is_case, plugin_cases.read_case),
+    (harbor.is_task, harbor.read_task),
+)
+_MISNAMED = re.compile(r"(task|case)s?\.ya?ml(\.txt)?", re.IGNORECASE)
+_CASE_LIST = re.compile(r"[^/]*(eval|trigger|quer)[^/]*\.json", re.IGNORECASE)
+_DATA_FOLDERS = ("files", "fixtures", "mocks")
 
 
-def build_task(
-    task_id: str,
-    source: str,
-    task_format: str,
-    document: Mapping[str, Any],
-    *,
-    manifest: Mapping[str, str],
-    workspace: Files,
-    tests: Files,
-    solution: Files,
-    build: Files,
-    warnings: tuple[str, ...] = (),
-) -> Task:
-    """`document` is in the shape of `schemas/task.json`, whatever format it was read from."""
-    spec = {key: value for key, value in document.items() if key not in _UNSEEN_BY_AGENT}
-    return Task(
-        id=task_id,
-        source=source,
-        format=task_format,
-        digest=fingerprint([spec, workspace, tests, build]),
-        spec=decode(TaskSpec, document),
-        workspace=workspace,
-        tests=tests,
-        solution=solution,
-        build=build,
-        manifest=manifest,
-        warnings=warnings,
+def load_tasks(
+    source: Source, config: SkillsConfig, skill: Skill
+) -> tuple[tuple[Task, ...], tuple[str, ...]]:
+    """The tasks by id, and warnings about what looks like a task and does not run."""
+    plugin = enclosing_plugin(source, skill.path)
+    names = tuple(
+        dict.fromkeys([skill.name, frontmatter_of(source, skill.path).name or skill.name])
+    )
+    search = _Search(source, Owner(skill.path, names, plugin and plugin.name))
+    search.add_suite(read_suite(source, join(skill.path, EVALS)))
+    for pattern in override_for(config, skill.path).tasks:
+        search.add_assigned(expand_setting(source, skill.path, "tasks", pattern))
+    if host := harbor.host_task(source, skill.path):
+        search.add_folder(read_suite(source, host), posixpath.basename(host))
+    if plugin and plugin.evals != join(skill.path, EVALS):
+        search.add_plugin_cases(plugin)
+    tasks, warnings = search.finish()
+    if skill.explicit_only and any(task.spec.trigger for task in tasks):
+        tasks = tuple(task for task in tasks if not task.spec.trigger)
+        problem = (
+            "sets disable-model-invocation and so never triggers; its trigger tasks do not run"
+        )
+        warnings.append(f"{skill.path} {problem}")
+    return tasks, tuple(warnings)
+
+
+def read_suite(source: Source, path: str) -> Folder:
+    """A folder of tasks, without what other tools wrote into it."""
+
+    def read(source: Source) -> Folder:
+        return source.folder(path, lambda name: is_litter(name) or is_output(source, path, name))
+
+    return source.once(("suite", path), read)
+
+
+def is_output(source: Source, suite: str, relative: str) -> bool:
+    """Whether a file among tasks is a tool's result. A task may itself be called `reports`."""
+    top = relative.partition("/")[0]
+    return is_result(top) and not any(
+        _MISNAMED.fullmatch(name) or name in ("prompt.md", "task.toml", "task.md")
+        for name in source.children(join(suite, top))
     )
 
 
-def _read_task(source: Source, folder: str) -> Task | None:
-    path = join(folder, TASK_FILE)
-    document = source.document(path, "task")
-    if document is None:
-        return None
-    contents = source.contents(folder)
-    files = {name: entry for name, (_, entry) in contents.items()}
-    workspace = under(files, "workspace")
-    build = {}
-    if "Dockerfile" in files:
-        hidden = ("tests/", "solution/", TASK_FILE)
-        build = {name: entry for name, entry in files.items() if not name.startswith(hidden)}
-    return build_task(
-        posixpath.basename(folder),
-        path,
-        "comet",
-        document,
-        manifest={origin: entry.id for origin, entry in contents.values()},
-        workspace=workspace,
-        tests=under(files, "tests"),
-        solution=under(files, "solution"),
-        build=build,
+def plugin_case_folders(source: Source, plugin: Plugin) -> list[Folder]:
+    def cases(folder: Folder) -> Iterator[Folder]:
+        for below in map(folder.sub, folder.subfolders):
+            yield from [below] if plugin_cases.is_case(below) else cases(below)
+
+    return source.once(
+        ("cases", plugin.path), lambda source: list(cases(read_suite(source, plugin.evals)))
     )
 
 
-def _expand(source: Source, pattern: str) -> list[str]:
-    folders = [ROOT]
-    for part in pattern.strip("/").split("/"):
-        if "*" in part or "?" in part:
-            folders = [
-                join(folder, name)
-                for folder in folders
-                for name in source.snapshot.children(source.snapshot.follow(folder))
-                if matches(name, [part])
-            ]
-        else:
-            folders = [join(folder, part) for folder in folders]
-    return folders
+class _Search:
+    def __init__(self, source: Source, owner: Owner) -> None:
+        self.source = source
+        self.owner = owner
+        self.tasks: dict[str, Task] = {}
+        self.warnings: list[str] = []
+        self._unread: list[Folder] = []
+
+    def add(self, task: Task) -> None:
+        other = self.tasks.setdefault(task.id, task)
+        if other.source != task.source:
+            both = f"{other.source} and {task.source}"
+            raise BadInput("duplicate_task", f"{both} both have a task {task.id!r}; rename one")
+
+    def add_suite(self, suite: Folder) -> None:
+        for name in (name for name in suite.files if "/" not in name):
+            if _CASE_LIST.fullmatch(name):
+                self.add_list(join(suite.path, name))
+            elif name.lower().endswith((".json", ".jsonl", ".yaml", ".yml", ".toml", ".csv")):
+                self._unread.append(suite.only(name.__eq__))
+        for name in suite.subfolders:
+            self.add_folder(suite.sub(name), name)
+
+    def add_list(self, path: str) -> None:
+        tasks, warnings = evals_json.read_tasks(self.source, path, self.owner)
+        for task in tasks:
+            self.add(task)
+        self.warnings.extend(warnings)
+
+    def add_assigned(self, paths: list[str]) -> None:
+        for path in paths:
+            if any(path.startswith(f"{other}/") for other in paths):
+                continue
+            if not self.source.file(path):
+                folder = read_suite(self.source, path)
+                self.add_folder(folder, posixpath.basename(path))
+            elif path.endswith(".json"):
+                self.add_list(path)
+            elif len(paths) == 1:
+                self.warnings.append(f"{path} is not read; under `tasks`, name a task's folder")
+
+    def add_plugin_cases(self, plugin: Plugin) -> None:
+        """A case of the plugin belongs to the Skill that it expects, or else to the only one."""
+        for case in plugin_case_folders(self.source, plugin):
+            if plugin_cases.is_about(self.source, case, self.owner) or self._is_alone(plugin):
+                self.add_folder(case, posixpath.basename(case.path))
+
+    def _is_alone(self, plugin: Plugin) -> bool:
+        if self.owner.path == plugin.path:
+            return True
+        parent = parent_of(self.owner.path)
+        paths = (join(parent, name) for name in self.source.children(parent))
+        others = (path for path in paths if path != self.owner.path)
+        return parent == join(plugin.path, "skills") and not any(
+            skill_file(self.source.children(path)) for path in others
+        )
+
+    def add_folder(self, folder: Folder, task_id: str) -> None:
+        """The task that `folder` is, or else those below it."""
+        if any(parent_of(task.source) == folder.path for task in self.tasks.values()):
+            return
+        for is_task, read in _READERS:
+            if is_task(folder):
+                try:
+                    self.add(replace(read(self.source, folder, self.owner), id=task_id))
+                except Unrunnable as reason:
+                    self.warnings.append(f"{folder.path} does not run: {reason}")
+                return
+        if posixpath.basename(folder.path) in _DATA_FOLDERS:
+            return
+        _refuse_misnamed(folder)
+        before = len(self.tasks), len(self.warnings), len(self._unread)
+        for name in folder.subfolders:
+            self.add_folder(folder.sub(name), f"{task_id}.{name}")
+        if (len(self.tasks), len(self.warnings)) == before[:2]:
+            self._unread[before[2] :] = [folder]
+
+    def finish(self) -> tuple[tuple[Task, ...], list[str]]:
+        used = {path for task in self.tasks.values() for path in task.manifest}
+        for folder in self._unread:
+            if not used.isdisjoint(folder.manifest):
+                continue
+            if folder.path == join(self.owner.path, EVALS):
+                path = join(folder.path, next(iter(folder.files), ROOT))
+                problem = "is in no format that is read; a task of ours is evals/NAME/task.yaml"
+                self.warnings.append(f"{path} {problem}")
+            else:
+                self.warnings.append(f"{folder.path} has no task.yaml or other task file")
+        return tuple(self.tasks[name] for name in sorted(self.tasks)), self.warnings
 
 
-def load_tasks(source: Source, config: SkillsConfig, skill_path: str) -> tuple[Task, ...]:
-    evals = join(skill_path, EVALS)
-    folders = [join(evals, n) for n in source.snapshot.children(source.snapshot.follow(evals))]
-    for pattern in override_for(config, skill_path).tasks:
-        folders.extend(_expand(source, pattern))
-    tasks: dict[str, Task] = {}
-    for task in filter(None, (_read_task(source, folder) for folder in dict.fromkeys(folders))):
-        if task.id in tasks:
-            both = f"{tasks[task.id].source} and {task.source}"
-            raise BadInput("duplicate_task", f"{both} are both called {task.id!r}; rename one")
-        tasks[task.id] = task
-    return tuple(tasks[name] for name in sorted(tasks))
+def _refuse_misnamed(folder: Folder) -> None:
+    for name in folder.files:
+        if found := _MISNAMED.fullmatch(name):
+            wrong, right = join(folder.path, name), join(folder.path, f"{found[1].lower()}.yaml")
+            message = f"{wrong} is not read; call it {posixpath.basename(right)}"
+            raise BadInput("misnamed_task", message, shlex.join(["git", "mv", "--", wrong, right]))

@@ -1,26 +1,71 @@
 """The treatments that a Skill's tasks run under."""
 
+import posixpath
 from collections.abc import Sequence
+from dataclasses import replace
 
 from comet_git.model.cell import Cell, Setup
 from comet_git.model.config import CONFIG_PATH, SkillsConfig, TreatmentConfig
 from comet_git.model.errors import BadInput
+from comet_git.model.files import Entry
 from comet_git.model.skill import CONTROL, SKILL, Skill, Treatment
-from comet_git.model.task import Task
-from comet_git.project.skills import load_skill, override_for
+from comet_git.model.task import Invoke, Task
+from comet_git.project.distractors import Distractor, load_distractors
+from comet_git.project.formats.harbor import bundled_skills
+from comet_git.project.skills import SKILL_FILE, load_skill, override_for, skill_names
 from comet_git.project.source import Source
+
+
+def load_cells(
+    source: Source, config: SkillsConfig, skill: Skill, tasks: Sequence[Task], setup: Setup
+) -> tuple[dict[str, tuple[Cell, ...]], dict[str, str]]:
+    """The cells by treatment, and the manifest of the distractors in them."""
+    override = override_for(config, skill.path)
+    wanted = {
+        SKILL: TreatmentConfig(contract=override.contract, guard=override.guard),
+        CONTROL: TreatmentConfig(skills=()),
+        **override.treatments,
+    }
+    has_triggers = any(task.spec.trigger for task in tasks)
+    rivals = load_distractors(source, config, skill) if has_triggers else []
+    cells = {}
+    for name, each in wanted.items():
+        treatment = _treatment(source, config, name, each, skill)
+        if treatment.entry is None:
+            cells[name] = tuple(Cell(task, treatment, setup) for task in tasks if _has_work(task))
+            continue
+        contested = _with_distractors(treatment, rivals)
+        cells[name] = tuple(
+            Cell(
+                task, contested if task.spec.trigger else _for_task(source, treatment, task), setup
+            )
+            for task in tasks
+        )
+    return cells, {rival.origin: rival.entry.id for rival in rivals}
+
+
+def _has_work(task: Task) -> bool:
+    """Whether a trial with no Skill says anything. A Skill that is absent cannot fire."""
+    spec = task.spec
+    return not spec.trigger and (
+        spec.invoke is not Invoke.NEVER or any(check.decides for check in spec.checks)
+    )
 
 
 def _treatment(
     source: Source, config: SkillsConfig, name: str, wanted: TreatmentConfig, own: Skill
 ) -> Treatment:
-    paths = (own.path,) if wanted.skills is None else wanted.skills
+    paths = (own.path,) if wanted.skills is None else map(posixpath.normpath, wanted.skills)
     skills = [own if path == own.path else load_skill(source, config, path) for path in paths]
     if not skills:
         return Treatment(name, contract=wanted.contract)
     entry = skills[0]
-    files = {path: file for skill in skills for path, file in skill.files.items()}
-    guard = wanted.guard and f"{entry.name}/{wanted.guard}"
+    files: dict[str, Entry] = {}
+    for skill in skills:
+        if any(files.setdefault(place, file) != file for place, file in skill.files.items()):
+            problem = f"the treatment {name!r} installs {skill.path} over another Skill's files"
+            raise BadInput("duplicate_skill", f"{CONFIG_PATH}: {problem}")
+    guard = wanted.guard and posixpath.normpath(f"{entry.name}/{wanted.guard}")
     if guard and guard not in files:
         problem = f"the guard {wanted.guard} is not a committed file of {entry.path}"
         raise BadInput("missing_guard", f"{CONFIG_PATH}: {problem}")
@@ -37,14 +82,21 @@ def _treatment(
     )
 
 
-def load_cells(
-    source: Source, config: SkillsConfig, skill: Skill, tasks: Sequence[Task], setup: Setup
-) -> dict[str, tuple[Cell, ...]]:
-    override = override_for(config, skill.path)
-    wanted = {
-        SKILL: TreatmentConfig(contract=override.contract, guard=override.guard),
-        CONTROL: TreatmentConfig(skills=()),
-        **override.treatments,
-    }
-    treatments = [_treatment(source, config, name, each, skill) for name, each in wanted.items()]
-    return {each.name: tuple(Cell(task, each, setup) for task in tasks) for each in treatments}
+def _with_distractors(treatment: Treatment, rivals: Sequence[Distractor]) -> Treatment:
+    new = {f"{r.name}/{SKILL_FILE}": r for r in rivals if r.name not in treatment.installed}
+    return replace(
+        treatment,
+        files={**treatment.files, **{place: rival.entry for place, rival in new.items()}},
+        installed=(*treatment.installed, *(rival.name for rival in new.values())),
+        distractors={place: rival.digest for place, rival in new.items()},
+    )
+
+
+def _for_task(source: Source, treatment: Treatment, task: Task) -> Treatment:
+    """Adds the Skills that a task brings along. The Skill itself replaces the task's copy."""
+    brought = bundled_skills(source, task).items()
+    files = {p: entry for p, entry in brought if p.partition("/")[0] not in treatment.installed}
+    if not files:
+        return treatment
+    installed = (*treatment.installed, *skill_names(files))
+    return replace(treatment, files={**files, **treatment.files}, installed=installed)

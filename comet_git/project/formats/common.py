@@ -1,0 +1,113 @@
+"""What the readers share."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from comet_git.model.codec import decode
+from comet_git.model.errors import BadInput
+from comet_git.model.files import Files
+from comet_git.model.fingerprint import fingerprint
+from comet_git.model.task import Task, TaskSpec
+from comet_git.project.frontmatter import split_frontmatter
+from comet_git.project.source import Folder, Source, decode_text
+
+Document = dict[str, Any]
+
+_UNSEEN_BY_AGENT = ("description", "drafted_by", "profile")
+
+
+class Owner(NamedTuple):
+    """The Skill whose tasks are being read."""
+
+    path: str
+    names: tuple[str, ...]
+    """Its folder's name, then its frontmatter's if that differs."""
+    plugin: str | None = None
+
+
+class Unrunnable(Exception):
+    """A task that is valid for its own tool, and that we have no way to run."""
+
+
+def build_task(
+    task_id: str,
+    source: str,
+    task_format: str,
+    document: Mapping[str, Any],
+    *,
+    manifest: Mapping[str, str],
+    workspace: Files | None = None,
+    tests: Files | None = None,
+    solution: Files | None = None,
+    build: Files | None = None,
+    warnings: Collection[str] = (),
+) -> Task:
+    """`document` is in the shape of `schemas/task.json`, whatever format it was read from."""
+    spec = decode(TaskSpec, document)
+    if spec.contradiction:
+        raise BadInput("invalid_file", f"{source}: {spec.contradiction}")
+    seen = {key: value for key, value in document.items() if key not in _UNSEEN_BY_AGENT}
+    return Task(
+        id=task_id,
+        source=source,
+        format=task_format,
+        digest=fingerprint([seen, workspace or {}, tests or {}, build or {}]),
+        spec=spec,
+        workspace=workspace or {},
+        tests=tests or {},
+        solution=solution or {},
+        build=build or {},
+        manifest=manifest,
+        warnings=tuple(f"{source}: {warning}" for warning in warnings),
+    )
+
+
+def validated(document: Any, where: str, schema_name: str = "task") -> Document:
+    """`document` without its empty values, once it meets the schema."""
+    from comet_git.project.documents import validate
+
+    kept: Document = without_empty(document)
+    validate(kept, where, schema_name)
+    return kept
+
+
+def without_empty(value: Any) -> Any:
+    if isinstance(value, list):
+        return [item for item in map(without_empty, value) if not _is_empty(item)]
+    if isinstance(value, dict):
+        pairs = ((key, without_empty(item)) for key, item in value.items())
+        return {key: item for key, item in pairs if not _is_empty(item)}
+    return value
+
+
+def _is_empty(value: Any) -> bool:
+    return value is None or value in ("", [], {})
+
+
+def unhonoured(
+    fields: Mapping[str, Any], known: Collection[str], prefix: str = ""
+) -> Iterator[str]:
+    """A warning for each field that has a value and is not in `known`."""
+    for key, value in fields.items():
+        if key not in known and not _is_empty(value):
+            yield f"`{prefix}{key}` is not honoured"
+
+
+def read_text(source: Source, folder: Folder, name: str) -> str:
+    path = f"{folder.path}/{name}"
+    return decode_text(source.small_blob(folder.files[name], path), path)
+
+
+def read_markdown(
+    source: Source, folder: Folder, name: str, schema_name: str
+) -> tuple[Document, str]:
+    """A Markdown file's frontmatter and body."""
+    from comet_git.project.documents import read_yaml
+
+    head, body = split_frontmatter(read_text(source, folder, name))
+    return read_yaml((head or "").encode(), f"{folder.path}/{name}", schema_name), body.strip()
+
+
+def slug(text: str, words: int = 8) -> str:
+    return "-".join(re.findall(r"\w+", text)[:words])[:60]

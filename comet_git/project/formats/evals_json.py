@@ -1,0 +1,195 @@
+"""Lists of cases in JSON: `evals.json` in its three dialects, and trigger sets."""
+
+import json
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from comet_git.model.errors import BadInput
+from comet_git.model.files import Entry, join
+from comet_git.model.task import Task
+from comet_git.project.formats.common import (
+    Document,
+    Owner,
+    build_task,
+    slug,
+    unhonoured,
+    validated,
+)
+from comet_git.project.litter import is_litter
+from comet_git.project.source import Source
+
+_LISTS = ("evals", "cases", "queries")
+_PROMPTS = ("prompt", "question", "query")
+_ASSERTIONS = ("assertions", "expectations", "expected_behavior")
+_ASSERTION_TEXTS = ("text", "description", "assertion", "check", "name")
+_TEXT_CHECKS = {"contains": "contains", "not_contains": "not_contains", "regex": "matches"}
+_LABELS = ("id", "name", "eval_name", "description", "tags", "category", "notes", "note", "comment")
+_CASE_KEYS = (
+    *(*_PROMPTS, *_ASSERTIONS, *_LABELS),
+    *("expected_output", "ground_truth", "files", "environment"),
+    *("should_trigger", "expected_skill", "expected_script"),
+)
+_FILE_KEYS = (
+    *(*_LISTS, *_LABELS, "skill_name", "skill", "version", "$schema", "defaults"),
+    *("should_trigger", "should_not_trigger"),
+)
+
+
+def read_tasks(source: Source, path: str, owner: Owner) -> tuple[list[Task], list[str]]:
+    """One task for each case, and warnings about the file as a whole."""
+    entry = source.file(path)
+    assert entry is not None
+    found = source.derived(
+        "evals", [entry.id, owner.names], lambda: _convert(source, entry, path, owner)
+    )
+    tasks = []
+    for case in found["cases"]:
+        workspace: dict[str, Entry] = {}
+        manifest = {source.snapshot.follow(path): entry.id}
+        for name in case["files"]:
+            for place, origin, file in _input_files(source, path, owner, name):
+                workspace[place], manifest[origin] = file, file.id
+        task_format = "trigger-set" if case["document"].get("trigger") else "evals.json"
+        tasks.append(
+            build_task(
+                case["id"],
+                path,
+                task_format,
+                case["document"],
+                manifest=manifest,
+                workspace=workspace,
+                warnings=case["warnings"],
+            )
+        )
+    return tasks, [f"{path}: {warning}" for warning in found["warnings"]]
+
+
+def _place(name: str) -> str:
+    """Where an input file goes in the workspace: as written, short of leaving it."""
+    return re.sub(r"^(\.\./)+", "", posixpath.normpath(name))
+
+
+def _input_files(
+    source: Source, path: str, owner: Owner, name: str
+) -> Iterator[tuple[str, str, Entry]]:
+    if posixpath.isabs(name) or _place(name) in (".", ".."):
+        problem = f"`files` names {name!r}; give a file or folder, relative to the Skill"
+        raise BadInput("invalid_file", f"{path}: {problem}")
+    for base in (owner.path, posixpath.dirname(path) or "."):
+        real = source.snapshot.follow(join(base, name))
+        if entry := source.file(real):
+            yield _place(name), real, entry
+            return
+        if (folder := source.folder(real, is_litter)).files:
+            for each, entry in folder.files.items():
+                yield join(_place(name), each), folder.origins[each], entry
+            return
+    raise BadInput("missing_file", f"{path}: `files` names {name!r}, which is not committed")
+
+
+def _convert(source: Source, entry: Entry, path: str, owner: Owner) -> Document:
+    from comet_git.project.documents import read_json
+
+    content = read_json(source.small_blob(entry, path), path)
+    whole = content if isinstance(content, dict) else {"cases": content}
+    if not any(key in whole for key in (*_LISTS, "should_trigger", "should_not_trigger")):
+        return {"cases": [], "warnings": ["not read: it has no `evals` or `cases` list"]}
+    fields = validated(_with_no_skill_spelt_out(whole), path, "evals-json")
+    listed = [case for key in _LISTS for case in fields.get(key, ())]
+    for key, wanted in (("should_trigger", True), ("should_not_trigger", False)):
+        items = ({"query": q} if isinstance(q, str) else q for q in fields.get(key, ()))
+        listed.extend({**item, "should_trigger": wanted} for item in items)
+    names = (*owner.names, fields.get("skill_name"))
+    defaults = fields.get("defaults", {})
+    cases = [_case(case, n, path, names, defaults) for n, case in enumerate(listed, 1)]
+    seen: Counter[str] = Counter()
+    for case in cases:
+        seen[case["id"]] += 1
+        if seen[case["id"]] > 1:
+            case["id"] += f".{seen[case['id']]}"
+    warnings = [
+        *unhonoured(fields, _FILE_KEYS),
+        *unhonoured(defaults, ["timeout_sec"], "defaults."),
+    ]
+    return {"cases": cases, "warnings": warnings}
+
+
+def _with_no_skill_spelt_out(whole: Document) -> Document:
+    """`expected_skill: null` says that nothing may trigger; every other null says nothing."""
+    for cases in (whole[key] for key in _LISTS if isinstance(whole.get(key), list)):
+        for case in cases:
+            if isinstance(case, dict) and case.get("expected_skill", "") is None:
+                case["should_trigger"] = False
+    return whole
+
+
+def _case(
+    case: Document, number: int, path: str, names: tuple[Any, ...], defaults: Document
+) -> Document:
+    where = f"{path}: case {case.get('id', number)}"
+    prompt = next((case[key].strip() for key in _PROMPTS if key in case), "")
+    if not prompt:
+        raise BadInput("invalid_file", f"{where} has no `prompt`, `question` or `query`")
+    warnings = list(unhonoured(case, _CASE_KEYS))
+    files = [name for name in case.get("files", ()) if isinstance(name, str)]
+    if len(files) < len(case.get("files", ())):
+        warnings.append("an entry of `files` that is not a path is not honoured")
+    if files:
+        prompt += "\n\nInput files: " + ", ".join(map(_place, files))
+    never = case.get("should_trigger") is False
+    if (expected := case.get("expected_skill")) and expected not in names:
+        never = True
+        warnings.append(f"`expected_skill` is {expected!r}; only this Skill's silence is checked")
+    checks = list(_checks(case, warnings))
+    is_trigger = never or (case.get("should_trigger") is True and not checks)
+    document = {
+        "prompt": prompt,
+        "description": case.get("description") or case.get("expected_output"),
+        "invoke": "never" if never else None,
+        "trigger": is_trigger or None,
+        "checks": checks,
+        "timeout": defaults.get("timeout_sec"),
+        "env": case.get("environment"),
+    }
+    label = slug(str(case.get("id", case.get("name", ""))))
+    if is_trigger and not label.strip("0123456789"):
+        label = f"trigger-{slug(prompt.lower(), 5) or number}"
+    elif not label.strip("0123456789"):
+        label = f"case-{label or number}"
+    return {
+        "id": label,
+        "document": validated(document, where),
+        "files": files,
+        "warnings": list(dict.fromkeys(warnings)),
+    }
+
+
+def _checks(case: Document, warnings: list[str]) -> Iterator[Document]:
+    listed = (case.get(key, []) for key in _ASSERTIONS)
+    assertions = [item for each in listed for item in ([each] if isinstance(each, str) else each)]
+    for assertion in assertions:
+        yield {"judge": assertion} if isinstance(assertion, str) else _object(assertion, warnings)
+    # Beside assertions, `expected_output` only describes them to a reader.
+    for key in ("ground_truth",) if assertions else ("ground_truth", "expected_output"):
+        if key in case:
+            yield {"judge": f"The result agrees with this: {case[key]}"}
+    if "expected_script" in case:
+        # Running the script says nothing of the outcome, so it must not satisfy the gate.
+        yield {"used": {"command": re.escape(case["expected_script"])}, "advisory": True}
+
+
+def _object(assertion: Document, warnings: list[str]) -> Document:
+    kind = _TEXT_CHECKS.get(str(assertion.get("type")))
+    value = assertion.get("value", assertion.get("pattern"))
+    said = (*_ASSERTION_TEXTS, "id")
+    if kind and isinstance(value, str) and set(assertion) <= {*said, "type", "value", "pattern"}:
+        return {"output": {kind: [value]}}
+    text = next((assertion[key] for key in _ASSERTION_TEXTS if key in assertion), None)
+    if isinstance(text, str) and set(assertion) <= {*said, "type"}:
+        return {"judge": text}
+    keys = ", ".join(f"`{key}`" for key in sorted(set(assertion) - set(said)))
+    warnings.append(f"an assertion with {keys or 'no text'} is given to the judge as written")
+    return {"judge": json.dumps(assertion, ensure_ascii=False, sort_keys=True)}

@@ -1,0 +1,206 @@
+"""Harbor and SkillsBench tasks: `task.toml` with `instruction.md`, or the newer `task.md`."""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Iterator
+
+from comet_git.model.errors import BadInput
+from comet_git.model.files import Files, join
+from comet_git.model.task import Task
+from comet_git.project.formats.common import (
+    Document,
+    Owner,
+    Unrunnable,
+    build_task,
+    read_markdown,
+    read_text,
+    unhonoured,
+    validated,
+    without_empty,
+)
+from comet_git.project.litter import is_litter
+from comet_git.project.source import Folder, Source
+
+FORMAT = "harbor"
+SKILLS = "environment/skills"
+
+_DEFINITION = ("task.toml", "instruction.md", "task.md")
+_CANARY = re.compile(
+    r"\A(?:[ \t]*(?:<!--.*canary.*-->|#.*canary.*)[ \t]*(?:\n|\Z))+", re.IGNORECASE
+)
+_SECTION = re.compile(r"(?mi)^##\s+(prompt|role:[\w.-]+|scene:[\w.-]+|user-persona)\s*$")
+_TOP_KEYS = (
+    *("schema_version", "version", "task", "name", "metadata", "source", "image"),
+    *("agent", "verifier", "environment", "sandbox", "solution", "oracle"),
+)
+_HONOURED = {
+    "agent": ("timeout_sec",),
+    "verifier": ("timeout_sec", "env"),
+    "environment": ("docker_image", "image", "workdir", "env", "skills_dir"),
+    "solution": (),
+}
+_DEFAULTS = {
+    "os": "linux",
+    "network_mode": "public",
+    "allow_internet": True,
+    "gpus": 0,
+    "build_timeout_sec": 600,
+    "type": "test-script",
+    "environment_mode": "shared",
+    "sandbox_mode": "shared",
+}
+
+
+def is_task(folder: Folder) -> bool:
+    return "task.toml" in folder.files or (
+        "task.md" in folder.files and not {"environment", "verifier"}.isdisjoint(folder.subfolders)
+    )
+
+
+def host_task(source: Source, skill_path: str) -> str | None:
+    """The task that keeps this Skill in its `environment/skills/`."""
+    host, found, name = skill_path.rpartition(f"/{SKILLS}/")
+    if found and "/" not in name and any(source.file(join(host, each)) for each in _DEFINITION):
+        return host
+    return None
+
+
+def bundled_skills(source: Source, task: Task) -> Files:
+    if task.format != FORMAT:
+        return {}
+    path = join(posixpath.dirname(task.source), SKILLS)
+    return source.folder(
+        path, lambda name: is_litter(name) or name.split("/")[1:2] == ["evals"]
+    ).files
+
+
+def read_task(source: Source, folder: Folder, owner: Owner) -> Task:
+    name = "task.md" if "task.md" in folder.files else "task.toml"
+    path = join(folder.path, name)
+    tests = "verifier" if "verifier/test.sh" in folder.files else "tests"
+    solution = "oracle" if "oracle" in folder.subfolders else "solution"
+    if "steps" in folder.subfolders:
+        raise Unrunnable("it has several steps")
+    if f"{tests}/test.sh" not in folder.files:
+        raise Unrunnable("it has no tests/test.sh or verifier/test.sh")
+    build = _build_context(source, folder)
+    found = source.derived(
+        FORMAT,
+        [folder.only(_DEFINITION.__contains__).files, tests, solution, bool(build)],
+        lambda: _convert(source, folder, name, tests, solution, bool(build)),
+    )
+    warnings = list(found["warnings"])
+    if any(re.fullmatch(r"environment/(docker-)?compose\.ya?ml", each) for each in folder.files):
+        warnings.append("its Compose file is not honoured; only the one container runs")
+    if not build and folder.sub(SKILLS).files:
+        warnings.append("if `docker_image` has the Skills built in, control sees them too")
+    return build_task(
+        posixpath.basename(folder.path),
+        path,
+        FORMAT,
+        found["document"],
+        manifest=folder.manifest,
+        tests=folder.sub(tests).files,
+        solution=folder.sub(solution).files,
+        build=build,
+        warnings=warnings,
+    )
+
+
+def _build_context(source: Source, folder: Folder) -> Files:
+    """`environment/` without its Skills, for both arms: the harness installs them, or does not."""
+    context = folder.sub("environment")
+    if "Dockerfile" not in context.files:
+        return {}
+    hidden = set(context.sub("skills").origins.values())
+    files = dict(context.only(lambda name: context.origins[name] not in hidden).files)
+    # `COPY skills ...` must find something, and a commit can hold no empty folder.
+    emptied = {posixpath.dirname(name) for name in context.files if name not in files}
+    kept = source.derived("copied", files["Dockerfile"], lambda: _words(source, context))
+    for name in kept:
+        if any(each == name or each.startswith(f"{name}/") for each in emptied):
+            files[f"{name}/.placeholder"] = files["Dockerfile"]
+    return files
+
+
+def _words(source: Source, context: Folder) -> list[str]:
+    """Whatever the Dockerfile's COPY and ADD lines may name as a source."""
+    text = read_text(source, context, "Dockerfile").replace("\\\n", " ")
+    lines = " ".join(re.findall(r"(?mi)^\s*(?:COPY|ADD)\s(.*)", text))
+    return sorted({posixpath.normpath(word) for word in re.findall(r'[^\s",\[\]*]+', lines)})
+
+
+def _read(source: Source, folder: Folder, name: str) -> tuple[Document, str, list[str]]:
+    """The settings, the instruction, and warnings."""
+    if name == "task.md":
+        fields, body = read_markdown(source, folder, name, "harbor-task")
+        preamble, *rest = _SECTION.split(body)
+        sections = {key.lower(): text for key, text in zip(rest[::2], rest[1::2], strict=True)}
+        prompt = re.sub(r"(?m)^\\(?=##\s)", "", sections.pop("prompt", preamble))
+        return without_empty(fields), prompt, list(unhonoured(sections, (), "## "))
+    import tomllib
+
+    path = join(folder.path, name)
+    if "instruction.md" not in folder.files:
+        raise BadInput("missing_file", f"{path} has no instruction.md beside it")
+    try:
+        fields = tomllib.loads(read_text(source, folder, name))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise BadInput("invalid_file", f"{path}: not valid TOML: {error}") from error
+    # Free-form, and may hold dates, which JSON cannot.
+    fields.pop("metadata", None)
+    return validated(fields, path, "harbor-task"), read_text(source, folder, "instruction.md"), []
+
+
+def _convert(
+    source: Source, folder: Folder, name: str, tests: str, solution: str, has_build: bool
+) -> Document:
+    fields, instruction, warnings = _read(source, folder, name)
+    tables = {
+        "agent": fields.get("agent", {}),
+        "verifier": fields.get("verifier", {}),
+        "environment": fields.get("sandbox") or fields.get("environment", {}),
+        "solution": fields.get("oracle") or fields.get("solution", {}),
+    }
+    tables = {key: t if isinstance(t, dict) else {"path": t} for key, t in tables.items()}
+    warnings.extend([*unhonoured(fields, _TOP_KEYS), *_unhonoured_settings(tables)])
+    environment, verifier = tables["environment"], tables["verifier"]
+    image = environment.get("docker_image") or environment.get("image") or fields.get("image")
+    variables = [f"{k}={v}" for k, v in _literal(verifier, "verifier", warnings).items()]
+    command = [*(["env", *variables] if variables else []), "bash", f"/{tests}/test.sh"]
+    prompt = _CANARY.sub("", instruction).strip()
+    if not prompt:
+        warnings.append("the instruction is empty")
+    document = {
+        "prompt": prompt or "This task has no instruction.",
+        "description": fields.get("task", {}).get("description"),
+        "timeout": tables["agent"].get("timeout_sec"),
+        # A prebuilt image may hold the Skills, so the Dockerfile is preferred.
+        "image": None if has_build else image,
+        "container": {
+            "workdir": environment.get("workdir"),
+            "tests": f"/{tests}",
+            "solution": f"/{solution}",
+        },
+        "env": _literal(environment, "environment", warnings),
+        "checks": [{"reward": shlex.join(command), "timeout": verifier.get("timeout_sec")}],
+    }
+    return {"document": validated(document, join(folder.path, name)), "warnings": warnings}
+
+
+def _unhonoured_settings(tables: dict[str, Document]) -> Iterator[str]:
+    for name, table in tables.items():
+        asked = {key: value for key, value in table.items() if _DEFAULTS.get(key) != value}
+        for warning in unhonoured(asked, _HONOURED[name], f"{name}."):
+            if name == "verifier" and re.search(r"\.(environment|sandbox)", warning):
+                warning += "; the tests run in the agent's container, which must have their tools"
+            yield warning
+
+
+def _literal(table: Document, name: str, warnings: list[str]) -> dict[str, str]:
+    """A table's variables, but for those that would be filled in from this machine's."""
+    variables = {key: str(value) for key, value in table.get("env", {}).items()}
+    templates = {key: value for key, value in variables.items() if "${" in value}
+    warnings.extend(unhonoured(templates, (), f"{name}.env."))
+    return {key: value for key, value in variables.items() if key not in templates}

@@ -1,0 +1,79 @@
+"""A SKILL.md's frontmatter, read as forgivingly as agents read it, and with no YAML parser."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+MAX_DESCRIPTION = 1024
+
+_FENCED = re.compile(r"\A\s*---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.MULTILINE)
+_KEY = re.compile(r"""^["']?([\w-]+)["']?[ \t]*:(.*(?:\n(?:[ \t-].*)?$)*)""", re.MULTILINE)
+_QUOTED = re.compile(r"""(["'])(.*)\1(?:\s+#.*)?""", re.DOTALL)
+_NAME = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
+
+
+def split_frontmatter(text: str) -> tuple[str | None, str]:
+    """The frontmatter, padded so that its lines keep their numbers, and the body."""
+    found = _FENCED.match(text)
+    if not found:
+        return None, text
+    return "\n" * text.count("\n", 0, found.start(1)) + found[1], text[found.end() :]
+
+
+@dataclass(frozen=True)
+class Frontmatter:
+    present: bool = False
+    fields: Mapping[str, str] = field(default_factory=dict)
+    unquoted: tuple[str, ...] = ()
+    """Keys whose plain value holds `: `, which a strict YAML parser refuses."""
+
+    @property
+    def name(self) -> str:
+        return self.fields.get("name", "")
+
+    @property
+    def description(self) -> str:
+        return self.fields.get("description", "")
+
+    @property
+    def explicit_only(self) -> bool:
+        return self.fields.get("disable-model-invocation", "").lower() in ("true", "yes", "on", "1")
+
+    def oddities(self, folder_name: str) -> Iterator[str]:
+        """Departures from the Agent Skills specification."""
+        if not self.present:
+            yield "has no frontmatter; start it with name and description between --- lines"
+            return
+        if not self.name:
+            yield "has no name"
+        elif self.name != folder_name:
+            yield f"has the name {self.name!r}, but its folder is {folder_name!r}"
+        elif len(self.name) > 64 or not _NAME.fullmatch(self.name):
+            yield "has a name that is not 1 to 64 of a-z, 0-9 and single hyphens"
+        if not self.description:
+            yield "has no description, which is what an agent chooses it by"
+        elif len(self.description) > MAX_DESCRIPTION:
+            yield f"has a description of over {MAX_DESCRIPTION} characters"
+        for key in self.unquoted:
+            yield f"has ': ' in its {key}, which is valid YAML only in quotes"
+
+
+def read_frontmatter(data: bytes) -> Frontmatter:
+    head, _ = split_frontmatter(data.decode("utf-8-sig", "replace").replace("\r\n", "\n"))
+    if head is None:
+        return Frontmatter()
+    fields: dict[str, str] = {}
+    unquoted: list[str] = []
+    for key, raw in _KEY.findall(head):
+        value = raw.strip()
+        if quoted := _QUOTED.fullmatch(value):
+            value = quoted[2]
+        elif value.startswith(("|", ">")):
+            value = value.partition("\n")[2]
+        else:
+            value = re.sub(r"\s#.*", "", raw)
+            first_line = value.partition("\n")[0].strip()
+            if ": " in first_line and not first_line.startswith(("{", "[")):
+                unquoted.append(key)
+        fields[key] = " ".join(value.split())
+    return Frontmatter(True, fields, tuple(unquoted))
