@@ -103,7 +103,8 @@ def test_a_harbor_task_keeps_its_files_and_gets_its_tests_last(
     needs = Needs(build=files(Dockerfile=dockerfile, seed="1"), container=ContainerLayout())
     (tmp_path / "tests").mkdir()
     (tmp_path / "tests/test.sh").write_text(
-        f"set -e; touch /usr/bin/tool made; cat {workdir}/seed /data/seed /out/x > /logs/verifier/reward.txt"
+        "set -e; touch /usr/bin/tool made; "
+        f"cat {workdir}/seed /data/seed /out/x > /logs/verifier/reward.txt"
     )
     with docker_host.open(needs, BLOBS) as sandbox:
         agent = """set -e; id -u; pwd; grep CapEff /proc/self/status; test ! -e /tests

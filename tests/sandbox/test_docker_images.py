@@ -6,11 +6,17 @@ from pathlib import Path
 
 import pytest
 
-from comet_git.model.agent import AgentConfig, AgentKind
+from comet_git.agents.base import Briefing
+from comet_git.agents.start import start
+from comet_git.model.agent import AgentConfig, AgentKind, Role
+from comet_git.model.cell import Program
 from comet_git.model.errors import CannotCheck
+from comet_git.model.events import Ending
 from comet_git.sandbox.base import Needs, Process
 from comet_git.sandbox.docker.images import NODE_IMAGE
 from comet_git.sandbox.hosts import sandbox_host
+from tests.support.agents import agent_env, agent_section
+from tests.support.model_server import ModelServer
 from tests.support.programs import program
 from tests.support.sandboxes import BLOBS, files
 
@@ -60,19 +66,21 @@ def test_an_image_that_cannot_be_pulled_is_named(docker_host):
 
 
 @pytest.mark.needs("claude", "codex", "gemini", "node")
-@pytest.mark.parametrize(
-    ("kind", "name", "words"),
-    [
-        (AgentKind.CLAUDE_CODE, "claude", "Claude Code"),
-        (AgentKind.CODEX, "codex", "codex-cli"),
-        (AgentKind.GEMINI, "gemini", "0."),
-    ],
-)
-def test_the_real_agents_start_in_an_image_that_lacks_them(
-    kind, name, words, docker_host, monkeypatch
+@pytest.mark.parametrize("kind", ["claude-code", "codex", "gemini"])
+def test_the_real_agents_work_in_an_image_that_lacks_them(
+    kind, docker_config, docker_engine, monkeypatch
 ):
-    monkeypatch.setenv("PATH", f"{Path(program(name)).parent}:{os.environ['PATH']}")
-    assert words in output(docker_host, Needs(AgentConfig(kind)), name, "--version")
+    with docker_engine.network():
+        model = ModelServer([{"shell": "id -u > who; command -v node >> who"}, {"say": "Done."}])
+    for name, value in agent_env(kind, model.url).items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setenv("PATH", f"{Path(program('node')).parent}:{os.environ['PATH']}")
+    agent = AgentConfig(AgentKind(kind), agent_section(kind)["model"])
+    host = sandbox_host(replace(docker_config, network="host"), None)
+    with model, host.open(Needs(agent), BLOBS) as sandbox:
+        turn = start(Program(agent), Briefing(Role.SUBJECT), sandbox, BLOBS).send("Go.", 120)
+        assert turn.ending is Ending.FINISHED, turn
+        assert (sandbox.workspace / "who").read_text() == "1000\n", turn
 
 
 def test_a_script_of_this_machine_is_mounted_read_only(docker_host, tmp_path):
