@@ -28,9 +28,9 @@ def stage(
         yield sandbox
 
 
-def starting_state(checks: Iterable[Check | None], sandbox: Sandbox) -> Mapping[str, str]:
+def starting_state(checks: Iterable[Check], sandbox: Sandbox) -> Mapping[str, str]:
     """Reads the whole workspace, so only where a check will compare with it."""
-    wanted = any(check and check.compares_with_start for check in checks)
+    wanted = any(check.compares_with_start for check in checks)
     return workspace_state(sandbox) if wanted else {}
 
 

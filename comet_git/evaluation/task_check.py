@@ -188,7 +188,6 @@ def _scene(report: TaskReport, task: Task, worker: str, sandbox: Sandbox, blobs:
         "required": [],
         "invoked": [],
     }
-    goal = spec.interaction and spec.interaction.done_when
     return Scene(
         sandbox,
         blobs,
@@ -197,5 +196,5 @@ def _scene(report: TaskReport, task: Task, worker: str, sandbox: Sandbox, blobs:
         context=context,
         env=spec.env,
         container=spec.container,
-        at_start=starting_state((*spec.checks, goal), sandbox),
+        at_start=starting_state((*spec.checks, *spec.watched), sandbox),
     )

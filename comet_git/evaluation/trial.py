@@ -100,7 +100,6 @@ class _RunningTrial:
             answer=dialogue.answer if spec.interaction else None,
         )
         rules = spec.interaction or Interaction()
-        watched = (*self._to_check, rules.done_when, rules.restart and rules.restart.when)
         scene = Scene(
             sandbox,
             self._blobs,
@@ -108,7 +107,7 @@ class _RunningTrial:
             container=spec.container,
             treatment=self._cell.treatment,
             decision_patterns=rules.decision_patterns,
-            at_start=starting_state(watched, sandbox),
+            at_start=starting_state((*self._to_check, *spec.watched), sandbox),
         )
         dialogue.hold(start(program, briefing, sandbox, self._blobs), scene)
         ending = dialogue.ending

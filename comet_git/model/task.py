@@ -68,6 +68,12 @@ class TaskSpec:
     drafted_by: str | None = None
 
     @property
+    def watched(self) -> tuple[Check, ...]:
+        """The checks that run between turns."""
+        rules = self.interaction or Interaction()
+        return tuple(filter(None, (rules.done_when, rules.restart.when if rules.restart else None)))
+
+    @property
     def contradiction(self) -> str | None:
         """Why no trial could follow this spec, where the schema cannot tell."""
         rules = self.interaction

@@ -4,7 +4,9 @@ import textwrap
 
 from comet_git.evaluation.order import Order
 from comet_git.evaluation.trial import run_trial
+from comet_git.evidence.ledger import Ledger
 from comet_git.git.repository import Repository
+from comet_git.model.records import Trial
 from comet_git.model.rubric import Profile
 from comet_git.model.stamps import new_id
 from comet_git.project.project import Projects
@@ -37,6 +39,16 @@ def deliver(repo, treatment="skill", skill="skills/greet"):
         cell = inputs.cells[treatment][0]
         order = Order(new_id(), new_id(), inputs.commit, skill, cell, Profile("none"))
         return run_trial(order, git.objects, sandbox_host(cell.setup.sandbox, None))
+    finally:
+        git.close()
+
+
+def recorded_trials(repo, treatment="skill", skill="skills/greet"):
+    """What the ledger holds for the Skill's first task, as it is at HEAD."""
+    git = Repository(repo.path)
+    try:
+        cell = Projects(git).at(git.resolve("HEAD")).inputs(skill).cells[treatment][0]
+        return Ledger(git).read(Trial, cell.fingerprint)
     finally:
         git.close()
 
