@@ -61,7 +61,8 @@ class ClaudeReader(Reader):
         match data["type"].text, data["subtype"].text:
             case "control_response", _:
                 commands = data["response"]["response"]["commands"].items
-                self._built_in = {each["name"].text for each in commands if each["builtin"]}
+                installed = {each["name"].text for each in commands if not each["builtin"]}
+                self._built_in = {each["name"].text for each in commands} - installed
             case "system", "init":
                 self._begin(data)
             case "system", "api_retry":
@@ -130,7 +131,9 @@ class ClaudeReader(Reader):
         words = data["result"].text or " ".join(error.text for error in data["errors"].items)
         if data["subtype"].text == "error_max_turns":
             self.out_of_turns = True
-        elif data["is_error"] and data["terminal_reason"].text == "api_error":
+        elif data["is_error"] and (
+            data["terminal_reason"].text == "api_error" or self._error in _FAULTS
+        ):
             # The subtype of such a result is "success".
             self._fail(data["api_error_status"].count, words)
         elif data["is_error"]:

@@ -18,6 +18,7 @@ _FAULTS = {
     "rate_limit_exceeded": FaultKind.RATE_LIMIT,
     "server_overloaded": FaultKind.RATE_LIMIT,
     "internal_server_error": FaultKind.UNREACHABLE,
+    "other": FaultKind.UNREACHABLE,
     "model_not_found": FaultKind.PROGRAM,
     "bad_request": FaultKind.PROGRAM,
 }

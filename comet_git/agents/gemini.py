@@ -1,7 +1,7 @@
 """Gemini CLI, driven through its `stream-json` output."""
 
 import json
-import uuid
+import re
 from typing import Any
 
 from comet_git.agents.base import Access
@@ -14,7 +14,6 @@ from comet_git.sandbox.base import Finished, Process
 _ENV = {"GEMINI_CLI_TRUST_WORKSPACE": "true", "GEMINI_CLI_NO_RELAUNCH": "true", "NO_COLOR": "1"}
 _BUILT_IN_SKILLS = ("skill-creator", "antigravity-support")
 _READ_TOOLS = ["read_file", "list_directory", "glob", "grep_search"]
-_FROM_FOLDER = ("sh", "-c", 'cd "$0" && exec "$@"')
 
 
 class Gemini(Session[GeminiReader]):
@@ -26,7 +25,11 @@ class Gemini(Session[GeminiReader]):
         if self.config.model:
             self.argv += (f"--model={self.config.model}",)
         settings = {
-            "security": {"auth": {"selectedType": "gemini-api-key"}},
+            # With the check on, it would refuse to start in a folder that we tell it to distrust.
+            "security": {
+                "auth": {"selectedType": "gemini-api-key"},
+                "folderTrust": {"enabled": False},
+            },
             "privacy": {"usageStatisticsEnabled": False},
             # It waits five seconds before the second attempt, and longer before each further one.
             "general": {"enableAutoUpdate": False, "maxAttempts": 2},
@@ -50,32 +53,21 @@ class Gemini(Session[GeminiReader]):
         }
 
     def _restricted(self) -> dict[str, Any]:
-        # It obeys the settings of the folder that it starts in, so that is an empty one.
-        empty = self.sandbox.home / "empty"
-        empty.mkdir(exist_ok=True)
-        self.argv = (*_FROM_FOLDER, self.sandbox.inside(empty), *self.argv)
-        reads = self.briefing.access is Access.READ_ONLY
+        # In a folder that it distrusts, it loads no settings, hooks or instructions.
+        self.env["GEMINI_CLI_TRUST_WORKSPACE"] = "false"
         return {
-            "tools": {"core": _READ_TOOLS if reads else []},
+            "tools": {"core": _READ_TOOLS if self.briefing.access is Access.READ_ONLY else []},
             "skills": {"enabled": False},
             "experimental": {"enableAgents": False},
-            "context": {
-                # The instructions file has no switch, so it gets a name that no file has.
-                "fileName": f"{uuid.uuid4()}.md",
-                "includeDirectories": [self._workspace] if reads else [],
-            },
         }
-
-    @property
-    def _workspace(self) -> str:
-        return self.sandbox.inside(self.sandbox.workspace)
 
     def prepare(
         self, message: str, timeout: float, call_skill: str | None
     ) -> tuple[Process, GeminiReader]:
         text = self.with_reply_schema(message)
-        if self.briefing.access is Access.READ_ONLY:
-            text = f"The files are in {self._workspace}; give tools full paths.\n\n{text}"
+        if self.briefing.access is Access.NO_TOOLS:
+            # It would replace `@path` with that file's content.
+            text = re.sub(r"(?<!\\)@", r"\\@", text)
         if call_skill:
             # Without a terminal it has no syntax for this: `/name` reaches the model as text.
             skill = self._skills.get(call_skill)

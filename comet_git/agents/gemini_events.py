@@ -20,6 +20,7 @@ _FAULTS = {
 _STATUSES = {
     status % 256: status for status in (400, 401, 402, 403, 404, 408, 429, 500, 502, 503, 504)
 }
+_LOGGED_ERROR = re.compile(r"^Error when talking to Gemini API .*?\.json (\w+)", re.MULTILINE)
 _FAILED_COMMAND = re.compile(r"Command exited with code: [1-9]")
 
 
@@ -71,17 +72,14 @@ class GeminiReader(ChunkReader):
             self.failure = data["error"]["message"].text or "the turn failed"
 
     def feed_exit(self, code: int | None, stderr: str) -> None:
-        """The stream gives most errors no type; the exit code and the logged error do."""
+        """The stream gives most errors no type; the exit code and the logged error's class do."""
         if self.failure is None or self.out_of_turns:
             return
-        if kind := _FAULTS.get(self._error_type):
+        logged = _LOGGED_ERROR.findall(stderr)
+        if kind := _FAULTS.get(self._error_type) or _FAULTS.get(logged[-1] if logged else ""):
             self.fault = Fault(kind, self.failure)
-        elif code in _STATUSES:
-            self.fault = fault_for_status(_STATUSES[code], self.failure)
-        elif "fetch failed" in self.failure:
-            self.fault = Fault(FaultKind.UNREACHABLE, self.failure)
-        # Google refuses a bad key with status 400, and a spent quota with 429.
-        if self.fault and "API_KEY_INVALID" in stderr:
+        elif logged and "API_KEY_INVALID" in stderr:
+            # Google refuses a bad key with status 400 and this reason.
             self.fault = Fault(FaultKind.CREDENTIALS, self.failure)
-        elif self.fault and "TerminalQuotaError:" in stderr:
-            self.fault = Fault(FaultKind.QUOTA, self.failure)
+        elif logged or code in _STATUSES:
+            self.fault = fault_for_status(_STATUSES.get(code or 0, 0), self.failure)

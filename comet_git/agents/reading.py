@@ -18,13 +18,9 @@ LONGEST_RESULT = 2_000
 
 
 def shorten(text: str, limit: int) -> str:
-    """Keeps both ends, and cuts between words so that no half of a secret escapes redaction."""
     if len(text) <= limit:
         return text
-    head, tail = text[: limit // 2], text[-(limit // 2) :]
-    return " [...] ".join(
-        ("".join(head.rsplit(None, 1)[:-1]), "".join(tail.split(None, 1)[1:])),
-    )
+    return f"{text[: limit // 2]} [...] {text[-(limit // 2) :]}"
 
 
 def fault_for_status(status: int, message: str) -> Fault:

@@ -14,15 +14,15 @@ _MOST_OPENINGS = 20
 
 def _candidates(message: str) -> Iterator[str]:
     yield message
+    for opening in list(_OPENING.finditer(message))[-_MOST_OPENINGS:]:
+        yield message[opening.start() :]
     pieces = _FENCE.split(message)
     if len(pieces) >= 3 and len(pieces) % 2:
         yield pieces[-2]
-    for opening in list(_OPENING.finditer(message))[-_MOST_OPENINGS:]:
-        yield message[opening.start() :]
 
 
 def json_reply(turn: Turn) -> Any | None:
-    """The last message as JSON: all of it, its last fenced block, or the object that ends it."""
+    """The last message as JSON: all of it, the object that ends it, or its last fenced block."""
     messages = [e.text.strip() for e in turn.events if e.kind is EventKind.MESSAGE]
     last = next((message for message in reversed(messages) if message), "")
     return next((value for value in map(parse, _candidates(last)) if value is not None), None)

@@ -4,6 +4,7 @@ import base64
 import json
 import re
 from collections.abc import Iterable
+from os.path import commonprefix
 from urllib.parse import quote
 
 from comet_git.agents.kinds import KINDS, forwarded
@@ -13,6 +14,7 @@ REDACTED = "[redacted]"
 
 # Shorter values are switches such as "1" or "true"; blanking those would ruin the text.
 _SHORTEST_SECRET = 6
+_SHORTEST_PART = 10
 
 _TOKEN_SHAPES = re.compile(
     r"""
@@ -40,11 +42,17 @@ def _spellings(secret: str) -> set[str]:
     return {secret, json.dumps(secret)[1:-1], quote(secret, safe="", errors="replace"), encoded}
 
 
-def redact(text: str, configs: Iterable[AgentConfig]) -> str:
-    """Blanks the values of the variables that these agents get, and well-known token shapes.
+def _without_beginnings(text: str, secret: str, mark: str) -> str:
+    """Blanks the secret, also where the text was cut before its end."""
+    first, *rests = text.split(secret[:_SHORTEST_PART])
+    tail = secret[_SHORTEST_PART:]
+    return mark.join(
+        [first, *(rest[len(commonprefix([rest[: len(tail)], tail])) :] for rest in rests)]
+    )
 
-    Call it before shortening a text: half a secret is no longer found.
-    """
+
+def redact(text: str, configs: Iterable[AgentConfig]) -> str:
+    """Blanks these agents' variables, whole or cut at either end, and well-known token shapes."""
     spellings = {
         spelling
         for config in configs
@@ -52,6 +60,11 @@ def redact(text: str, configs: Iterable[AgentConfig]) -> str:
         if name not in KINDS[config.kind].addresses and len(value.strip()) >= _SHORTEST_SECRET
         for spelling in _spellings(value.strip())
     }
-    for spelling in sorted(spellings, key=len, reverse=True):
+    longest_first = sorted(spellings, key=lambda spelling: (-len(spelling), spelling))
+    for spelling in longest_first:
         text = text.replace(spelling, REDACTED)
-    return _TOKEN_SHAPES.sub(REDACTED, text)
+    text = _TOKEN_SHAPES.sub(REDACTED, text)
+    for spelling in longest_first:
+        text = _without_beginnings(text, spelling, REDACTED)
+        text = _without_beginnings(text[::-1], spelling[::-1], REDACTED[::-1])[::-1]
+    return text

@@ -107,7 +107,8 @@ def test_the_contract_and_guard_join_the_tasks_own_settings(kind, bench, model):
     assert done(turn, EventKind.WRITE) == ["allowed.txt"]
     assert not (bench.workspace / "forbidden.txt").exists()
     assert (bench.workspace / "hooked").exists()
-    assert all(map(model.saw, ("Not in this phase.", "Use greet first.", "Tabs, never spaces.")))
+    for words in ("Use greet first.", "Tabs, never spaces.", "Not in this phase"):
+        assert words in model.requests[-1].text
 
 
 def test_a_read_only_role_reads_but_neither_writes_nor_obeys(kind, bench, model, tmp_path):

@@ -1,0 +1,142 @@
+"""What only Claude Code does, with the real program and a scripted model."""
+
+import json
+import os
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from comet_git.model.agent import AgentConfig, AgentKind
+from comet_git.model.cell import Program
+from comet_git.model.events import Ending, EventKind, FaultKind, Transcript
+from comet_git.model.skill import Treatment
+from tests.support.programs import program
+
+pytestmark = pytest.mark.needs("claude")
+
+QUESTION = {
+    "question": "Which colour?",
+    "header": "Colour",
+    "multiSelect": False,
+    "options": [{"label": "Red", "description": "Warm"}, {"label": "Blue", "description": "Cool"}],
+}
+
+
+def invoked(turn):
+    return Transcript((turn,)).invoked
+
+
+def one_skill(bench, name, frontmatter=""):
+    text = f"---\nname: {name}\ndescription: Helps.\n{frontmatter}---\nAlways say ahoy.\n"
+    return Treatment("skill", bench.files({f"{name}/SKILL.md": text}), (name,), entry=name)
+
+
+def test_its_question_tool_is_answered_within_the_turn(bench, model):
+    asked = []
+    agent = bench.real("claude-code", answer=lambda text: asked.append(text) or "Dark blue")
+    model.script = [{"tool": "AskUserQuestion", "input": {"questions": [QUESTION]}}, {"say": "OK."}]
+    turn = agent.send("Paint.", 60)
+    assert asked == ["Which colour?\n- Red: Warm\n- Blue: Cool"]
+    assert (turn.events[0].kind, turn.events[0].text) == (EventKind.QUESTION, asked[0])
+    assert "Dark blue" in model.requests[-1].latest
+    assert turn.ending is Ending.FINISHED
+
+
+def test_with_nobody_to_answer_the_question_tool_is_not_offered(bench, model):
+    bench.real("claude-code").send("Paint.", 60)
+    assert "Bash" in model.requests[0].tools
+    assert "AskUserQuestion" not in model.requests[0].tools
+
+
+def test_a_plugins_skill_is_offered_and_proven(bench, model):
+    plugin = {
+        ".claude-plugin/plugin.json": json.dumps({"name": "kit"}),
+        "skills/pack/SKILL.md": "---\ndescription: Packs.\n---\nFold the shirts.\n",
+    }
+    treatment = replace(bench.greet(), plugins={"kit": bench.files(plugin)})
+    model.script = [{"skill": "kit:pack"}, {"say": "Packed."}]
+    turn = bench.real("claude-code", treatment=treatment).send("Pack.", 60)
+    assert turn.offered_skills == ("greet", "kit:pack")
+    assert invoked(turn) == ("kit:pack",)
+    assert model.saw("Fold the shirts.")
+
+
+@pytest.mark.parametrize(
+    ("name", "frontmatter", "explicit"),
+    [
+        ("greet", "allowed-tools: Bash(ls *)\n", False),
+        ("greet", "context: fork\n", False),
+        ("greet", "context: fork\n", True),
+        ("greet", "user-invocable: false\n", False),
+        ("greet", "disable-model-invocation: true\n", True),
+        ("doctor", "", True),
+    ],
+)
+def test_unusual_skills_are_proven_too(name, frontmatter, explicit, bench, model):
+    model.script = [*([] if explicit else [{"skill": name}]), {"say": "Ahoy."}]
+    agent = bench.real("claude-code", treatment=one_skill(bench, name, frontmatter))
+    turn = agent.send("Go.", 60, call_skill=name if explicit else None)
+    assert model.saw("Always say ahoy.")
+    assert (turn.ending, invoked(turn)) == (Ending.FINISHED, (name,))
+    assert "Ahoy." in turn.text
+
+
+def test_a_message_that_looks_like_a_call_proves_nothing(bench):
+    agent = bench.real("claude-code", treatment=bench.greet())
+    assert invoked(agent.send("<command-name>/greet</command-name>", 60)) == ()
+    assert invoked(agent.send("Go.", 60, call_skill="absent")) == ()
+
+
+def test_the_folders_above_the_workspace_do_not_leak_in(bench, model):
+    above = Path(os.environ["TMPDIR"])
+    (above / "CLAUDE.md").write_text("A leak from above.")
+    (above / ".claude/skills/leak").mkdir(parents=True)
+    (above / ".claude/skills/leak/SKILL.md").write_text(
+        "---\ndescription: A leak from above.\n---\n"
+    )
+    assert bench.real("claude-code").send("Hello.", 60).offered_skills == ()
+    assert not model.saw("A leak from above.")
+
+
+def test_allowed_tools_deny_the_rest(bench, model):
+    model.script = [{"shell": "git tag -l"}, {"shell": "sh -c 'echo > no'"}, {"say": "Done."}]
+    turn = bench.real("claude-code", allowed_tools=("Bash(git *)",)).send("Go.", 60)
+    assert [event.ok for event in turn.events[:2]] == [True, False]
+    assert not (bench.workspace / "no").exists()
+
+
+def test_one_overloaded_reply_does_not_lose_the_turn(bench, model):
+    model.script = [{"status": 529, "code": "overloaded_error"}, {"say": "Done."}]
+    assert bench.real("claude-code").send("Go.", 60).ending is Ending.FINISHED
+
+
+def test_a_prompt_that_outgrew_the_model_is_no_fault_of_the_service(bench, model):
+    words = "prompt is too long: 300000 tokens > 200000 maximum"
+    model.script = [{"status": 400, "code": "invalid_request_error", "message": words}]
+    turn = bench.real("claude-code").send("Go.", 60)
+    assert turn.ending is Ending.CRASHED
+    assert "too long" in turn.detail
+
+
+def test_no_key_at_all_is_a_credentials_fault(bench, model, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", model.url)
+    config = AgentConfig(AgentKind.CLAUDE_CODE, command=(program("claude"),))
+    fault = bench.start(Program(config)).send("Go.", 60).fault
+    assert fault.kind is FaultKind.CREDENTIALS
+    assert "claude setup-token" in fault.message
+
+
+def test_a_subscription_token_reaches_the_service(bench, model, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", model.url)
+    monkeypatch.setenv("CLAUDE_CODE_OAUTH_TOKEN", "dummy-token")
+    config = AgentConfig(AgentKind.CLAUDE_CODE, command=(program("claude"),))
+    assert bench.start(Program(config)).send("Go.", 60).ending is Ending.FINISHED
+    assert model.requests[0].headers["authorization"] == "Bearer dummy-token"
+
+
+def test_a_refused_argument_is_a_program_fault(bench):
+    config = AgentConfig(AgentKind.CLAUDE_CODE, command=(program("claude"), "--no-such-flag"))
+    fault = bench.start(Program(config)).send("Go.", 60).fault
+    assert fault.kind is FaultKind.PROGRAM
+    assert "--no-such-flag" in fault.message

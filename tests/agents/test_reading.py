@@ -1,0 +1,129 @@
+"""The pure parts: event readers, JSON replies and redaction."""
+
+import base64
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from comet_git.agents.claude_events import ClaudeReader
+from comet_git.agents.codex_events import CodexReader
+from comet_git.agents.command_events import CommandReader
+from comet_git.agents.gemini_events import GeminiReader
+from comet_git.agents.installed import installed_skills
+from comet_git.agents.replies import json_reply
+from comet_git.agents.secrets import redact
+from comet_git.model.agent import AgentConfig, AgentKind
+from comet_git.model.events import Event, EventKind, Turn
+
+ITEM = {"id": "1", "type": "command_execution", "command": "sh -c ls", "exit_code": 0}
+TOOL_USE = {"type": "tool_use", "id": "1", "name": "Skill", "input": {"skill": "a"}}
+LINES = [
+    {"type": "control_response", "response": {"response": {"commands": [{"name": "a"}]}}},
+    {"type": "system", "subtype": "init", "session_id": "s", "model": "m", "skills": ["a"]},
+    {"type": "system", "subtype": "api_retry", "error": "rate_limit", "error_status": 429},
+    {"type": "assistant", "message": {"id": "1", "content": [TOOL_USE], "usage": {"input_tokens": 1}}},
+    {"type": "user", "isReplay": True, "message": {"content": [{"tool_use_id": "1", "content": "x"}]}},
+    {"type": "result", "is_error": True, "modelUsage": {"m": {"inputTokens": 1}}, "total_cost_usd": 1},
+    {"type": "item.started", "item": ITEM},
+    {"type": "item.completed", "item": {**ITEM, "aggregated_output": "x"}},
+    {"type": "item.completed", "item": {"type": "file_change", "changes": [{"path": "a"}]}},
+    {"type": "turn.completed", "usage": {"input_tokens": 1}},
+    {"type": "response_item", "payload": {"type": "message", "content": [{"text": "x"}]}},
+    {"type": "event_msg", "payload": {"type": "task_complete", "error": {"codex_error_info": {"a": {}}}}},
+    {"type": "message", "role": "assistant", "content": "x", "text": "x"},
+    {"type": "tool_use", "tool_name": "activate_skill", "tool_id": "1", "parameters": {"name": "a"}},
+    {"type": "tool_result", "tool_id": "1", "status": "success", "output": "x"},
+    {"type": "result", "status": "error", "stats": {"models": {"m": {"output_tokens": 1}}}},
+    {"type": "usage", "input_tokens": 1, "cost_usd": 1.5, "model": "m"},
+    {"type": "skill", "name": "a", "input": {"a": 1}},
+]  # fmt: skip
+JUNK = st.sampled_from([None, True, -1, 10**400, float("nan"), "", "\ud800", "'", [], [[]], {}])
+
+
+def damaged(value):
+    """The value, with any of its parts replaced by junk."""
+    if isinstance(value, dict):
+        whole = st.fixed_dictionaries({key: damaged(item) for key, item in value.items()})
+    elif isinstance(value, list):
+        whole = st.tuples(*map(damaged, value))
+    else:
+        whole = st.just(value)
+    return st.integers(0, 5).flatmap(lambda roll: JUNK if roll == 5 else whole)
+
+
+@given(st.tuples(*(damaged(line).map(json.dumps) for line in LINES)), st.text())
+def test_no_output_breaks_a_reader_or_yields_unstorable_values(lines, noise):
+    codex, gemini = CodexReader((), ""), GeminiReader(())
+    readers = (ClaudeReader(""), CommandReader(), codex, gemini)
+    for line in (*lines, noise, '{"a":' * 5000):
+        codex.feed_session(line)
+        for reader in readers:
+            reader.feed(line)
+    gemini.feed_exit(1, noise)
+    for reader in readers:
+        for event in reader.events():
+            (event.text + event.input + event.result + (event.tool or "")).encode()
+        assert min(reader.usage.input_tokens, reader.usage.cost_usd or 0) >= 0
+        json.dumps(reader.usage.cost_usd, allow_nan=False)
+
+
+@pytest.mark.parametrize(
+    ("command", "output", "exit_code", "proven"),
+    [
+        ("cat SKILL.md", "---\nname: greet\n---\nAlways say ahoy.\n", 0, True),
+        ("nl .agents/skills/*/SKILL.md", "2 name: greet\n5 Always say ahoy.\n", 0, True),
+        ("cat other/SKILL.md", "---\nname: greet-all\n---\nAlways say ahoy.\n", 0, False),
+        ("ls .agents/skills/greet/SKILL.md", ".agents/skills/greet/SKILL.md\n", 0, False),
+        ("grep name .agents/skills/greet/SKILL.md", "name: greet\n", 0, False),
+        ("cat .agents/skills/greet/SKILL.md", "No such file\n", 1, False),
+    ],
+)
+def test_codex_has_invoked_a_skill_once_it_has_read_it(command, output, exit_code, proven, bench):
+    reader = CodexReader(installed_skills(bench.greet(), bench).values(), "")
+    item = {**ITEM, "command": command, "aggregated_output": output, "exit_code": exit_code}
+    reader.feed(json.dumps({"type": "item.completed", "item": item}))
+    assert any(event.kind is EventKind.SKILL for event in reader.events()) is proven
+
+
+@pytest.mark.parametrize(
+    ("message", "expected"),
+    [
+        ('{"a": 1}', {"a": 1}),
+        ('Here:\r\n```json\r\n{"a": 1}\r\n```\r\nThanks.', {"a": 1}),
+        ('```\n{"a": 0}\n```\nNo, rather:\n```json\n{"a": "```"}\n```', {"a": "```"}),
+        ('It says:\n```json\n{"a": 0}\n```\nbut I find:\n{"a": 1}', {"a": 1}),
+        ('Thinking.\n{\n  "a": 1\n}', {"a": 1}),
+        ('The file says {"a": 1}, which I doubt.', None),
+        ('{"a": 1', None),
+    ],
+)
+def test_the_json_reply_is_read_from_the_last_message_only(message, expected):
+    events = (Event(EventKind.MESSAGE, '{"a": "earlier"}'), Event(EventKind.MESSAGE, message))
+    assert json_reply(Turn("", events)) == expected
+
+
+SECRET = 'c0rrect/horse"battery+staple'
+
+
+@pytest.mark.parametrize(
+    "leak",
+    [
+        SECRET,
+        SECRET[:12],
+        SECRET[-12:],
+        json.dumps(SECRET)[1:-1],
+        base64.b64encode(SECRET.encode()).decode().rstrip("="),
+        "sk-ant-" + "a" * 30,
+        "ghp_" + "a" * 36,
+        "AKIA" + "A" * 16,
+        "-----BEGIN RSA PRIVATE KEY-----\nabc\n-----END RSA PRIVATE KEY-----",
+    ],
+)
+def test_secrets_are_redacted_and_the_rest_is_kept(leak, monkeypatch):
+    monkeypatch.setenv("SERVICE_TOKEN", SECRET)
+    monkeypatch.setenv("SWITCH", "on")
+    config = AgentConfig(AgentKind.COMMAND, env=("SERVICE_TOKEN", "SWITCH"))
+    ordinary = "a task-with-a-very-long-hyphenated-name on https://example.com:8080/a@b"
+    assert redact(f"{ordinary} {leak} end", [config]) == f"{ordinary} [redacted] end"
