@@ -70,9 +70,10 @@ def offer_problem(treatment: Treatment, transcript: Transcript, blobs: Blobs) ->
         return _foreign("was offered", foreign, treatment)
     for name in lacking(treatment.installed, (*offered, *transcript.invoked)):
         # A misnamed `skill.md` is the Skill's own fault, and fails as "never invoked".
-        entry = treatment.files.get(f"{name}/SKILL.md")
+        place = f"{name}/SKILL.md"
+        entry = None if place in treatment.distractors else treatment.files.get(place)
         if entry and not _UNLISTED.search(blobs.blob(entry.id)):
-            return f"{name} was installed, but the agent program did not load it"
+            return f"{name} was installed, but the agent did not load it; check its frontmatter"
     return None
 
 
