@@ -22,9 +22,11 @@ def describe(gate: Gate, project: Project, skills: Sequence[str]) -> Judgement:
     return gate.judge(Case(project.commit, only=only, own=True), project)
 
 
-def with_pending_edits(judgement: Judgement, head: Project) -> tuple[Judgement, list[str]]:
+def with_pending_edits(
+    judgement: Judgement, head: Project, skills: Sequence[str]
+) -> tuple[Judgement, list[str]]:
     """Committing comes before any `eval`, which would only stop and say so."""
-    edited, _ = uncommitted_inputs(head, [verdict.path for verdict in judgement.verdicts])
+    edited = uncommitted_inputs(head, skills)
     if not edited:
         return judgement, []
     commit = commit_command(head, edited, "Update Skills and tasks")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from comet_git.git.objects import Objects, Tree, path_text
 from comet_git.model.errors import BadInput
-from comet_git.model.files import ROOT, SUBMODULE, SYMLINK, TREE, Entry, join
+from comet_git.model.files import ROOT, SUBMODULE, SYMLINK, TREE, Entry, ancestry, join
 
 MAX_LINKS = 40
 MAX_FOLDER_DEPTH = 100
@@ -47,16 +47,9 @@ class Snapshot:
         return all(self.stamp(path) == stamp for path, stamp in reads.items())
 
     def entry(self, path: str) -> Entry | None:
-        if not self._traced_above(path):
+        if not any(above in self.reads for above in ancestry(path)):
             self.reads[path] = self.stamp(path)
         return self.peek(path)
-
-    def _traced_above(self, path: str) -> bool:
-        while path != ROOT:
-            path = path.rpartition("/")[0] or ROOT
-            if path in self.reads:
-                return True
-        return False
 
     def children(self, folder: str) -> Tree:
         entry = self.entry(folder)

@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Collection
 from pathlib import Path
 
 from comet_git.git.repository import Repository
@@ -26,10 +26,18 @@ def worktree_tree(repo: Repository) -> str:
         return repo.git("write-tree", env=env)
 
 
-def uncommitted(repo: Repository, paths: Iterable[str]) -> tuple[list[str], list[str]]:
-    """The edited or new files below `paths`, and the ignored ones."""
-    options = ["--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignored"]
-    listing = repo.git("status", *options, "--", *paths, env={"GIT_LITERAL_PATHSPECS": "1"})
-    lines = listing.split("\0")[:-1]
-    ignored = [line[3:] for line in lines if line.startswith("!!")]
-    return [line[3:] for line in lines if not line.startswith("!!")], ignored
+def uncommitted(repo: Repository) -> list[str]:
+    """The files that are edited, deleted or new, staged or not."""
+    if repo.bare:
+        return []
+    listing = repo.git("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
+    return list(dict.fromkeys(line[3:] for line in listing.split("\0")[:-1]))
+
+
+def ignored(repo: Repository, paths: Collection[str]) -> list[str]:
+    """The files at or below `paths` that Git ignores."""
+    if repo.bare or not paths:
+        return []
+    options = ["-z", "--others", "--ignored", "--exclude-standard"]
+    listing = repo.git("ls-files", *options, "--", *paths, env={"GIT_LITERAL_PATHSPECS": "1"})
+    return listing.split("\0")[:-1]

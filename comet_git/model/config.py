@@ -44,6 +44,7 @@ class EvalConfig:
     trials: int = 3
     jobs: int = 4
     retries: int = 2
+    backoff: float = 10.0
     profile: str = "generic"
     persona: str | None = None
 

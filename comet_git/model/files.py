@@ -1,7 +1,7 @@
 """Files as Git holds them, and the patterns that select them."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from typing import NamedTuple, Protocol
 
@@ -31,6 +31,14 @@ def join(folder: str, name: str) -> str:
     if name == ROOT:
         return folder
     return name if folder == ROOT else f"{folder}/{name}"
+
+
+def ancestry(path: str) -> Iterator[str]:
+    """`path`, then each folder above it, up to the root."""
+    while path != ROOT:
+        yield path
+        path = path.rpartition("/")[0] or ROOT
+    yield ROOT
 
 
 def is_within(path: str, folder: str) -> bool:

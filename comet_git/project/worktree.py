@@ -1,15 +1,19 @@
 """The work tree as a project, for previews; and the inputs that are not committed yet."""
 
+import posixpath
 import shlex
+from collections import defaultdict
 from collections.abc import Sequence
 
-from comet_git.git.worktree import uncommitted, worktree_tree
+from comet_git.git.worktree import ignored, uncommitted, worktree_tree
 from comet_git.model.config import CONFIG_PATH
 from comet_git.model.errors import BadInput
+from comet_git.model.files import ancestry
 from comet_git.model.wording import some
 from comet_git.project.project import Project, Projects
 
 NO_COMMIT = "0" * 40
+MOST_PATHS_IN_COMMAND = 6
 
 
 def worktree_project(projects: Projects, judge_decides: bool | None = None) -> Project:
@@ -17,40 +21,67 @@ def worktree_project(projects: Projects, judge_decides: bool | None = None) -> P
     return Project(projects, head, worktree_tree(projects.repo), judge_decides)
 
 
-def uncommitted_inputs(project: Project, skills: Sequence[str]) -> tuple[list[str], list[str]]:
-    """The edited or new inputs of these Skills, and the ignored ones."""
-    repo = project.projects.repo
-    if repo.bare:
-        return [], []
-    watched = {CONFIG_PATH, *(path for skill in skills for path in project.reads(skill))}
-
-    def is_input(path: str) -> bool:
-        return path == CONFIG_PATH or any(project.is_input(skill, path) for skill in skills)
-
-    edited, ignored = uncommitted(repo, sorted(watched))
-    return list(filter(is_input, edited)), list(filter(is_input, ignored))
+def _chosen(project: Project, typed: Sequence[str]) -> list[str]:
+    gated = (path for path in project.all_skills if not project.excludes(path))
+    return list(map(project.find, typed) if typed else gated)
 
 
-def commit_command(project: Project, paths: Sequence[str], message: str) -> str:
+def _inputs_among(project: Project, skills: Sequence[str], files: Sequence[str]) -> list[str]:
+    readers: dict[str, list[str]] = defaultdict(list)
+    for skill in skills if files else ():
+        for path in project.reads(skill):
+            readers[path].append(skill)
+    return [
+        file
+        for file in files
+        if file == CONFIG_PATH
+        or any(project.is_input(skill, file) for path in ancestry(file) for skill in readers[path])
+    ]
+
+
+def uncommitted_inputs(head: Project, typed: Sequence[str]) -> list[str]:
+    """The edited, deleted or new inputs of the Skills that the user named, or of all."""
+    edited = uncommitted(head.projects.repo)
+    names = {posixpath.basename(path).lower() for path in edited}
+    if CONFIG_PATH not in edited and "skill.md" not in names:
+        return _inputs_among(head, _chosen(head, typed), edited) if edited else []
+    # Which Skills there are, and what they read, may itself have changed.
+    now = worktree_project(head.projects, head.judge_decides if CONFIG_PATH not in edited else None)
+    return _inputs_among(now, _chosen(now, typed), edited)
+
+
+def commit_command(
+    project: Project, paths: Sequence[str], message: str, force: bool = False
+) -> str:
     """Commits just these files, from any folder, whatever else is staged."""
+    if len(paths) > MOST_PATHS_IN_COMMAND and not force:
+        homes = (
+            next((p for p in ancestry(path) if p in project.all_skills), path) for path in paths
+        )
+        paths = list(dict.fromkeys(homes))
     prefix = ":/" if project.projects.repo.prefix else ""
     names = shlex.join(prefix + path for path in paths)
-    return f"git add -f -- {names} && git commit -m {shlex.quote(message)} -- {names}"
+    # A deleted file cannot be added, but `commit` takes it by name.
+    present = [path for path in paths if (project.projects.repo.root / path).exists()]
+    added = shlex.join(prefix + path for path in present)
+    add = f"git add {'-f ' if force else ''}-- {added} && " if present else ""
+    return f"{add}git commit -m {shlex.quote(message)} -- {names}"
 
 
-def require_committed(project: Project, skills: Sequence[str]) -> None:
-    edited, ignored = uncommitted_inputs(project, skills)
-    preview = "Only commits are judged; --worktree previews without recording"
-    if edited:
+def require_committed(head: Project, typed: Sequence[str]) -> None:
+    if edited := uncommitted_inputs(head, typed):
         raise BadInput(
             "uncommitted_inputs",
-            f"not committed: {some(edited)}. {preview}",
-            commit_command(project, edited, "Update Skills and tasks"),
+            f"not committed: {some(edited)}. Only commits are judged; --worktree previews "
+            "without recording",
+            commit_command(head, edited, "Update Skills and tasks"),
         )
-    if ignored:
+    skills = _chosen(head, typed)
+    watched = {path for skill in skills for path in head.reads(skill)}
+    if hidden := _inputs_among(head, skills, ignored(head.projects.repo, watched)):
         raise BadInput(
             "ignored_inputs",
-            f"Git ignores {some(ignored)}, so no trial would see it. Commit it, or list it "
-            f"under skills.ignore in {CONFIG_PATH}",
-            commit_command(project, ignored, "Add ignored Skill files"),
+            f"Git ignores {some(hidden)}, so no trial would see it. Commit it, or if it is "
+            f"private or generated, list it under skills.ignore in {CONFIG_PATH}",
+            commit_command(head, hidden, "Add ignored Skill files", force=True),
         )

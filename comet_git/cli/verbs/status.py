@@ -25,7 +25,7 @@ def command(
     judgement = describe(gate, project, skills)
     pending: list[str] = []
     if not worktree and not revision:
-        judgement, pending = with_pending_edits(judgement, project)
+        judgement, pending = with_pending_edits(judgement, project, skills)
     place = "in the work tree" if worktree else f"at {short(project.commit)}"
     report = status_report(judgement, place, everything=everything)
     finish(replace(report, lines=[*report.lines, *pending]), as_json)

@@ -1,0 +1,74 @@
+import re
+import sys
+from typing import Any
+
+import click
+
+from comet_git.cli.options import finish, json_option, offline_option, skills_argument
+from comet_git.evaluation.evaluate import evaluate
+from comet_git.evaluation.plan import estimate, make_plan
+from comet_git.evaluation.request import Request, Shard
+from comet_git.evaluation.subject import open_subject
+from comet_git.git.repository import Repository
+from comet_git.model.commands import comet
+from comet_git.reports.evaluation import eval_report, plan_heading, plan_report
+from comet_git.reports.progress import showing_progress
+from comet_git.reports.report import say
+
+_COUNT = click.IntRange(1, 1000)
+
+
+def _shard(ctx: click.Context, param: click.Parameter, typed: str | None) -> Shard | None:
+    if typed is None:
+        return None
+    found = re.fullmatch(r"(\d{1,6})/(\d{1,6})", typed)
+    if not found or not 1 <= int(found[1]) <= int(found[2]):
+        raise click.BadParameter("expected I/N with I from 1 to N, such as 2/4")
+    return Shard(int(found[1]), int(found[2]))
+
+
+@click.command()
+@skills_argument
+@click.option("--plan", "only_plan", is_flag=True, help="Say what would run, and run nothing.")
+@click.option("--trials", type=_COUNT, metavar="N", help="Top each cell up to N valid trials.")
+@click.option("--jobs", "-j", type=_COUNT, metavar="N", help="Run N trials at once.")
+@click.option("--worktree", is_flag=True, help="Preview the files as they are; record nothing.")
+@click.option("--task", "tasks", multiple=True, metavar="NAME", help="Only this task.")
+@click.option("--treatment", "treatments", multiple=True, metavar="NAME", help="Only this arm.")
+@click.option("--no-control", is_flag=True, help="Skip the trials without the Skill.")
+@click.option("--fail-fast", is_flag=True, help="Stop once the gate cannot be met.")
+@click.option("--max-trials", type=click.IntRange(1), metavar="N", help="Start at most N trials.")
+@click.option(
+    "--max-cost",
+    type=click.FloatRange(0, min_open=True),
+    metavar="USD",
+    help="Start no trial once this much is spent.",
+)
+@click.option("--baseline", metavar="REV", help="Also run REV's Skill on today's tasks.")
+@click.option(
+    "--rev",
+    "revision",
+    metavar="REV",
+    help="Evaluate this commit, with the default branch's agent, variables and sandbox.",
+)
+@click.option("--trust-setup", is_flag=True, help="With --rev: use that commit's own instead.")
+@click.option("--shard", callback=_shard, metavar="I/N", help="Run the I-th of N shares.")
+@click.option("--scheduler", metavar="ADDRESS", help="Run trials on a dask.distributed cluster.")
+@offline_option
+@json_option
+def command(only_plan: bool, as_json: bool, **options: Any) -> None:
+    """Run the trials that Skills still lack, with and without the Skill."""
+    request = Request(**options)
+    if request.worktree and request.revision:
+        raise click.UsageError("--worktree and --rev cannot be used together")
+    subject = open_subject(Repository(), request)
+    plan = make_plan(subject, request)
+    again = comet(*(argument for argument in sys.argv[1:] if argument != "--plan"))
+    for note in subject.warnings():
+        say(f"note: {note}", sys.stderr)
+    if only_plan:
+        finish(plan_report(plan, estimate(subject, plan), subject.judgement(), again), as_json)
+    say(plan_heading(plan), sys.stderr)
+    with showing_progress(plan.due) as progress:
+        tab = evaluate(subject, request, plan, progress, None)
+    finish(eval_report(request, plan, tab, subject.judgement(), [], again), as_json)

@@ -1,0 +1,104 @@
+"""`eval`, from a plan to a judgement."""
+
+import contextlib
+import signal
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
+
+from comet_git.agents.start import preflight
+from comet_git.evaluation.claims import Claims
+from comet_git.evaluation.keeper import Keeper
+from comet_git.evaluation.order import Order
+from comet_git.evaluation.plan import Need, Plan
+from comet_git.evaluation.request import Request
+from comet_git.evaluation.schedule import Progress, Schedule, Tab
+from comet_git.evaluation.subject import Subject
+from comet_git.evaluation.workers import LocalWorkers, Workers
+from comet_git.model.commands import comet
+from comet_git.model.config import CONFIG_PATH
+from comet_git.model.errors import BadInput
+from comet_git.model.rubric import Profile
+from comet_git.model.stamps import new_id
+from comet_git.project.profiles import load_profile
+from comet_git.sandbox.hosts import sandbox_host
+
+TraceContext = Callable[[str], Mapping[str, str]]
+"""From a trial's id to the variables that let its processes join its trace."""
+
+
+def evaluate(
+    subject: Subject, request: Request, plan: Plan, progress: Progress, trace: TraceContext | None
+) -> Tab:
+    repo, tab = subject.gate.repo, Tab()
+    if not request.worktree:
+        repo.require_identity()
+
+    @cache
+    def profile(name: str) -> Profile:
+        return load_profile(subject.project.source, name)
+
+    def profile_for(need: Need) -> Profile:
+        return profile(need.cell.task.spec.profile or need.inputs.profile)
+
+    def order_for(need: Need) -> Order:
+        inputs, trial_id = need.inputs, new_id()
+        return Order(
+            id=trial_id,
+            run=keeper.run_for(inputs),
+            commit=inputs.commit,
+            skill=inputs.skill.path,
+            cell=need.cell,
+            profile=profile_for(need),
+            author=repo.author,
+            env=trace(trial_id) if trace else {},
+        )
+
+    for need in plan.needs:
+        # A broken profile must stop the run before anything is paid for.
+        profile_for(need)
+    with contextlib.ExitStack() as stack:
+        keeper = Keeper(subject, plan.jobs, record=not request.worktree)
+        stack.callback(keeper.close)
+        if plan.due:
+            workers = stack.enter_context(contextlib.closing(_workers(subject, request, plan)))
+            claims = stack.enter_context(contextlib.closing(Claims(repo)))
+            interrupt = stack.enter_context(_catching_interrupts())
+            tab = Schedule(
+                subject, request, plan, workers, keeper, claims, progress, order_for, interrupt
+            ).run()
+        if not tab.interrupted and not tab.failure:
+            for path in subject.skills:
+                keeper.note_reuse(subject.gate.inputs(subject.project, path))
+    return tab
+
+
+def _workers(subject: Subject, request: Request, plan: Plan) -> Workers:
+    setup = plan.needs[0].cell.setup
+    if setup.agent is None or setup.sandbox is None:
+        absent = "agent" if setup.agent is None else "sandbox"
+        message = f"{CONFIG_PATH} names no {absent}, and trials need one"
+        raise BadInput(f"no_{absent}", message, comet("init"))
+    blobs = subject.gate.projects.objects
+    if request.scheduler:
+        from comet_git.evaluation.cluster import ClusterWorkers
+
+        return ClusterWorkers(request.scheduler, blobs, request.jobs)
+    simulator = setup.simulator if any(need.cell.simulated for need in plan.needs) else None
+    for program in filter(None, (setup.agent, simulator, setup.judge)):
+        preflight(program.config, setup.sandbox)
+    return LocalWorkers(sandbox_host(setup.sandbox, subject.gate.repo.state_dir), blobs, plan.jobs)
+
+
+@contextlib.contextmanager
+def _catching_interrupts() -> Iterator[threading.Event]:
+    """A signal only raises a flag, so that it can never land between a trial and its record."""
+    interrupt = threading.Event()
+    signals = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    watched = [number for number in signals if signal.getsignal(number) is not signal.SIG_IGN]
+    earlier = {number: signal.signal(number, lambda *_: interrupt.set()) for number in watched}
+    try:
+        yield interrupt
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)

@@ -1,0 +1,103 @@
+"""Saving each trial as it ends. Every one was paid for."""
+
+import contextlib
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+
+from comet_git.evaluation.order import Delivery
+from comet_git.evaluation.subject import Subject
+from comet_git.evidence.transcripts import save_transcript
+from comet_git.model.cell import Inputs
+from comet_git.model.errors import CannotCheck
+from comet_git.model.records import Record, Run, Trial
+from comet_git.model.stamps import new_id, timestamp
+from comet_git.policy.staleness import describe_setup, is_current
+
+RESERVE_BYTES_PER_JOB = 512 * 1024
+
+
+class Keeper:
+    """Holds some disk in reserve, so that a disk that fills up still takes the trials in flight."""
+
+    def __init__(self, subject: Subject, jobs: int, *, record: bool) -> None:
+        self._subject = subject
+        self._repo = subject.gate.repo
+        self._record = record
+        self._runs: dict[str, str] = {}
+        self._reserve = self._repo.state_dir / f"reserve-{os.getpid()}"
+        self.trouble: CannotCheck | None = None
+        """Set once a write has failed: no further trial should start."""
+        if record:
+            self._make_reserve(RESERVE_BYTES_PER_JOB * (jobs + 1))
+
+    def _make_reserve(self, size: int) -> None:
+        self._repo.state_dir.mkdir(exist_ok=True)
+        # Nameless, so that a killed run leaves nothing behind.
+        self._held = self._reserve.open("wb", buffering=0)
+        self._reserve.unlink()
+        # Random, since a compressing file system would store zeros in no space.
+        if self._held.write(os.urandom(size)) != size:
+            raise CannotCheck("disk_full", f"the disk that holds {self._repo.common_dir} is full")
+
+    def close(self) -> None:
+        if self._record:
+            self._held.close()
+
+    def run_for(self, inputs: Inputs) -> str:
+        """The id of this Skill's run, which is recorded before its first trial starts."""
+        path = inputs.skill.path
+        if path not in self._runs:
+            run = Run(
+                id=new_id(),
+                commit=inputs.commit,
+                created=timestamp(),
+                author=self._repo.author,
+                skill=path,
+                inputs=inputs.digest,
+                manifest=inputs.manifest,
+                cells={
+                    name: {cell.task.id: cell.fingerprint for cell in cells}
+                    for name, cells in inputs.cells.items()
+                },
+                setup=describe_setup(inputs.setup),
+            )
+            self._append([run])
+            self._runs[path] = run.id
+        return self._runs[path]
+
+    def note_reuse(self, inputs: Inputs) -> None:
+        """A moved or copied Skill needs no trial, but its next edit must be explained by a run."""
+        gate, project = self._subject.gate, self._subject.project
+        if inputs.skill.path in self._runs:
+            return
+        evidence, policy = gate.evidence(project, inputs), gate.policy(project)
+        has_trials = any(evidence.trials.values())
+        if has_trials and not any(is_current(policy, inputs, run) for run in evidence.runs()):
+            self.run_for(inputs)
+
+    def save(self, deliveries: Sequence[Delivery]) -> list[Trial]:
+        trials = [self._with_transcript(delivery) for delivery in deliveries]
+        self._append(trials)
+        if not self._record:
+            for trial in trials:
+                self._subject.gate.unrecorded[trial.cell].append(trial)
+        return trials
+
+    def _with_transcript(self, delivery: Delivery) -> Trial:
+        if self._record and not self.trouble:
+            with contextlib.suppress(OSError):
+                digest = save_transcript(self._repo, delivery.transcript)
+                return replace(delivery.trial, transcript=digest)
+        return delivery.trial
+
+    def _append(self, records: Sequence[Record]) -> None:
+        if not self._record:
+            return
+        try:
+            self._subject.gate.ledger.append(records)
+        except (CannotCheck, OSError) as error:
+            self.close()
+            self._subject.gate.ledger.append(records)
+            message = f"a write failed, as on a full disk; the finished trials are saved. {error}"
+            self.trouble = CannotCheck("disk_full", message)

@@ -1,0 +1,35 @@
+"""What the user asked `eval` to do."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+
+class Shard(NamedTuple):
+    number: int
+    """From 1."""
+    of: int
+
+
+@dataclass(frozen=True)
+class Request:
+    skills: tuple[str, ...] = ()
+    revision: str | None = None
+    trust_setup: bool = False
+    worktree: bool = False
+    offline: bool = False
+    baseline: str | None = None
+    tasks: tuple[str, ...] = ()
+    treatments: tuple[str, ...] = ()
+    no_control: bool = False
+    trials: int | None = None
+    shard: Shard | None = None
+    jobs: int | None = None
+    scheduler: str | None = None
+    fail_fast: bool = False
+    max_trials: int | None = None
+    max_cost: float | None = None
+
+    @property
+    def partial(self) -> bool:
+        """Whether it leaves cells out on purpose, so that trials still due are no failure."""
+        return bool(self.shard or self.tasks or self.treatments)

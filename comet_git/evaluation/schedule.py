@@ -1,0 +1,205 @@
+"""Running a plan: claim a cell, keep the workers busy, retry errors, and know when to stop."""
+
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from comet_git.evaluation.claims import Claims
+from comet_git.evaluation.keeper import Keeper
+from comet_git.evaluation.order import Delivery, Order
+from comet_git.evaluation.plan import Need, Plan, cost_of, valid_now
+from comet_git.evaluation.request import Request
+from comet_git.evaluation.subject import Subject
+from comet_git.evaluation.workers import Workers
+from comet_git.model.errors import CannotCheck
+from comet_git.model.events import Fault, FaultKind
+from comet_git.model.records import Cause, Outcome, Trial
+from comet_git.model.skill import SKILL
+from comet_git.policy.decide import can_still_pass
+from comet_git.sandbox.base import Stopped
+
+POLL_SECONDS = 0.1
+LONGEST_BACKOFF_SECONDS = 120
+
+
+class Progress(Protocol):
+    def started(self, order: Order) -> None: ...
+
+    def saved(self, trial: Trial) -> None: ...
+
+    def remark(self, text: str) -> None: ...
+
+
+@dataclass
+class Tab:
+    """What a run did, and why it stopped early if it did."""
+
+    trials: list[Trial] = field(default_factory=list)
+    cost_usd: float = 0.0
+    failure: CannotCheck | None = None
+    cap: str | None = None
+    given_up: set[str] = field(default_factory=set)
+    """The Skills that `--fail-fast` stopped."""
+    interrupted: bool = False
+
+
+@dataclass
+class _Cell:
+    need: Need
+    due: int
+    """Not counting the trials that are running."""
+    claimed: bool = False
+    running: int = 0
+    errors_in_a_row: int = 0
+
+
+@dataclass
+class Schedule:
+    subject: Subject
+    request: Request
+    plan: Plan
+    workers: Workers
+    keeper: Keeper
+    claims: Claims
+    progress: Progress
+    order_for: Callable[[Need], Order]
+    interrupt: threading.Event
+
+    def __post_init__(self) -> None:
+        self.tab = Tab()
+        self._settings = self.subject.project.config.eval
+        self._cells = [_Cell(need, need.due) for need in self.plan.needs if need.due]
+        self._running: dict[Future[Delivery], _Cell] = {}
+        self._started = 0
+        self._errors_in_a_row = 0
+        self._backoffs = 0
+        self._paused_until = 0.0
+        self._said_waiting = False
+
+    def run(self) -> Tab:
+        try:
+            while not self._must_stop():
+                self._start_trials()
+                if not self._running and (not self._cells or self._must_not_start()):
+                    break
+                self._collect(POLL_SECONDS)
+        finally:
+            self.workers.stop()
+            while self._running:
+                self._collect(None)
+        self.tab.interrupted = self.interrupt.is_set()
+        self.tab.failure = self.tab.failure or self.keeper.trouble
+        return self.tab
+
+    def _must_stop(self) -> bool:
+        return self.interrupt.is_set() or self.tab.failure is not None
+
+    def _must_not_start(self) -> bool:
+        """The trials under way are left to finish: they are paid for."""
+        request = self.request
+        if request.max_trials is not None and self._started >= request.max_trials:
+            self.tab.cap = f"--max-trials {request.max_trials}"
+        elif request.max_cost is not None and self.tab.cost_usd >= request.max_cost:
+            self.tab.cap = f"--max-cost {request.max_cost:g}"
+        return bool(self.tab.cap or self.keeper.trouble)
+
+    def _start_trials(self) -> None:
+        while len(self._running) < self.workers.slots and time.monotonic() >= self._paused_until:
+            cell = next((each for each in list(self._cells) if self._is_ready(each)), None)
+            if cell is None or self._must_not_start():
+                return
+            order = self.order_for(cell.need)
+            self._running[self.workers.submit(order)] = cell
+            cell.due -= 1
+            cell.running += 1
+            self._started += 1
+            self.progress.started(order)
+
+    def _is_ready(self, cell: _Cell) -> bool:
+        if not cell.claimed and cell.due:
+            if not self.claims.take(cell.need.cell.fingerprint):
+                if not self._said_waiting:
+                    self.progress.remark("another eval is running some of these trials")
+                self._said_waiting = True
+                return False
+            cell.claimed = True
+            cell.due = max(0, self.plan.wanted - valid_now(self.subject, cell.need))
+        self._retire_if_done(cell)
+        return cell.due > 0
+
+    def _retire_if_done(self, cell: _Cell) -> None:
+        if not cell.due and not cell.running:
+            self._cells = [each for each in self._cells if each is not cell]
+            if cell.claimed:
+                self.claims.release(cell.need.cell.fingerprint)
+
+    def _collect(self, timeout: float | None) -> None:
+        if not self._running:
+            time.sleep(timeout or 0)
+            return
+        finished: list[tuple[_Cell, Delivery]] = []
+        for future in wait(self._running, timeout, FIRST_COMPLETED).done:
+            cell = self._running.pop(future)
+            cell.running -= 1
+            try:
+                finished.append((cell, future.result()))
+            except Stopped:
+                continue
+            except CannotCheck as error:
+                self.tab.failure = self.tab.failure or error
+        if not finished:
+            return
+        trials = self.keeper.save([delivery for _, delivery in finished])
+        for (cell, _), trial in zip(finished, trials, strict=True):
+            self.tab.trials.append(trial)
+            self.tab.cost_usd += cost_of(trial) or 0.0
+            self.progress.saved(trial)
+            self._react(cell, trial)
+            self._retire_if_done(cell)
+
+    def _react(self, cell: _Cell, trial: Trial) -> None:
+        if trial.fault:
+            self._after_error(cell, trial, trial.fault)
+            return
+        cell.errors_in_a_row = self._errors_in_a_row = self._backoffs = 0
+        if self.request.fail_fast and trial.outcome is Outcome.FAILED and trial.treatment == SKILL:
+            self._give_up_if_hopeless(cell.need)
+
+    def _after_error(self, cell: _Cell, trial: Trial, fault: Fault) -> None:
+        if trial.attribution and trial.attribution.cause is Cause.TASK:
+            cell.due = 0
+            return
+        cell.errors_in_a_row += 1
+        self._errors_in_a_row += 1
+        tries = self._settings.retries + 1
+        if fault.kind.stops_run or self._errors_in_a_row >= tries * max(2, self.workers.slots):
+            self.tab.failure = self.tab.failure or CannotCheck(fault.kind.value, fault.message)
+        elif cell.errors_in_a_row >= tries * min(cell.need.due, self.workers.slots):
+            cell.due = 0
+        else:
+            cell.due += trial.skill not in self.tab.given_up
+            self._back_off(fault)
+
+    def _back_off(self, fault: Fault) -> None:
+        # Trials that started together fail together; they make one pause, not one each.
+        if time.monotonic() < self._paused_until:
+            return
+        first = self._settings.backoff / (1 if fault.kind is FaultKind.RATE_LIMIT else 20)
+        seconds = min(first * 2**self._backoffs, LONGEST_BACKOFF_SECONDS)
+        self._backoffs += 1
+        self._paused_until = time.monotonic() + seconds
+        if seconds >= 2:
+            self.progress.remark(f"waiting {seconds:g} s before the next trial")
+
+    def _give_up_if_hopeless(self, need: Need) -> None:
+        gate, project, path = self.subject.gate, self.subject.project, need.inputs.skill.path
+        evidence = gate.evidence(project, need.inputs)
+        if not can_still_pass(gate.policy(project), need.inputs, evidence, self.plan.wanted):
+            self.tab.given_up.add(path)
+            for cell in list(self._cells):
+                if cell.need.inputs.skill.path == path:
+                    cell.due = 0
+                    self._retire_if_done(cell)

@@ -1,0 +1,104 @@
+"""What `eval` says: its plan, and how it ended."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from comet_git.evaluation.plan import Estimate, Plan
+from comet_git.evaluation.request import Request
+from comet_git.evaluation.schedule import Tab
+from comet_git.model.codec import encode
+from comet_git.model.commands import comet
+from comet_git.model.errors import Exit
+from comet_git.model.verdict import Judgement, Status
+from comet_git.model.wording import count, some
+from comet_git.reports.report import Report, columns
+from comet_git.reports.verdicts import judgement_json, judgement_lines, refusal_summary
+
+_CURED_BY_TRIALS = (Status.STALE, Status.INCOMPLETE, Status.MISSING)
+
+
+def plan_heading(plan: Plan) -> str:
+    return f"{count(plan.due, 'trial')} to run, {plan.reused} reused"
+
+
+def plan_report(plan: Plan, estimate: Estimate | None, judgement: Judgement, run: str) -> Report:
+    cells = [
+        {
+            "skill": need.inputs.skill.path,
+            "task": need.cell.task.id,
+            "treatment": need.cell.treatment.name,
+            "cell": need.cell.fingerprint,
+            "reused": need.reused,
+            "due": need.due,
+        }
+        for need in plan.needs
+    ]
+    keys = ("skill", "task", "treatment", "reused", "due")
+    rows = [[str(cell[key]) for key in keys] for cell in cells]
+    lines = [plan_heading(plan), *(columns([keys, *rows]) if rows else judgement_lines(judgement))]
+    if estimate:
+        minutes = estimate.seconds / 60
+        time = f"{minutes:.0f} min" if minutes >= 2 else f"{max(1, estimate.seconds):.0f} s"
+        cost = "" if estimate.cost_usd is None else f" and ${estimate.cost_usd:.2f}"
+        basis = count(estimate.from_trials, "earlier trial")
+        lines.append(f"About {time}{cost} with {count(plan.jobs, 'job')}, going by {basis}.")
+    elif plan.due:
+        lines.append("No earlier trial to estimate time and cost from.")
+    summary = {"due": plan.due, "reused": plan.reused, "cells": cells, "estimate": encode(estimate)}
+    data = {**judgement_json(judgement), "plan": summary}
+    return Report(lines, data, run if plan.due else judgement.next)
+
+
+def eval_report(
+    request: Request,
+    plan: Plan,
+    tab: Tab,
+    judgement: Judgement,
+    summaries: Sequence[str],
+    again: str,
+) -> Report:
+    """`again` is the command line that resumes this run."""
+    partial = bool(tab.given_up or tab.cap or tab.failure or tab.interrupted or request.partial)
+    lines = [*summaries, *judgement_lines(judgement)]
+    if tab.given_up:
+        skills = some(sorted(tab.given_up))
+        lines.append(f"Partial figures: {skills} could no longer pass, so the run stopped early.")
+    if request.worktree:
+        lines.append("A preview of the work tree: nothing was recorded.")
+    run = {"ran": len(tab.trials), "reused": plan.reused, "cost_usd": tab.cost_usd}
+    data = {**judgement_json(judgement), **run, "partial": partial, "preview": request.worktree}
+    report = Report(lines, data, judgement.next)
+    if request.worktree:
+        report = replace(report, next=comet("status"))
+    if ending := _ending(request, tab, judgement):
+        code, message, exit_code = ending
+        resume = code != "refused"
+        report = replace(
+            report,
+            lines=[*lines, f"comet: {message}"],
+            exit=exit_code,
+            error=(code, message),
+            next=again if resume else report.next,
+        )
+    return report
+
+
+def _ending(request: Request, tab: Tab, judgement: Judgement) -> tuple[str, str, Exit] | None:
+    kept = "" if request.worktree else f" ({count(len(tab.trials), 'finished trial')} saved)"
+    if tab.interrupted:
+        return "interrupted", f"interrupted{kept}", Exit.INTERRUPTED
+    if tab.failure:
+        return tab.failure.code, f"stopped: {tab.failure}", Exit.CANNOT_CHECK
+    refused = [verdict for verdict in judgement.verdicts if not verdict.status.allowed]
+    lacking = [v for v in refused if v.status in _CURED_BY_TRIALS and v.remedy[0] == "eval"]
+    if not refused:
+        return None
+    if len(lacking) == len(refused):
+        if faults := [trial.fault for trial in tab.trials if trial.fault]:
+            message = f"{count(len(faults), 'trial')} ended in an error: {faults[-1].message}"
+            return "trial_errors", message, Exit.CANNOT_CHECK
+        if tab.cap:
+            return "cap_reached", f"stopped at {tab.cap}{kept}", Exit.REJECTED
+        if request.partial:
+            return None
+    return "refused", refusal_summary(judgement), Exit.REJECTED

@@ -1,0 +1,134 @@
+"""Trying each thing that an evaluation and a push depend on."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from comet_git.agents.base import Access, Briefing
+from comet_git.agents.secrets import redact
+from comet_git.agents.start import ask, preflight
+from comet_git.evidence.ledger import Ledger
+from comet_git.evidence.sync import sync
+from comet_git.git.remote import usual_remote
+from comet_git.git.repository import Repository
+from comet_git.model.agent import Role
+from comet_git.model.cell import Program
+from comet_git.model.commands import comet
+from comet_git.model.config import CONFIG_PATH
+from comet_git.model.errors import BadInput, CannotCheck, CometError
+from comet_git.model.events import Ending
+from comet_git.model.sandbox import SandboxConfig
+from comet_git.model.wording import count
+from comet_git.project.project import Project, Projects
+from comet_git.project.worktree import worktree_project
+from comet_git.sandbox.diagnosis import diagnose
+from comet_git.sandbox.hosts import sandbox_host
+from comet_git.setup.hooks import hook_name, installed_at
+from comet_git.setup.suggestions import Suggestion, suggest
+
+OLDEST_GIT = (2, 39)
+TURN_SECONDS = 90
+
+
+class Probe(NamedTuple):
+    subject: str
+    detail: str
+    error: CometError | None = None
+
+
+@dataclass
+class Examination:
+    probes: list[Probe] = field(default_factory=list)
+    suggestions: tuple[Suggestion, ...] = ()
+
+    def probe(self, subject: str, attempt: Callable[[], str]) -> bool:
+        try:
+            self.probes.append(Probe(subject, attempt()))
+        except CometError as error:
+            self.probes.append(Probe(subject, error.message, error))
+        return self.probes[-1].error is None
+
+
+def examine(repo: Repository, *, offline: bool) -> Examination:
+    exam = Examination()
+    exam.probe("git", lambda: _git(repo))
+    if not repo.bare:
+        exam.probe("identity", lambda: _identity(repo))
+        _examine_project(exam, worktree_project(Projects(repo)), offline)
+    exam.probe("hook", lambda: _hook(repo))
+    if not offline and not repo.bare:
+        exam.probe("remote", lambda: _remote(repo))
+    return exam
+
+
+def _examine_project(exam: Examination, project: Project, offline: bool) -> None:
+    if not exam.probe("config", lambda: _config(project)):
+        return
+    repo = project.projects.repo
+    exam.probe("skills", lambda: _skills(project))
+    exam.suggestions = suggest(repo, project)
+    setup = project.setup()
+    agent, sandbox = setup.agent, setup.sandbox
+    if agent is None or sandbox is None:
+        unset = BadInput("no_agent", "not set, so `eval` cannot run", comet("init"))
+        exam.probes.append(Probe("agent" if agent is None else "sandbox", unset.message, unset))
+    elif exam.probe("sandbox", lambda: diagnose(sandbox, agent.config, repo.state_dir)):
+        exam.probe("agent", lambda: _agent(repo, agent, sandbox, offline))
+
+
+def _git(repo: Repository) -> str:
+    version = repo.git("version")
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_GIT:
+        raise CannotCheck("old_git", f"{version} is too old; install 2.39 or later")
+    return version
+
+
+def _identity(repo: Repository) -> str:
+    repo.require_identity()
+    return repo.author
+
+
+def _config(project: Project) -> str:
+    if not project.has_config:
+        raise BadInput("no_config", f"there is no {CONFIG_PATH}", comet("init"))
+    project.setup()
+    return CONFIG_PATH
+
+
+def _skills(project: Project) -> str:
+    gated = [path for path in project.all_skills if not project.excludes(path)]
+    tasks = sum(len(project.inputs(path).tasks) for path in gated)
+    return f"{count(len(gated), 'gated Skill')}, {count(tasks, 'task')}"
+
+
+def _hook(repo: Repository) -> str:
+    if path := installed_at(repo):
+        return str(path)
+    message = f"no {hook_name(repo)} hook, so pushes go unchecked"
+    raise CannotCheck("no_hook", message, comet("hooks", "install"))
+
+
+def _remote(repo: Repository) -> str:
+    remote = usual_remote(repo)
+    if remote is None:
+        return "none yet; evidence stays in this clone"
+    sync(Ledger(repo), remote, publish=False)
+    return f"{remote.name}, default branch {remote.default_branch(ask=True) or 'not pushed yet'}"
+
+
+def _agent(repo: Repository, agent: Program, sandbox: SandboxConfig, offline: bool) -> str:
+    preflight(agent.config, sandbox)
+    if offline:
+        return f"{agent.config.kind}; no turn was tried"
+    briefing, host = Briefing(Role.SUBJECT, Access.NO_TOOLS), sandbox_host(sandbox, repo.state_dir)
+    try:
+        turn = ask(agent, briefing, host, repo.objects, "Reply with the word ready.", TURN_SECONDS)
+    finally:
+        host.stop()
+    if turn.ending is not Ending.FINISHED:
+        code = turn.fault.kind.value if turn.fault else "agent_failed"
+        said = turn.fault.message if turn.fault else f"{turn.ending.value}: {turn.detail}"
+        raise CannotCheck(code, redact(said, [agent.config]), comet("doctor"))
+    facts = " ".join(filter(None, (agent.config.kind, turn.version)))
+    return f"{facts} answered" + (f" with {turn.model}" if turn.model else "")

@@ -1,0 +1,183 @@
+"""Getting a repository ready. Running it again changes only what it is asked to."""
+
+import shutil
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from comet_git.agents.kinds import KINDS
+from comet_git.git.repository import Repository
+from comet_git.git.worktree import require_work_tree, uncommitted
+from comet_git.model.agent import AgentKind
+from comet_git.model.commands import comet
+from comet_git.model.config import CONFIG_PATH
+from comet_git.model.errors import BadInput
+from comet_git.model.sandbox import SandboxKind
+from comet_git.model.wording import count
+from comet_git.project.bundled import bundled, copy_bundled
+from comet_git.project.documents import read_yaml
+from comet_git.project.project import Project, Projects
+from comet_git.project.worktree import commit_command, worktree_project
+from comet_git.setup.config_text import set_key
+from comet_git.setup.hooks import install
+from comet_git.setup.suggestions import Suggestion, suggest
+
+LOOP_SKILL = "comet-loop"
+CI_FILES = {
+    "github": ("github-actions.yml", ".github/workflows/comet-git.yml"),
+    "gitlab": ("gitlab-ci.yml", ".gitlab-ci.yml"),
+}
+_NEW_CONFIG = """\
+# comet-git. Every folder with a SKILL.md is gated; its tasks are in its evals/ folder.
+version: 1
+agent: {}
+sandbox: {}
+eval:
+  trials: 3
+  jobs: 4
+gate:
+  min_trials: 3
+  min_pass_rate: 0.8
+"""
+
+
+@dataclass(frozen=True)
+class Choices:
+    agent: AgentKind | None = None
+    model: str | None = None
+    command: tuple[str, ...] = ()
+    sandbox: SandboxKind | None = None
+    adopt: bool = False
+    hook: bool = True
+    ci: tuple[str, ...] = ()
+    loop_skill: bool = False
+
+
+@dataclass
+class Initialized:
+    lines: list[str] = field(default_factory=list)
+    files: list[str] = field(default_factory=list)
+    suggestions: tuple[Suggestion, ...] = ()
+    next: str | None = None
+
+
+def likely_agent() -> AgentKind:
+    found = (kind for kind, facts in KINDS.items() if facts.program and shutil.which(facts.program))
+    return next(found, AgentKind.CLAUDE_CODE)
+
+
+def current_config(repo: Repository) -> dict[str, Any] | None:
+    require_work_tree(repo)
+    path = repo.root / CONFIG_PATH
+    return read_yaml(path.read_bytes(), CONFIG_PATH, "config") if path.exists() else None
+
+
+def initialize(repo: Repository, choices: Choices) -> Initialized:
+    done = Initialized()
+    config = _write_config(repo, choices, done)
+    if choices.loop_skill:
+        _install_loop_skill(repo, AgentKind(config["agent"]["kind"]), done)
+    project = worktree_project(Projects(repo))
+    if choices.adopt:
+        project = _adopt(repo, project, done)
+    for service in choices.ci:
+        _write_ci(repo, service, done)
+    if choices.hook:
+        hook = install(repo)
+        done.lines.append(f"Installed the {hook.name} hook. {hook.remark}".strip())
+        done.files.extend(filter(None, [hook.to_commit]))
+    gated = [path for path in project.all_skills if not project.excludes(path)]
+    done.lines.append(f"{count(len(gated), 'Skill')} will need evidence to be pushed.")
+    done.suggestions = suggest(repo, project)
+    edited = uncommitted(repo)
+    pending = [file for file in done.files if any(path.startswith(file) for path in edited)]
+    done.next = commit_command(project, pending, "Set up comet-git") if pending else comet("status")
+    return done
+
+
+def _edit_config(repo: Repository, settings: dict[tuple[str, ...], Any]) -> dict[str, Any]:
+    path = repo.root / CONFIG_PATH
+    try:
+        text = path.read_text("utf-8-sig") if path.exists() else _NEW_CONFIG
+    except UnicodeDecodeError as error:
+        raise BadInput("invalid_file", f"{CONFIG_PATH}: save it as UTF-8") from error
+    for key, value in settings.items():
+        text = set_key(text, key, value)
+    config: dict[str, Any] = read_yaml(text.encode(), CONFIG_PATH, "config")
+    if settings:
+        path.parent.mkdir(exist_ok=True)
+        draft = path.with_suffix(".new")
+        draft.write_text(text, "utf-8")
+        draft.replace(path)
+    return config
+
+
+def _write_config(repo: Repository, choices: Choices, done: Initialized) -> dict[str, Any]:
+    before = current_config(repo) or {}
+    agent = dict(before.get("agent", {}))
+    implied = AgentKind.COMMAND if choices.command else likely_agent()
+    kind = str(choices.agent or agent.get("kind") or implied)
+    if kind != agent.get("kind"):
+        agent = {"kind": kind}
+    given = {"model": choices.model, "command": list(choices.command)}
+    agent |= {key: value for key, value in given.items() if value}
+    if kind == AgentKind.COMMAND and "command" not in agent:
+        raise BadInput("usage", "a command agent needs --command", comet("init", "-h"))
+    sandbox = before.get("sandbox", {})
+    sandbox = {**sandbox, "kind": str(choices.sandbox or sandbox.get("kind", SandboxKind.LOCAL))}
+    wanted = {"agent": agent, "sandbox": sandbox}
+    settings: dict[tuple[str, ...], Any] = {
+        (k,): v for k, v in wanted.items() if v != before.get(k)
+    }
+    config = _edit_config(repo, settings)
+    done.files.append(CONFIG_PATH)
+    verb = "Wrote" if settings else "Kept"
+    done.lines.append(f"{verb} {CONFIG_PATH}: agent {kind}, sandbox {sandbox['kind']}.")
+    if sandbox["kind"] == SandboxKind.LOCAL and ("sandbox",) in settings:
+        done.lines.append("  A local agent runs commands as you; --sandbox docker confines it.")
+    return config
+
+
+def _adopt(repo: Repository, project: Project, done: Initialized) -> Project:
+    legacy = {}
+    for path in project.all_skills:
+        if not project.excludes(path):
+            try:
+                legacy[path] = project.inputs(path).skill.digest
+            except BadInput as error:
+                done.lines.append(f"Not adopted: {path}: {error}")
+    _edit_config(repo, {("gate", "legacy"): legacy})
+    done.lines.append(f"Adopted {count(len(legacy), 'Skill')}: each is allowed until it is edited.")
+    return worktree_project(project.projects)
+
+
+def _install_loop_skill(repo: Repository, kind: AgentKind, done: Initialized) -> None:
+    folder = f"{'.claude' if kind is AgentKind.CLAUDE_CODE else '.agents'}/skills/{LOOP_SKILL}"
+    if not (repo.root / folder).exists():
+        copy_bundled(bundled("tasks", LOOP_SKILL), repo.root / folder, leave_out=("evals",))
+    # It is a copy of ours, not the project's own work, so it must not hold up a push.
+    excluded = (current_config(repo) or {}).get("skills", {}).get("exclude", [])
+    if folder not in excluded:
+        _edit_config(repo, {("skills", "exclude"): [*excluded, folder]})
+    done.files.append(folder)
+    done.lines.append(f"Installed {folder}, which teaches a coding agent `git comet change`.")
+
+
+def _write_ci(repo: Repository, service: str, done: Initialized) -> None:
+    template, name = CI_FILES[service]
+    text, remark = bundled("hooks", template).read_bytes(), ""
+    if _holds_other(repo.root / name, text) and service == "gitlab":
+        name = ".gitlab/comet-git.yml"
+        remark = f" Add `include: [{{local: {name}}}]` to your .gitlab-ci.yml."
+    path = repo.root / name
+    if _holds_other(path, text):
+        done.lines.append(f"Kept your {name}; delete it and run this again for a fresh one.")
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(text)
+    done.files.append(name)
+    done.lines.append(f"Wrote {name}; its first lines say which variables to set.{remark}")
+
+
+def _holds_other(path: Path, text: bytes) -> bool:
+    return path.exists() and path.read_bytes() != text

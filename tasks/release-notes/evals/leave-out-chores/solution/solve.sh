@@ -1,0 +1,2 @@
+#!/bin/sh
+printf '%s\n' '## Fixed' '- The week number is right (#61)' > NOTES.md
