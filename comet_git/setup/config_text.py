@@ -30,7 +30,7 @@ def set_key(text: str, path: Sequence[str], value: Any) -> str:
     node = yaml.compose(text, yaml.SafeLoader)
     if node is None:
         return "".join(lines + _dump(path[0], _nested(path[1:], value), 0))
-    if node.flow_style:
+    if isinstance(node, yaml.CollectionNode) and node.flow_style:
         block = yaml.safe_dump(yaml.safe_load(text), sort_keys=False, allow_unicode=True)
         return set_key(block if node.value else "", path, value)
     for depth, key in enumerate(path):
