@@ -1,0 +1,143 @@
+"""What `init` and `doctor` point out in a repository that already has Skills."""
+
+import json
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from comet_git.git.repository import Repository
+from comet_git.git.worktree import ignored
+from comet_git.model.cell import Inputs
+from comet_git.model.config import CONFIG_PATH
+from comet_git.model.errors import BadInput
+from comet_git.model.files import ancestry, join
+from comet_git.model.wording import count, some
+from comet_git.project.loading import why_not_loaded
+from comet_git.project.mentions import unmet_needs
+from comet_git.project.plugins import EVALS, enclosing_plugin
+from comet_git.project.project import Project
+from comet_git.project.skills import override_for
+
+_NOT_SHIPPED = {"test", "tests", "testdata", "fixture", "fixtures", "template", "templates"}
+_NOT_SHIPPED |= {"examples", "node_modules", "skill-template", "template-skill"}
+
+
+class Kind(StrEnum):
+    """In the order in which they are shown."""
+
+    INVALID = "invalid"
+    NOT_LOADED = "not_loaded"
+    IGNORED_TASKS = "ignored_tasks"
+    JUDGED_TASKS = "judged_tasks"
+    EXCLUDE = "exclude"
+    NEEDS = "needs"
+    NOT_HONOURED = "not_honoured"
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    skill: str | None
+    kind: Kind
+    message: str
+    fix: str | None = None
+    """A command line, or YAML for the config."""
+
+
+def suggest(repo: Repository, project: Project) -> tuple[Suggestion, ...]:
+    gated = [path for path in project.all_skills if not project.excludes(path)]
+    found = [Suggestion(None, Kind.INVALID, warning) for warning in project.warnings]
+    found.extend(_exclusions(project, gated))
+    shipped = [path for path in gated if not _unshipped_folder(project, path)]
+    readable: list[Inputs] = []
+    for path in shipped:
+        try:
+            readable.append(project.inputs(path))
+        except BadInput as error:
+            found.append(Suggestion(path, Kind.INVALID, error.message, error.next))
+    for inputs in readable:
+        found.extend(_about_skill(project, inputs))
+    found.extend(_ignored_tasks(repo, project, readable))
+    found.extend(_judged_tasks(project, readable))
+    return tuple(sorted(found, key=lambda each: list(Kind).index(each.kind)))
+
+
+def _yaml(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _unshipped_folder(project: Project, path: str) -> str | None:
+    """The highest folder whose name says that the Skills in it are fixtures or templates."""
+    for folder in reversed(list(ancestry(path))):
+        name = folder.rpartition("/")[2].strip("_").lower()
+        # A Skill may well be called `test`, or be about examples.
+        if name in _NOT_SHIPPED and (folder != path or "template" in name):
+            return folder
+    return None
+
+
+def _exclusions(project: Project, gated: Sequence[str]) -> Iterator[Suggestion]:
+    paths = [path for path in gated if _unshipped_folder(project, path)]
+    if folders := sorted({_unshipped_folder(project, path) or path for path in paths}):
+        yield Suggestion(
+            None,
+            Kind.EXCLUDE,
+            f"{count(len(paths), 'Skill')} in {some(folders)} may be fixtures or templates. "
+            f"To leave them ungated, set in {CONFIG_PATH}:",
+            f"skills:\n  exclude: {_yaml([*project.config.skills.exclude, *folders])}",
+        )
+
+
+def _about_skill(project: Project, inputs: Inputs) -> Iterator[Suggestion]:
+    path, agent = inputs.skill.path, project.config.agent
+    if agent and (unloaded := why_not_loaded(project.source, path, agent.kind)):
+        yield Suggestion(path, Kind.NOT_LOADED, *unloaded)
+    if lacking := unmet_needs(project, inputs.skill):
+        needs = [*override_for(project.config.skills, path).needs, *lacking]
+        yield Suggestion(
+            path,
+            Kind.NEEDS,
+            f"refers to {some(lacking)}, which its trials will lack. If it needs that, set in "
+            f"{CONFIG_PATH}:",
+            f"skills:\n  overrides:\n    {_yaml(path)}: {{needs: {_yaml(needs)}}}",
+        )
+    warnings = (warning for task in inputs.tasks for warning in task.warnings)
+    for warning in dict.fromkeys([*inputs.skill.warnings, *warnings]):
+        yield Suggestion(path, Kind.NOT_HONOURED, warning)
+
+
+def _ignored_tasks(
+    repo: Repository, project: Project, skills: Sequence[Inputs]
+) -> Iterator[Suggestion]:
+    owners: dict[str, str] = {}
+    for path in (inputs.skill.path for inputs in skills):
+        owners[join(path, EVALS)] = path
+        if plugin := enclosing_plugin(project.source, path):
+            owners.setdefault(plugin.evals, path)
+    hidden: dict[str, list[str]] = {}
+    for file in ignored(repo, owners):
+        owner = next(owners[folder] for folder in ancestry(file) if folder in owners)
+        if project.is_input(owner, file):
+            hidden.setdefault(owner, []).append(file)
+    for owner, files in hidden.items():
+        yield Suggestion(
+            owner,
+            Kind.IGNORED_TASKS,
+            f"Git ignores {some(files)}, and only committed tasks count. To add them:",
+            shlex.join(["git", "add", "-f", "--", *(f":/{file}" for file in files)]),
+        )
+
+
+def _judged_tasks(project: Project, skills: Sequence[Inputs]) -> Iterator[Suggestion]:
+    prose = [task for inputs in skills for task in inputs.tasks if task.prose_only]
+    if prose and not project.judge_decides:
+        owners = [each.handle for each in skills if any(task.prose_only for task in each.tasks)]
+        yield Suggestion(
+            None,
+            Kind.JUDGED_TASKS,
+            f"{count(len(prose), 'task')} of {some(owners)} can be graded only by a model. By "
+            'default such a task proves that the Skill was invoked, is labelled "outcome '
+            'unchecked", and does not satisfy the gate. Add a task with checks, or let the '
+            f"judge's verdicts decide, in {CONFIG_PATH}:",
+            "gate:\n  judged_tasks: true",
+        )
