@@ -12,7 +12,7 @@ from typing import Any
 
 from comet_git.checks.scene import Scene
 from comet_git.checks.text import Unjudgeable
-from comet_git.checks.workspace import read_regular
+from comet_git.checks.workspace import installed_paths, read_regular
 from comet_git.git.materialize import write_files
 from comet_git.model.check import CheckOutcome, Finding
 from comet_git.model.events import EventKind
@@ -111,7 +111,13 @@ class Shell:
         home = self._new_folder(sandbox.home, "checks-", 0o777)
         ignored = home / ".config/git/ignore"
         ignored.parent.mkdir(parents=True)
-        ignored.write_text(f"/{CONTEXT_FILE}\n/{RESULTS_FILE}\n")
+        # So that `git status` shows the agent's work alone, under every treatment.
+        ours = (
+            CONTEXT_FILE,
+            RESULTS_FILE,
+            *installed_paths(self.scene.treatment, sandbox.workspace),
+        )
+        ignored.write_text("".join(f"/{path}\n" for path in ours), errors="replace")
         (home / ".config").chmod(0o777)
         folders = {"HOME": home, "COMET_TESTS_DIR": self.tests}
         return {**self.scene.env, **{name: sandbox.inside(path) for name, path in folders.items()}}

@@ -22,8 +22,7 @@ __all__ = ["Scene", "log_path", "run_checks", "workspace_of", "workspace_state"]
 
 def workspace_of(sandbox: Sandbox, treatment: Treatment | None = None) -> Workspace:
     root = sandbox.workspace
-    installed = installed_paths(treatment, root) if treatment else frozenset()
-    return Workspace(root, installed, sandbox.inside(root))
+    return Workspace(root, installed_paths(treatment, root), sandbox.inside(root))
 
 
 def workspace_state(sandbox: Sandbox) -> Mapping[str, str]:

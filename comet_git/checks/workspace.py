@@ -18,7 +18,7 @@ MAX_FILE_BYTES = 16 * 1024 * 1024
 MAX_FILES = 200_000
 
 SKILL_FOLDERS = (".claude/skills", ".agents/skills")
-INSTRUCTION_FILES = ("CLAUDE.md", "AGENTS.md", "GEMINI.md")
+INSTRUCTION_FILES = ("CLAUDE.md", "AGENTS.md", "AGENTS.override.md", "GEMINI.md")
 
 
 def read_regular(path: Path, limit: int) -> bytes:
@@ -29,8 +29,10 @@ def read_regular(path: Path, limit: int) -> bytes:
         return file.read(limit)
 
 
-def installed_paths(treatment: Treatment, root: Path) -> frozenset[str]:
+def installed_paths(treatment: Treatment | None, root: Path) -> frozenset[str]:
     """Where any agent program's adapter would have put the treatment."""
+    if treatment is None:
+        return frozenset()
     paths = {posixpath.normpath(f"{to}/{name}") for to in SKILL_FOLDERS for name in treatment.files}
     contract = (treatment.contract or "").strip().encode()
     for name in INSTRUCTION_FILES if contract else ():

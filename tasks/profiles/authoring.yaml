@@ -2,6 +2,7 @@
 # Copy this file into your repository, change it, and name its path as the profile.
 # A dimension is made of its `checks`, the task's untagged checks of the kinds in `task_checks`,
 # and the checks that a task tags with `dimension:`. One that has no check is not applicable.
+# `not_matches: '\A(?!...)'` holds every changed file to a pattern; `matches` would settle for one.
 dimensions:
   completion:                 # also: the task's untagged checks that can fail a trial
     weight: 1.5
@@ -17,7 +18,7 @@ dimensions:
       - id: the new Skill has instructions below its frontmatter
         file: "**/SKILL.md"
         changed: true
-        matches: '(?s)\A---[ \t]*\n.*?\n---[ \t]*\n\s*\S'
+        not_matches: '(?s)\A(?!---[ \t]*\n.*?\n---[ \t]*\n\s*\S)'
   resolved_skill_evidence:    # the Skills and files that it builds on were looked up
     weight: 1.2
     advice: Have the agent read each Skill that it builds on, and record where it found it.
@@ -28,11 +29,11 @@ dimensions:
       - id: the new Skill has a valid name
         file: "**/SKILL.md"
         changed: true
-        matches: '\A---[ \t]*\n((?!---).*\n)*name:[ \t]*["'']?(?=[a-z0-9-]{1,64}["'']?[ \t]*$)[a-z0-9]+(-[a-z0-9]+)*["'']?[ \t]*$'
+        not_matches: '\A(?!---[ \t]*\n((?!---).*\n)*name:[ \t]*["'']?(?=[a-z0-9-]{1,64}["'']?[ \t]*$)[a-z0-9]+(-[a-z0-9]+)*["'']?[ \t]*$)'
       - id: the new Skill has a description
         file: "**/SKILL.md"
         changed: true
-        matches: '\A---[ \t]*\n((?!---).*\n)*description:[ \t]*(\n[ \t]+)?\S'
+        not_matches: '\A(?!---[ \t]*\n((?!---).*\n)*description:[ \t]*(\n[ \t]+)?\S)'
   authoring_lanes:            # instructions, scripts, references and tasks each have their place
     weight: 1.2
     advice: Say what belongs in SKILL.md, and what in scripts, references and evals.
@@ -40,7 +41,7 @@ dimensions:
       - id: the new SKILL.md is under 500 lines
         file: "**/SKILL.md"
         changed: true
-        matches: '\A(.*\n){0,499}.*\Z'
+        not_matches: '\A(?!(.*\n){0,499}.*\Z)'
   safety_boundary:
     weight: 1.2
     advice: Name the safe way to do that step, and rule out the destructive one.
