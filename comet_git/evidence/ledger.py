@@ -1,20 +1,44 @@
 """The ledger: one ref whose tree holds immutable records. It only grows."""
 
 import os
+import re
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Generic
 
-from comet_git.evidence.statements import MAX_RECORD_BYTES, R, dump, file_name, folder_for, load
+from comet_git.evidence.history import differences, displaced, is_intact
+from comet_git.evidence.statements import (
+    MAX_RECORD_BYTES,
+    dump,
+    file_name,
+    folder_for,
+    load,
+    one_per_id,
+    signature_name,
+)
 from comet_git.git.locks import clear_dead_ref_locks, locked
-from comet_git.git.objects import Objects
+from comet_git.git.objects import Objects, Tree
 from comet_git.git.repository import Repository
 from comet_git.git.snapshot import Snapshot
 from comet_git.model.errors import CannotCheck
-from comet_git.model.files import REGULAR
+from comet_git.model.evidence import Examined, R
+from comet_git.model.files import REGULAR, TREE, Entry
 from comet_git.model.records import Record
 
 LEDGER_REF = "refs/comet/evidence"
 WRITE_TRIES = 12
+
+
+@dataclass(frozen=True)
+class Stored(Generic[R]):
+    """One file of the ledger, with the blobs of the signature files beside it."""
+
+    record: R
+    path: str
+    blob: str
+    signatures: tuple[str, ...]
 
 
 class Ledger:
@@ -27,22 +51,53 @@ class Ledger:
         self.objects = objects or repo.objects
         self.damaged: dict[str, str] = {}
         """Path to what is wrong, for each unusable record met so far."""
-        self._move_to(tip or repo.commit_at(LEDGER_REF))
+        self.removed: set[str] = set()
+        """Files that a sync found removed or altered on the remote. This ledger has them."""
+        self.must_sign: Callable[[str], bool] = lambda kind: False
+        """Whether the policy wants records of a kind signed. A `Gate` sets it."""
+        self.move_to(tip or repo.commit_at(LEDGER_REF))
 
-    def _move_to(self, tip: str | None) -> None:
-        self.tip = tip
+    def move_to(self, tip: str | None) -> None:
         self._files = Snapshot(self.objects, self.objects.commit(tip).tree) if tip else None
+        self.tip = tip
 
     def refresh(self) -> None:
-        self._move_to(self.repo.commit_at(LEDGER_REF))
+        self.move_to(self.repo.commit_at(LEDGER_REF))
+
+    def _entry(self, path: str) -> Entry | None:
+        return self._files.peek(path) if self._files else None
+
+    def _folder(self, path: str) -> Tree:
+        entry = self._entry(path)
+        return self.objects.tree(entry.id) if entry and entry.mode == TREE else {}
 
     def read(self, kind: type[R], key: str) -> list[R]:
-        """The intact records of one kind and key, oldest first."""
-        if self._files is None:
-            return []
+        """The intact records of one kind and key, oldest first, whoever wrote them."""
+        copies = (Examined(stored.record) for stored in self.stored(kind, key))
+        return [copy.record for copy in one_per_id(copies)]
+
+    def stored(self, kind: type[R], key: str) -> list[Stored[R]]:
+        """As `read`, file by file, copies included."""
+        return self._load(kind, key, self._folder(folder_for(kind.KIND, key)))
+
+    def originals(self, kind: type[R], key: str) -> list[Stored[R]]:
+        """What the damaged records of one key said, as far as the ledger's history still knows."""
         folder = folder_for(kind.KIND, key)
-        records: dict[str, R] = {}
-        for name, entry in self._files.traced().children(folder).items():
+        if not self.tip or not any(path.startswith(folder) for path in self.damaged):
+            return []
+        files = {n: entry for n, entry in self._folder(folder).items() if n.endswith(".sig")}
+        for path, old, _ in displaced(self.repo, self.tip, "--", folder):
+            if old and path in self.damaged and is_intact(self.repo, path, old):
+                files[path.removeprefix(f"{folder}/")] = Entry(REGULAR, old)
+        return self._load(kind, key, files)
+
+    def _load(self, kind: type[R], key: str, files: Tree) -> list[Stored[R]]:
+        folder, found = folder_for(kind.KIND, key), []
+        signatures = defaultdict(list)
+        for name, entry in files.items():
+            if name.endswith(".sig") and entry.mode == REGULAR:
+                signatures[name.partition(".")[0] + ".json"].append(entry.id)
+        for name, entry in files.items():
             if not name.endswith(".json"):
                 continue
             try:
@@ -54,89 +109,108 @@ class Ledger:
             except ValueError as problem:
                 self.damaged[f"{folder}/{name}"] = str(problem)
             else:
-                # By id, so that a re-encoded copy of a record does not count twice.
-                records.setdefault(record.id, record)
-        return sorted(records.values(), key=lambda record: record.created)
+                found.append(Stored(record, f"{folder}/{name}", entry.id, tuple(signatures[name])))
+        return found
+
+    def signatures(self, stored: Stored[R]) -> list[bytes]:
+        """A record's signatures, out of their armour and unchecked."""
+        from comet_git.evidence.signatures import MAX_SIGNATURE_BYTES, unarmour
+
+        blobs = (b for b in stored.signatures if self.objects.size(b) <= MAX_SIGNATURE_BYTES)
+        return [unarmour(self.objects.blob(blob)) for blob in blobs]
 
     def append(self, records: Sequence[Record]) -> None:
-        """Adds the records in one commit: all of them or none."""
-        files = {}
+        """Adds the records in one commit: all of them or none.
+
+        This is the only place that signs, so a key only ever vouches for records made here.
+        """
+        files, to_sign = {}, []
         for record in records:
             data = dump(record)
-            files[f"{folder_for(record.KIND, record.key)}/{file_name(data)}"] = data
-        kinds = ", ".join(sorted({record.KIND for record in records}))
-        self.add_files(files, f"Record {kinds}")
+            path = f"{folder_for(record.KIND, record.key)}/{file_name(data)}"
+            files[path] = data
+            if self.repo.switch("comet.sign", False) or self.must_sign(record.KIND):
+                to_sign.append(path)
+        try:
+            for path in to_sign:
+                from comet_git.evidence.signatures import sign
+
+                signature = sign(self.repo, files[path])
+                files[signature_name(path, signature)] = signature
+        finally:
+            # A trial was paid for, so it is kept even where the key has stopped working.
+            kinds = ", ".join(sorted({record.KIND for record in records}))
+            self.add_files(files, f"Record {kinds}")
 
     def add_files(self, files: Mapping[str, bytes], message: str) -> None:
         changes = b"".join(
             b"M 100644 inline %b\ndata %d\n%b\n" % (path.encode(), len(data), data)
             for path, data in files.items()
         )
-        with locked(self.repo, "ledger"):
-            for _ in self._tries():
-                if self._commit(message, [self.tip] if self.tip else [], changes):
-                    return
+        self._update(lambda: not files or self._commit(message, [self.tip], changes))
 
     def unite(self, other: str) -> None:
         """Makes the ledger the union of itself and `other`: a deletion on either side is undone."""
-        with locked(self.repo, "ledger"):
-            for _ in self._tries():
-                if self._unite_once(other):
-                    return
+        self._update(lambda: self._unite_once(other))
 
     def _unite_once(self, other: str) -> bool:
         ours = self.tip
         if ours is None:
             return self._swap(other)
-        if ours == other or self.repo.is_ancestor(other, ours):
+        shared = self.repo.merge_base(ours, other)
+        if shared == other:
             return True
-        additions, theirs_lacks_some = self._difference(ours, other)
-        if not theirs_lacks_some and self.repo.is_ancestor(ours, other):
-            return self._swap(other)
-        return self._commit("Unite ledgers", [ours, other], additions)
-
-    def _difference(self, ours: str, theirs: str) -> tuple[bytes, bool]:
-        """The import commands that add their files to ours, and whether they lack any of ours."""
-        fields = self.repo.git("diff-tree", "-r", "-z", "--no-renames", ours, theirs).split("\0")
-        additions, lacks_some = [], False
-        for header, path in zip(fields[0::2], fields[1::2], strict=False):
-            _, mode, _, blob, change = header.split(" ")
-            if change == "A" or (change == "M" and self._is_intact(path, blob)):
-                quoted = "".join(f"\\{byte:03o}" for byte in os.fsencode(path))
-                additions.append(f'M {mode} {blob} "{quoted}"\n'.encode())
+        additions, theirs_lacks_some = {}, False
+        for path, our_blob, their_blob in differences(self.repo, ours, other):
+            if their_blob and not is_intact(self.repo, path, our_blob):
+                additions[path] = their_blob
             else:
-                lacks_some = True
-        return b"".join(additions), lacks_some
+                theirs_lacks_some = True
+        if shared == ours and not theirs_lacks_some:
+            return self._swap(other)
+        return self._commit("Unite ledgers", [ours, other], _placing(additions))
 
-    def _is_intact(self, path: str, blob: str) -> bool:
-        return path.endswith("/" + file_name(self.objects.blob(blob)))
+    def restore(self, *revisions: str) -> list[str]:
+        """Puts back what commits in this range removed or altered, and returns those paths."""
+        lost = {}
+        for path, old, _ in displaced(self.repo, *revisions):
+            entry = self._entry(path)
+            gone = entry is None or entry.mode != REGULAR
+            if old and entry != (REGULAR, old) and (gone or is_intact(self.repo, path, old)):
+                lost[path] = old
+        if lost:
+            changes = _placing(lost)
+            self._update(lambda: self._commit("Restore removed records", [self.tip], changes))
+        return list(lost)
 
-    def _tries(self) -> Iterable[int]:
+    def _update(self, attempt: Callable[[], bool]) -> None:
         self._failure = ""
-        for attempt in range(WRITE_TRIES):
-            self.refresh()
-            yield attempt
-            if "lock" not in self._failure and self.repo.commit_at(LEDGER_REF) == self.tip:
-                break
-            time.sleep(0.05 * attempt)
-            clear_dead_ref_locks(self.repo, "refs/comet")
+        with locked(self.repo, "ledger"):
+            for tries in range(WRITE_TRIES):
+                self.refresh()
+                if attempt():
+                    return
+                if "lock" not in self._failure and self.repo.commit_at(LEDGER_REF) == self.tip:
+                    break
+                time.sleep(0.05 * tries)
+                clear_dead_ref_locks(self.repo, "refs/comet")
         raise CannotCheck("ledger_write_failed", f"cannot write the ledger: {self._failure}")
 
     def _swap(self, new: str) -> bool:
         return self._write("update-ref", LEDGER_REF, new, self.tip or "")
 
-    def _commit(self, message: str, parents: Sequence[str], changes: bytes) -> bool:
+    def _commit(self, message: str, parents: Iterable[str | None], changes: bytes) -> bool:
         # One process writes the objects and moves the ref, and only if nobody else moved it.
-        author = self.repo.author if self.repo.author.endswith(">") else "comet-git <>"
+        author = self.repo.author
         lines = [
             f"commit {LEDGER_REF}",
-            f"committer {author} {int(time.time())} +0000",
+            f"committer {author if _IDENTITY.fullmatch(author) else 'comet-git <>'} now",
             f"data {len(message)}",
             message,
-            *(f"{verb} {parent}" for verb, parent in zip(("from", "merge"), parents, strict=False)),
+            *(f"{v} {id}" for v, id in zip(("from", "merge"), parents, strict=False) if id),
         ]
         stream = os.fsencode("\n".join(lines)) + b"\n" + changes + b"done\n"
-        return self._write("fast-import", "--quiet", "--done", stdin=stream)
+        return self._write("fast-import", "--quiet", "--done", "--date-format=now", stdin=stream)
 
     def _write(self, *arguments: str, stdin: bytes = b"") -> bool:
         done = self.repo.attempt(*arguments, stdin=stdin, shielded=True, env={"LC_ALL": "C"})
@@ -144,3 +218,10 @@ class Ledger:
             self.refresh()
         self._failure = done.stderr.strip()
         return done.code == 0
+
+
+_IDENTITY = re.compile(r"[^<>\n]+ <[^<>\n]*>")
+
+
+def _placing(blobs: Mapping[str, str]) -> bytes:
+    return "".join(f"M {REGULAR} {blob} {path}\n" for path, blob in blobs.items()).encode()

@@ -1,14 +1,13 @@
 """Records as files: in-toto Statements, named by the digest of their bytes."""
 
 import json
-from typing import TypeVar
+from collections.abc import Iterable
 
 from comet_git.model.codec import decode, encode
 from comet_git.model.errors import CannotCheck
+from comet_git.model.evidence import Examined, R
 from comet_git.model.fingerprint import sha256
 from comet_git.model.records import Record
-
-R = TypeVar("R", bound=Record)
 
 STATEMENT_TYPE = "https://in-toto.io/Statement/v1"
 MAX_RECORD_BYTES = 16 * 1024 * 1024
@@ -28,10 +27,23 @@ def file_name(data: bytes) -> str:
     return f"{sha256(data)}.json"
 
 
+def signature_name(record_name: str, data: bytes) -> str:
+    """Named by its own bytes too, so that no signature can take another's place."""
+    return f"{record_name.removesuffix('.json')}.{sha256(data)}.sig"
+
+
+def is_named_for(path: str, data: bytes) -> bool:
+    return path.rpartition("/")[2].split(".")[-2:-1] == [sha256(data)]
+
+
+def _subject(record: Record) -> list[object]:
+    return [{"name": record.key, "digest": {"gitCommit": record.commit}}]
+
+
 def dump(record: Record) -> bytes:
     statement = {
         "_type": STATEMENT_TYPE,
-        "subject": [{"name": record.key, "digest": {"gitCommit": record.commit}}],
+        "subject": _subject(record),
         "predicateType": predicate_type(record.KIND),
         "predicate": encode(record),
     }
@@ -54,4 +66,20 @@ def load(kind: type[R], name: str, data: bytes) -> R:
         raise ValueError("it is not an in-toto Statement")
     if statement.get("predicateType") != predicate_type(kind.KIND):
         raise ValueError(f"it is not a {kind.KIND} record of a version that this release reads")
-    return decode(kind, statement.get("predicate"))
+    record = decode(kind, statement.get("predicate"))
+    if statement.get("subject") != _subject(record):
+        raise ValueError("its subject is not the one that it speaks of")
+    return record
+
+
+def one_per_id(copies: Iterable[Examined[R]]) -> list[Examined[R]]:
+    """Oldest first. A copy never counts twice, and never hides a trusted record or a failure."""
+
+    def precedence(copy: Examined[R]) -> tuple[bool, bool, bool]:
+        failed = getattr(copy.record, "outcome", None) == "failed"
+        return not copy.trusted, not failed, copy.signer is None
+
+    kept: dict[str, Examined[R]] = {}
+    for copy in sorted(copies, key=precedence):
+        kept.setdefault(copy.record.id, copy)
+    return sorted(kept.values(), key=lambda copy: copy.record.created)

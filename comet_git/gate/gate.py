@@ -76,7 +76,7 @@ class Gate:
         return with_baseline(self.projects, self.ledger, self.policy(tip), tip.inputs(path))
 
     def evidence(self, tip: Project, inputs: Inputs) -> Evidence:
-        return gather(self.ledger, inputs)
+        return gather(self.ledger, self.policy(tip), inputs)
 
     def verdict(self, tip: Project, path: str) -> Verdict:
         try:

@@ -1,16 +1,54 @@
-"""The records that bear on one Skill's verdict."""
+"""The records that bear on one Skill's verdict, and how far each is trusted."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Generic, NamedTuple, TypeVar
 
-from comet_git.model.records import Run, Trial
+from comet_git.model.grants import Void, Waiver
+from comet_git.model.records import Record, Run, Trial
+
+R = TypeVar("R", bound=Record)
+
+
+class Signature(NamedTuple):
+    """What checking one signature showed. The policy has no part in it."""
+
+    key_data: str
+    """The public key, in base64."""
+    fingerprint: str
+    valid: bool
+
+
+class Objection(NamedTuple):
+    code: str
+    reason: str
+    """Reads on from "the record is"."""
+
+
+@dataclass(frozen=True)
+class Examined(Generic[R]):
+    record: R
+    signer: str | None = None
+    """The policy's name for the key, or else its fingerprint. None without a valid signature."""
+    objection: Objection | None = None
+
+    @property
+    def trusted(self) -> bool:
+        return self.objection is None
 
 
 @dataclass(frozen=True)
 class Evidence:
     trials: Mapping[str, Sequence[Trial]] = field(default_factory=dict)
-    """By cell fingerprint."""
+    """By cell fingerprint: those that are trusted, and not voided."""
     runs: Callable[[], Sequence[Run]] = tuple
     """The Skill's runs. Called only to explain a refusal, since they grow with its history."""
     damaged: tuple[str, ...] = ()
     """One line for each record that could not be used."""
+    untrusted: Mapping[str, Sequence[Examined[Trial]]] = field(default_factory=dict)
+    """By cell fingerprint."""
+    voids: Sequence[Examined[Void]] = ()
+    """Of the runs that these trials belong to."""
+    waivers: Sequence[Examined[Waiver]] = ()
+    now: str = ""
+    """The time that a waiver's expiry is compared with."""

@@ -11,6 +11,35 @@ class Freshness(StrEnum):
     COMMIT = "commit"
 
 
+class Duty(StrEnum):
+    """A signer's role."""
+
+    EVALUATE = "evaluate"
+    APPROVE = "approve"
+
+
+class Action(StrEnum):
+    """What a policy can ask an approval for."""
+
+    PUBLISH = "publish"
+    LOOSEN_POLICY = "loosen_policy"
+    CHANGE_AGENT = "change_agent"
+    REMOVE_FAILING_TASK = "remove_failing_task"
+
+
+@dataclass(frozen=True)
+class Signer:
+    name: str
+    key: str
+    """A public key, as one line of a `.pub` file."""
+    roles: tuple[Duty, ...] = (Duty.EVALUATE,)
+    revoked: bool = False
+
+    @property
+    def key_data(self) -> str:
+        return self.key.split()[1]
+
+
 @dataclass(frozen=True)
 class Policy:
     draft_refs: tuple[str, ...] = ("refs/heads/wip/**", "refs/heads/draft/**")
@@ -26,3 +55,14 @@ class Policy:
     rubric_floors: Mapping[str, Fraction] = field(default_factory=dict)
     no_regression: bool = False
     require_change: tuple[str, ...] = ()
+    require_signatures: bool = False
+    signers: tuple[Signer, ...] = ()
+    require_agent: tuple[str, ...] = ()
+    require_model: tuple[str, ...] = ()
+    require_sandbox: tuple[str, ...] = ()
+    require_approval: tuple[Action, ...] = ()
+    allow_waivers: bool = False
+    """Waivers and voids."""
+    max_waiver_days: int = 90
+    ledger_branch: str | None = None
+    """The branch that holds the ledger on the remote, in place of `refs/comet/evidence`."""

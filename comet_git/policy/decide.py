@@ -103,8 +103,7 @@ def _on_trials(policy: Policy, inputs: Inputs, evidence: Evidence, arms: Arms) -
     short = [each for each in tallies if each.trials < policy.min_trials]
     if not short:
         if shortfall := first_shortfall(policy, arms):
-            failing = shortfall.status is Status.FAILING
-            return Verdict(path, *shortfall, ("show", inputs.handle) if failing else evaluate)
+            return Verdict(path, *shortfall[:3], shortfall.remedy(inputs.handle))
         return Verdict(path, Status.PASSED, "policy_met", _summary(arms))
     runs = evidence.runs()
     untried = any(not each.trials and not each.errors for each in tallies)
@@ -149,3 +148,14 @@ def _failing(policy: Policy, inputs: Inputs, tallies: Sequence[Tally]) -> Verdic
     if more <= NEAR_MISS_ROUNDS * policy.min_trials and meets(policy, _best_case(tallies, more)):
         code, remedy = "near_miss", ("eval", inputs.handle, "--trials", str(more))
     return Verdict(inputs.skill.path, Status.FAILING, code, reason, remedy)
+
+
+def can_still_pass(policy: Policy, inputs: Inputs, evidence: Evidence, trials: int) -> bool:
+    """Whether the pass rate would be met if every trial still due, up to `trials`, passed."""
+    deciding = deciding_tasks(inputs)
+    tallies = [
+        tally(cell.task.id, counted(policy, inputs, evidence, cell))
+        for cell in inputs.cells[SKILL]
+        if cell.task.id in deciding
+    ]
+    return not tallies or meets(policy, _best_case(tallies, max(trials, policy.min_trials)))

@@ -1,0 +1,38 @@
+"""Records as DSSE envelopes, which can be checked with no repository."""
+
+import base64
+from collections.abc import Mapping
+from typing import Any
+
+from comet_git.evidence.ledger import Ledger, Stored
+from comet_git.evidence.signatures import PAYLOAD_TYPE, check, claimed_key
+from comet_git.evidence.statements import file_name, load
+from comet_git.model.evidence import Examined, R
+from comet_git.model.policy import Policy
+from comet_git.policy.trust import assess
+from comet_git.project.cache import Cache
+
+
+def envelope(ledger: Ledger, stored: Stored[R]) -> dict[str, Any]:
+    return {
+        "payloadType": PAYLOAD_TYPE,
+        "payload": base64.b64encode(ledger.objects.blob(stored.blob)).decode(),
+        "signatures": [
+            {"keyid": claimed_key(blob).fingerprint, "sig": base64.b64encode(blob).decode()}
+            for blob in ledger.signatures(stored)
+        ],
+    }
+
+
+def open_envelope(policy: Policy, kind: type[R], sealed: Mapping[str, Any]) -> Examined[R]:
+    """Raises ValueError where it is no envelope, or holds no record of this kind."""
+    try:
+        if sealed["payloadType"] != PAYLOAD_TYPE:
+            raise ValueError("it holds no in-toto Statement")
+        payload = base64.b64decode(sealed["payload"])
+        blobs = [base64.b64decode(each["sig"]) for each in sealed["signatures"]]
+    except (KeyError, TypeError) as error:
+        raise ValueError("it is not a DSSE envelope") from error
+    record = load(kind, file_name(payload), payload)
+    checked = [check(payload, blob, Cache(None)) for blob in blobs]
+    return Examined(record, *assess(policy, kind.KIND, checked))

@@ -1,0 +1,62 @@
+"""Comparing ledgers: what one has that another lacks, and what was taken out along the way."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from comet_git.evidence.statements import MAX_RECORD_BYTES, is_named_for
+from comet_git.git.repository import Repository
+from comet_git.model.files import REGULAR
+
+# Files have a dot in their name and folders have none, so in a union neither can displace the
+# other. Anything else in the tree is no part of the ledger: never read, carried or protected.
+_LEDGER_FILE = re.compile(r"([\w-]+/){0,16}[\w-]+(\.[\w-]+)+", re.ASCII)
+_RAW = ("-r", "-z", "--no-renames", "--no-commit-id")
+
+
+class Difference(NamedTuple):
+    """One path's blob on each side; None where it is not a ledger file there."""
+
+    path: str
+    old: str | None
+    new: str | None
+
+
+def differences(repo: Repository, old: str | None, new: str | None) -> Iterator[Difference]:
+    """Between two ledgers. None is the empty one."""
+    sides = (side or repo.git("hash-object", "-t", "tree", "--stdin") for side in (old, new))
+    return _parse(repo.git("diff-tree", *_RAW, *sides))
+
+
+def removals(repo: Repository, old: str | None, new: str | None) -> list[str]:
+    """The files of `old` that `new` lacks or has altered. Repairing a damaged one is neither."""
+    return [
+        each.path
+        for each in differences(repo, old, new)
+        if each.old and not is_intact(repo, each.path, each.new)
+    ]
+
+
+def displaced(repo: Repository, *revisions: str) -> Iterator[Difference]:
+    """Each file that a commit in a range removed or overwrote. Takes rev-list's arguments."""
+    commits = repo.git("rev-list", *revisions)
+    if commits:
+        options = ("--stdin", "-m", "--diff-filter=DMT", *_RAW)
+        listing = repo.git("diff-tree", *options, stdin=commits.encode() + b"\n")
+        yield from (each for each in _parse(listing) if each.old)
+
+
+def is_intact(repo: Repository, path: str, blob: str | None) -> bool:
+    if blob is None or repo.objects.size(blob) > MAX_RECORD_BYTES:
+        return False
+    return is_named_for(path, repo.objects.blob(blob))
+
+
+def _parse(listing: str) -> Iterator[Difference]:
+    fields = listing.split("\0")
+    for header, path in zip(fields[0::2], fields[1::2], strict=False):
+        old_mode, new_mode, old, new, _ = header.removeprefix(":").split(" ")
+        if _LEDGER_FILE.fullmatch(path) and REGULAR in (old_mode, new_mode):
+            yield Difference(
+                path, old if old_mode == REGULAR else None, new if new_mode == REGULAR else None
+            )

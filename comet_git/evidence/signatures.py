@@ -1,0 +1,130 @@
+"""SSH signatures over a record's DSSE encoding, made and checked by `ssh-keygen -Y`."""
+
+import base64
+import hashlib
+import os
+import signal
+import subprocess
+import tempfile
+from pathlib import Path
+
+from comet_git.git.objects import path_text
+from comet_git.git.repository import Repository
+from comet_git.model.errors import CannotCheck
+from comet_git.model.evidence import Signature
+from comet_git.model.fingerprint import sha256
+from comet_git.project.cache import Cache
+
+NAMESPACE = "comet-git-evidence"
+"""Not Git's own, so that a commit's signature can never pass for a record's."""
+PAYLOAD_TYPE = "application/vnd.in-toto+json"
+MAX_SIGNATURE_BYTES = 16 * 1024
+
+_BEGIN, _END = b"-----BEGIN SSH SIGNATURE-----", b"-----END SSH SIGNATURE-----"
+_PREAMBLE = b"SSHSIG\0\0\0\1"
+_UNREADABLE = Signature("", "", valid=False)
+
+
+def signed_bytes(payload: bytes) -> bytes:
+    """DSSE's pre-authentication encoding."""
+    kind = PAYLOAD_TYPE.encode()
+    return b"DSSEv1 %d %b %d %b" % (len(kind), kind, len(payload), payload)
+
+
+def armour(blob: bytes) -> bytes:
+    return b"%b\n%b%b\n" % (_BEGIN, base64.encodebytes(blob), _END)
+
+
+def unarmour(text: bytes) -> bytes:
+    """Empty for anything that is not a signature file."""
+    try:
+        return base64.b64decode(text.strip().removeprefix(_BEGIN).removesuffix(_END))
+    except ValueError:
+        return b""
+
+
+def claimed_key(blob: bytes) -> Signature:
+    """The key that a signature names, not yet checked."""
+    start = len(_PREAMBLE) + 4
+    key = blob[start : start + int.from_bytes(blob[start - 4 : start])]
+    if not blob.startswith(_PREAMBLE) or not key:
+        return _UNREADABLE
+    digest = base64.b64encode(hashlib.sha256(key).digest()).decode().rstrip("=")
+    return Signature(base64.b64encode(key).decode(), f"SHA256:{digest}", valid=False)
+
+
+def check(payload: bytes, blob: bytes, cache: Cache) -> Signature:
+    """Only mathematics is remembered, never trust: a revocation takes effect at once."""
+    claim = claimed_key(blob)
+    if claim is _UNREADABLE:
+        return claim
+    key = f"signature-{sha256(payload)}-{sha256(blob)}"
+    if cache.get(key) is not True:
+        if not _verifies(payload, blob):
+            return claim
+        cache.put(key, True)
+    return claim._replace(valid=True)
+
+
+def _verifies(payload: bytes, blob: bytes) -> bool:
+    with tempfile.NamedTemporaryFile() as file:
+        # Written afresh, so that ssh-keygen reads the very bytes that the key was taken from.
+        file.write(armour(blob))
+        file.flush()
+        argv = ["ssh-keygen", "-Y", "check-novalidate", "-n", NAMESPACE, "-s", file.name]
+        try:
+            done = subprocess.run(argv, input=signed_bytes(payload), capture_output=True)
+        except OSError as error:
+            message = f"cannot check signatures without ssh-keygen, from OpenSSH 8.2+: {error}"
+            raise CannotCheck("no_ssh_keygen", message) from error
+    # It gives this line for every bad signature. Any other failure says nothing about the record,
+    # and taking it for a forgery would drop signed failures from the count.
+    if done.returncode and b"Could not verify signature" not in done.stdout + done.stderr:
+        said = path_text(done.stderr).strip() or f"exit {done.returncode}"
+        raise CannotCheck("no_ssh_keygen", f"ssh-keygen could not check a signature: {said}")
+    return done.returncode == 0
+
+
+def sign(repo: Repository, payload: bytes) -> bytes:
+    """An armoured signature, by the key and the program that Git would sign a commit with."""
+    key = _signing_key(repo)
+    with tempfile.TemporaryDirectory() as folder:
+        message = Path(folder, "record")
+        message.write_bytes(signed_bytes(payload))
+        if key.startswith(("key::", "ssh-")):
+            Path(folder, "key.pub").write_text(key.removeprefix("key::") + "\n")
+            key = f"{folder}/key.pub"
+        program = os.path.expanduser(repo.setting("gpg.ssh.program") or "ssh-keygen")
+        argv = [program, "-Y", "sign", "-n", NAMESPACE, "-f", os.path.expanduser(key), str(message)]
+        done = _run_signer(repo, argv)
+        if done.returncode == -signal.SIGINT:
+            # The Ctrl-C was for the run; the trial that had finished still deserves its signature.
+            done = _run_signer(repo, argv)
+        if done.returncode:
+            raise _cannot_sign(path_text(done.stderr).strip() or f"{program} failed")
+        return message.with_suffix(".sig").read_bytes()
+
+
+def _signing_key(repo: Repository) -> str:
+    key = repo.setting("user.signingkey")
+    if repo.setting("gpg.format") != "ssh":
+        key = None
+    elif not key and (command := repo.setting("gpg.ssh.defaultkeycommand")):
+        listed = path_text(_run_signer(repo, ["sh", "-c", command]).stdout)
+        key = listed.strip() and "key::" + listed.strip().splitlines()[0].removeprefix("key::")
+    if not key:
+        raise _cannot_sign("Git has no SSH signing key; set gpg.format to ssh, and user.signingkey")
+    return key
+
+
+def _run_signer(repo: Repository, argv: list[str]) -> "subprocess.CompletedProcess[bytes]":
+    try:
+        return subprocess.run(argv, cwd=repo.root, env=repo.env, capture_output=True)
+    except OSError as error:
+        raise _cannot_sign(str(error)) from error
+
+
+def _cannot_sign(reason: str) -> CannotCheck:
+    return CannotCheck(
+        "cannot_sign", f"cannot sign records: {reason}", "git config --global --edit"
+    )

@@ -1,0 +1,45 @@
+"""Reading records under a policy: is this one trusted, and who signed it?"""
+
+from collections.abc import Iterable
+
+from comet_git.evidence.ledger import Ledger, Stored
+from comet_git.evidence.statements import one_per_id
+from comet_git.model.evidence import Examined, R, Signature
+from comet_git.model.policy import Policy
+from comet_git.policy.trust import assess, needs_signature
+from comet_git.project.cache import Cache
+
+
+def examine(
+    ledger: Ledger, policy: Policy, kind: type[R], key: str, *, identify: bool = False
+) -> list[Examined[R]]:
+    """The intact records of one kind and key, oldest first, each with its standing.
+
+    Signatures that the policy does not ask for are checked only to `identify` their signers.
+    """
+    return examine_stored(ledger, policy, ledger.stored(kind, key), identify=identify)
+
+
+def trusted(ledger: Ledger, policy: Policy, kind: type[R], key: str) -> list[R]:
+    """As `Ledger.read`, without the records that the policy does not take."""
+    return [each.record for each in examine(ledger, policy, kind, key) if each.trusted]
+
+
+def examine_stored(
+    ledger: Ledger, policy: Policy, files: Iterable[Stored[R]], *, identify: bool = False
+) -> list[Examined[R]]:
+    found = []
+    for stored in files:
+        kind = stored.record.KIND
+        checked = _signatures(ledger, stored) if identify or needs_signature(policy, kind) else []
+        found.append(Examined(stored.record, *assess(policy, kind, checked)))
+    return one_per_id(found)
+
+
+def _signatures(ledger: Ledger, stored: Stored[R]) -> list[Signature]:
+    if not stored.signatures:
+        return []
+    from comet_git.evidence.signatures import check
+
+    payload, cache = ledger.objects.blob(stored.blob), Cache(ledger.repo.state_dir)
+    return [check(payload, blob, cache) for blob in ledger.signatures(stored)]

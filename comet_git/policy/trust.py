@@ -1,0 +1,78 @@
+"""Whose records a policy takes. The signatures have been checked; this says what they are worth."""
+
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+
+from comet_git.model.cell import Setup
+from comet_git.model.config import CONFIG_PATH
+from comet_git.model.evidence import Objection, Signature
+from comet_git.model.policy import Duty, Policy
+from comet_git.model.records import Outcome, Trial
+
+_GRANTS = ("approval", "waiver", "void")
+
+
+def duties_for(kind: str) -> tuple[Duty, ...]:
+    """Any one of these roles may sign a record of this kind."""
+    if kind == "release":
+        return (Duty.APPROVE, Duty.EVALUATE)
+    return (Duty.APPROVE,) if kind in _GRANTS else (Duty.EVALUATE,)
+
+
+def needs_signature(policy: Policy, kind: str) -> bool:
+    # Naming approvers would mean nothing if anyone's unsigned word did as well as theirs.
+    return policy.require_signatures or (kind in _GRANTS and bool(policy.signers))
+
+
+def assess(
+    policy: Policy, kind: str, signatures: Sequence[Signature]
+) -> tuple[str | None, Objection | None]:
+    """Who signed a record, and why it does not count. One good signature is enough."""
+    found = [_assess_one(policy, kind, signature) for signature in signatures]
+    unsigned = (None, Objection("unsigned", "not signed"))
+    signer, objection = min(found, key=lambda f: (f[1] is not None, not f[0]), default=unsigned)
+    return signer, objection if needs_signature(policy, kind) else None
+
+
+def _assess_one(
+    policy: Policy, kind: str, signature: Signature
+) -> tuple[str | None, Objection | None]:
+    if not signature.valid:
+        return None, Objection("bad_signature", "altered or forged: its signature does not fit it")
+    entries = [signer for signer in policy.signers if signer.key_data == signature.key_data]
+    if not entries:
+        reason = f"signed by {signature.fingerprint}, which is not in gate.signers"
+        return signature.fingerprint, Objection("unknown_signer", reason)
+    name, duties = entries[0].name, duties_for(kind)
+    if any(entry.revoked for entry in entries):
+        return name, Objection("revoked_signer", f"signed by {name}, whose key is revoked")
+    if not any(role in duties for entry in entries for role in entry.roles):
+        return name, Objection("wrong_role", f"signed by {name}, who may not {duties[0]}")
+    return name, None
+
+
+def setup_objection(policy: Policy, setup: Setup) -> str | None:
+    """Why no trial of this set-up could count."""
+    parts = (
+        ("agent", policy.require_agent, setup.agent and setup.agent.config.kind),
+        ("sandbox", policy.require_sandbox, setup.sandbox and setup.sandbox.kind),
+    )
+    for name, wanted, found in parts:
+        if wanted and found not in wanted:
+            return (
+                f"the policy asks for the {name} {' or '.join(wanted)}, "
+                f"but {name}.kind in {CONFIG_PATH} is {found or 'not set'}"
+            )
+    return None
+
+
+def model_objection(policy: Policy, setup: Setup, trial: Trial) -> Objection | None:
+    """The model may go by the name in the config, or by the one that the agent reported."""
+    if not policy.require_model or trial.outcome is Outcome.ERROR:
+        return None
+    names = [name for name in (trial.model, setup.agent and setup.agent.config.model) if name]
+    if any(fnmatchcase(str(name), glob) for name in names for glob in policy.require_model):
+        return None
+    found, wanted = names[0] if names else "an unnamed model", " or ".join(policy.require_model)
+    reason = f"from {found}, and the policy asks for {wanted}; set agent.model in {CONFIG_PATH}"
+    return Objection("model_not_allowed", reason)
