@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from comet_git.gate.gate import Case, Gate
+from comet_git.model.config import CONFIG_PATH
 from comet_git.model.verdict import Judgement
 from comet_git.model.wording import some
 from comet_git.project.project import Project
@@ -31,3 +32,14 @@ def with_pending_edits(
         return judgement, []
     commit = commit_command(head, edited, "Update Skills and tasks")
     return replace(judgement, next=commit), [f"not committed, so not judged: {some(edited)}"]
+
+
+def after_committing_config(judgement: Judgement, tip: Project) -> Judgement:
+    """Straight after `init`, the way out starts with committing the config that it wrote."""
+    repo = tip.projects.repo
+    if not judgement.next or tip.has_config or not (repo.root / CONFIG_PATH).exists():
+        return judgement
+    if tip.commit != repo.commit_at("HEAD"):
+        return judgement
+    commit = commit_command(tip, [CONFIG_PATH], "Set up comet-git")
+    return replace(judgement, next=f"{commit} && {judgement.next}")

@@ -3,17 +3,22 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from comet_git.evaluation.analysis import Analysis
 from comet_git.evaluation.plan import Estimate, Plan
 from comet_git.evaluation.request import Request
 from comet_git.evaluation.schedule import Tab
 from comet_git.model.codec import encode
 from comet_git.model.commands import comet
 from comet_git.model.errors import Exit
+from comet_git.model.skill import SKILL
 from comet_git.model.verdict import Judgement, Status
 from comet_git.model.wording import count, some
 from comet_git.reports.report import Report, columns
+from comet_git.reports.summary import summary_lines
 from comet_git.reports.verdicts import judgement_json, judgement_lines, refusal_summary
 
+MOST_SUMMARIES = 5
+"""Past this many Skills, each gets one row; `show` has the rest."""
 _CURED_BY_TRIALS = (Status.STALE, Status.INCOMPLETE, Status.MISSING)
 
 
@@ -54,12 +59,12 @@ def eval_report(
     plan: Plan,
     tab: Tab,
     judgement: Judgement,
-    summaries: Sequence[str],
+    analyses: Sequence[Analysis],
     again: str,
 ) -> Report:
     """`again` is the command line that resumes this run."""
     partial = bool(tab.given_up or tab.cap or tab.failure or tab.interrupted or request.partial)
-    lines = [*summaries, *judgement_lines(judgement)]
+    lines = _outcome_lines(judgement, analyses)
     if tab.given_up:
         skills = some(sorted(tab.given_up))
         lines.append(f"Partial figures: {skills} could no longer pass, so the run stopped early.")
@@ -81,6 +86,16 @@ def eval_report(
             next=again if resume else report.next,
         )
     return report
+
+
+def _outcome_lines(judgement: Judgement, analyses: Sequence[Analysis]) -> list[str]:
+    tried = [each for each in analyses if any(arm.trials for arm in each.verdict.tallies[SKILL])]
+    if not tried or len(tried) > MOST_SUMMARIES:
+        return judgement_lines(judgement)
+    summarized = {each.verdict.path for each in tried}
+    others = tuple(verdict for verdict in judgement.verdicts if verdict.path not in summarized)
+    lines = [line for each in tried for line in summary_lines(each)]
+    return lines + judgement_lines(replace(judgement, verdicts=others))
 
 
 def _ending(request: Request, tab: Tab, judgement: Judgement) -> tuple[str, str, Exit] | None:

@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from comet_git.cli.options import finish, json_option, offline_option, skills_argument
+from comet_git.evaluation.analysis import analyse
 from comet_git.evaluation.evaluate import evaluate
 from comet_git.evaluation.plan import estimate, make_plan
 from comet_git.evaluation.request import Request, Shard
@@ -71,4 +72,7 @@ def command(only_plan: bool, as_json: bool, **options: Any) -> None:
     say(plan_heading(plan), sys.stderr)
     with showing_progress(plan.due) as progress:
         tab = evaluate(subject, request, plan, progress, None)
-    finish(eval_report(request, plan, tab, subject.judgement(), [], again), as_json)
+    analyses = [
+        analyse(subject.gate, subject.project, path, wanted=plan.wanted) for path in subject.skills
+    ]
+    finish(eval_report(request, plan, tab, subject.judgement(), analyses, again), as_json)

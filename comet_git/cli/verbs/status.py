@@ -28,4 +28,5 @@ def command(
         judgement, pending = with_pending_edits(judgement, project, skills)
     place = "in the work tree" if worktree else f"at {short(project.commit)}"
     report = status_report(judgement, place, everything=everything)
-    finish(replace(report, lines=[*report.lines, *pending]), as_json)
+    notes = [f"note: {note}" for note in (*project.warnings, *pending)]
+    finish(replace(report, lines=[*report.lines, *notes]), as_json)

@@ -1,0 +1,35 @@
+"""Watching real processes. Waits are for a condition, never for a duration."""
+
+import os
+import subprocess
+import time
+from pathlib import Path
+
+
+def wait_for(condition, what):
+    deadline = time.monotonic() + 120
+    while not (found := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.02)
+    return found
+
+
+def is_running(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True)
+    return state.stdout.strip()[:1] not in ("", "Z")
+
+
+def start_comet(repo, *arguments, **options):
+    """`git-comet` in a process group of its own, as a shell would start it."""
+    return subprocess.Popen(
+        ["git-comet", *map(str, arguments)],
+        cwd=repo.path,
+        env={**os.environ, **repo.env},
+        text=True,
+        start_new_session=True,
+        **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options},
+    )
+
+
+def lines_of(path):
+    return Path(path).read_text().splitlines()
