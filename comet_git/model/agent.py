@@ -17,6 +17,23 @@ class Role(StrEnum):
     JUDGE = "judge"
     BUILDER = "builder"
     VERIFIER = "verifier"
+    DRAFTER = "drafter"
+
+
+@dataclass(frozen=True)
+class Price:
+    """US dollars for a million tokens."""
+
+    input: float
+    output: float
+    cached_input: float | None = None
+
+    def of(self, input_tokens: int, cached_tokens: int, output_tokens: int) -> float:
+        """`cached_tokens` are a part of `input_tokens`."""
+        cached = min(cached_tokens, input_tokens)
+        cached_rate = self.input if self.cached_input is None else self.cached_input
+        read = (input_tokens - cached) * self.input + cached * cached_rate
+        return (read + output_tokens * self.output) / 1_000_000
 
 
 @dataclass(frozen=True)
@@ -27,3 +44,5 @@ class AgentConfig:
     """Empty means the kind's usual program."""
     env: tuple[str, ...] = ()
     """Names of variables to forward, beside the kind's own credentials."""
+    price: Price | None = None
+    """For turns whose cost the program does not report."""

@@ -24,7 +24,7 @@ def why_not_loaded(source: Source, path: str, agent: AgentKind) -> Unloaded | No
     head = frontmatter_of(source, path)
     if agent is not AgentKind.CLAUDE_CODE and not (head.name and head.description):
         return Unloaded(
-            f"{agent} will not load a {SKILL_FILE} that lacks a name or description. Start it with:",
+            f"{agent} will not load a {SKILL_FILE} with no name or description. Start it with:",
             f"---\nname: {skill_name(source, path)}\ndescription: What it does, and when.\n---",
         )
     return None

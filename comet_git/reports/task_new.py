@@ -1,0 +1,52 @@
+"""What `task new` wrote."""
+
+import posixpath
+import shlex
+from collections.abc import Sequence
+from dataclasses import replace
+
+from comet_git.model.commands import comet
+from comet_git.model.wording import count
+from comet_git.project.project import Project
+from comet_git.project.worktree import commit_command
+from comet_git.reports.report import Report
+from comet_git.setup.drafting import Drafts
+from comet_git.setup.new_task import Scaffold
+
+
+def _unchecked(project: Project, skill: str, folders: Sequence[str], lines: list[str]) -> Report:
+    """`project` is the work tree, where a folder is absent only if Git ignores it."""
+    only = (word for folder in folders for word in ("--task", posixpath.basename(folder)))
+    check = comet("task", "check", "--worktree", project.handle(skill), *only)
+    if hidden := [f":/{folder}" for folder in folders if project.snapshot.peek(folder) is None]:
+        lines = [*lines, "Git ignores that folder, and only committed tasks count."]
+        check = f"{shlex.join(['git', 'add', '-f', '--', *hidden])} && {check}"
+    return Report(lines, {"skill": skill, "folders": list(folders)}, check)
+
+
+def scaffold_report(project: Project, skill: str, scaffold: Scaffold) -> Report:
+    opening = "Wrote" if scaffold.created else "Still unedited:"
+    lines = [
+        f"{opening} {scaffold.folder}/task.yaml",
+        "Give it a prompt and checks, and do the task in solution/solve.sh; until then it fails.",
+        f"Or have the agent draft tasks: {comet('task', 'new', project.handle(skill))} --from-skill",
+    ]
+    return _unchecked(project, skill, [scaffold.folder], lines)
+
+
+def drafts_report(project: Project, skill: str, drafts: Drafts, checked: Report | None) -> Report:
+    lines = [
+        f"{count(len(drafts.folders), 'task')} drafted by {drafts.author}, for you to review:",
+        *(f"  {folder}" for folder in drafts.folders),
+        *(f"Not written: {reason}" for reason in drafts.dropped),
+    ]
+    report = _unchecked(project, skill, drafts.folders, lines)
+    data = {**report.data, "drafted_by": drafts.author, "dropped": drafts.dropped}
+    if checked is None:
+        return replace(report, data={**data, "tasks": []})
+    return replace(
+        checked,
+        lines=[*lines, *checked.lines],
+        data={**data, "tasks": checked.data["tasks"]},
+        next=report.next if checked.error else commit_command(project, drafts.folders, "Add tasks"),
+    )

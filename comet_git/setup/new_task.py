@@ -1,0 +1,107 @@
+"""Adding a task's folder to a Skill, in the work tree. Nothing is ever overwritten."""
+
+import contextlib
+import itertools
+import os
+import re
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from comet_git.model.commands import comet
+from comet_git.model.errors import BadInput
+from comet_git.model.files import join
+from comet_git.project.formats.native import TASK_FILE
+from comet_git.project.plugins import EVALS
+from comet_git.project.project import Project
+
+ORACLE_FILE = "solution/solve.sh"
+TASK_NAME = re.compile(r"\w[\w.-]{0,63}(?<!\.)")
+
+_SCAFFOLD = {
+    TASK_FILE: """\
+# What a user would ask for, in their words. Files to start from go in workspace/.
+prompt: |
+  Replace this with a request that the Skill should handle.
+
+# All must pass. Check for what the Skill adds, so that an agent without it would fail.
+checks:
+  - run: echo "this check is a placeholder; replace it in task.yaml"; exit 1
+  # - {file: NOTES.md, contains: "## Fixed"}
+  # - {output: {matches: "(?i)3 fixes"}}
+  # - {run: python3 "$COMET_TESTS_DIR/check.py"}   # tests/ is hidden from the agent
+""",
+    ORACLE_FILE: """\
+#!/bin/sh
+# Does the task without an agent, so that `git comet task check` can prove that it can be passed.
+# It starts in the workspace, and what it prints stands for the agent's reply. It is optional.
+set -e
+""",
+}
+
+
+class Scaffold(NamedTuple):
+    folder: str
+    created: bool
+
+
+class Suite:
+    """A Skill's `evals/` folder on disk."""
+
+    def __init__(self, project: Project, skill: str) -> None:
+        self.path = project.snapshot.follow(join(skill, EVALS))
+        root = project.projects.repo.root.resolve()
+        self._folder = (root / self.path).resolve()
+        # An ignored link is in no snapshot.
+        if not self._folder.is_relative_to(root):
+            raise BadInput("outside_repository", f"{self.path} leads outside the repository")
+        if self._folder.exists() and not self._folder.is_dir():
+            raise BadInput("invalid_file", f"{self.path} is a file; tasks need it to be a folder")
+        self.ids: list[str] = []
+        with contextlib.suppress(BadInput):
+            self.ids = [task.id for task in project.inputs(skill).tasks]
+
+    def has(self, name: str) -> bool:
+        return name in self.ids or os.path.lexists(self._folder / name)
+
+    def free_name(self, stem: str) -> str:
+        names = (f"{stem}-{number}" if number > 1 else stem for number in itertools.count(1))
+        return next(name for name in names if not self.has(name))
+
+    def unedited_scaffold(self) -> str | None:
+        wanted = _SCAFFOLD[TASK_FILE].encode().splitlines()
+        files = (file for file in sorted(self._folder.glob(f"*/{TASK_FILE}")) if file.is_file())
+        return next((f.parent.name for f in files if f.read_bytes().splitlines() == wanted), None)
+
+    def add(self, name: str, files: Mapping[str, str]) -> str:
+        """The folder appears whole or not at all."""
+        self._folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
+            draft = Path(scratch, name)
+            for path, text in files.items():
+                (draft / path).parent.mkdir(parents=True, exist_ok=True)
+                (draft / path).write_bytes(text.encode(errors="replace"))
+                if text.startswith("#!"):
+                    (draft / path).chmod(0o755)
+            draft.rename(self._folder / name)
+        return join(self.path, name)
+
+
+def check_name(suite: Suite, name: str, handle: str) -> None:
+    if not TASK_NAME.fullmatch(name):
+        problem = f"{name!r} cannot name a task: use up to 64 letters, digits, '-', '_' and '.'"
+        raise BadInput("usage", problem, comet("task", "new", handle))
+    if suite.has(name):
+        another = comet("task", "new", handle, suite.free_name(name[:60]))
+        raise BadInput("task_exists", f"{handle} already has a task {name!r}", another)
+
+
+def scaffold(project: Project, skill: str, name: str | None) -> Scaffold:
+    """Its one check always fails, so no unedited scaffold can satisfy the gate."""
+    suite = Suite(project, skill)
+    if name is not None:
+        check_name(suite, name, project.handle(skill))
+    elif waiting := suite.unedited_scaffold():
+        return Scaffold(join(suite.path, waiting), created=False)
+    return Scaffold(suite.add(name or suite.free_name("task"), _SCAFFOLD), created=True)

@@ -1,0 +1,113 @@
+import json
+
+import pytest
+import yaml
+
+from tests.support.agents import use_agent
+from tests.support.model_server import ModelServer
+from tests.support.repos import GREETING_TASK, SHELL_AGENT
+
+EVALS = "skills/greet/evals"
+ORACLE = "echo hello > greeting.txt\n"
+
+
+def draft(name, task=GREETING_TASK, **more):
+    files = {"task.yaml": yaml.safe_dump(task), "solution/solve.sh": ORACLE, **more}
+    return {"name": name, "files": [{"path": path, "text": text} for path, text in files.items()]}
+
+
+def drafting_agent(repo, folder, *replies):
+    """Gives each reply in turn, and keeps the requests."""
+    for number, reply in enumerate(replies):
+        (folder / f"reply-{number}").write_text(json.dumps(reply))
+    drafter = f"""if [ "$COMET_ROLE" = drafter ]; then
+      n=$(ls {folder} | grep -c request); cat SKILL.md - > {folder}/request-$n
+      exec cat {folder}/reply-$n
+    fi"""
+    repo.write("agent.sh", drafter + SHELL_AGENT)
+
+
+def test_from_a_refusal_through_the_scaffold_to_an_accepted_push(repo):
+    repo.git("rm", "-rq", EVALS)
+    repo.configure(eval={"trials": 1}, gate={"min_trials": 1, "judged_tasks": True})
+    repo.commit()
+    repo.add_remote()
+    repo.comet("hooks", "install")
+    refusal = repo.push(code=1)
+    assert refusal.next == "git comet task new greet"
+    written = repo.follow(refusal, cwd="skills")
+    assert "impossible" in repo.follow(written, code=1).text
+    assert "Still unedited" in repo.follow(refusal).text
+    assert [each.name for each in (repo.path / EVALS).iterdir()] == ["task"]
+    repo.commit()
+    assert repo.comet("eval", "--json", code=1).json["skills"][0]["status"] == "failing"
+
+    repo.write(f"{EVALS}/task/task.yaml", GREETING_TASK)
+    repo.write(f"{EVALS}/task/solution/solve.sh", ORACLE)
+    assert "sound" in repo.follow(written).text
+    repo.commit()
+    repo.comet("eval")
+    repo.push()
+
+
+def test_a_name_never_overwrites_or_leaves_the_folder(repo, tmp_path):
+    taken = repo.comet("task", "new", "greet", "hello", code=2)
+    assert f"{EVALS}/hello-2/task.yaml" in repo.follow(taken).text
+    assert repo.git("diff") == ""
+    assert "cannot name a task" in repo.comet("task", "new", "greet", "../up", code=2).text
+    repo.skill("skills/out", task=None)
+    (repo.path / "skills/out/evals").symlink_to(tmp_path)
+    repo.write(".gitignore", "skills/out/evals\n")
+    assert "leads outside the repository" in repo.comet("task", "new", "out", code=2).text
+
+
+def test_a_scaffold_that_git_ignores_is_pointed_out(repo):
+    repo.write(".gitignore", "evals/\n")
+    written = repo.comet("task", "new", "greet", "café")
+    assert "Git ignores" in written.text
+    assert "café  impossible" in repo.follow(written, code=1).text
+
+
+def test_drafts_are_marked_checked_and_asked_for_again_if_unusable(repo, tmp_path):
+    first = [
+        draft("hello", **{"workspace/notes/a.txt": "a"}),
+        draft("prose", {"prompt": "Greet.", "checks": [{"judge": "It is warm."}]}),
+        draft("astray", **{"workspace/../../SKILL.md": "x"}),
+    ]
+    second = [draft("idle", {"prompt": "Rest.", "checks": [{"run": "true"}]}), draft("typo", {})]
+    drafting_agent(repo, tmp_path, {"tasks": first}, {"tasks": second})
+    repo.commit()
+    answer = repo.comet("task", "new", "greet", "--from-skill", "--json", code=1).json
+    assert {each["task"]: each["status"] for each in answer["tasks"]} == {
+        "hello-2": "sound",
+        "idle": "trivial",
+    }
+    assert answer["dropped"] == ["typo: task.yaml:1: the key 'prompt' is missing or empty"]
+    again = (tmp_path / "request-1").read_text()
+    assert again.startswith("---\nname: greet") and '"count": 2' in again
+    assert "prose: it has no deterministic check" in again and "astray: 'workspace/../" in again
+    saved = yaml.safe_load((repo.path / EVALS / "hello-2/task.yaml").read_text())
+    assert saved == {**GREETING_TASK, "drafted_by": "a model (command)"}
+    assert (repo.path / EVALS / "hello-2/workspace/notes/a.txt").read_text() == "a"
+    assert repo.git("status", "--porcelain").split("\n") == [
+        f"?? {EVALS}/hello-2/",
+        f"?? {EVALS}/idle/",
+    ]
+
+
+def test_with_no_usable_draft_nothing_is_written(repo, tmp_path):
+    drafting_agent(repo, tmp_path, "No.", {"tasks": [{"files": 3}]})
+    repo.commit()
+    failed = repo.comet("task", "new", "greet", "--from-skill", code=3)
+    assert "no usable task" in failed.text and failed.next == "git comet task new greet"
+    assert repo.git("status", "--porcelain") == ""
+
+
+@pytest.mark.needs("claude")
+def test_claude_code_drafts_a_task(repo):
+    with ModelServer([{"answer": {"tasks": [draft("greets")]}}, {"say": "Done."}]) as model:
+        use_agent(repo, "claude-code", model.url)
+        drafted = repo.comet("task", "new", "greet", "waves", "--from-skill")
+    assert model.saw("description: Greets.") and "waves  sound" in drafted.text
+    repo.follow(drafted)
+    assert "drafted_by: claude-sonnet" in repo.git("show", f"HEAD:{EVALS}/waves/task.yaml")
