@@ -10,7 +10,7 @@ from comet_git.gate.baseline import Baseline, add_baseline, dropped_tasks, find_
 from comet_git.gate.gate import Gate
 from comet_git.model.cell import Inputs
 from comet_git.model.policy import Policy
-from comet_git.model.records import Attribution, Trial
+from comet_git.model.records import Attribution, Outcome, Trial
 from comet_git.model.skill import BASELINE, CONTROL, SKILL
 from comet_git.model.verdict import Verdict
 from comet_git.policy.decide import counted, deciding_tasks
@@ -56,13 +56,40 @@ class Analysis:
     def trials_of(self, treatment: str) -> list[Trial]:
         return [trial for each in self.trials.get(treatment, {}).values() for trial in each]
 
+    @property
+    def tried(self) -> bool:
+        return any(map(self.trials_of, self.trials))
+
+    @property
+    def has_history(self) -> bool:
+        return any(not version.current for version in self.versions)
+
+    @property
+    def judge_models(self) -> list[str]:
+        return sorted({trial.judge_model for trial in self.trials_of(SKILL) if trial.judge_model})
+
     @cached_property
     def _rivals(self) -> ByTask:
-        """Each task's trials under the other treatments."""
+        """Each task's trials under the other treatments, and its passes with other versions.
+
+        A task that another version passed is not to blame. Equal control cells say that the task
+        and the set-up were the same then.
+        """
         others = [by_task for name, by_task in self.trials.items() if name != SKILL]
+        control = {cell.task.id: cell.fingerprint for cell in self.inputs.cells.get(CONTROL, ())}
+        others += [
+            {
+                task: [trial for trial in trials if trial.outcome is Outcome.PASSED]
+                for task, trials in version.skill.by_task.items()
+                if task in control and version.control_cells.get(task) == control[task]
+            }
+            for version in self.versions
+            if not version.current
+        ]
+        own = {cell.task.id: cell.fingerprint for cell in self.inputs.cells[SKILL]}
         return {
-            task: [trial for by_task in others for trial in by_task.get(task, ())]
-            for task in self.trials[SKILL]
+            task: [trial for each in others for trial in each.get(task, ()) if trial.cell != cell]
+            for task, cell in own.items()
         }
 
     @cached_property
@@ -133,7 +160,8 @@ def analyse(
         for name, by_task in trials.items()
     }
     by_cell = {cell.fingerprint: trials[SKILL][cell.task.id] for cell in inputs.cells[SKILL]}
-    versions, older = history(gate.ledger, policy, evidence.runs(), inputs.digest)
+    unchecked = set(trials[SKILL]) - deciding_tasks(inputs)
+    versions, older = history(gate.ledger, policy, evidence.runs(), inputs.digest, unchecked)
     return Analysis(
         inputs=inputs,
         policy=policy,

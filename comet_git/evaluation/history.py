@@ -1,6 +1,6 @@
 """The versions of a Skill that were evaluated, from its runs. An edit does not hide a failure."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from comet_git.evidence.ledger import Ledger
@@ -24,28 +24,36 @@ class Version:
     current: bool
     skill: Arm
     control: Arm
+    control_cells: Mapping[str, str]
+    """Task to cell fingerprint."""
     status: Status
     """An earlier version is held against today's pass rate alone."""
 
 
 def history(
-    ledger: Ledger, policy: Policy, runs: Sequence[Run], current: str
+    ledger: Ledger, policy: Policy, runs: Sequence[Run], current: str, unchecked: Collection[str]
 ) -> tuple[list[Version], int]:
-    """The latest versions with a valid trial, oldest first, and how many older ones there are."""
+    """The latest versions with a valid trial, oldest first, and how many older ones there are.
+
+    The `unchecked` tasks are left out, as they are from a verdict.
+    """
     by_inputs: dict[str, list[Run]] = {}
     for run in runs:
         by_inputs.setdefault(run.inputs, []).append(run)
     latest = list(by_inputs.values())[-MOST_VERSIONS:]
-    versions = (_version(ledger, policy, each, current) for each in latest)
+    versions = (_version(ledger, policy, each, current, unchecked) for each in latest)
     return [each for each in versions if each.skill.trials], len(by_inputs) - len(latest)
 
 
-def _version(ledger: Ledger, policy: Policy, runs: Sequence[Run], current: str) -> Version:
+def _version(
+    ledger: Ledger, policy: Policy, runs: Sequence[Run], current: str, unchecked: Collection[str]
+) -> Version:
+    def cells(name: str) -> dict[str, str]:
+        pairs = (pair for run in runs for pair in run.cells.get(name, {}).items())
+        return {task: cell for task, cell in pairs if task not in unchecked}
+
     def arm(name: str) -> Arm:
-        cells: Mapping[str, str] = {
-            task: cell for run in runs for task, cell in run.cells.get(name, {}).items()
-        }
-        trials = {task: ledger.read(Trial, cell) for task, cell in cells.items()}
+        trials = {task: ledger.read(Trial, cell) for task, cell in cells(name).items()}
         return Arm(name, trials, policy.min_trials)
 
     skill, first = arm(SKILL), runs[0]
@@ -53,5 +61,11 @@ def _version(ledger: Ledger, policy: Policy, runs: Sequence[Run], current: str) 
     if skill.due and (status is Status.PASSED or skill.passed == len(skill.trials)):
         status = Status.INCOMPLETE
     return Version(
-        first.commit, first.created, first.inputs == current, skill, arm(CONTROL), status
+        first.commit,
+        first.created,
+        first.inputs == current,
+        skill,
+        arm(CONTROL),
+        cells(CONTROL),
+        status,
     )

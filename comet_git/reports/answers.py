@@ -6,12 +6,13 @@ from typing import Literal, NamedTuple
 
 from comet_git.evaluation.analysis import Analysis
 from comet_git.model.check import CheckOutcome
+from comet_git.model.records import JudgeScore
 from comet_git.model.skill import BASELINE, CONTROL, SKILL
 from comet_git.model.verdict import Status
 from comet_git.model.wording import count, percent, short, some
 from comet_git.reports.figures import headline_k, mark, one_line, passes, points, rate, tried_arms
 from comet_git.scoring.advice import LOW
-from comet_git.scoring.arms import judge_means
+from comet_git.scoring.arms import JudgeMean, judge_means
 from comet_git.scoring.comparison import Comparison, Conclusion
 from comet_git.scoring.metrics import pass_at_k, pass_hat_k
 
@@ -128,7 +129,17 @@ def worse(analysis: Analysis) -> Answer:
     return Answer(question, word, detail + _settling(found), tone)
 
 
-def trigger_text(analysis: Analysis) -> str | None:
+def further_answers(analysis: Analysis) -> list[tuple[str, str]]:
+    """On trigger tasks and on treatments of the author's own, each under a label."""
+    triggers = _trigger_text(analysis)
+    return ([("Triggers", triggers)] if triggers else []) + [
+        ("Also", difference_text(found, name) + _partial(analysis, SKILL, name))
+        for name, found in analysis.comparisons.items()
+        if name not in (CONTROL, BASELINE) and found.interval
+    ]
+
+
+def _trigger_text(analysis: Analysis) -> str | None:
     found = analysis.triggers
     if found is None:
         return None
@@ -145,13 +156,14 @@ def trigger_text(analysis: Analysis) -> str | None:
     return "; ".join(parts)
 
 
+def judge_line(given: JudgeScore | JudgeMean) -> str:
+    return one_line(f"[RUBRIC-JUDGE] {given.dimension}: {mark(given.score)} - {given.reason}", 400)
+
+
 def judge_lines(analysis: Analysis) -> list[str]:
     """Empty where no judge ran."""
     trials = analysis.trials_of(SKILL)
-    lines = [
-        f"[RUBRIC-JUDGE] {each.dimension}: {mark(each.score)} - {one_line(each.reason)}"
-        for each in judge_means(trials)
-    ]
+    lines = [judge_line(each) for each in judge_means(trials)]
     errors = Counter(one_line(trial.judge_error) for trial in trials if trial.judge_error)
     return lines + [
         f"[RUBRIC-JUDGE] judge error in {count(times, 'trial')}, not scored: {error}"
@@ -160,8 +172,8 @@ def judge_lines(analysis: Analysis) -> list[str]:
 
 
 def judge_label(analysis: Analysis) -> str:
-    models = sorted({t.judge_model for t in analysis.trials_of(SKILL) if t.judge_model})
-    named = f" ({some(models)})" if models else ""
+    models = analysis.judge_models
+    named = f" ({one_line(some(models))})" if models else ""
     return f"a model's scores{named}, which fail no trial: the mean, and the lowest one's reason"
 
 
@@ -173,7 +185,7 @@ def doubts(analysis: Analysis) -> list[str]:
             if check.kind == "judge" and check.advisory and check.outcome is CheckOutcome.FAILED:
                 found.setdefault((trial.task, check.name), []).append(check.detail)
     return [
-        f"{task}: '{one_line(name)}' unmet in {count(len(seen), 'trial')}: {one_line(seen[-1])}"
+        one_line(f"{task}: '{name}' unmet in {count(len(seen), 'trial')}: {seen[-1]}", 600)
         for (task, name), seen in found.items()
     ]
 
@@ -183,6 +195,8 @@ def notes(analysis: Analysis) -> list[str]:
 
 
 def _task_notes(analysis: Analysis) -> Iterator[str]:
+    if judged := analysis.judged_tasks:
+        yield f"decided by a model, not by checks: {some(judged)}"
     if easy := analysis.easy_tasks:
         yield f"control passes as well, so these show nothing of the Skill: {some(easy)}"
     if (unchecked := analysis.unchecked_tasks) and analysis.trials_of(SKILL):

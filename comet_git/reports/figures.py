@@ -1,18 +1,20 @@
 """Figures as text, and the tables that every format shares."""
 
+from collections.abc import Mapping
 from fractions import Fraction
 from typing import NamedTuple
 
 from comet_git.evaluation.analysis import Analysis
 from comet_git.model.skill import SKILL
 from comet_git.model.wording import percent, short
+from comet_git.reports.report import printable
 from comet_git.scoring.arms import Arm
 from comet_git.scoring.intervals import Interval
 from comet_git.scoring.metrics import largest_k, pass_at_k, pass_hat_k, tally
+from comet_git.scoring.rubric import RubricScore
 
 ABSENT = "-"
 NOT_APPLICABLE = "not applicable"
-MOST_K = 10
 
 
 class Table(NamedTuple):
@@ -21,7 +23,7 @@ class Table(NamedTuple):
 
 
 def one_line(text: str, most: int = 200) -> str:
-    flat = " ".join(text.split())
+    flat = printable(" ".join(text.split()))
     return flat if len(flat) <= most else flat[: most - 3] + "..."
 
 
@@ -74,7 +76,7 @@ def arm_label(arm: Arm) -> str:
     return f"{arm.name} (partial)" if arm.partial else arm.name
 
 
-def _without_empty_columns(table: Table) -> Table:
+def without_empty_columns(table: Table) -> Table:
     kept = [i for i in range(len(table.header)) if any(row[i] != ABSENT for row in table.rows)]
     return Table([table.header[i] for i in kept], [[row[i] for i in kept] for row in table.rows])
 
@@ -99,7 +101,7 @@ def arms_table(analysis: Analysis) -> Table:
         for arm in tried_arms(analysis)
     ]
     per_trial = ["invoked", "tokens/trial", "cost/trial", "time/trial"]
-    return _without_empty_columns(Table(header + per_trial, rows))
+    return without_empty_columns(Table(header + per_trial, rows))
 
 
 def task_remarks(analysis: Analysis) -> dict[str, str]:
@@ -126,7 +128,17 @@ def tasks_table(analysis: Analysis) -> Table:
         [task, *(cell(name, task) for name in treatments), remarks.get(task, ABSENT)]
         for task in analysis.trials[SKILL]
     ]
-    return _without_empty_columns(Table(["task", *treatments, "note"], rows))
+    return without_empty_columns(Table(["task", *treatments, "note"], rows))
+
+
+def rubric_table(rubric: Mapping[str, RubricScore]) -> Table:
+    scored = {name: each for name, each in rubric.items() if each.total is not None}
+    rows = [
+        [name, f"{float(dimension.weight):g}", *(mark(s.dimensions[name]) for s in scored.values())]
+        for name, dimension in rubric[SKILL].profile.dimensions.items()
+    ]
+    rows.append(["total", ABSENT, *(mark(each.total) for each in scored.values())])
+    return Table(["dimension", "weight", *scored], rows if scored else [])
 
 
 def versions_table(analysis: Analysis) -> Table:

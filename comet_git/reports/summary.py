@@ -1,14 +1,14 @@
 """The block that `eval` ends with, and `show` begins with."""
 
 from comet_git.evaluation.analysis import Analysis
-from comet_git.model.skill import BASELINE, CONTROL, SKILL
+from comet_git.model.skill import SKILL
+from comet_git.model.verdict import Verdict
 from comet_git.reports.answers import (
     answers,
-    difference_text,
+    further_answers,
     judge_label,
     judge_lines,
     notes,
-    trigger_text,
 )
 from comet_git.reports.figures import NOT_APPLICABLE, Table, arms_table, mark, one_line
 from comet_git.reports.report import columns
@@ -21,27 +21,23 @@ def table_lines(table: Table, indent: str = "  ") -> list[str]:
     return columns([table.header, *rows], indent) if rows else []
 
 
-def heading_line(analysis: Analysis) -> str:
-    verdict = analysis.verdict
-    return f"{verdict.path}  {verdict.status}  {verdict.reason}"
+def heading_line(verdict: Verdict) -> str:
+    return f"{one_line(verdict.path)}  {verdict.status}  {one_line(verdict.reason, 2000)}"
 
 
 def summary_lines(analysis: Analysis, most_advice: int | None = MOST_ADVICE) -> list[str]:
     rows = [(each.question, f"{each.word}: {each.detail}") for each in answers(analysis)]
-    if triggers := trigger_text(analysis):
-        rows.append(("Triggers", triggers))
-    rows += [
-        ("Also", difference_text(found, name))
-        for name, found in analysis.comparisons.items()
-        if name not in (CONTROL, BASELINE) and found.interval
-    ]
-    lines = [heading_line(analysis), *columns([(q, one_line(a, 400)) for q, a in rows])]
+    rows += further_answers(analysis)
+    lines = [heading_line(analysis.verdict), *columns([(q, one_line(a, 400)) for q, a in rows])]
     lines += table_lines(arms_table(analysis), "    ")
     lines += [f"  {line}" for line in rubric_lines(analysis)]
     if judged := judge_lines(analysis):
         lines += [f"  judge: {judge_label(analysis)}", *(f"  {line}" for line in judged)]
     for each in analysis.advice[:most_advice]:
-        lines += [f"  advice: {each.text}", f"    evidence: {one_line(each.evidence, 400)}"]
+        lines += [
+            f"  advice: {one_line(each.text, 2000)}",
+            f"    evidence: {one_line(each.evidence, 400)}",
+        ]
     return lines + [f"  note: {one_line(note, 2000)}" for note in notes(analysis)]
 
 
@@ -62,4 +58,4 @@ def rubric_lines(analysis: Analysis) -> list[str]:
         lines.append(
             f"[RUBRIC] total: {mark(found.total)} - weighted, profile {found.profile.name}"
         )
-    return lines
+    return [one_line(line, 2000) for line in lines]

@@ -1,0 +1,55 @@
+"""A commit's verdicts, each with its analysis."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from comet_git.evaluation.analysis import Analysis, analyse
+from comet_git.gate.gate import Gate
+from comet_git.model.commands import comet
+from comet_git.model.errors import BadInput
+from comet_git.model.records import Trial
+from comet_git.model.verdict import INVALID_INPUTS, Judgement
+from comet_git.project.project import Project
+
+
+@dataclass(frozen=True)
+class Survey:
+    judgement: Judgement
+    analyses: Mapping[str, Analysis]
+    """By Skill path. A Skill whose files cannot be read has a verdict, and no analysis."""
+
+
+def survey(
+    gate: Gate,
+    project: Project,
+    judgement: Judgement,
+    *,
+    baseline: str | None = None,
+    wanted: int | None = None,
+) -> Survey:
+    """The options are those of `analyse`."""
+    analyses = {
+        verdict.path: analyse(gate, project, verdict.path, baseline=baseline, wanted=wanted)
+        for verdict in judgement.verdicts
+        if verdict.reason_code != INVALID_INPUTS
+    }
+    return Survey(judgement, analyses)
+
+
+def find_trial(found: Survey, typed: str) -> tuple[Analysis, Trial]:
+    """By its id, or a start of it that no other trial shares."""
+    matches = {
+        trial.id: (analysis, trial)
+        for analysis in found.analyses.values()
+        for treatment in analysis.trials
+        for trial in analysis.trials_of(treatment)
+        if trial.id.startswith(typed)
+    }
+    if len(matches) == 1:
+        return matches.popitem()[1]
+    listing = comet("show", "--rev", found.judgement.commit[:12])
+    if matches:
+        message = f"{len(matches)} trials start with {typed!r}; give more of the id"
+        raise BadInput("ambiguous_trial", message, listing)
+    message = f"no trial {typed!r} counts at this commit; another version's needs --rev"
+    raise BadInput("unknown_trial", message, listing)

@@ -1,0 +1,99 @@
+"""One trial, turn by turn."""
+
+from comet_git.evaluation.analysis import Analysis
+from comet_git.model.check import CheckResult
+from comet_git.model.codec import encode
+from comet_git.model.events import Ending, Event, EventKind, Transcript, Turn
+from comet_git.model.records import Trial
+from comet_git.model.wording import count, short
+from comet_git.reports.answers import judge_line
+from comet_git.reports.figures import ABSENT, Table, dollars, duration, one_line, task_remarks
+from comet_git.reports.report import Report
+
+NO_TRANSCRIPT = "The transcript is not in this clone: it stays where the trial ran."
+
+
+def trial_facts(analysis: Analysis, trial: Trial) -> list[tuple[str, str]]:
+    blame, usage = analysis.attributions.get(trial.id), trial.usage
+    used = [
+        count(trial.turns, "turn"),
+        count(trial.tool_calls, "tool call"),
+        duration(trial.seconds),
+        count(usage.input_tokens + usage.output_tokens, "token") if usage.input_tokens else ABSENT,
+        dollars(usage.cost_usd),
+    ]
+    program = (trial.agent, trial.agent_version, trial.model, trial.sandbox)
+    facts = {
+        "ran": f"{trial.created[:19].replace('T', ' ')} UTC, at {short(trial.commit)}",
+        "with": ", ".join(filter(None, program)),
+        "used": ", ".join(each for each in used if each != ABSENT),
+        "invoked": ", ".join(trial.invoked) or "no Skill",
+        "task": task_remarks(analysis).get(trial.task),
+        "cause": blame and f"{blame.cause}: {blame.reason}",
+        "try": blame and blame.advice,
+        "judge error": trial.judge_error,
+    }
+    return [(label, one_line(text, 2000)) for label, text in facts.items() if text]
+
+
+def check_role(check: CheckResult) -> str:
+    if check.kind == "judge":
+        return "a model's opinion" if check.advisory else "decided by a model"
+    return f"rubric: {check.dimension or 'advisory'}" if check.advisory else "decides"
+
+
+def checks_table(trial: Trial) -> Table:
+    ordered = sorted(trial.checks, key=lambda check: (check.advisory, check.passed))
+    rows = [[str(check.outcome), check_role(check), check.name, check.detail] for check in ordered]
+    return Table(["result", "role", "check", "detail"], rows)
+
+
+def event_label(event: Event) -> str:
+    label = "agent" if event.kind is EventKind.MESSAGE else str(event.kind)
+    return label if event.ok else f"{label} (failed)"
+
+
+def event_text(event: Event) -> str:
+    """A command or a Skill's name says all; for other calls, the input is what matters."""
+    has_input = event.kind in (EventKind.TOOL, EventKind.WRITE) and event.input not in ("", "{}")
+    return f"{event.text}\n{event.input}" if has_input else event.text
+
+
+def turn_ending(turn: Turn) -> str | None:
+    if turn.ending is Ending.FINISHED:
+        return None
+    why = turn.fault.message if turn.fault else turn.detail
+    return turn.ending.replace("_", " ") + (f": {why}" if why else "")
+
+
+def _quoted(label: str, text: str | None) -> list[str]:
+    """Behind a bar, so that no line of an agent's can pass for one of ours."""
+    lines = (text or "").splitlines()
+    return [f"  {label if n == 0 else '':<16} | {line}".rstrip() for n, line in enumerate(lines)]
+
+
+def _turn_lines(number: int, turn: Turn) -> list[str]:
+    lines = ["", f"Turn {number}{', in a new conversation' if turn.restarted else ''}"]
+    lines += _quoted("user", turn.message)
+    for event in turn.events:
+        lines += _quoted(event_label(event), event_text(event)) + _quoted("  result", event.result)
+    return lines + _quoted("ended", turn_ending(turn))
+
+
+def trial_report(analysis: Analysis, trial: Trial, transcript: Transcript | None) -> Report:
+    place = f"{analysis.verdict.path}, task {trial.task}, treatment {trial.treatment}"
+    lines = [one_line(f"trial {trial.id} {trial.outcome}: {place}", 2000)]
+    lines += [f"  {label}: {text}" for label, text in trial_facts(analysis, trial)]
+    lines += ["", "Checks"] if trial.checks else []
+    for result, role, name, detail in checks_table(trial).rows:
+        lines += [f"  {result:<7} {one_line(f'{name} ({role})', 600)}", *_quoted("", detail)]
+    if trial.judge_scores:
+        lines += ["", "A model's scores, which fail no trial"]
+        lines += [f"  {judge_line(each)}" for each in trial.judge_scores]
+    if transcript is None:
+        lines += ["", NO_TRANSCRIPT, *_quoted("agent, at last", trial.summary)]
+    for number, turn in enumerate(transcript.turns if transcript else (), 1):
+        lines += _turn_lines(number, turn)
+    record = {**encode(trial), "attribution": encode(analysis.attributions.get(trial.id))}
+    data = {"commit": analysis.inputs.commit, "trial": record, "transcript": encode(transcript)}
+    return Report(lines, data)
