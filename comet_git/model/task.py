@@ -83,6 +83,17 @@ class TaskSpec:
 
 
 @dataclass(frozen=True)
+class TestsContainer:
+    """A container of their own for a task's tests."""
+
+    image: str | None
+    build: Files
+    layout: ContainerLayout
+    artifacts: tuple[str, ...]
+    """The paths that are copied to it from the agent's container."""
+
+
+@dataclass(frozen=True)
 class Task:
     id: str
     source: str
@@ -98,6 +109,7 @@ class Task:
     manifest: Mapping[str, str] = field(default_factory=dict)
     """Repository path to blob id, to say which files changed since a run."""
     warnings: tuple[str, ...] = ()
+    tests_container: TestsContainer | None = None
 
     @property
     def prose_only(self) -> bool:

@@ -29,7 +29,7 @@ def scaffold_report(project: Project, skill: str, scaffold: Scaffold) -> Report:
     lines = [
         f"{opening} {scaffold.folder}/task.yaml",
         "Give it a prompt and checks, and do the task in solution/solve.sh; until then it fails.",
-        f"Or have the agent draft tasks: {comet('task', 'new', project.handle(skill))} --from-skill",
+        f"Or let the agent draft some: {comet('task', 'new', project.handle(skill))} --from-skill",
     ]
     return _unchecked(project, skill, [scaffold.folder], lines)
 

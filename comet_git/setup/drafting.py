@@ -43,7 +43,7 @@ Each task is run by an agent with the Skill and by one without it. A good task i
 request that does not name the Skill, needs no network and no reply from the user, and has checks \
 that only an agent who follows the Skill would pass. The checks must fail if nothing is done, and \
 accept every correct result. Draft as many tasks as "count" says, each for another part of the \
-Skill, and none like those in "existing_prompts". If "problems" lists any, your last drafts had them.
+Skill, and none like those in "existing_prompts". Avoid the "problems" of earlier drafts.
 
 A task is a set of text files:
 - {TASK_FILE}, with `description`, `prompt`, and a list of `checks`, all of which must pass:
