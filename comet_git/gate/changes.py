@@ -1,18 +1,148 @@
 """What a commit must show for the changes that it lands."""
 
+from collections.abc import Sequence
+
 from comet_git.evidence.ledger import Ledger
+from comet_git.evidence.trust import examine_stored
+from comet_git.git.snapshot import Snapshot
+from comet_git.loop.candidates import candidate_of, change_names, contract_of, stamp, touched
+from comet_git.model.change import ARCHIVE, OPEN, Result
+from comet_git.model.change_records import Verification, change_key
+from comet_git.model.commands import comet
+from comet_git.model.evidence import Examined
+from comet_git.model.files import covers
 from comet_git.model.policy import Policy
-from comet_git.model.verdict import Finding
+from comet_git.model.verdict import Finding, Status
+from comet_git.model.wording import short, some
+from comet_git.policy.loop_landing import Landing, judge_change, left_by_a_pass
 from comet_git.project.project import Project
+
+
+def verifications(ledger: Ledger, policy: Policy, name: str) -> list[Examined[Verification]]:
+    """A change's records, oldest first."""
+    files = ledger.stored(Verification, change_key(name))
+    # Damaging a failure must not be a way to be rid of it.
+    originals = ledger.originals(Verification, change_key(name))
+    files += [stored for stored in originals if stored.record.result is Result.FAILED]
+    return examine_stored(ledger, policy, files)
 
 
 def changes_at_stake(policy: Policy, tip: Project, base: Project | None) -> bool:
     """Cheap, and reads no record: a hook asks this to learn whether it must sync."""
-    return False
+    return bool(_open(tip, base) or _archived(tip, base) or _guarded(policy, tip, base))
 
 
 def judge_changes(
     ledger: Ledger, policy: Policy, tip: Project, base: Project | None
 ) -> tuple[Finding, ...]:
     """For a commit that goes to the default branch or gets a tag."""
-    return ()
+    landings = _landings(ledger, policy, tip.snapshot, ARCHIVE, _archived(tip, base))
+    findings = _judged(landings, tip.snapshot)
+    if base is None:
+        findings = _where_they_landed(ledger, policy, tip, findings)
+    unfinished = _landings(ledger, policy, tip.snapshot, OPEN, _open(tip, base))
+    findings += _judged(unfinished, tip.snapshot)
+    # A refused change comes first: verifying it again covers whatever else the push brings.
+    if all(finding.status.allowed for finding in findings):
+        findings += _uncovered(policy, tip, base, landings)
+    return tuple(findings)
+
+
+def landed_changes(
+    ledger: Ledger, policy: Policy, commit: Project, parent: Project | None
+) -> tuple[Finding, ...]:
+    """For `audit`: the changes that this very commit archived, and its edits that lack one."""
+    landings = _landings(ledger, policy, commit.snapshot, ARCHIVE, _archived(commit, parent))
+    findings = _judged(landings, commit.snapshot)
+    if all(finding.status.allowed for finding in findings):
+        findings += _uncovered(policy, commit, parent, landings)
+    return tuple(findings)
+
+
+def _open(tip: Project, base: Project | None) -> list[str]:
+    return [
+        name
+        for name in change_names(tip.snapshot, OPEN)
+        if base is None
+        or base.snapshot.peek(f"{OPEN}/{name}") != tip.snapshot.peek(f"{OPEN}/{name}")
+    ]
+
+
+def _archived(tip: Project, base: Project | None) -> list[str]:
+    earlier = base.snapshot.children(ARCHIVE) if base else {}
+    return [name for name in change_names(tip.snapshot, ARCHIVE) if name not in earlier]
+
+
+def _guarded(policy: Policy, tip: Project, base: Project | None) -> dict[str, str]:
+    if base is None or not policy.require_change:
+        return {}
+    paths = touched(base.snapshot, tip.snapshot)
+    return {path: now for path, now in paths.items() if covers(path, policy.require_change)}
+
+
+def _landings(
+    ledger: Ledger, policy: Policy, snapshot: Snapshot, place: str, names: Sequence[str]
+) -> list[Landing]:
+    landings = []
+    for name in names:
+        found, folder = verifications(ledger, policy, name), f"{place}/{name}"
+        landing = Landing(
+            name,
+            place == ARCHIVE,
+            contract_of(snapshot, folder),
+            candidate_of(snapshot, folder),
+            [each.record for each in found],
+            {each.record.id for each in found if each.trusted},
+        )
+        landings.append(landing)
+    return landings
+
+
+def _judged(landings: Sequence[Landing], snapshot: Snapshot) -> list[Finding]:
+    return [
+        judge_change(
+            landing,
+            [other for other in landings if other is not landing],
+            lambda path: stamp(snapshot, path),
+        )
+        for landing in landings
+    ]
+
+
+def _where_they_landed(
+    ledger: Ledger, policy: Policy, tip: Project, at_tip: Sequence[Finding]
+) -> list[Finding]:
+    """Later work may edit a change's paths, so one that fails at the tip is judged in its day."""
+    findings = {finding.name: finding for finding in at_tip}
+    if all(finding.status.allowed for finding in at_tip):
+        return list(at_tip)
+    walk = ("rev-list", "--first-parent", tip.commit, "--", f":(top){ARCHIVE}")
+    for commit in tip.projects.repo.git(*walk).split():
+        here = tip.projects.at(commit)
+        parents = tip.projects.objects.commit(commit).parents
+        # The parent of a shallow clone's oldest commit is named, but absent.
+        parent = tip.projects.repo.commit_at(parents[0]) if parents else None
+        before = tip.projects.at(parent).snapshot.children(ARCHIVE) if parent else {}
+        now = here.snapshot.children(ARCHIVE)
+        names = [name for name in findings if name in now and now[name] != before.get(name)]
+        landings = _landings(ledger, policy, here.snapshot, ARCHIVE, names)
+        for finding in _judged(landings, here.snapshot):
+            if finding.status.allowed:
+                findings[finding.name] = finding
+    return list(findings.values())
+
+
+def _uncovered(
+    policy: Policy, tip: Project, base: Project | None, landings: Sequence[Landing]
+) -> list[Finding]:
+    guarded = _guarded(policy, tip, base)
+    paths = [path for path, now in guarded.items() if not left_by_a_pass(path, now, landings)]
+    if not paths:
+        return []
+    reason = "no verified change left it so, and gate.require_change asks for one"
+    way_out = (
+        ("verify", landings[-1].name)
+        if landings
+        else ("change", "new", f"change-{short(tip.commit)}")
+    )
+    return [Finding("edit", some(paths), Status.MISSING, "no_change", reason, comet(*way_out))]

@@ -17,6 +17,10 @@ class LoopSetup:
 class LoopConfig:
     setup: LoopSetup | None = None
     checks: tuple[Check, ...] = ()
+    env: tuple[str, ...] = ()
+    """Names of variables to forward to the setup and the project's checks."""
     verifier: AgentConfig | None = None
     builder: AgentConfig | None = None
+    verifier_timeout: float = 1800.0
+    builder_timeout: float = 3600.0
     max_verify_failures: int = 5

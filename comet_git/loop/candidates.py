@@ -1,0 +1,44 @@
+"""What a tree says about its changes, without parsing any file. Hooks import this."""
+
+from collections.abc import Mapping
+
+from comet_git.git.snapshot import Snapshot, changed_paths
+from comet_git.model.change import BRIEF, SPECS, is_loop_path
+from comet_git.model.config import CONFIG_FOLDER
+from comet_git.model.files import ROOT, TREE, Entry, join
+from comet_git.model.fingerprint import fingerprint
+
+
+def change_names(snapshot: Snapshot, place: str) -> list[str]:
+    return sorted(name for name, entry in snapshot.children(place).items() if entry.mode == TREE)
+
+
+def contract_of(snapshot: Snapshot, folder: str) -> str:
+    """The digest of a change's brief and specs. It stays the same when the folder moves."""
+    return fingerprint([snapshot.peek(f"{folder}/{name}") for name in (BRIEF, SPECS)])
+
+
+def candidate_of(snapshot: Snapshot, folder: str) -> str:
+    entries = {
+        join(parent, name): entry
+        for parent in (ROOT, CONFIG_FOLDER)
+        for name, entry in snapshot.children(parent).items()
+        if not is_loop_path(join(parent, name))
+        and (join(parent, name), entry.mode) != (CONFIG_FOLDER, TREE)
+    }
+    return fingerprint([contract_of(snapshot, folder), entries])
+
+
+def candidate_files(snapshot: Snapshot) -> Mapping[str, Entry]:
+    return {path: entry for path, entry in snapshot.files().items() if not is_loop_path(path)}
+
+
+def stamp(snapshot: Snapshot, path: str) -> str:
+    entry = snapshot.peek(path)
+    return f"{entry.mode} {entry.id}" if entry and entry.mode != TREE else ""
+
+
+def touched(base: Snapshot | None, tip: Snapshot) -> dict[str, str]:
+    """The paths outside the loop's folders that differ, with what stands there now."""
+    paths = changed_paths(tip.objects, base.tree if base else None, tip.tree)
+    return {path: stamp(tip, path) for path in sorted(paths) if not is_loop_path(path)}

@@ -1,0 +1,157 @@
+"""A change: where its files are, and what `comet-state.yaml` holds."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from comet_git.model.config import CONFIG_FOLDER
+from comet_git.model.files import is_within
+
+OPEN = f"{CONFIG_FOLDER}/changes"
+ARCHIVE = f"{CONFIG_FOLDER}/archive"
+CANCELLED = f"{CONFIG_FOLDER}/cancelled"
+PROJECT_SPECS = f"{CONFIG_FOLDER}/specs"
+LOOP_FOLDERS = (OPEN, ARCHIVE, CANCELLED, PROJECT_SPECS)
+
+BRIEF = "brief.md"
+SPECS = "specs"
+STATE = "comet-state.yaml"
+REPORT = "verification.md"
+
+CHECK_PREFIX = "check:"
+
+
+def is_loop_path(path: str) -> bool:
+    return any(is_within(path, folder) for folder in LOOP_FOLDERS)
+
+
+class Phase(StrEnum):
+    SHAPE = "shape"
+    BUILD = "build"
+    VERIFY = "verify"
+    ARCHIVE = "archive"
+
+
+class Activity(StrEnum):
+    ACTIVE = "active"
+    AWAIT_USER = "await-user"
+    BLOCKED = "blocked"
+    DONE = "done"
+    CANCELLED = "cancelled"
+
+
+class Why(StrEnum):
+    """Why a change waits."""
+
+    TOO_MANY_FAILURES = "too_many_failures"
+    NO_PROGRESS = "no_progress"
+    EXECUTION_FAILURES = "execution_failures"
+    INTERRUPTIONS = "interruptions"
+    ITEMS_BLOCKED = "items_blocked"
+    RESHAPE = "reshape"
+    NEW_CHANGE = "new_change"
+    USER_DECISION = "user_decision"
+    VERIFIER_UNAVAILABLE = "verifier_unavailable"
+    NEEDS_ACCEPTANCE = "needs_acceptance"
+    NEEDS_ORDER = "needs_order"
+    WRONG_BRANCH = "wrong_branch"
+
+
+class Result(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    BLOCKED = "blocked"
+
+
+class Route(StrEnum):
+    BUILD = "build"
+    SHAPE = "shape"
+    NEW_CHANGE = "new-change"
+    USER = "user"
+
+
+@dataclass(frozen=True)
+class Item:
+    id: str
+    text: str
+
+
+@dataclass(frozen=True)
+class ItemResult:
+    id: str
+    result: Result
+    reason: str = ""
+    route: Route | None = None
+
+
+@dataclass(frozen=True)
+class Claim:
+    id: str
+    done: bool = False
+    evidence: str = ""
+
+
+@dataclass(frozen=True)
+class Handoff:
+    """The Builder's own review. It is a lead for the Verifier, and never evidence."""
+
+    summary: str
+    approach: str = ""
+    items: tuple[Claim, ...] = ()
+    checks: tuple[str, ...] = ()
+    risks: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Pause:
+    code: Why
+    reason: str
+
+
+@dataclass(frozen=True)
+class Execution:
+    """One start of a Verifier."""
+
+    id: str
+    external: bool = False
+    """The request was printed, for a Verifier that the runtime does not start."""
+    check_rounds: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChangeState:
+    version: int = 1
+    name: str
+    branch: str
+    phase: Phase = Phase.SHAPE
+    status: Activity = Activity.ACTIVE
+    pause: Pause | None = None
+    iteration: int = 0
+    attempt: int = 0
+    no_progress_count: int = 0
+    failed_iteration_count: int = 0
+    execution_failure_count: int = 0
+    interruption_count: int = 0
+    unresolved: tuple[ItemResult, ...] = ()
+    last_failure: tuple[str, ...] = ()
+    """The unresolved ids of the last failed iteration, which progress is measured against."""
+    contract: str | None = None
+    """The digest of the brief and specs as they were confirmed."""
+    highest_item: int = 0
+    """So that the id of a deleted item is not given to a new one."""
+    candidate: str | None = None
+    execution: Execution | None = None
+    verification: str | None = None
+    """The id of the record that decided the candidate. Only the ledger says what it holds."""
+    handoff: Handoff | None = None
+    history: tuple[str, ...] = ()
+
+    @property
+    def waiting(self) -> bool:
+        return self.status in (Activity.AWAIT_USER, Activity.BLOCKED)
+
+    @property
+    def closed(self) -> bool:
+        return self.status in (Activity.DONE, Activity.CANCELLED)
+
+    def waits_for(self, *codes: Why) -> bool:
+        return self.pause is not None and self.pause.code in codes

@@ -1,0 +1,106 @@
+"""What the ledger holds about a verification. Fields are only ever added, and with a default."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from comet_git.model.change import CHECK_PREFIX, ItemResult, Result
+from comet_git.model.check import CheckOutcome
+from comet_git.model.events import Usage
+from comet_git.model.records import Record
+
+
+class Assurance(StrEnum):
+    INDEPENDENT = "independent"
+    """The runtime started the Verifier."""
+    UNPROVEN = "unproven"
+    """The reply came from a file."""
+    ACCEPTED = "accepted"
+    """The reply came from a file, and the user accepted it."""
+    CHECKS_ONLY = "checks-only"
+
+
+@dataclass(frozen=True)
+class CheckRun:
+    id: str
+    outcome: CheckOutcome
+    command: str = ""
+    detail: str = ""
+    seconds: float = 0.0
+    reused: bool = False
+    advisory: bool = False
+    log: str | None = None
+    """The SHA-256 of the full log, which stays local."""
+
+    @property
+    def fails(self) -> bool:
+        return self.outcome is not CheckOutcome.PASSED and not self.advisory
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verification(Record):
+    KIND = "verification"
+
+    result: Result
+    assurance: Assurance
+    change: str | None = None
+    """None for the project's checks alone."""
+    candidate: str | None = None
+    contract: str | None = None
+    execution: str | None = None
+    clone: str = ""
+    """A random id of the clone that made it."""
+    iteration: int = 0
+    attempt: int = 0
+    items: tuple[ItemResult, ...] = ()
+    checks: tuple[CheckRun, ...] = ()
+    requested_checks: tuple[CheckRun, ...] = ()
+    risks: tuple[str, ...] = ()
+    paths: Mapping[str, str] = field(default_factory=dict)
+    """Each path that the change touched, to its mode and blob id; empty where it was deleted."""
+    verifier: str | None = None
+    model: str | None = None
+    usage: Usage | None = None
+
+    @property
+    def key(self) -> str:
+        return change_key(self.change) if self.change else commit_key(self.commit)
+
+    @property
+    def unresolved(self) -> tuple[ItemResult, ...]:
+        return unresolved_in(self.items, self.checks)
+
+
+def change_key(name: str) -> str:
+    return f"change/{name}"
+
+
+def commit_key(commit: str) -> str:
+    return f"commit/{commit}"
+
+
+def unresolved_in(
+    items: Iterable[ItemResult], checks: Iterable[CheckRun]
+) -> tuple[ItemResult, ...]:
+    return (
+        *(item for item in items if item.result is not Result.PASSED),
+        *(ItemResult(CHECK_PREFIX + c.id, Result.FAILED, c.detail) for c in checks if c.fails),
+    )
+
+
+def derive_result(items: Iterable[ItemResult], checks: Iterable[CheckRun]) -> Result:
+    results = {each.result for each in unresolved_in(items, checks)}
+    return next(
+        (each for each in (Result.FAILED, Result.BLOCKED) if each in results), Result.PASSED
+    )
+
+
+def failure_of(records: Sequence[Verification], candidate: str) -> Verification | None:
+    failures = (r for r in records if r.candidate == candidate and r.result is Result.FAILED)
+    return next(failures, None)
+
+
+def passes(records: Sequence[Verification]) -> list[Verification]:
+    """Verdicts stick: a candidate that ever failed has no pass."""
+    failed = {record.candidate for record in records if record.result is Result.FAILED}
+    return [r for r in records if r.result is Result.PASSED and r.candidate not in failed]

@@ -1,0 +1,80 @@
+"""The one next action for a change, and whether a handoff may be submitted."""
+
+from collections.abc import Sequence
+from enum import StrEnum
+
+from comet_git.model.change import ChangeState, Handoff, Item, Phase, Result, Why
+from comet_git.model.change_records import failure_of
+from comet_git.model.wording import some
+from comet_git.policy.loop_effects import NEW_APPROACH_AT
+from comet_git.policy.loop_recovery import Facts
+
+
+class Action(StrEnum):
+    CONFIRM = "confirm"
+    BUILD = "build"
+    VERIFY = "verify"
+    ARCHIVE = "archive"
+    ACCEPT = "accept"
+    RESUME = "resume"
+    ORDER = "order"
+    SWITCH = "switch"
+    NONE = "none"
+
+    @property
+    def needs_user(self) -> bool:
+        return self not in (Action.BUILD, Action.VERIFY, Action.ARCHIVE, Action.NONE)
+
+
+_IN_PHASE = {
+    Phase.SHAPE: Action.CONFIRM,
+    Phase.BUILD: Action.BUILD,
+    Phase.VERIFY: Action.VERIFY,
+    Phase.ARCHIVE: Action.ARCHIVE,
+}
+_IN_PAUSE = {
+    Why.RESHAPE: Action.CONFIRM,
+    Why.VERIFIER_UNAVAILABLE: Action.VERIFY,
+    Why.NEEDS_ACCEPTANCE: Action.ACCEPT,
+    Why.NEEDS_ORDER: Action.ORDER,
+    Why.WRONG_BRANCH: Action.SWITCH,
+}
+
+
+def next_action(state: ChangeState) -> Action:
+    if state.closed:
+        return Action.NONE
+    return _IN_PAUSE.get(state.pause.code, Action.RESUME) if state.pause else _IN_PHASE[state.phase]
+
+
+def needs_new_approach(state: ChangeState) -> bool:
+    return state.no_progress_count >= NEW_APPROACH_AT
+
+
+def candidate_objection(state: ChangeState, facts: Facts) -> tuple[str, str] | None:
+    """A code and a message, if the current candidate may not be verified."""
+    failure = failure_of(facts.records, facts.candidate)
+    # The state may have come to this clone ahead of the record.
+    decided = state.unresolved if state.verification and state.candidate == facts.candidate else ()
+    unresolved = failure.unresolved if failure else decided
+    if ids := [item.id for item in unresolved if item.result is Result.FAILED]:
+        message = f"this very candidate failed on {some(ids)}; commit a repair first"
+        return "candidate_failed", message
+    return None
+
+
+def handoff_objection(
+    state: ChangeState, items: Sequence[Item], handoff: Handoff
+) -> tuple[str, str] | None:
+    done = {claim.id for claim in handoff.items if claim.done}
+    if undone := [item.id for item in items if item.id not in done]:
+        return "handoff_incomplete", f"the handoff does not give {some(undone, 10)} as done"
+    earlier = _words(state.handoff.approach) if state.handoff else []
+    if needs_new_approach(state) and _words(handoff.approach) in ([], earlier):
+        stalled = f"{state.no_progress_count} iterations made no progress"
+        return "same_approach", f"{stalled}, so the handoff must give a different approach"
+    return None
+
+
+def _words(text: str) -> list[str]:
+    return "".join(char if char.isalnum() else " " for char in text.casefold()).split()

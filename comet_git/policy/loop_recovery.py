@@ -1,0 +1,59 @@
+"""The state file says what was last written; this brings it up to what is true now."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from comet_git.model import change_events as on
+from comet_git.model.change import ChangeState, Phase, Why
+from comet_git.model.change_records import Assurance, Verification, passes
+from comet_git.policy.loop import conclusion, step
+
+
+@dataclass(frozen=True)
+class Facts:
+    contract: str | None
+    """None while the brief or specs have uncommitted edits."""
+    candidate: str
+    records: Sequence[Verification]
+    clone: str
+    execution_alive: bool
+    """The state's Verifier is running here, or its printed request is still open here."""
+    max_failures: int
+
+
+def own_pass(facts: Facts, *, proven: bool) -> Verification | None:
+    """The newest pass on the current candidate that this clone made."""
+    found = [
+        record
+        for record in passes(facts.records)
+        if (record.candidate, record.clone) == (facts.candidate, facts.clone)
+        and not (proven and record.assurance is Assurance.UNPROVEN)
+    ]
+    return found[-1] if found else None
+
+
+def reconcile(state: ChangeState, facts: Facts) -> ChangeState:
+    while event := _overdue(state, facts):
+        state = step(state, event)
+    return state
+
+
+def _overdue(state: ChangeState, facts: Facts) -> on.Event | None:
+    if state.closed or state.phase is Phase.SHAPE:
+        return None
+    if state.execution and state.phase is Phase.VERIFY:
+        # The record is written before the state, and a verdict counts even if nothing followed.
+        for record in facts.records:
+            if record.execution == state.execution.id:
+                return conclusion(record, facts.max_failures)
+    if state.contract != facts.contract:
+        return on.BriefEdited()
+    if state.phase is Phase.BUILD:
+        return None
+    if state.candidate != facts.candidate:
+        return on.CodeChanged()
+    if state.phase is Phase.ARCHIVE:
+        return None if own_pass(facts, proven=True) else on.PassNotFromHere()
+    if state.waits_for(Why.NEEDS_ACCEPTANCE) and not own_pass(facts, proven=False):
+        return on.PassNotFromHere()
+    return on.Interrupted() if state.execution and not facts.execution_alive else None
