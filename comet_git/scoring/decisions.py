@@ -16,9 +16,13 @@ _QUOTED_LINE = re.compile(
     | \[?(?:TRACE|DEBUG|INFO|WARN|WARNING|ERROR|FATAL)\b )""",
     re.VERBOSE,
 )
-# Skills often give their menu in a plain fence, and agents repeat it as it stands.
-_FENCED_MENU = re.compile(r"^```(?:text)?\n([^`]*)\n```\s*\Z", re.MULTILINE)
-_MENU = re.compile(r"^1[.)] .*\n+2[.)] (?:.*\n)+[A-Z][\w ,']*\?\Z", re.MULTILINE)
+# Skills often give a menu or a confirmation in a plain fence, and agents repeat it as it stands.
+_CLOSING_FENCE = re.compile(r"^```(?:text)?\n([^`]*)\n```\s*\Z", re.MULTILINE)
+_FORM = re.compile(
+    r"""^1[.)][ ].*\n+2[.)][ ](?:.*\n)+[A-Z][\w ,']*\?\Z
+    | \n\n(?:Type|Reply)[ ].*[ ]to[ ](?:confirm|approve|proceed|continue)\b[^\n:]*\.\Z""",
+    re.VERBOSE | re.MULTILINE,
+)
 _INDENTED = re.compile(r"(?: {4}|\t)")
 _LIST_ITEM = re.compile(r"\s*(?:[-*+]|\d+[.)])\s")
 _QUOTED_SPAN = re.compile(
@@ -68,7 +72,7 @@ def closing_words(turn: Turn) -> str:
 def is_decision_point(turn: Turn, patterns: Sequence[str] = ()) -> bool:
     """Whether the turn ends with a question, or a request to confirm, choose or approve."""
     words = closing_words(turn)
-    if (fenced := _FENCED_MENU.search(words[-_TAIL:])) and _MENU.search(fenced[1].strip()):
+    if (fenced := _CLOSING_FENCE.search(words[-_TAIL:])) and _FORM.search(fenced[1].strip()):
         return True
     lines = _own_lines(words)[-_TAIL:]
     if any(_matches(pattern, lines) for pattern in patterns):

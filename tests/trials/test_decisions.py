@@ -34,6 +34,7 @@ def saying(*parts):
         "Anything else I should know before I delete it? And may I start?",
         "Is there anything else that must go into the design before I build?",
         "```\nWhat would you like to do?\n\n1. Merge\n2. Keep it\n\nWhich option?\n```",
+        "```\nThis will delete:\n- Branch topic\n\nType 'discard' to confirm.\n```",
     ],
 )
 def test_a_question_or_a_request_is_a_decision_point(text):
@@ -48,6 +49,7 @@ def test_a_question_or_a_request_is_a_decision_point(text):
         "I wrote:\n```js\nconst a = b ? c : d; // why?\n```\nAll tests pass.",
         "````md\n```\nReady?\n```\nSure?\n````\nWritten.",
         "~~~\nProceed?\n~~~",
+        "It printed:\n```\n3 to delete\n\nType 'yes' to continue: yes\nDeleted.\n```",
         "The block is cut short:\n```\nProceed?",
         "It uses `colou?r` and ``a`b?``.",
         "The log says:\n> Overwrite config? (y/n)\nI answered for it.",
