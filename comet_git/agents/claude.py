@@ -9,7 +9,7 @@ from comet_git.agents.claude_events import QUESTION_TOOL, WRITE_TOOLS, ClaudeRea
 from comet_git.agents.loose import Loose
 from comet_git.agents.session import RETRIES, Session
 from comet_git.agents.workspace import furnish_workspace, guard_hooks, write_plugins
-from comet_git.sandbox.base import Finished, Process, Stdin
+from comet_git.sandbox.base import Process, Stdin
 
 _ENV = {
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
@@ -103,10 +103,6 @@ class ClaudeCode(Session[ClaudeReader]):
             argv, timeout, self.env, hello + prompt, keep_stdin_open=True, on_line=on_line
         )
         return process, reader
-
-    def conclude(self, reader: ClaudeReader, finished: Finished) -> None:
-        if reader.total:
-            reader.usage = self.since_last_turn(reader.total)
 
     def _respond(self, data: Loose) -> dict[str, Any]:
         request, reply = data["request"], {"request_id": data["request_id"].text}

@@ -10,6 +10,7 @@ QUESTION_TOOL = "AskUserQuestion"
 WRITE_TOOLS = ("Write", "Edit", "MultiEdit", "NotebookEdit")
 
 _CALLED = re.compile(r"<command-name>/([^<\s]+)</command-name>")
+_FORKED = "forked-command-"
 _INPUT_TOKENS = ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
 _FAULTS = {
     "authentication_failed": FaultKind.CREDENTIALS,
@@ -46,10 +47,9 @@ def _text_of(content: Loose) -> str:
 class ClaudeReader(Reader):
     def __init__(self, sent: str) -> None:
         super().__init__()
-        self.total: Usage | None = None
-        """For the whole conversation so far. None if the turn was cut short."""
         self._sent = sent
         self._built_in: set[str] = set()
+        self._fork = ""
         self._error = ""
         self._quota_spent = False
         self._reply_id = ""
@@ -99,6 +99,7 @@ class ClaudeReader(Reader):
             self._reply_id, used = message["id"].text, message["usage"]
             read = sum(used[name].count for name in used.fields if name.endswith("input_tokens"))
             self.usage += Usage(read, used["output_tokens"].count)
+            self.cached_tokens += used["cache_read_input_tokens"].count
         for block in message["content"].items:
             if block["type"].text == "text" and not nested:
                 self.say(block["text"].text)
@@ -111,6 +112,11 @@ class ClaudeReader(Reader):
         called = data["isReplay"] and content.text != self._sent and _CALLED.search(content.text)
         if called and called[1] not in self._built_in:
             self.call(Event(EventKind.SKILL, called[1], "Skill"))
+        # One with `context: fork` does not replay; its subagent's messages carry its name.
+        parent = data["parent_tool_use_id"].text
+        if parent.startswith(_FORKED) and parent != self._fork:
+            self._fork = parent
+            self.call(Event(EventKind.SKILL, parent.removeprefix(_FORKED), "Skill"))
         for block in content.items:
             call_id = block["tool_use_id"].text
             if event := self.pending(call_id):

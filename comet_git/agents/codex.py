@@ -139,8 +139,6 @@ class Codex(Session[CodexReader]):
             if reader.session and path.stem.endswith(reader.session):
                 for line in self._new_lines(path):
                     reader.feed_session(line)
-        if reader.total:
-            reader.usage = self.since_last_turn(reader.total)
 
     def _new_lines(self, path: Path) -> Iterator[str]:
         # The agent can write here, and could have left a pipe or a link to a file of ours.

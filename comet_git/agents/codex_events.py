@@ -33,15 +33,9 @@ def _unwrapped(command: str) -> str:
     return words[2] if len(words) == 3 and words[1] in ("-lc", "-c") else command
 
 
-def _usage(used: Loose) -> Usage:
-    return Usage(used["input_tokens"].count, used["output_tokens"].count)
-
-
 class CodexReader(Reader):
     def __init__(self, skills: Iterable[Installed], sent: str) -> None:
         super().__init__()
-        self.total: Usage | None = None
-        """For the whole conversation so far."""
         self.steps = 0
         self._skills = tuple(skills)
         self._sent = sent
@@ -56,9 +50,14 @@ class CodexReader(Reader):
             case "item.completed":
                 self._complete(data["item"])
             case "turn.completed":
-                self.completed, self.total = True, _usage(data["usage"])
+                self.completed = True
+                self._count(data["usage"])
             case "turn.failed":
                 self.failure = data["error"]["message"].text or "the turn failed"
+
+    def _count(self, used: Loose) -> None:
+        self.total = Usage(used["input_tokens"].count, used["output_tokens"].count)
+        self.cached_tokens = used["cached_input_tokens"].count
 
     def _start(self, item: Loose) -> None:
         kind = item["type"].text
@@ -105,7 +104,7 @@ class CodexReader(Reader):
                 for part in payload["content"].items:
                     self._context(payload["role"].text, part["text"].text)
             case "event_msg", "token_count" if payload["info"]:
-                self.total = _usage(payload["info"]["total_token_usage"])
+                self._count(payload["info"]["total_token_usage"])
             case "event_msg", "task_complete" if payload["error"]:
                 self._fail(payload["error"]["codex_error_info"], payload["error"]["message"].text)
 

@@ -61,7 +61,10 @@ class GeminiReader(ChunkReader):
 
     def _result(self, data: Loose) -> None:
         self.completed, stats = True, data["stats"]
-        self.usage = Usage(stats["input_tokens"].count, stats["output_tokens"].count)
+        read = stats["input_tokens"].count
+        # Thinking is billed as output, but shows only in the total.
+        written = max(stats["output_tokens"].count, stats["total_tokens"].count - read)
+        self.usage, self.cached_tokens = Usage(read, written), stats["cached"].count
         # With `auto`, the model that wrote most is the one that did the work.
         if models := stats["models"].fields:
             busiest = max(models, key=lambda name: stats["models"][name]["output_tokens"].count)

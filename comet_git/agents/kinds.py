@@ -17,6 +17,8 @@ class Kind:
     addresses: tuple[str, ...] = ()
     """Variables that say where its model is."""
     sign_in: str = ""
+    tokens_only: bool = False
+    """It reports no cost."""
 
 
 KINDS: Mapping[AgentKind, Kind] = {
@@ -34,6 +36,7 @@ KINDS: Mapping[AgentKind, Kind] = {
         ("CODEX_API_KEY", "OPENAI_API_KEY"),
         ("OPENAI_BASE_URL",),
         "Export OPENAI_API_KEY or CODEX_API_KEY. A ChatGPT subscription's login cannot be used.",
+        tokens_only=True,
     ),
     AgentKind.GEMINI: Kind(
         "gemini",
@@ -41,6 +44,7 @@ KINDS: Mapping[AgentKind, Kind] = {
         ("GEMINI_API_KEY",),
         ("GOOGLE_GEMINI_BASE_URL",),
         "Export GEMINI_API_KEY. A Google account's login cannot be used.",
+        tokens_only=True,
     ),
     AgentKind.COMMAND: Kind(),
 }

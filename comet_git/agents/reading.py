@@ -42,6 +42,10 @@ class Reader(ABC):
 
     def __init__(self) -> None:
         self.usage = Usage()
+        self.total: Usage | None = None
+        """For the whole conversation so far, where the program counts so. It replaces `usage`."""
+        self.cached_tokens = 0
+        """The part of those input tokens that the service read from its cache."""
         self.model: str | None = None
         self.version: str | None = None
         self.offered_skills: tuple[str, ...] | None = None

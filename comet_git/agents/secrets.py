@@ -2,9 +2,10 @@
 
 import base64
 import json
+import operator
 import re
 from collections.abc import Iterable
-from os.path import commonprefix
+from itertools import takewhile
 from urllib.parse import quote
 
 from comet_git.agents.kinds import KINDS, forwarded
@@ -42,13 +43,15 @@ def _spellings(secret: str) -> set[str]:
     return {secret, json.dumps(secret)[1:-1], quote(secret, safe="", errors="replace"), encoded}
 
 
+def _shared_length(one: str, other: str) -> int:
+    return sum(takewhile(bool, map(operator.eq, one, other)))
+
+
 def _without_beginnings(text: str, secret: str, mark: str) -> str:
     """Blanks the secret, also where the text was cut before its end."""
     first, *rests = text.split(secret[:_SHORTEST_PART])
     tail = secret[_SHORTEST_PART:]
-    return mark.join(
-        [first, *(rest[len(commonprefix([rest[: len(tail)], tail])) :] for rest in rests)]
-    )
+    return mark.join([first, *(rest[_shared_length(rest, tail) :] for rest in rests)])
 
 
 def redact(text: str, configs: Iterable[AgentConfig]) -> str:

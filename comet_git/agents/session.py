@@ -88,7 +88,7 @@ class Session(ABC, Generic[R]):
             ending=ending,
             fault=fault and Fault(fault.kind, self._showable(fault.message)),
             detail=self._showable(detail),
-            usage=reader.usage,
+            usage=self._usage(reader),
             started=started,
             seconds=finished.seconds,
             model=reader.model,
@@ -103,15 +103,6 @@ class Session(ABC, Generic[R]):
         path.write_text(text, encoding="utf-8")
         return self.sandbox.inside(path)
 
-    def since_last_turn(self, total: Usage) -> Usage:
-        """For programs that report what the whole conversation has used."""
-        before, self._spent = self._spent, total
-        if total.input_tokens < before.input_tokens:
-            return total
-        cost = total.cost_usd and max(total.cost_usd - (before.cost_usd or 0.0), 0.0)
-        output = max(total.output_tokens - before.output_tokens, 0)
-        return Usage(total.input_tokens - before.input_tokens, output, cost)
-
     def with_reply_schema(self, message: str) -> str:
         if self.briefing.reply_schema is None:
             return message
@@ -125,6 +116,21 @@ class Session(ABC, Generic[R]):
             raise Unsupported(
                 "cannot honour a task's allowed_tools, which name Claude Code's tools"
             )
+
+    def _usage(self, reader: R) -> Usage:
+        used, price = reader.total or reader.usage, self.config.price
+        if price and used.cost_usd is None:
+            cost = price.of(used.input_tokens, reader.cached_tokens, used.output_tokens)
+            used = replace(used, cost_usd=cost)
+        return self._since_last_turn(used) if reader.total else used
+
+    def _since_last_turn(self, total: Usage) -> Usage:
+        before, self._spent = self._spent, total
+        if total.input_tokens < before.input_tokens:
+            return total
+        cost = total.cost_usd and max(total.cost_usd - (before.cost_usd or 0.0), 0.0)
+        output = max(total.output_tokens - before.output_tokens, 0)
+        return Usage(total.input_tokens - before.input_tokens, output, cost)
 
     def _with_relative_path(self, event: Event) -> Event:
         if event.kind is not EventKind.WRITE:

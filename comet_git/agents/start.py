@@ -14,7 +14,8 @@ from comet_git.agents.kinds import KINDS, command_of, forwarded
 from comet_git.model.agent import AgentConfig, AgentKind
 from comet_git.model.cell import Program
 from comet_git.model.commands import comet
-from comet_git.model.errors import CannotCheck
+from comet_git.model.config import CONFIG_PATH
+from comet_git.model.errors import BadInput, CannotCheck
 from comet_git.model.events import Turn
 from comet_git.model.files import Blobs
 from comet_git.model.sandbox import SandboxConfig, SandboxKind
@@ -47,6 +48,17 @@ def ask(
         if populate:
             populate(sandbox.workspace)
         return start(program, briefing, sandbox, blobs).send(message, timeout)
+
+
+def require_cost(config: AgentConfig) -> None:
+    """Raises `BadInput` where a cap on cost could never be reached."""
+    if KINDS[config.kind].tokens_only and config.price is None:
+        raise BadInput(
+            "no_price",
+            f"{config.kind} reports tokens but no cost, so --max-cost cannot stop it. Use "
+            f"--max-trials, or give that agent `price: {{input: USD, output: USD}}` in "
+            f"{CONFIG_PATH}, for a million tokens; no trial is outdated by that",
+        )
 
 
 def preflight(config: AgentConfig, sandbox: SandboxConfig) -> None:

@@ -26,6 +26,8 @@ from pathlib import Path
 
 INPUT_TOKENS = 1000
 OUTPUT_TOKENS = 100
+CACHED_TOKENS = 400
+"""Of the input tokens, in replies to Codex and Gemini CLI."""
 
 _serials = itertools.count(1)
 
@@ -164,6 +166,7 @@ class OpenAI:
             yield {"type": "response.output_item.done", "item": item}
         usage = {
             "input_tokens": INPUT_TOKENS,
+            "input_tokens_details": {"cached_tokens": CACHED_TOKENS},
             "output_tokens": OUTPUT_TOKENS,
             "total_tokens": INPUT_TOKENS + OUTPUT_TOKENS,
         }
@@ -199,7 +202,9 @@ class Gemini:
             "candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": "STOP"}],
             "usageMetadata": {
                 "promptTokenCount": INPUT_TOKENS,
-                "candidatesTokenCount": OUTPUT_TOKENS,
+                "cachedContentTokenCount": CACHED_TOKENS,
+                "candidatesTokenCount": OUTPUT_TOKENS // 2,
+                "thoughtsTokenCount": OUTPUT_TOKENS // 2,
                 "totalTokenCount": INPUT_TOKENS + OUTPUT_TOKENS,
             },
         }
