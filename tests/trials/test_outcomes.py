@@ -126,7 +126,7 @@ def test_a_task_cannot_replace_a_forwarded_variable(repo, monkeypatch):
 def test_no_secret_reaches_the_ledger_whole_or_in_part(repo):
     repo.configure(agent={"kind": "command", "command": ["sh", "agent.sh"], "env": ["TOKEN"]})
     agent = """
-        invoke greet; claim "$TOKEN"; ran "curl $TOKEN"
+        claim "$TOKEN"; ran "curl $TOKEN"
         echo "$TOKEN" > greeting.txt
         printf '%0145d%s' 0 "$TOKEN" > cut.txt
         printf '{"type": "usage", "model": "%s"}\\n' "$TOKEN"
@@ -139,7 +139,7 @@ def test_no_secret_reaches_the_ledger_whole_or_in_part(repo):
         {"never": {"command": "curl"}},
     ]
     scenario(repo, agent, checks=checks)
-    repo.comet("eval", "--trials", "1", env={"TOKEN": SECRET}, code=1)
+    repo.comet("eval", "--no-control", env={"TOKEN": SECRET}, code=1)
     ledger = repo.git("log", "-p", "--text", "refs/comet/evidence")
     assert "[redacted]" in ledger
     assert SECRET[:10] not in ledger

@@ -62,7 +62,7 @@ def test_nothing_to_check_is_not_a_pass(repo):
 def test_a_missing_engine_is_not_blamed_on_the_task(repo):
     repo.configure(sandbox={"kind": "docker"})
     repo.commit()
-    repo.comet("task", "check", code=3)
+    assert "no Docker engine answers" in repo.comet("task", "check", code=3).text
 
 
 @pytest.mark.docker
