@@ -43,6 +43,8 @@ class Verbs(click.Group):
         module = importlib.import_module(f"{verbs.__name__}.{self.prefix}{cmd_name}")
         command: click.Command = module.command
         command.name = cmd_name
+        # Click would cut a sentence that does not fit one line.
+        command.short_help = command.get_short_help_str(limit=200)
         return command
 
 

@@ -107,7 +107,6 @@ def _play(stage: _Stage) -> None:
 
     stage.tell("\n5. They undo the slip. That content already has evidence, so nothing runs again.")
     stage.edit("> NOTE.md", "> NOTES.md", "Write the notes to NOTES.md again")
-    stage.show("git comet evidence sync")
     stage.show("git push")
 
     stage.tell("\n6. A colleague clones, and reads the evidence commit by commit.")
