@@ -1,5 +1,6 @@
 """Looking up the records for one Skill's verdict, by key: no verdict scans the ledger."""
 
+from collections.abc import Sequence
 from functools import cache
 
 from comet_git.evidence.ledger import Ledger
@@ -15,15 +16,7 @@ from comet_git.model.stamps import timestamp
 
 def gather(ledger: Ledger, policy: Policy, inputs: Inputs, now: str | None = None) -> Evidence:
     cells = [cell.fingerprint for cells in inputs.cells.values() for cell in cells]
-    found = {cell: _trials(ledger, policy, cell) for cell in cells}
-    voids: list[Examined[Void]] = []
-    waivers: list[Examined[Waiver]] = []
-    if policy.allow_waivers:
-        runs = sorted({each.record.run for trials in found.values() for each in trials})
-        voids = [void for run in runs for void in examine(ledger, policy, Void, run)]
-        waivers = examine(ledger, policy, Waiver, inputs.digest)
-        voided = {void.record.run for void in voids if void.trusted}
-        found = {cell: [t for t in found[cell] if t.record.run not in voided] for cell in found}
+    found, voids = gather_trials(ledger, policy, cells)
     folders = tuple(folder_for(Trial.KIND, cell) for cell in cells) if ledger.damaged else ()
     return Evidence(
         trials={cell: [t.record for t in found[cell] if t.trusted] for cell in found},
@@ -35,9 +28,22 @@ def gather(ledger: Ledger, policy: Policy, inputs: Inputs, now: str | None = Non
         ),
         untrusted={cell: [t for t in found[cell] if not t.trusted] for cell in found},
         voids=voids,
-        waivers=waivers,
+        waivers=examine(ledger, policy, Waiver, inputs.digest) if policy.allow_waivers else (),
         now=now or timestamp(),
     )
+
+
+def gather_trials(
+    ledger: Ledger, policy: Policy, cells: Sequence[str]
+) -> tuple[dict[str, list[Examined[Trial]]], list[Examined[Void]]]:
+    """Each cell's trials without those of voided runs, and the voids that were found."""
+    found = {cell: _trials(ledger, policy, cell) for cell in cells}
+    if not policy.allow_waivers:
+        return found, []
+    runs = sorted({each.record.run for trials in found.values() for each in trials})
+    voids = [void for run in runs for void in examine(ledger, policy, Void, run)]
+    voided = {void.record.run for void in voids if void.trusted}
+    return {cell: [t for t in found[cell] if t.record.run not in voided] for cell in found}, voids
 
 
 def _trials(ledger: Ledger, policy: Policy, cell: str) -> list[Examined[Trial]]:

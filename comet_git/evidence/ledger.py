@@ -25,7 +25,7 @@ from comet_git.git.snapshot import Snapshot
 from comet_git.model.errors import CannotCheck
 from comet_git.model.evidence import Examined, R
 from comet_git.model.files import REGULAR, TREE, Entry
-from comet_git.model.records import Record
+from comet_git.model.records import Record, Trial
 
 LEDGER_REF = "refs/comet/evidence"
 WRITE_TRIES = 12
@@ -53,8 +53,8 @@ class Ledger:
         """Path to what is wrong, for each unusable record met so far."""
         self.removed: set[str] = set()
         """Files that a sync found removed or altered on the remote. This ledger has them."""
-        self.must_sign: Callable[[str], bool] = lambda kind: False
-        """Whether the policy wants records of a kind signed. A `Gate` sets it."""
+        self.must_sign: Callable[[Record], bool] = lambda record: False
+        """Whether the policy wants a record signed. A `Gate` sets it."""
         self.move_to(tip or repo.commit_at(LEDGER_REF))
 
     def move_to(self, tip: str | None) -> None:
@@ -129,18 +129,21 @@ class Ledger:
             data = dump(record)
             path = f"{folder_for(record.KIND, record.key)}/{file_name(data)}"
             files[path] = data
-            if self.repo.switch("comet.sign", False) or self.must_sign(record.KIND):
+            if self.repo.switch("comet.sign", self.must_sign(record)):
                 to_sign.append(path)
+        message = f"Record {', '.join(sorted({record.KIND for record in records}))}"
         try:
             for path in to_sign:
                 from comet_git.evidence.signatures import sign
 
                 signature = sign(self.repo, files[path])
                 files[signature_name(path, signature)] = signature
-        finally:
+        except CannotCheck:
             # A trial was paid for, so it is kept even where the key has stopped working.
-            kinds = ", ".join(sorted({record.KIND for record in records}))
-            self.add_files(files, f"Record {kinds}")
+            if any(isinstance(record, Trial) for record in records):
+                self.add_files(files, message)
+            raise
+        self.add_files(files, message)
 
     def add_files(self, files: Mapping[str, bytes], message: str) -> None:
         changes = b"".join(

@@ -1,5 +1,6 @@
 """Judging commits. Hooks, `status`, `gate`, `eval`, `audit` and `publish` all come through here."""
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,12 +11,17 @@ from comet_git.gate.baseline import with_baseline
 from comet_git.gate.changes import changes_at_stake, judge_changes
 from comet_git.gate.excuses import changed_skills
 from comet_git.gate.remedies import next_command
-from comet_git.model.cell import Inputs
-from comet_git.model.errors import BadInput
+from comet_git.gate.tags import released_by
+from comet_git.model.cell import Inputs, Setup
+from comet_git.model.commands import comet
+from comet_git.model.errors import BadInput, Rejected
 from comet_git.model.evidence import Evidence
-from comet_git.model.policy import Policy
-from comet_git.model.verdict import INVALID_INPUTS, Judgement, Status, Verdict
+from comet_git.model.grants import Wanted
+from comet_git.model.policy import Action, Policy
+from comet_git.model.records import Record, Trial
+from comet_git.model.verdict import INVALID_INPUTS, Finding, Judgement, Status, Verdict
 from comet_git.policy.decide import decide
+from comet_git.policy.trust import needs_signature, setup_objection
 from comet_git.project.project import Project, Projects
 
 
@@ -33,25 +39,30 @@ class Case:
     own: bool = False
     """The user's own commit, so that a `next:` line may run the agent that it names."""
     notes: tuple[str, ...] = ()
+    tag: str | None = None
+    """The full name of the tag that it gets. A Skill's release tag is judged on that Skill."""
 
 
 class Gate:
-    def __init__(self, projects: Projects, ledger: Ledger, authority: str | None) -> None:
-        """`authority` is the commit that supplies the policy: the remote's default branch."""
+    def __init__(
+        self, projects: Projects, ledger: Ledger, authority: str | None, now: str | None = None
+    ) -> None:
+        """`authority` is the commit that supplies the policy: the remote's default branch.
+
+        `now` is the time that waivers expire against, for judging as of some earlier day.
+        """
         self.projects = projects
         self.repo = projects.repo
         self.ledger = ledger
         self._authority = authority
+        self._now = now
         self._opened: dict[str, Project] = {}
+        ledger.must_sign = self._must_sign
 
     @cached_property
     def authority(self) -> Project | None:
         """None where that commit has no valid config; then each tip's own applies."""
-        project = self.projects.at(self._authority) if self._authority else None
-        try:
-            return project if project and project.has_config and project.config else None
-        except BadInput:
-            return None
+        return _if_configured(self.projects.at(self._authority)) if self._authority else None
 
     def project(self, commit: str) -> Project:
         if commit not in self._opened:
@@ -76,7 +87,7 @@ class Gate:
         return with_baseline(self.projects, self.ledger, self.policy(tip), tip.inputs(path))
 
     def evidence(self, tip: Project, inputs: Inputs) -> Evidence:
-        return gather(self.ledger, self.policy(tip), inputs)
+        return gather(self.ledger, self.policy(tip), inputs, self._now)
 
     def verdict(self, tip: Project, path: str) -> Verdict:
         try:
@@ -92,6 +103,8 @@ class Gate:
     def _to_judge(self, case: Case, tip: Project) -> Sequence[str]:
         if case.only is not None:
             return case.only
+        if release := _release(case, tip):
+            return release[:1]
         base = self._base(case, tip)
         return changed_skills(tip, base, self.gated(tip)) if base else self.gated(tip)
 
@@ -101,7 +114,7 @@ class Gate:
         tip.config  # noqa: B018
         if case.lands and changes_at_stake(self.policy(tip), tip, self._base(case, tip)):
             return True
-        return bool(self._to_judge(case, tip))
+        return bool(self._to_judge(case, tip) or self.approvals_wanted(case, tip))
 
     def judge(self, case: Case, tip: Project | None = None) -> Judgement:
         """Raises `BadInput` for a broken config. `tip` stands in for the case's commit."""
@@ -109,9 +122,11 @@ class Gate:
         own_policy, policy = tip.config.gate, self.policy(tip)
         verdicts = tuple(self.verdict(tip, path) for path in self._to_judge(case, tip))
         base = self._base(case, tip)
-        findings = judge_changes(self.ledger, policy, tip, base) if case.lands else ()
+        whole = case.lands and not _release(case, tip)
+        findings = judge_changes(self.ledger, policy, tip, base) if whole else ()
+        findings += self._judge_approvals(case, tip)
         notes = case.notes
-        if own_policy != policy and verdicts:
+        if own_policy != policy and (verdicts or findings):
             notes += ("the policy is the default branch's; this commit's applies once it is there",)
         return Judgement(
             commit=case.commit,
@@ -125,9 +140,78 @@ class Gate:
 
     def revision_options(self, case: Case, tip: Project) -> dict[str, tuple[str, ...]]:
         """By verb, what makes a command speak of this commit where it is not HEAD."""
-        if case.commit == self.repo.commit_at("HEAD"):
+        if not self.repo.bare and case.commit == self.repo.commit_at("HEAD"):
             return {}
         revision = ("--rev", case.commit[:12])
         same_setup = self.authority is not None and self.authority.setup() == tip.setup()
         trust = ("--trust-setup",) if case.own and not same_setup else ()
         return {"eval": revision + trust, "show": revision}
+
+    def approvals_wanted(self, case: Case, tip: Project) -> list[Wanted]:
+        """None for a branch's own push: an approver must be able to fetch it first."""
+        policy, release = self.policy(tip), _release(case, tip)
+        if not policy.require_approval or not (case.lands or release):
+            return []
+        from comet_git.gate.approvals import for_edits, for_publishing
+
+        wanted = []
+        if before := self._edited_from(case, tip):
+            wanted += for_edits(self.ledger, policy, before, tip, self._to_judge(case, tip))
+        if release and Action.PUBLISH in policy.require_approval:
+            with contextlib.suppress(BadInput):  # The Skill's verdict refuses it, and says why.
+                wanted.append(for_publishing(tip.inputs(release[0]), release[1]))
+        return wanted
+
+    def _edited_from(self, case: Case, tip: Project) -> Project | None:
+        """What a commit's edits are measured from. A tag off the default branch has some too."""
+        if self.authority is None:
+            return None
+        fork = case.base or self.repo.merge_base(self.authority.commit, case.commit)
+        if fork is None:
+            return self.authority
+        before = self.projects.at(fork, judge_decides=tip.judge_decides)
+        if not before.has_config and not tip.has_config:
+            return before
+        return _if_configured(before) or self.authority
+
+    def _judge_approvals(self, case: Case, tip: Project) -> tuple[Finding, ...]:
+        wanted = self.approvals_wanted(case, tip)
+        if not wanted:
+            return ()
+        from comet_git.gate.approvals import judge_approval
+
+        options: tuple[str, ...] = ("--base", case.base[:12]) if case.base else ()
+        if release := _release(case, tip):
+            options += ("--publish", tip.handle(release[0]), release[1])
+        way_out = comet("approve", case.commit[:12], *options)
+        return tuple(judge_approval(self.ledger, self.policy(tip), w, way_out) for w in wanted)
+
+    def _must_sign(self, record: Record) -> bool:
+        """Also where only the record's commit asks, so that it still counts once that lands."""
+        projects = (self.authority, _if_configured(self.project(record.commit)))
+        return any(each and needs_signature(each.config.gate, record.KIND) for each in projects)
+
+    def require_signer(self, tip: Project, kind: str) -> None:
+        """Raises unless this user's records of that kind would be trusted."""
+        from comet_git.gate.signing import require_signer
+
+        require_signer(self.repo, self.policy(tip), tip.config.gate, kind)
+
+    def require_countable(self, tip: Project, setup: Setup) -> None:
+        """Raises where trials of this set-up, run by this user, would be paid for in vain."""
+        if objection := setup_objection(self.policy(tip), setup):
+            message = f"these trials would not count, being {objection.reason}"
+            raise Rejected(objection.code, message, comet("eval", "--worktree"))
+        self.require_signer(tip, Trial.KIND)
+
+
+def _if_configured(project: Project) -> Project | None:
+    try:
+        return project if project.has_config and project.config else None
+    except BadInput:
+        return None
+
+
+def _release(case: Case, tip: Project) -> tuple[str, str] | None:
+    """The Skill and version that the case's tag releases."""
+    return released_by(case.tag, tip.all_skills) if case.tag else None

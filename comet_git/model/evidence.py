@@ -36,6 +36,11 @@ class Examined(Generic[R]):
     def trusted(self) -> bool:
         return self.objection is None
 
+    @property
+    def who(self) -> str:
+        """The signer; or else the author, on the record's own word."""
+        return self.signer or self.record.author or "an unnamed author"
+
 
 @dataclass(frozen=True)
 class Evidence:

@@ -1,8 +1,25 @@
 """Records of what a person allowed: approvals, waivers and voids."""
 
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
+from comet_git.model.fingerprint import fingerprint
+from comet_git.model.policy import Action
 from comet_git.model.records import Record
+
+
+class Wanted(NamedTuple):
+    """An approval that the policy asks for."""
+
+    action: Action
+    subject: str
+    summary: str
+    details: Any
+    """Exactly what is to be approved, as JSON. It names no commit, so it survives a rebase."""
+
+    @property
+    def content(self) -> str:
+        return fingerprint([self.action, self.subject, self.details])
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,6 +8,9 @@ from typing import ClassVar
 from comet_git.model.check import CheckResult
 from comet_git.model.events import Ending, Fault, Usage
 
+RUN_DIGITS = 12
+"""How much of a run's id is shown."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Record:

@@ -1,29 +1,52 @@
 """The one function behind every verdict on a Skill. Pure, and in exact fractions."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from comet_git.model.cell import Cell, Inputs
-from comet_git.model.evidence import Evidence
+from comet_git.model.evidence import Evidence, Examined, Objection
+from comet_git.model.grants import Void
 from comet_git.model.policy import Freshness, Policy
-from comet_git.model.records import Trial
+from comet_git.model.records import RUN_DIGITS, Trial
 from comet_git.model.skill import CONTROL, SKILL
 from comet_git.model.task import Invoke
 from comet_git.model.verdict import Status, Tally, Verdict
 from comet_git.model.wording import count, percent, some
-from comet_git.policy.bars import Arms, first_shortfall
+from comet_git.policy.bars import Arms, first_shortfall, treatments_wanted
 from comet_git.policy.staleness import is_current, staleness
+from comet_git.policy.trust import SETUP_CODES, trial_objection
 from comet_git.scoring.metrics import lift, pass_rate, tally
 
 NEAR_MISS_ROUNDS = 3
 """A near miss is offered more trials up to this many times `min_trials`."""
+MOST_OBJECTIONS = 5
 
 
 def counted(policy: Policy, inputs: Inputs, evidence: Evidence, cell: Cell) -> list[Trial]:
     """The trials of a cell that the policy takes, errors included."""
-    any_commit = policy.freshness is Freshness.CONTENT
-    trials = evidence.trials.get(cell.fingerprint, ())
-    return [trial for trial in trials if any_commit or trial.commit == inputs.commit]
+    return [
+        trial
+        for trial in evidence.trials.get(cell.fingerprint, ())
+        if _is_fresh(policy, inputs, trial) and not trial_objection(policy, cell.setup, trial)
+    ]
+
+
+def _set_aside(
+    policy: Policy, inputs: Inputs, evidence: Evidence, cell: Cell
+) -> list[tuple[Trial, Objection]]:
+    """The trials that would count, but for who signed them or what they ran on."""
+    found = [Examined(trial) for trial in evidence.trials.get(cell.fingerprint, ())]
+    return [
+        (each.record, objection)
+        for each in (*found, *evidence.untrusted.get(cell.fingerprint, ()))
+        if _is_fresh(policy, inputs, each.record)
+        and (objection := trial_objection(policy, cell.setup, each.record) or each.objection)
+    ]
+
+
+def _is_fresh(policy: Policy, inputs: Inputs, trial: Trial) -> bool:
+    return policy.freshness is Freshness.CONTENT or trial.commit == inputs.commit
 
 
 def deciding_tasks(inputs: Inputs) -> set[str]:
@@ -35,19 +58,64 @@ def deciding_tasks(inputs: Inputs) -> set[str]:
 
 def decide(policy: Policy, inputs: Inputs, evidence: Evidence) -> Verdict:
     deciding = deciding_tasks(inputs)
-    arms = {
-        name: {
-            cell.task.id: counted(policy, inputs, evidence, cell)
-            for cell in cells
-            if cell.task.id in deciding or not deciding
-        }
-        for name, cells in inputs.cells.items()
-    }
+    arms = _arms(inputs, deciding, lambda cell: counted(policy, inputs, evidence, cell))
     verdict = _on_trials(policy, inputs, evidence, arms) if deciding else _without_tasks(inputs)
+    if deciding and verdict.status is not Status.PASSED:
+        verdict = _with_objections(policy, inputs, evidence, deciding, verdict)
     if verdict.status is not Status.PASSED and _is_legacy(policy, inputs):
         verdict = Verdict(inputs.skill.path, Status.LEGACY, "adopted", "unedited since adoption")
+    if evidence.waivers and not verdict.status.allowed:
+        from comet_git.policy.waivers import with_waivers
+
+        verdict = with_waivers(policy, evidence, verdict)
+    notes = (*verdict.notes, *_notes(inputs, deciding), *map(_void_note, evidence.voids))
     tallies = {name: _tallies(arms, name) for name in arms}
-    return replace(verdict, tallies=tallies, notes=(*_notes(inputs, deciding), *evidence.damaged))
+    return replace(verdict, tallies=tallies, notes=(*notes, *evidence.damaged))
+
+
+def _arms(inputs: Inputs, deciding: set[str], trials_of: Callable[[Cell], list[Trial]]) -> Arms:
+    return {
+        name: {c.task.id: trials_of(c) for c in cells if c.task.id in deciding or not deciding}
+        for name, cells in inputs.cells.items()
+    }
+
+
+def _with_objections(
+    policy: Policy, inputs: Inputs, evidence: Evidence, deciding: set[str], refusal: Verdict
+) -> Verdict:
+    """Says which trials were not counted. `untrusted` where they would have made it pass."""
+    objections: Counter[Objection] = Counter()
+
+    def every_trial(cell: Cell) -> list[Trial]:
+        aside = _set_aside(policy, inputs, evidence, cell)
+        if cell.treatment.name in treatments_wanted(policy):
+            objections.update(objection for _, objection in aside)
+        return counted(policy, inputs, evidence, cell) + [trial for trial, _ in aside]
+
+    arms = _arms(inputs, deciding, every_trial)
+    if not objections:
+        return refusal
+    lines = [
+        f"{count(number, 'trial')} not counted, being {objection.reason}"
+        for objection, number in objections.most_common(MOST_OBJECTIONS)
+    ]
+    code = objections.most_common(1)[0][0].code
+    # More trials of the same set-up would be set aside too, so the config must change first.
+    edit_config = ("status", inputs.handle, "--worktree") if code in SETUP_CODES else None
+    would_pass = _on_trials(policy, inputs, evidence, arms).status is Status.PASSED
+    if refusal.status is Status.FAILING:
+        return replace(refusal, notes=tuple(lines))
+    if not would_pass:
+        return replace(refusal, remedy=edit_config or refusal.remedy, notes=tuple(lines))
+    remedy = edit_config or ("eval", inputs.handle)
+    return Verdict(refusal.path, Status.UNTRUSTED, code, lines[0], remedy, notes=tuple(lines[1:]))
+
+
+def _void_note(void: Examined[Void]) -> str:
+    run = f"run {void.record.run[:RUN_DIGITS]}"
+    if void.objection:
+        return f"{run} still counts: its void is {void.objection.reason}"
+    return f"{run} was voided by {void.who}: {void.record.reason}"
 
 
 def _is_legacy(policy: Policy, inputs: Inputs) -> bool:

@@ -9,6 +9,7 @@ from comet_git.model.evidence import Objection, Signature
 from comet_git.model.policy import Duty, Policy
 from comet_git.model.records import Outcome, Trial
 
+SETUP_CODES = ("agent_not_allowed", "sandbox_not_allowed", "model_not_allowed")
 _GRANTS = ("approval", "waiver", "void")
 
 
@@ -51,22 +52,30 @@ def _assess_one(
     return name, None
 
 
-def setup_objection(policy: Policy, setup: Setup) -> str | None:
+def setup_objection(policy: Policy, setup: Setup) -> Objection | None:
     """Why no trial of this set-up could count."""
+    if not policy.require_agent and not policy.require_sandbox:
+        return None
     parts = (
         ("agent", policy.require_agent, setup.agent and setup.agent.config.kind),
         ("sandbox", policy.require_sandbox, setup.sandbox and setup.sandbox.kind),
     )
     for name, wanted, found in parts:
         if wanted and found not in wanted:
-            return (
-                f"the policy asks for the {name} {' or '.join(wanted)}, "
-                f"but {name}.kind in {CONFIG_PATH} is {found or 'not set'}"
+            reason = (
+                f"from the {name} {found or '(none)'}, and the policy asks for "
+                f"{' or '.join(wanted)}; set {name}.kind in {CONFIG_PATH}"
             )
+            return Objection(f"{name}_not_allowed", reason)
     return None
 
 
-def model_objection(policy: Policy, setup: Setup, trial: Trial) -> Objection | None:
+def trial_objection(policy: Policy, setup: Setup, trial: Trial) -> Objection | None:
+    """Why a trial does not count, whoever signed it."""
+    return setup_objection(policy, setup) or _model_objection(policy, setup, trial)
+
+
+def _model_objection(policy: Policy, setup: Setup, trial: Trial) -> Objection | None:
     """The model may go by the name in the config, or by the one that the agent reported."""
     if not policy.require_model or trial.outcome is Outcome.ERROR:
         return None

@@ -1,12 +1,26 @@
-"""When a waiver is in force."""
+"""When a waiver is in force, and what it makes of a verdict."""
 
+from dataclasses import replace
 from datetime import datetime, timedelta
 
-from comet_git.model.evidence import Examined
+from comet_git.model.evidence import Evidence, Examined
 from comet_git.model.grants import Waiver
 from comet_git.model.policy import Policy
+from comet_git.model.verdict import Status, Verdict
 
 CLOCK_SKEW = timedelta(hours=1)
+
+
+def with_waivers(policy: Policy, evidence: Evidence, refusal: Verdict) -> Verdict:
+    judged = [(each, waiver_problem(policy, each, evidence.now)) for each in evidence.waivers]
+    in_force = [each for each, problem in judged if problem is None]
+    if not in_force:
+        notes = dict.fromkeys(f"its waiver is {problem}" for _, problem in judged)
+        return replace(refusal, notes=(*refusal.notes, *notes))
+    longest = max(in_force, key=lambda each: each.record.expires)
+    reason = f"by {longest.who} until {longest.record.expires[:10]}: {longest.record.reason}"
+    notes_then = (f"otherwise {refusal.status}: {refusal.reason}", *refusal.notes)
+    return Verdict(refusal.path, Status.WAIVED, "waived", reason, notes=notes_then)
 
 
 def waiver_problem(policy: Policy, examined: Examined[Waiver], now: str) -> str | None:

@@ -1,0 +1,47 @@
+import sys
+
+import click
+
+from comet_git.cli.options import finish, json_option, offline_option
+from comet_git.gate.gate import Gate
+from comet_git.gate.grants import approval_case, approve, asked_of
+from comet_git.gate.opening import open_gate
+from comet_git.git.repository import Repository
+from comet_git.model.commands import comet
+from comet_git.reports.grants import approval_report
+
+
+@click.command()
+@click.argument("revision", metavar="[REV]", default="HEAD")
+@click.option(
+    "--base",
+    metavar="REV",
+    help="Approve the edits since REV, not those since the merge base with the default branch.",
+)
+@click.option("--publish", nargs=2, metavar="SKILL VERSION", help="Approve this release.")
+@click.option("--reason", default="", metavar="TEXT", help="Why; shown in every audit.")
+@click.option("--dry-run", is_flag=True, help="Say what needs approval, and record nothing.")
+@offline_option
+@json_option
+def command(
+    revision: str,
+    base: str | None,
+    publish: tuple[str, str] | None,
+    reason: str,
+    dry_run: bool,
+    offline: bool,
+    as_json: bool,
+) -> None:
+    """Approve what a commit does that the policy wants approved."""
+    repo = Repository()
+    gate = open_gate(repo, fetch=not offline).gate
+    base = base and repo.resolve(base)
+    if gate.authority is None:
+        gate = Gate(gate.projects, gate.ledger, base)
+    tip = gate.project(repo.resolve(revision))
+    asked = asked_of(gate, tip, approval_case(gate, tip, base, publish or ()))
+    due = [each.wanted for each in asked if each.approved_by is None]
+    if due and not dry_run:
+        approve(gate, tip, due, reason)
+    for_real = comet(*(argument for argument in sys.argv[1:] if argument != "--dry-run"))
+    finish(approval_report(repo, tip.commit, asked, for_real if dry_run else None), as_json)

@@ -1,0 +1,33 @@
+import click
+
+from comet_git.cli.options import finish, json_option, offline_option, skill_argument
+from comet_git.gate.grants import USUAL_WAIVER_DAYS, waive
+from comet_git.gate.opening import open_gate
+from comet_git.git.repository import Repository
+from comet_git.project.worktree import require_committed
+from comet_git.reports.grants import waiver_report
+
+
+@click.command()
+@skill_argument
+@click.option("--reason", required=True, metavar="TEXT", help="Why; shown in every audit.")
+@click.option(
+    "--expires",
+    metavar="WHEN",
+    help=f"Days, as in 30d, or a date as YYYY-MM-DD.  [default: {USUAL_WAIVER_DAYS}d]",
+)
+@click.option("--rev", "revision", metavar="REV", help="Waive the Skill as it is at this commit.")
+@offline_option
+@json_option
+def command(
+    skill: str, reason: str, expires: str | None, revision: str | None, offline: bool, as_json: bool
+) -> None:
+    """Let one version of a Skill through the gate for a while, where the policy allows it."""
+    if not reason.strip():
+        raise click.UsageError("a waiver needs a --reason")
+    repo = Repository()
+    gate = open_gate(repo, fetch=not offline).gate
+    tip = gate.project(repo.resolve(revision or "HEAD"))
+    if not revision:
+        require_committed(tip, [skill])
+    finish(waiver_report(repo, waive(gate, tip, tip.find(skill), reason, expires)), as_json)

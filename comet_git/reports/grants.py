@@ -1,0 +1,91 @@
+"""What `approve`, `evidence waive` and `evidence void` say."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from comet_git.gate.grants import Asked, RunSummary
+from comet_git.git.repository import Repository
+from comet_git.model.codec import encode
+from comet_git.model.commands import comet
+from comet_git.model.grants import Waiver
+from comet_git.model.records import RUN_DIGITS, Outcome
+from comet_git.model.wording import count, short
+from comet_git.reports.report import Report, columns
+
+
+def _share(repo: Repository) -> str | None:
+    return comet("evidence", "sync") if repo.remotes else None
+
+
+def approval_report(
+    repo: Repository, commit: str, asked: Sequence[Asked], instead: str | None
+) -> Report:
+    """`instead` is the command that would record, where this one was a dry run."""
+    is_new = any(each.approved_by is None for each in asked)
+    done = "to approve" if instead else "approved"
+    rows = [
+        (wanted.action, wanted.summary, f"already approved by {earlier}" if earlier else done)
+        for wanted, earlier in asked
+    ]
+    heading = f"{short(commit)} needs {count(len(asked), 'approval') if asked else 'no approval'}"
+    approvals = [
+        {
+            "action": wanted.action,
+            "subject": wanted.subject,
+            "summary": wanted.summary,
+            "content": wanted.content,
+            "recorded": not earlier and not instead,
+            "approved_before_by": earlier,
+        }
+        for wanted, earlier in asked
+    ]
+    data = {"commit": commit, "approvals": approvals}
+    return Report([heading, *columns(rows)], data, (instead or _share(repo)) if is_new else None)
+
+
+def waiver_report(repo: Repository, waiver: Waiver) -> Report:
+    line = (
+        f"Waived {waiver.skill} as it is at {short(waiver.commit)}, until {waiver.expires[:10]}. "
+        "Any change to its inputs ends the waiver."
+    )
+    return Report([line], {"waiver": encode(waiver)}, _share(repo))
+
+
+def _run_json(summary: RunSummary) -> dict[str, Any]:
+    run, outcomes, voided = summary
+    return {
+        "id": run.id,
+        "commit": run.commit,
+        "created": run.created,
+        "author": run.author,
+        "passed": outcomes[Outcome.PASSED],
+        "failed": outcomes[Outcome.FAILED],
+        "errors": outcomes[Outcome.ERROR],
+        "voided": voided,
+    }
+
+
+def _run_rows(runs: Sequence[RunSummary]) -> list[str]:
+    rows = [
+        (
+            run.id[:RUN_DIGITS],
+            run.created[:16].replace("T", " "),
+            short(run.commit),
+            f"{outcomes[Outcome.PASSED]} passed, {outcomes[Outcome.FAILED]} failed",
+            "voided" if voided else "",
+            run.author,
+        )
+        for run, outcomes, voided in runs
+    ]
+    return columns(rows)
+
+
+def runs_report(path: str, runs: Sequence[RunSummary]) -> Report:
+    lines = [f"{count(len(runs), 'run')} of {path}, with trials of every treatment"]
+    return Report([*lines, *_run_rows(runs)], {"runs": list(map(_run_json, runs))})
+
+
+def void_report(repo: Repository, runs: Sequence[RunSummary]) -> Report:
+    voided = [each._replace(voided=True) for each in runs]
+    lines = [f"Voided {count(len(runs), 'run')}. These trials no longer count:", *_run_rows(voided)]
+    return Report(lines, {"runs": list(map(_run_json, voided))}, _share(repo))
