@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 
-from comet_git.agents.start import preflight
+from comet_git.agents.start import preflight, require_cost
 from comet_git.evaluation.claims import Claims
 from comet_git.evaluation.keeper import Keeper
 from comet_git.evaluation.order import Order
@@ -79,14 +79,18 @@ def _workers(subject: Subject, request: Request, plan: Plan) -> Workers:
         absent = "agent" if setup.agent is None else "sandbox"
         message = f"{CONFIG_PATH} names no {absent}, and trials need one"
         raise BadInput(f"no_{absent}", message, comet("init"))
+    simulator = setup.simulator if any(need.cell.simulated for need in plan.needs) else None
+    programs = [program.config for program in (setup.agent, simulator, setup.judge) if program]
+    if request.max_cost is not None:
+        for program in programs:
+            require_cost(program)
     blobs = subject.gate.projects.objects
     if request.scheduler:
         from comet_git.evaluation.cluster import ClusterWorkers
 
         return ClusterWorkers(request.scheduler, blobs, request.jobs)
-    simulator = setup.simulator if any(need.cell.simulated for need in plan.needs) else None
-    for program in filter(None, (setup.agent, simulator, setup.judge)):
-        preflight(program.config, setup.sandbox)
+    for program in programs:
+        preflight(program, setup.sandbox)
     return LocalWorkers(sandbox_host(setup.sandbox, subject.gate.repo.state_dir), blobs, plan.jobs)
 
 

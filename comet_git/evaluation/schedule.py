@@ -77,7 +77,7 @@ class Schedule:
         self._errors_in_a_row = 0
         self._backoffs = 0
         self._paused_until = 0.0
-        self._said_waiting = False
+        self._remarked: set[str] = set()
 
     def run(self) -> Tab:
         try:
@@ -121,9 +121,7 @@ class Schedule:
     def _is_ready(self, cell: _Cell) -> bool:
         if not cell.claimed and cell.due:
             if not self.claims.take(cell.need.cell.fingerprint):
-                if not self._said_waiting:
-                    self.progress.remark("another eval is running some of these trials")
-                self._said_waiting = True
+                self._remark_once("another eval is running some of these trials")
                 return False
             cell.claimed = True
             cell.due = max(0, self.plan.wanted - valid_now(self.subject, cell.need))
@@ -155,10 +153,21 @@ class Schedule:
         trials = self.keeper.save([delivery for _, delivery in finished])
         for (cell, _), trial in zip(finished, trials, strict=True):
             self.tab.trials.append(trial)
-            self.tab.cost_usd += cost_of(trial) or 0.0
+            self._charge(trial)
             self.progress.saved(trial)
             self._react(cell, trial)
             self._retire_if_done(cell)
+
+    def _charge(self, trial: Trial) -> None:
+        cost = cost_of(trial)
+        self.tab.cost_usd += cost or 0.0
+        if cost is None and self.request.max_cost is not None and not trial.fault:
+            self._remark_once("a trial reported no cost, so --max-cost cannot count it")
+
+    def _remark_once(self, text: str) -> None:
+        if text not in self._remarked:
+            self._remarked.add(text)
+            self.progress.remark(text)
 
     def _react(self, cell: _Cell, trial: Trial) -> None:
         if trial.fault:

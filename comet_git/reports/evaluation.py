@@ -1,18 +1,18 @@
 """What `eval` says: its plan, and how it ended."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
-from comet_git.evaluation.analysis import Analysis
 from comet_git.evaluation.plan import Estimate, Plan
 from comet_git.evaluation.request import Request
 from comet_git.evaluation.schedule import Tab
+from comet_git.evaluation.survey import Survey
 from comet_git.model.codec import encode
 from comet_git.model.commands import comet
 from comet_git.model.errors import Exit
 from comet_git.model.skill import SKILL
 from comet_git.model.verdict import Judgement, Status
 from comet_git.model.wording import count, some
+from comet_git.reports.analysis_json import survey_json
 from comet_git.reports.report import Report, columns
 from comet_git.reports.summary import summary_lines
 from comet_git.reports.verdicts import judgement_json, judgement_lines, refusal_summary
@@ -54,24 +54,20 @@ def plan_report(plan: Plan, estimate: Estimate | None, judgement: Judgement, run
     return Report(lines, data, run if plan.due else judgement.next)
 
 
-def eval_report(
-    request: Request,
-    plan: Plan,
-    tab: Tab,
-    judgement: Judgement,
-    analyses: Sequence[Analysis],
-    again: str,
-) -> Report:
+def eval_report(request: Request, plan: Plan, tab: Tab, found: Survey, again: str) -> Report:
     """`again` is the command line that resumes this run."""
+    judgement = found.judgement
     partial = bool(tab.given_up or tab.cap or tab.failure or tab.interrupted or request.partial)
-    lines = _outcome_lines(judgement, analyses)
+    lines = _outcome_lines(found)
     if tab.given_up:
         skills = some(sorted(tab.given_up))
         lines.append(f"Partial figures: {skills} could no longer pass, so the run stopped early.")
+    if tab.cap and judgement.allowed:
+        lines.append(f"Partial figures: the run stopped at {tab.cap}.")
     if request.worktree:
         lines.append("A preview of the work tree: nothing was recorded.")
     run = {"ran": len(tab.trials), "reused": plan.reused, "cost_usd": tab.cost_usd}
-    data = {**judgement_json(judgement), **run, "partial": partial, "preview": request.worktree}
+    data = {**survey_json(found), **run, "partial": partial, "preview": request.worktree}
     report = Report(lines, data, judgement.next)
     if request.worktree:
         report = replace(report, next=comet("status"))
@@ -88,7 +84,8 @@ def eval_report(
     return report
 
 
-def _outcome_lines(judgement: Judgement, analyses: Sequence[Analysis]) -> list[str]:
+def _outcome_lines(found: Survey) -> list[str]:
+    judgement, analyses = found.judgement, found.analyses.values()
     tried = [each for each in analyses if any(arm.trials for arm in each.verdict.tallies[SKILL])]
     if not tried or len(tried) > MOST_SUMMARIES:
         return judgement_lines(judgement)

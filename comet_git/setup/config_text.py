@@ -42,8 +42,9 @@ def set_key(text: str, path: Sequence[str], value: Any) -> str:
             break
         name, node = found
         if not rest or not isinstance(node, yaml.MappingNode) or node.flow_style:
-            siblings = yaml.safe_load(yaml.serialize(node)) if rest else None
-            whole = {**(siblings or {}), **_nested(rest, value)} if rest else value
+            is_mapping = isinstance(node, yaml.MappingNode)
+            siblings = yaml.safe_load(yaml.serialize(node)) if is_mapping else {}
+            whole = {**siblings, **_nested(rest, value)} if rest else value
             lines[name.start_mark.line : _last_line(node) + 1] = _dump(key, whole, indent)
             break
     return "".join(lines)

@@ -81,10 +81,14 @@ def test_a_rate_limit_is_an_error_and_a_rejected_key_stops_the_run(empty_repo, m
     model.script = [{"status": 401}]
     stopped = repo.comet("eval", code=3)
     assert stopped.text.count("ANTHROPIC_API_KEY") == 1
-    assert len(model.requests) == 1
+    assert "[0/6] error" in stopped.stderr
+    assert stopped.stderr.count("] error") == 1
 
-    faults = [{"status": 429}]
-    model.script = lambda request: faults.pop() if faults else obedient_model(request)
+    model.script = [{"status": 429}]
+    limited = repo.comet("eval", "--max-trials", "1", "--json", code=3).json["skills"][0]
+    assert limited["status"] == "incomplete"
+
+    model.script = obedient_model
     skill = repo.comet("eval", "--no-control", "--trials", "1", "--json").json["skills"][0]
     metrics = skill["metrics"]["skill"]
     assert (metrics["trials"], metrics["passed"], metrics["errors"]) == (1, 1, 2)

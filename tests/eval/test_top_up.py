@@ -135,9 +135,10 @@ def test_a_cap_stops_the_run_and_the_same_command_goes_on(repo):
     assert (capped["ran"], capped["cost_usd"], capped["error"]["code"]) == (2, 1, "cap_reached")
     assert repo.comet("eval", "--plan", "--json").json["plan"]["estimate"]["cost_usd"] == 2
 
-    capped = repo.comet("eval", "--max-trials", "2", code=1)
     assert repo.statuses() == {"skills/greet": "incomplete"}
-    repo.follow(capped)
+    assert capped["next"] == "git comet eval --max-cost 1 --jobs 1 --json"
+
+    assert "stopped at --max-trials 1" in repo.comet("eval", "--max-trials", "1").stdout
     assert repo.statuses() == {"skills/greet": "passed"}
 
 

@@ -69,4 +69,4 @@ def test_bash_completion(repo, typed, wanted):
         $(complete -p git-comet | sed 's/.*-F \\([^ ]*\\).*/\\1/')
         echo "${{COMPREPLY[@]}}"
     """
-    assert repo.run("bash", "-c", script).stdout.strip() == wanted
+    assert repo.run("bash", "-c", script).stdout.split() == wanted.split()

@@ -5,11 +5,11 @@ from typing import Any
 import click
 
 from comet_git.cli.options import finish, json_option, offline_option, skills_argument
-from comet_git.evaluation.analysis import analyse
 from comet_git.evaluation.evaluate import evaluate
 from comet_git.evaluation.plan import estimate, make_plan
 from comet_git.evaluation.request import Request, Shard
 from comet_git.evaluation.subject import open_subject
+from comet_git.evaluation.survey import survey
 from comet_git.git.repository import Repository
 from comet_git.model.commands import comet
 from comet_git.reports.evaluation import eval_report, plan_heading, plan_report
@@ -72,7 +72,5 @@ def command(only_plan: bool, as_json: bool, **options: Any) -> None:
     say(plan_heading(plan), sys.stderr)
     with showing_progress(plan.due) as progress:
         tab = evaluate(subject, request, plan, progress, None)
-    analyses = [
-        analyse(subject.gate, subject.project, path, wanted=plan.wanted) for path in subject.skills
-    ]
-    finish(eval_report(request, plan, tab, subject.judgement(), analyses, again), as_json)
+    found = survey(subject.gate, subject.project, subject.judgement(), wanted=plan.wanted)
+    finish(eval_report(request, plan, tab, found, again), as_json)
