@@ -1,4 +1,4 @@
-"""Harbor's protocol: the tests run in the agent's container, and write a reward to a file."""
+"""Harbor's protocol: the tests run in a container, and write a reward to a file."""
 
 import json
 import math
@@ -29,17 +29,19 @@ def reward(command: str, check: Check, shell: Shell, log: Path | None) -> Findin
     scene = shell.scene
     if scene.container is None:
         return Finding(CheckOutcome.ERROR, "a reward check needs a task with a container")
-    sandbox = scene.sandbox
-    sandbox.place(shell.tests, scene.container.tests)
-    sandbox.place(None, LOGS)
     env = {**scene.env, "COMET_TESTS_DIR": scene.container.tests}
-    finished = sandbox.run(
-        Process(("sh", "-c", command), check.timeout, env, log=log, as_root=True)
-    )
-    if abnormal := abnormal_end(finished, check.timeout):
-        return abnormal
-    files = (sandbox.fetch(f"{LOGS}/{name}") for name in ("reward.json", "reward.txt"))
-    written = next((data for data in files if data is not None), None)
+    with scene.tests_sandbox(scene.sandbox) as sandbox:
+        # An image that was built for the tests holds them already.
+        if scene.tests:
+            sandbox.place(shell.tests, scene.container.tests)
+        sandbox.place(None, LOGS)
+        finished = sandbox.run(
+            Process(("sh", "-c", command), check.timeout, env, log=log, as_root=True)
+        )
+        if abnormal := abnormal_end(finished, check.timeout):
+            return abnormal
+        files = (sandbox.fetch(f"{LOGS}/{name}") for name in ("reward.json", "reward.txt"))
+        written = next((data for data in files if data is not None), None)
     if written is None:
         missing = f"wrote neither reward.json nor reward.txt in {LOGS} (exit {finished.exit_code})"
         return Finding(CheckOutcome.ERROR, missing + output_tail(finished))

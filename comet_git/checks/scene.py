@@ -1,6 +1,7 @@
 """All that checks may look at."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -33,3 +34,5 @@ class Scene:
     """`workspace_state` before the agent's first turn, if any check `compares_with_start`."""
     decision_patterns: tuple[str, ...] = ()
     """The task's own ways of recognizing a question to the user."""
+    tests_sandbox: Callable[[Sandbox], AbstractContextManager[Sandbox]] = nullcontext
+    """From the agent's sandbox, the one in which a reward is decided."""
