@@ -1,0 +1,70 @@
+import sys
+from pathlib import Path
+
+import click
+
+from comet_git.cli.options import finish, json_option, skills_argument
+from comet_git.evaluation.survey import survey
+from comet_git.export.atif import Atif
+from comet_git.export.destination import Destination, Target
+from comet_git.export.langsmith import WAIT_SECONDS, LangSmith
+from comet_git.export.otlp import Otlp
+from comet_git.export.sending import Export, export_report
+from comet_git.gate.opening import open_gate
+from comet_git.gate.status import choose_project, describe
+from comet_git.git.repository import Repository
+from comet_git.model.commands import comet
+
+
+def _destination(target: Target, output: Path | None, wait: int | None, bare: bool) -> Destination:
+    if (target is Target.ATIF) != (output is not None):
+        raise click.UsageError("--output DIR is needed with atif, and goes with nothing else")
+    if wait is not None and target is not Target.LANGSMITH:
+        raise click.UsageError("--wait goes only with langsmith")
+    if output and bare:
+        raise click.UsageError("a trajectory is a transcript, so atif takes no --no-transcripts")
+    if output:
+        return Atif(output)
+    return Otlp() if target is Target.OTLP else LangSmith(WAIT_SECONDS if wait is None else wait)
+
+
+@click.command()
+@click.argument("target", type=click.Choice([target.value for target in Target]))
+@skills_argument
+@click.option("--rev", "revision", metavar="REV", help="Export this commit's trials, not HEAD's.")
+@click.option("--baseline", metavar="REV", help="Also those of REV's Skill on today's tasks.")
+@click.option("--no-transcripts", "bare", is_flag=True, help="Send only what the ledger holds.")
+@click.option(
+    "--output",
+    "-o",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="For atif: the folder to write to.",
+)
+@click.option(
+    "--wait",
+    type=click.IntRange(0, 3600),
+    metavar="SECONDS",
+    help=f"For langsmith: how long to wait for what was sent to show up [{WAIT_SECONDS:g}].",
+)
+@json_option
+def command(
+    target: str,
+    skills: tuple[str, ...],
+    revision: str | None,
+    baseline: str | None,
+    bare: bool,
+    output: Path | None,
+    wait: int | None,
+    as_json: bool,
+) -> None:
+    """Send trials to LangSmith or over OTLP, or write them as ATIF trajectories."""
+    export, repo = Export(Target(target)), Repository()
+    destination = _destination(export.target, output, wait, bare)
+    gate = open_gate(repo, fetch=False).gate
+    project = choose_project(gate, revision, worktree=False)
+    if baseline:
+        repo.resolve(baseline)
+    found = survey(gate, project, describe(gate, project, skills), baseline=baseline)
+    export.run(destination, repo, project, found, transcripts=not bare)
+    finish(export_report(export, found, comet(*sys.argv[1:])), as_json)

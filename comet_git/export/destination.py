@@ -1,0 +1,32 @@
+"""What every place that trials can go to has in common."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Protocol
+
+from comet_git.export.experiments import Experiment, Result
+
+
+class Target(StrEnum):
+    LANGSMITH = "langsmith"
+    OTLP = "otlp"
+    ATIF = "atif"
+
+
+@dataclass(frozen=True)
+class Receipt:
+    sent: int
+    """Trials that were sent, whole or in part."""
+    place: str
+    already_there: int = 0
+
+
+class Destination(Protocol):
+    def send(self, experiment: Experiment, results: Sequence[Result]) -> Receipt:
+        """Safe to repeat. Raises `CannotCheck` unless everything arrived."""
+
+
+class TracingDestination(Destination, Protocol):
+    def context(self, experiment: Experiment, trial_id: str) -> Mapping[str, str]:
+        """The variables that let a trial's processes join its trace. Never credentials."""

@@ -1,0 +1,158 @@
+"""What is exported: the trials that count for a Skill, by treatment, scored and without secrets."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import Any, NamedTuple
+
+from comet_git.agents.secrets import redact
+from comet_git.evaluation.analysis import Analysis
+from comet_git.evidence.transcripts import load_transcript
+from comet_git.git.remote import usual_remote
+from comet_git.git.repository import Repository
+from comet_git.model.cell import Cell, Inputs
+from comet_git.model.codec import encode
+from comet_git.model.events import Transcript, Turn
+from comet_git.model.fingerprint import fingerprint
+from comet_git.model.records import Outcome, Trial
+from comet_git.model.rubric import Profile
+from comet_git.project.profiles import load_profile
+from comet_git.project.project import Project
+from comet_git.scoring.rubric import score
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """One Skill's tasks under one treatment. Like its cells, it pools the trials of every run."""
+
+    repository: str
+    inputs: Inputs
+    treatment: str
+
+    @property
+    def cells(self) -> Sequence[Cell]:
+        return self.inputs.cells[self.treatment]
+
+    @property
+    def dataset(self) -> str:
+        return f"{self.repository}/{self.inputs.skill.path}".removesuffix("/.")
+
+    @property
+    def name(self) -> str:
+        digest = fingerprint(sorted(cell.fingerprint for cell in self.cells))
+        return f"{self.dataset} {self.treatment} {digest[:12]}"
+
+
+class Score(NamedTuple):
+    key: str
+    value: float
+    comment: str | None = None
+    by_model: bool = False
+
+
+@dataclass(frozen=True)
+class Result:
+    """One trial, with all that is known of it here."""
+
+    cell: Cell
+    trial: Trial
+    turns: Sequence[Turn]
+    """Empty where the transcript is not local, or is held back."""
+    scores: Sequence[Score]
+
+    @property
+    def facts(self) -> Mapping[str, Any]:
+        """Flat, for filtering."""
+        trial = self.trial
+        names = "run", "commit", "skill", "task", "treatment", "cell", "outcome", "ending"
+        more = "agent", "agent_version", "model", "judge_model", "sandbox", "seconds", "tool_calls"
+        facts = {
+            "trial": trial.id,
+            **{name: getattr(trial, name) for name in (*names, *more)},
+            **encode(trial.usage),
+            "cause": trial.attribution and trial.attribution.cause,
+            "outcome_checked": _is_checked(self.cell),
+            "decided_by_judge": self.cell.judged,
+        }
+        return {name: encode(value) for name, value in facts.items() if value is not None}
+
+    @property
+    def findings(self) -> Mapping[str, Any]:
+        names = "outcome", "summary", "attribution", "checks", "judge_scores", "judge_error"
+        record = encode(self.trial)
+        return {name: record[name] for name in names if record.get(name)}
+
+
+def repository_name(repo: Repository) -> str:
+    """From the remote where there is one, so that every clone exports to the same place."""
+    remote = usual_remote(repo)
+    place = (remote and repo.setting(f"remote.{remote.name}.url")) or str(repo.root)
+    return re.split("[/:]", place.removesuffix(".git").rstrip("/"))[-1].removesuffix(".git")
+
+
+def experiments_of(
+    repo: Repository, project: Project, analysis: Analysis, *, transcripts: bool
+) -> Iterator[tuple[Experiment, list[Result]]]:
+    """One at a time, since transcripts are large. A treatment without trials is left out."""
+    inputs, setup = analysis.inputs, analysis.inputs.setup
+    configs = [each.config for each in (setup.agent, setup.simulator, setup.judge) if each]
+    profile = cache(partial(load_profile, project.source))
+
+    def clean(text: str) -> str:
+        return redact(text, configs).encode(errors="replace").decode()
+
+    def result(cell: Cell, trial: Trial) -> Result:
+        trial = replace(trial, attribution=analysis.attributions.get(trial.id, trial.attribution))
+        local = load_transcript(repo, trial.transcript) if transcripts else None
+        turns = [_cleaned(turn, clean) for turn in (local or Transcript()).turns]
+        rubric = profile(cell.task.spec.profile or inputs.profile)
+        return Result(cell, trial, turns, tuple(_scores(cell, trial, rubric)))
+
+    for treatment, by_task in analysis.trials.items():
+        experiment = Experiment(repository_name(repo), inputs, treatment)
+        if found := [result(c, trial) for c in experiment.cells for trial in by_task[c.task.id]]:
+            yield experiment, found
+
+
+def _is_checked(cell: Cell) -> bool:
+    return cell.judged or not cell.task.prose_only
+
+
+def _scores(cell: Cell, trial: Trial, profile: Profile) -> Iterator[Score]:
+    """An error counts neither way, so it has no score that could enter an average."""
+    if trial.outcome is Outcome.ERROR:
+        return
+    if _is_checked(cell):
+        why = trial.attribution and f"{trial.attribution.cause}: {trial.attribution.reason}"
+        yield Score("passed", float(trial.outcome is Outcome.PASSED), why or None, cell.judged)
+    rubric = score(profile, [trial])
+    for name, value in rubric.dimensions.items():
+        if value is not None:
+            missed = (f"{m.check}: {m.detail}" for m in rubric.misses if m.dimension == name)
+            yield Score(f"rubric.{name}", float(value), "\n".join(missed) or None)
+    if rubric.total is not None:
+        yield Score("rubric_total", float(rubric.total), f"profile {profile.name}")
+    for each in trial.judge_scores:
+        yield Score(f"judge.{each.dimension}", each.score, each.reason, by_model=True)
+
+
+def _cleaned(turn: Turn, clean: Callable[[str], str]) -> Turn:
+    events = tuple(
+        replace(
+            event,
+            text=clean(event.text),
+            tool=event.tool and clean(event.tool),
+            input=clean(event.input),
+            result=clean(event.result),
+        )
+        for event in turn.events
+    )
+    return replace(
+        turn,
+        message=clean(turn.message),
+        events=events,
+        detail=clean(turn.detail),
+        fault=turn.fault and replace(turn.fault, message=clean(turn.fault.message)),
+        model=turn.model and clean(turn.model),
+    )

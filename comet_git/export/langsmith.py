@@ -1,0 +1,226 @@
+"""Tasks as a dataset, each treatment as an experiment on it, and scores as feedback.
+
+Every id follows from the id of its dataset or experiment, so an export first reads what is there,
+sends the rest, and reads again until nothing is missing.
+"""
+
+import contextlib
+import time
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from urllib.parse import quote
+from uuid import UUID, uuid5
+
+from comet_git.checks.langsmith_api import Api, langsmith_api, require_langsmith
+from comet_git.export.destination import Receipt
+from comet_git.export.experiments import Experiment, Result, Score
+from comet_git.export.langsmith_runs import order_part, run_id, runs_of, start_in
+from comet_git.model.errors import CannotCheck
+from comet_git.model.task import Task
+from comet_git.model.wording import count
+
+if TYPE_CHECKING:
+    from langsmith.schemas import TracerSession
+
+T = TypeVar("T")
+WAIT_SECONDS = 60.0
+_POLL_SECONDS = 1.0
+_IDS_PER_QUERY = 50
+_WIDEST_QUERY = timedelta(days=399)
+
+
+class _Place(NamedTuple):
+    dataset: UUID
+    project: "TracerSession"
+
+
+@dataclass(frozen=True)
+class _Held:
+    """What the service has of one experiment."""
+
+    orders: Mapping[UUID, str]
+    """Each run's id, to its dotted order."""
+    feedback: frozenset[UUID]
+
+
+@dataclass(frozen=True)
+class _Parcel:
+    """What the service should have of one trial."""
+
+    runs: Sequence[dict[str, Any]]
+    scores: Mapping[UUID, Score]
+
+    def lacking(self, held: _Held) -> "_Parcel":
+        runs = [run for run in self.runs if run["id"] not in held.orders]
+        return _Parcel(runs, {k: s for k, s in self.scores.items() if k not in held.feedback})
+
+    def __bool__(self) -> bool:
+        return bool(self.runs or self.scores)
+
+
+class LangSmith:
+    def __init__(self, wait: float = WAIT_SECONDS) -> None:
+        require_langsmith()
+        self._wait = wait
+        self._projects: dict[str, UUID] = {}
+        self._promised: dict[UUID, datetime] = {}
+        """When each trace starts, as its trial's processes were told."""
+
+    def context(self, experiment: Experiment, trial_id: str) -> Mapping[str, str]:
+        name = experiment.name
+        if name not in self._projects:
+            # Or the agent's first run would make a plain project of that name.
+            with langsmith_api() as api:
+                self._projects[name] = _open(api, experiment).project.id
+        root = run_id(self._projects[name], trial_id)
+        order = order_part(self._promised.setdefault(root, datetime.now(UTC)), root)
+        return {
+            "COMET_LANGSMITH_TRACE": order,
+            "COMET_LANGSMITH_BAGGAGE": f"langsmith-project={quote(name)}",
+            "CC_LANGSMITH_PARENT_DOTTED_ORDER": order,
+            "CC_LANGSMITH_PROJECT": name,
+        }
+
+    def send(self, experiment: Experiment, results: Sequence[Result]) -> Receipt:
+        refusals: list[Exception] = []
+        with langsmith_api(refusals.append) as api:
+            place = _open(api, experiment)
+            _add_examples(api, place.dataset, [cell.task for cell in experiment.cells])
+            roots = [run_id(place.project.id, result.trial.id) for result in results]
+            read = partial(_read, api, place.project, roots)
+            held = read()
+            starts = {**self._promised, **dict(map(start_in, held.orders.values()))}
+            whole = [_parcel(place, result, starts, held) for result in results]
+            due = [(p.runs[0], rest) for p in whole if (rest := p.lacking(held))]
+            api.client.batch_ingest_runs([dict(run) for _, rest in due for run in rest.runs])
+            if refusals:
+                raise refusals[0]
+            _add_feedback(api, due)
+            if due:
+                self._read_back(read, whole)
+        return Receipt(len(due), place.project.url or experiment.name, len(whole) - len(due))
+
+    def _read_back(self, read: Callable[[], _Held], parcels: Sequence[_Parcel]) -> None:
+        """The service answers before it has stored anything, and may then drop it."""
+        deadline = time.monotonic() + self._wait
+        while True:
+            held = read()
+            missing = [rest for parcel in parcels if (rest := parcel.lacking(held))]
+            if not missing:
+                return
+            if time.monotonic() >= deadline:
+                runs = count(sum(len(rest.runs) for rest in missing), "run")
+                scores = count(sum(len(rest.scores) for rest in missing), "score")
+                message = f"LangSmith took the export, but lacks {runs} and {scores}"
+                raise CannotCheck("export_unconfirmed", f"{message} after {self._wait:g} s")
+            time.sleep(_POLL_SECONDS)
+
+
+def _found_or_made(find: Callable[[], T], make: Callable[[], T]) -> T:
+    """Another machine may be making the same thing."""
+    from langsmith.utils import LangSmithConflictError, LangSmithNotFoundError
+
+    with contextlib.suppress(LangSmithNotFoundError):
+        return find()
+    with contextlib.suppress(LangSmithConflictError):
+        return make()
+    return find()
+
+
+def _open(api: Api, experiment: Experiment) -> _Place:
+    client, inputs = api.client, experiment.inputs
+    dataset = _found_or_made(
+        lambda: client.read_dataset(dataset_name=experiment.dataset),
+        lambda: client.create_dataset(
+            experiment.dataset, description=f"The tasks of the Skill {inputs.skill.name}."
+        ),
+    )
+    about = {"skill": inputs.skill.path, "treatment": experiment.treatment, "commit": inputs.commit}
+    project: TracerSession = _found_or_made(
+        lambda: client.read_project(project_name=experiment.name),
+        lambda: client.create_project(
+            experiment.name, reference_dataset_id=dataset.id, metadata=about, upsert=True
+        ),
+    )
+    if project.reference_dataset_id != dataset.id:
+        message = f"LangSmith has a project {experiment.name!r} that is not on our dataset"
+        raise CannotCheck("export_name_taken", f"{message}; rename or delete it")
+    return _Place(dataset.id, project)
+
+
+def _example_id(dataset: UUID, task: Task) -> UUID:
+    """An edited task is a new example, so earlier experiments keep the one that they ran on."""
+    return uuid5(dataset, f"{task.digest} {task.id!a}")
+
+
+def _add_examples(api: Api, dataset: UUID, tasks: Sequence[Task]) -> None:
+    from langsmith.utils import LangSmithConflictError
+
+    def absent() -> list[Task]:
+        held = {example.id for example in api.client.list_examples(dataset_id=dataset)}
+        return [task for task in tasks if _example_id(dataset, task) not in held]
+
+    examples = [
+        {
+            "id": _example_id(dataset, task),
+            "inputs": {"prompt": task.spec.prompt},
+            "metadata": {"task": task.id, "source": task.source, "digest": task.digest},
+        }
+        for task in absent()
+    ]
+    if not examples:
+        return
+    with contextlib.suppress(LangSmithConflictError):
+        api.client.create_examples(dataset_id=dataset, examples=examples)
+    if lost := absent():
+        message = f"LangSmith took the dataset, but lacks {count(len(lost), 'task')}"
+        raise CannotCheck("export_unconfirmed", message)
+
+
+def _parcel(place: _Place, result: Result, starts: Mapping[UUID, datetime], held: _Held) -> _Parcel:
+    example = _example_id(place.dataset, result.cell.task)
+    runs = runs_of(result, place.project.id, example, starts, held.orders)
+    return _Parcel(runs, {uuid5(runs[0]["id"], score.key): score for score in result.scores})
+
+
+def _add_feedback(api: Api, due: Sequence[tuple[Mapping[str, Any], _Parcel]]) -> None:
+    from langsmith.utils import LangSmithConflictError
+
+    def add(root: Mapping[str, Any], feedback_id: UUID, score: Score) -> None:
+        with contextlib.suppress(LangSmithConflictError):
+            api.client.create_feedback(
+                root["id"],
+                score.key,
+                score=score.value,
+                comment=score.comment,
+                feedback_id=feedback_id,
+                feedback_source_type="model" if score.by_model else "api",
+                trace_id=root["id"],
+                session_id=root["session_id"],
+                start_time=start_in(root["dotted_order"])[1],
+                stop_after_attempt=4,
+            )
+
+    # One request for each score. A failure cancels those that have not begun.
+    scores = [(root, *item) for root, parcel in due for item in parcel.scores.items()]
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda each: add(*each), scores))
+
+
+def _read(api: Api, project: "TracerSession", roots: Sequence[UUID]) -> _Held:
+    now, day = datetime.now(UTC), timedelta(days=1)
+    runs = api.queries.runs.query(
+        project_ids=[str(project.id)],
+        min_start_time=max(project.start_time - 2 * day, now - _WIDEST_QUERY),
+        max_start_time=now + day,
+        selects=["ID", "DOTTED_ORDER"],
+        page_size=1000,
+    )
+    orders = {UUID(run.id): run.dotted_order for run in runs if run.dotted_order}
+    groups = (roots[at : at + _IDS_PER_QUERY] for at in range(0, len(roots), _IDS_PER_QUERY))
+    feedback = (each.id for group in groups for each in api.client.list_feedback(run_ids=group))
+    return _Held(orders, frozenset(feedback))
