@@ -5,3 +5,8 @@ import shlex
 
 def comet(*arguments: str) -> str:
     return shlex.join(("git", "comet", *arguments))
+
+
+def git_move(old: str, new: str) -> str:
+    """Runs from any folder; `git mv` takes no `:/` paths."""
+    return f'git -C "$(git rev-parse --show-toplevel)" mv -- {shlex.join((old, new))}'

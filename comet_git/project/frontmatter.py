@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
+MAX_NAME = 64
 MAX_DESCRIPTION = 1024
 
 _FENCED = re.compile(r"\A\s*---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.MULTILINE)
@@ -48,7 +49,7 @@ class Frontmatter:
             yield "has no name"
         elif self.name != folder_name:
             yield f"has the name {self.name!r}, but its folder is {folder_name!r}"
-        elif len(self.name) > 64 or not _NAME.fullmatch(self.name):
+        elif len(self.name) > MAX_NAME or not _NAME.fullmatch(self.name):
             yield "has a name that is not 1 to 64 of a-z, 0-9 and single hyphens"
         if not self.description:
             yield "has no description, which is what an agent chooses it by"

@@ -1,17 +1,20 @@
 """Which SKILL.md files each agent program passes over, and how to mend them."""
 
-import shlex
+import codecs
+import re
 from typing import NamedTuple
 
 from comet_git.model.agent import AgentKind
+from comet_git.model.commands import git_move
 from comet_git.model.files import join
+from comet_git.project.frontmatter import MAX_NAME, split_frontmatter
 from comet_git.project.skills import SKILL_FILE, frontmatter_of, skill_file, skill_name
 from comet_git.project.source import Source
 
 
 class Unloaded(NamedTuple):
     reason: str
-    fix: str
+    fix: str | None = None
 
 
 def why_not_loaded(source: Source, path: str, agent: AgentKind) -> Unloaded | None:
@@ -19,12 +22,36 @@ def why_not_loaded(source: Source, path: str, agent: AgentKind) -> Unloaded | No
         return None
     spelt = skill_file(source.children(path)) or SKILL_FILE
     if spelt != SKILL_FILE:
-        move = ["git", "mv", "--", join(path, spelt), join(path, SKILL_FILE)]
-        return Unloaded(f"{agent} will not load {spelt} on Linux. Rename it:", shlex.join(move))
+        move = git_move(join(path, spelt), join(path, SKILL_FILE))
+        return Unloaded(f"{agent} will not load {spelt} on Linux. Rename it:", move)
+    data = source.snapshot.read(join(path, SKILL_FILE)) or b""
     head = frontmatter_of(source, path)
-    if agent is not AgentKind.CLAUDE_CODE and not (head.name and head.description):
-        return Unloaded(
-            f"{agent} will not load a {SKILL_FILE} with no name or description. Start it with:",
-            f"---\nname: {skill_name(source, path)}\ndescription: What it does, and when.\n---",
+    # Claude Code loads any text, and shows its first line where it finds no description.
+    effect = "find no description in" if agent is AgentKind.CLAUDE_CODE else "not load"
+    opening = f"{agent} will {effect} its {SKILL_FILE}, which"
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return Unloaded(f"{opening} is in UTF-16. Save it as UTF-8.")
+    if head.present and not data.removeprefix(codecs.BOM_UTF8).startswith(b"---"):
+        return Unloaded(f"{opening} has blank space before the first ---. Remove that.")
+    if not head.description or (agent is AgentKind.GEMINI and not head.name):
+        template = (
+            f"---\nname: {skill_name(source, path)}\ndescription: What it does, and when.\n---"
         )
+        return Unloaded(f"{opening} lacks a name or description. Start it like this:", template)
+    if agent is AgentKind.CODEX and (problem := _codex_problem(data, head.name)):
+        return Unloaded(f"{opening} {problem}")
+    return None
+
+
+def _codex_problem(data: bytes, name: str) -> str | None:
+    try:
+        text = data.decode()
+    except UnicodeDecodeError:
+        return "is not valid UTF-8. Save it as UTF-8."
+    if data.startswith(codecs.BOM_UTF8):
+        return "starts with a byte order mark. Save it as UTF-8 without one."
+    if len(name) > MAX_NAME:
+        return f"has a name of over {MAX_NAME} characters. Shorten it."
+    if re.search(r"(?m)^\t", split_frontmatter(text.replace("\r\n", "\n"))[0] or ""):
+        return "indents its frontmatter with a tab. Use spaces."
     return None

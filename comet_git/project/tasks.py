@@ -2,10 +2,10 @@
 
 import posixpath
 import re
-import shlex
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
+from comet_git.model.commands import git_move
 from comet_git.model.config import SkillsConfig
 from comet_git.model.errors import BadInput
 from comet_git.model.files import ROOT, join
@@ -184,4 +184,4 @@ def _refuse_misnamed(folder: Folder) -> None:
         if found := _MISNAMED.fullmatch(name):
             wrong, right = join(folder.path, name), join(folder.path, f"{found[1].lower()}.yaml")
             message = f"{wrong} is not read; call it {posixpath.basename(right)}"
-            raise BadInput("misnamed_task", message, shlex.join(["git", "mv", "--", wrong, right]))
+            raise BadInput("misnamed_task", message, git_move(wrong, right))

@@ -32,7 +32,7 @@ class Kind(StrEnum):
     JUDGED_TASKS = "judged_tasks"
     EXCLUDE = "exclude"
     NEEDS = "needs"
-    NOT_HONOURED = "not_honoured"
+    WARNING = "warning"
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ def _about_skill(project: Project, inputs: Inputs) -> Iterator[Suggestion]:
         )
     warnings = (warning for task in inputs.tasks for warning in task.warnings)
     for warning in dict.fromkeys([*inputs.skill.warnings, *warnings]):
-        yield Suggestion(path, Kind.NOT_HONOURED, warning)
+        yield Suggestion(path, Kind.WARNING, warning.removeprefix(f"{path}/"))
 
 
 def _ignored_tasks(
