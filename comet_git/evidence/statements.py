@@ -76,7 +76,7 @@ def one_per_id(copies: Iterable[Examined[R]]) -> list[Examined[R]]:
     """Oldest first. A copy never counts twice, and never hides a trusted record or a failure."""
 
     def precedence(copy: Examined[R]) -> tuple[bool, bool, bool]:
-        failed = getattr(copy.record, "outcome", None) == "failed"
+        failed = any(getattr(copy.record, name, None) == "failed" for name in ("outcome", "result"))
         return not copy.trusted, not failed, copy.signer is None
 
     kept: dict[str, Examined[R]] = {}

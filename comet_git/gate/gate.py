@@ -112,7 +112,7 @@ class Gate:
         """Whether `judge` would read the ledger. Raises `BadInput` for a broken config."""
         tip = self.project(case.commit)
         tip.config  # noqa: B018
-        if case.lands and changes_at_stake(self.policy(tip), tip, self._base(case, tip)):
+        if changes_at_stake(self.policy(tip), tip, self._base(case, tip)):
             return True
         return bool(self._to_judge(case, tip) or self.approvals_wanted(case, tip))
 
@@ -154,7 +154,7 @@ class Gate:
             return []
         from comet_git.gate.approvals import for_edits, for_publishing
 
-        wanted = []
+        wanted: list[Wanted] = []
         if before := self._edited_from(case, tip):
             wanted += for_edits(self.ledger, policy, before, tip, self._to_judge(case, tip))
         if release and Action.PUBLISH in policy.require_approval:

@@ -1,0 +1,36 @@
+import pytest
+
+from tests.support.signing import Key
+
+QUICK = {"min_trials": 1}
+
+
+@pytest.fixture
+def ci(tmp_path):
+    return Key(tmp_path, "ci")
+
+
+@pytest.fixture
+def manager(tmp_path):
+    return Key(tmp_path, "manager", "ecdsa")
+
+
+@pytest.fixture
+def stranger(tmp_path):
+    return Key(tmp_path, "stranger")
+
+
+@pytest.fixture
+def governed(empty_repo):
+    """Makes a repository whose remote's main has this policy and no Skill, with the hook on."""
+
+    def make(**policy):
+        repo = empty_repo
+        repo.configure(gate={**QUICK, **policy}, eval={"trials": 1})
+        repo.commit("Set the policy")
+        repo.remote = repo.add_remote()
+        repo.push()
+        repo.comet("hooks", "install")
+        return repo
+
+    return make
