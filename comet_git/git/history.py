@@ -1,0 +1,120 @@
+"""Readers for a walk through a whole history: their memory stays flat however long it is."""
+
+import re
+from collections import OrderedDict
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+from comet_git.git.objects import CatFileObjects, Tree, path_text
+from comet_git.git.repository import Repository
+from comet_git.model.files import ROOT, TREE, Entry, join
+
+KEPT_TREES = 4096
+
+
+class Edit(NamedTuple):
+    """A file or folder that differs between two trees. None where it is absent."""
+
+    path: str
+    old: Entry | None
+    new: Entry | None
+
+
+class HistoryObjects(CatFileObjects):
+    """Through `git cat-file`, so it opens whatever Git opens."""
+
+    def __init__(self, repo: Repository) -> None:
+        super().__init__(repo._start_pipe)
+        self._recent: OrderedDict[str, dict[str, Entry]] = OrderedDict()
+        self._raw_entries = lru_cache(maxsize=256)(self._split)
+
+    def _split(self, tree_id: str) -> dict[bytes, None]:
+        pattern = rb"(?s)[0-7]+ [^\0]*\0.{%d}" % (len(tree_id) // 2)
+        return dict.fromkeys(re.findall(pattern, self.blob(tree_id)))
+
+    def tree(self, object_id: str) -> Tree:
+        found = self._recent.get(object_id)
+        if found is None:
+            return self._keep(object_id, dict(map(_parse, self._raw_entries(object_id))))
+        self._recent.move_to_end(object_id)
+        return found
+
+    def _keep(self, tree_id: str, tree: dict[str, Entry]) -> Tree:
+        self._recent[tree_id] = tree
+        if len(self._recent) > KEPT_TREES:
+            self._recent.popitem(last=False)
+        return tree
+
+    def edits(self, old: str | None, new: str | None) -> Iterator[Edit]:
+        """Between two trees, a folder before its content. None is the empty tree.
+
+        Only the entries that differ are parsed, so one edit among 350 Skills costs one, not 350.
+        """
+        pending = [(ROOT, old, new)]
+        while pending:
+            folder, old, new = pending.pop()
+            before, after = (self._raw_entries(side) if side else {} for side in (old, new))
+            differing = sorted(before.keys() ^ after.keys())
+            gone = dict(_parse(raw) for raw in differing if raw in before)
+            come = dict(_parse(raw) for raw in differing if raw in after)
+            if (
+                new
+                and new not in self._recent
+                and old in self._recent
+                and gone.keys() == come.keys()
+            ):
+                self._keep(new, self._recent[old] | come)
+            for name in gone | come:
+                edit = Edit(join(folder, name), gone.get(name), come.get(name))
+                yield edit
+                old, new = (e.id if e and e.mode == TREE else None for e in (edit.old, edit.new))
+                if old or new:
+                    pending.append((edit.path, old, new))
+
+
+class Pygit2Objects(HistoryObjects):
+    """In this process, through libgit2. Git is asked for what that cannot find."""
+
+    def __init__(self, repo: Repository) -> None:
+        import pygit2
+
+        super().__init__(repo)
+        # Git does not hash what it reads either, and records are checked against their names.
+        pygit2.option(pygit2.enums.Option.ENABLE_STRICT_HASH_VERIFICATION, False)
+        self._database = pygit2.Odb(str(repo.common_dir / "objects"))
+        self._failures = (KeyError, ValueError, OSError, pygit2.GitError)
+        self._last = ("", b"")
+
+    def blob(self, object_id: str) -> bytes:
+        if self._last[0] != object_id:
+            try:
+                self._last = (object_id, self._database.read(object_id)[1])
+            except self._failures:
+                return super().blob(object_id)
+        return self._last[1]
+
+    def size(self, object_id: str) -> int:
+        try:
+            return int(self._database.read_header(object_id)[1])
+        except self._failures:
+            return super().size(object_id)
+
+
+def open_history(repo: Repository) -> HistoryObjects:
+    """libgit2 cannot open SHA-256 or reftable repositories, nor fetch for a partial clone."""
+    extensions = repo.attempt(
+        "config",
+        "--get-regexp",
+        r"^(extensions\.(objectformat|refstorage|partialclone)|.*\.promisor)$",
+    )
+    values = {line.rpartition(" ")[2] for line in extensions.stdout.splitlines()}
+    if values - {"sha1", "files", "false"} or not repo.switch("comet.pygit2", True):
+        return HistoryObjects(repo)
+    return Pygit2Objects(repo)
+
+
+def _parse(raw: bytes) -> tuple[str, Entry]:
+    head, _, object_id = raw.partition(b"\0")
+    mode, _, name = path_text(head).partition(" ")
+    return name, Entry(mode.lstrip("0"), object_id.hex())

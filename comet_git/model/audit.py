@@ -1,0 +1,173 @@
+"""What an audit finds."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from comet_git.model.release import Ruling
+from comet_git.model.verdict import Finding, Verdict
+
+
+class Standing(StrEnum):
+    """What became of one version of a Skill, or of a change."""
+
+    ALLOWED = "allowed"
+    NEVER_A_TIP = "never_a_tip"
+    """Not allowed, and in no tag or pushed tip that this clone knows of: no gate ever saw it."""
+    BEFORE_GATE = "before_gate"
+    """Not allowed, and shipped only before the repository had a config."""
+    ALLOWED_THEN = "allowed_then"
+    """Allowed when it shipped, and no longer."""
+    GOT_PAST = "got_past_gate"
+
+
+@dataclass(frozen=True)
+class Evaluator:
+    """Who ran some of a version's trials, and how."""
+
+    treatment: str
+    author: str
+    signer: str | None
+    agent: str
+    agent_version: str | None
+    model: str | None
+    sandbox: str
+    trials: int
+    objection: str | None = None
+    """Why these trials do not count."""
+
+
+@dataclass(frozen=True)
+class TrialError:
+    kind: str
+    message: str
+    trials: int
+
+
+@dataclass(frozen=True)
+class Grant:
+    """An approval, a waiver or a void."""
+
+    kind: str
+    id: str
+    author: str
+    signer: str | None
+    created: str
+    about: str
+    reason: str
+    expires: str | None = None
+    objection: str | None = None
+    """Why it does not count."""
+
+
+@dataclass(frozen=True)
+class FailedVersion:
+    commit: str
+    created: str
+    trials: int
+    passed: int
+
+
+@dataclass(frozen=True)
+class Version:
+    """One Skill's inputs at one commit, with what the ledger says of them."""
+
+    verdict: Verdict
+    inputs: str | None = None
+    evaluators: tuple[Evaluator, ...] = ()
+    errors: tuple[TrialError, ...] = ()
+    grants: tuple[Grant, ...] = ()
+
+
+@dataclass(frozen=True)
+class AuditedSkill:
+    version: Version
+    standing: Standing
+    earlier_failures: tuple[FailedVersion, ...] = ()
+    """The versions that failed one after another just before this one, newest first."""
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.version.verdict
+
+
+@dataclass(frozen=True)
+class AuditedChange:
+    finding: Finding
+    standing: Standing
+
+
+class ShipmentKind(StrEnum):
+    RELEASE = "release"
+    TAG = "tag"
+    TIP = "tip"
+
+
+@dataclass(frozen=True)
+class Shipped:
+    """One Skill or change in a shipment."""
+
+    name: str
+    now: Ruling
+    then: Ruling
+    """From the release's ledger and policy; else the best that the gate could have said."""
+    standing: Standing
+    version: Version | None = None
+    """None for a change."""
+
+
+@dataclass(frozen=True)
+class Shipment:
+    """A commit that the gate had to allow: a release, another tag, or a branch's tip."""
+
+    kind: ShipmentKind
+    name: str
+    contents: tuple[Shipped, ...] = ()
+    """A release's Skill. For a tag or a tip, only what is not allowed, then or now."""
+    author: str | None = None
+    signer: str | None = None
+    created: str | None = None
+    """These three are a release record's."""
+    notes: tuple[str, ...] = ()
+
+    @property
+    def got_past(self) -> bool:
+        return any(each.standing is Standing.GOT_PAST for each in self.contents)
+
+
+@dataclass(frozen=True)
+class AuditedCommit:
+    commit: str
+    author: str
+    date: str
+    subject: str
+    skills: tuple[AuditedSkill, ...] = ()
+    removed: tuple[str, ...] = ()
+    changes: tuple[AuditedChange, ...] = ()
+    approvals: tuple[Grant, ...] = ()
+    """Of the config."""
+    shipments: tuple[Shipment, ...] = ()
+
+    @property
+    def eventful(self) -> bool:
+        return bool(self.skills or self.removed or self.changes or self.approvals or self.shipments)
+
+    @property
+    def got_past(self) -> bool:
+        standings = [each.standing for each in self.skills] + [c.standing for c in self.changes]
+        return Standing.GOT_PAST in standings or any(each.got_past for each in self.shipments)
+
+
+@dataclass(frozen=True)
+class Audit:
+    range: str
+    commits: tuple[AuditedCommit, ...]
+    """First-parent, newest first."""
+    ledger: str | None
+    policy_commit: str | None
+    """What supplies the policy for "now". None where each commit's own applies."""
+    notes: tuple[str, ...] = ()
+    next: str | None = None
+
+    @property
+    def got_past(self) -> bool:
+        return any(commit.got_past for commit in self.commits)

@@ -1,0 +1,304 @@
+"""The audit: one walk along the first parents, from the oldest commit to the newest."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+from comet_git.git.repository import Repository
+from comet_git.model.audit import (
+    Audit,
+    AuditedChange,
+    AuditedCommit,
+    AuditedSkill,
+    Shipment,
+    ShipmentKind,
+    Shipped,
+    Standing,
+    Version,
+)
+from comet_git.model.commands import comet
+from comet_git.model.config import CONFIG_PATH
+from comet_git.model.errors import BadInput
+from comet_git.model.policy import Freshness
+from comet_git.model.release import Ruling
+from comet_git.model.stamps import timestamp
+from comet_git.model.verdict import Finding, Status
+from comet_git.model.wording import short
+from comet_git.release.findings import Findings
+from comet_git.release.rules import Rules, project_for, ruling
+from comet_git.release.selection import Selection, commits_in, select
+from comet_git.release.shipments import TAGS, Tip, tags_by_commit, tips_by_commit
+from comet_git.release.timeline import Step, Timeline, config_stamp
+
+_GRAVITY = list(Standing)
+
+
+@dataclass
+class _Life:
+    """One version of a Skill, from the commit that made it until the one that replaces it."""
+
+    version: Version
+    born: int
+    commits: int
+    """Where in the walk it begins."""
+    authorities: tuple[str, ...]
+    """The commits whose policy the push that brought it may have met."""
+    standings: list[Standing] = field(default_factory=list)
+
+
+@dataclass
+class _Landing:
+    finding: Finding
+    standings: list[Standing] = field(default_factory=list)
+
+
+def _standing(allowed: bool, met: Sequence[Standing]) -> Standing:
+    unshipped = Standing.ALLOWED if allowed else Standing.NEVER_A_TIP
+    return max([unshipped, *met], key=_GRAVITY.index)
+
+
+def audit(repo: Repository, rules: Rules, selection: Selection) -> Audit:
+    head, line = commits_in(repo, selection.range)
+    findings = Findings(repo, rules, head)
+    walk = _Walk(findings, selection)
+    try:
+        commits = walk.along(line)
+    finally:
+        walk.timeline.save()
+        findings.memory.save()
+    selection.require_known_skills(walk.seen, lambda: findings.projects.at(head).all_skills)
+    commits = select(commits, selection)
+    notes = []
+    if line and line[0][1] is None and findings.projects.objects.commit(line[0][0]).parents:
+        notes.append(f"this clone is shallow: its history begins at {short(line[0][0])}")
+    return Audit(
+        selection.range,
+        tuple(reversed(commits)),
+        findings.ledger.tip,
+        findings.policy_commit,
+        tuple(notes),
+        _way_out(commits),
+    )
+
+
+def _way_out(commits: Sequence[AuditedCommit]) -> str | None:
+    for commit in reversed(commits):
+        for each in (each for shipment in commit.shipments for each in shipment.contents):
+            if each.standing is Standing.GOT_PAST and each.version:
+                return comet("status", "--rev", commit.commit[:12], "--", each.name)
+        if commit.got_past:
+            return comet("gate", commit.commit[:12])
+    return None
+
+
+class _Walk:
+    def __init__(self, findings: Findings, selection: Selection) -> None:
+        self.findings, self.selection = findings, selection
+        repo, rules, judge = findings.projects.repo, findings.rules, findings.judge
+        above = judge.authority
+        self.timeline = Timeline(findings.projects, above and above.config.gate.judged_tasks)
+        self.seen: set[str] = set()
+        self._always_gated = set(judge.gated(above)) if above else set()
+        self._tags = tags_by_commit(repo, findings.policy)
+        self._tips = tips_by_commit(repo, findings.policy, rules.default_branch, rules.default_tip)
+        self._line: list[str] = []
+        self._live: dict[str, _Life] = {}
+        self._unpushed: dict[str, _Life] = {}
+        self._unpushed_changes: list[_Landing] = []
+        self._config: str | None = None
+        self._configured_at = ""
+        """The commit that brought the present config."""
+        self._gate_exists = above is None
+        self._since_tip: dict[str, str] = {}
+        """Each policy that the default branch may have had since its last known tip."""
+        self._all_policies: dict[str, str] = {}
+        self._own_policy_applied = False
+        """The default branch may have had no config yet, so that a tip's own applied."""
+
+    def along(self, line: Sequence[tuple[str, str | None]]) -> list[AuditedCommit]:
+        if base := line and line[0][1]:
+            self._take_config(base, config_stamp(self.findings.projects.at(base)))
+        else:
+            self._own_policy_applied = True
+        visited = [self._visit(commit, parent) for commit, parent in line]
+        passed = {
+            life.version.inputs or ""
+            for _, lives, _ in visited
+            for life in lives
+            if life.version.verdict.status is Status.PASSED
+        }
+        return [
+            replace(
+                commit,
+                skills=tuple(self._audited(life, passed) for life in lives),
+                changes=tuple(
+                    AuditedChange(c.finding, _standing(c.finding.status.allowed, c.standings))
+                    for c in landings
+                ),
+            )
+            for commit, lives, landings in visited
+        ]
+
+    def _audited(self, life: _Life, passed: set[str]) -> AuditedSkill:
+        standing = _standing(life.version.verdict.status.allowed, life.standings)
+        failures = self.findings.earlier_failures(life.version, passed)
+        return AuditedSkill(life.version, standing, failures)
+
+    def _take_config(self, commit: str, config: str) -> None:
+        if config != self._config:
+            self._config, self._configured_at = config, commit
+            self._gate_exists |= bool(config)
+            self._note_policy()
+
+    def _note_policy(self) -> None:
+        if self._config and self.findings.policy_of(self._configured_at):
+            key = self.findings.policy_key(self._configured_at)
+            self._since_tip[key] = self._all_policies[key] = self._configured_at
+        else:
+            self._own_policy_applied = True
+
+    def _visit(
+        self, commit: str, parent: str | None
+    ) -> tuple[AuditedCommit, list[_Life], list[_Landing]]:
+        step = self.timeline.step(commit, parent)
+        authorities = () if self._own_policy_applied else tuple(reversed(self._since_tip.values()))
+        self._take_config(commit, step.config)
+        self._line.append(commit)
+        self.seen.update(step.changed, step.removed)
+        for path in (*step.removed, *step.changed):
+            self._live.pop(path, None)
+            self._unpushed.pop(path, None)
+        lives = []
+        for path in filter(self.selection.wants, step.changed):
+            if path not in step.excluded or path in self._always_gated:
+                life = _Life(self._version(commit, path), step.time, len(self._line), authorities)
+                self._live[path] = self._unpushed[path] = life
+                lives.append(life)
+        landings = [*map(_Landing, self.findings.landed(commit, parent))] if step.lands else []
+        self._unpushed_changes += landings
+        shipments = [self._tag(commit, step, name) for name in self._tags.get(commit, ())]
+        if tip := self._tips.get(commit):
+            shipments.append(self._tip(commit, tip))
+        audited = AuditedCommit(
+            commit,
+            step.author,
+            timestamp(step.time)[:19] + "Z",
+            step.subject,
+            removed=tuple(filter(self.selection.wants, step.removed)),
+            approvals=self.findings.approvals(CONFIG_PATH, commit),
+            shipments=tuple(shipments),
+        )
+        return audited, lives, landings
+
+    def _version(self, commit: str, path: str) -> Version:
+        version = self.findings.version(commit, path, self._configured_at)
+        return self.findings.with_approvals(commit, version)
+
+    def _shipped(self, version: Version, then: Ruling, life: _Life | None) -> Shipped:
+        now = ruling(version.verdict)
+        standing = self._ship(now, then, life.standings if life else [])
+        return Shipped(version.verdict.path, now, then, standing, version)
+
+    def _ship(self, now: Ruling, then: Ruling, standings: list[Standing]) -> Standing:
+        if then.status.allowed or (now.status.allowed and not self._gate_exists):
+            standing = Standing.ALLOWED if now.status.allowed else Standing.ALLOWED_THEN
+        else:
+            standing = Standing.GOT_PAST if self._gate_exists else Standing.BEFORE_GATE
+        standings.append(standing)
+        return standing
+
+    def _then(
+        self, version: Version, commits: Iterable[str], since: int, authorities: Sequence[str]
+    ) -> Ruling:
+        """The best that the gate could have said of it, at one of these commits."""
+        findings, now = self.findings, ruling(version.verdict)
+        today = findings.policy_key(findings.policy_commit or self._configured_at)
+        if now.status.allowed and today in map(findings.policy_key, authorities):
+            return now
+        rulings = []
+        for commit in commits:
+            rulings.append(findings.best(commit, version.verdict.path, since, authorities))
+            if rulings[-1].status.allowed:
+                return rulings[-1]
+        return rulings[0]
+
+    def _any_policy(self) -> tuple[str, ...]:
+        """A tag or a side branch may have been pushed under any policy up to today's."""
+        today = filter(None, [self.findings.policy_commit])
+        return (self._configured_at, *today, *reversed(self._all_policies.values()))
+
+    def _by_commit(self, authorities: Iterable[str]) -> bool:
+        policies = (self.findings.policy, *map(self.findings.policy_of, authorities))
+        return any(policy and policy.freshness is Freshness.COMMIT for policy in policies)
+
+    def _tip(self, commit: str, tip: Tip) -> Shipment:
+        """A branch is excused what it had before, so only the versions new since then count."""
+        contents = []
+        for life in self._unpushed.values():
+            authorities = (tip.default and life.authorities) or self._any_policy()
+            # Any commit of its life may have been the tip that brought it.
+            whole_life = self._by_commit(authorities)
+            commits = self._line[life.commits - 1 : None if whole_life else life.commits][::-1]
+            then = self._then(life.version, commits, life.born, authorities)
+            contents.append(self._shipped(life.version, then, life))
+        if tip.default:
+            contents += self._changes()
+            self._unpushed, self._since_tip, self._own_policy_applied = {}, {}, False
+            self._note_policy()
+        return Shipment(ShipmentKind.TIP, tip.name, _notable(contents))
+
+    def _changes(self) -> list[Shipped]:
+        contents = []
+        for landing in self._unpushed_changes:
+            now = ruling(landing.finding)
+            standing = self._ship(now, now, landing.standings)
+            contents.append(Shipped(f"change {landing.finding.name}", now, now, standing))
+        self._unpushed_changes = []
+        return contents
+
+    def _at_tag(self, commit: str, step: Step, path: str, then: Ruling | None = None) -> Shipped:
+        authorities, life = self._any_policy(), self._live.get(path)
+        if life and not self._by_commit(authorities):
+            version, place = life.version, self._line[life.commits - 1]
+        else:
+            version, place = self._version(commit, path), commit
+        then = then or self._then(version, [place], step.time, authorities)
+        return self._shipped(version, then, life)
+
+    def _tag(self, commit: str, step: Step, name: str) -> Shipment:
+        findings = self.findings
+        project = project_for(findings.judge, commit)
+        if released := findings.rules.released_by(TAGS + name, project.all_skills):
+            return self._release(commit, step, name, released[0])
+        try:
+            paths = findings.judge.gated(project)
+        except BadInput:
+            paths = list(project.all_skills)
+        contents = [self._at_tag(commit, step, p) for p in paths if self.selection.wants(p)]
+        return Shipment(ShipmentKind.TAG, name, _notable(contents + self._changes()))
+
+    def _release(self, commit: str, step: Step, name: str, path: str) -> Shipment:
+        shipment = Shipment(ShipmentKind.RELEASE, name)
+        if not self.selection.wants(path):
+            return shipment
+        named = [each for each in self.findings.releases(path) if each.record.tag == name]
+        records = [each for each in named if each.record.commit == commit]
+        then, notes = None, []
+        if found := min(records, key=lambda each: not each.trusted, default=None):
+            record = found.record
+            shipment = replace(
+                shipment, author=record.author, signer=found.signer, created=record.created
+            )
+            if found.objection:
+                notes.append(f"its release record is {found.objection.reason}")
+            if (then := self.findings.when_released(record)) is None:
+                notes.append("its record names a policy or a ledger that this history lacks")
+        elif named:
+            notes.append(f"the tag was moved: it was published at {short(named[0].record.commit)}")
+        else:
+            notes.append("it has no release record, so `git comet publish` did not make it")
+        contents = (self._at_tag(commit, step, path, then),)
+        return replace(shipment, contents=contents, notes=tuple(notes))
+
+
+def _notable(contents: Iterable[Shipped]) -> tuple[Shipped, ...]:
+    return tuple(each for each in contents if each.standing is not Standing.ALLOWED)

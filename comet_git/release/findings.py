@@ -1,0 +1,165 @@
+"""The questions that an audit asks of the ledger, each answered from memory where it can be."""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+
+from comet_git.evidence.trust import examine
+from comet_git.git.history import open_history
+from comet_git.git.repository import Repository
+from comet_git.model.audit import FailedVersion, Grant, Version
+from comet_git.model.codec import encode
+from comet_git.model.errors import BadInput
+from comet_git.model.evidence import Examined
+from comet_git.model.fingerprint import fingerprint
+from comet_git.model.grants import Waiver
+from comet_git.model.policy import Policy
+from comet_git.model.release import Release, Ruling
+from comet_git.model.skill import BASELINE
+from comet_git.model.stamps import timestamp
+from comet_git.model.verdict import Finding
+from comet_git.release.hindsight import best_since, judge_of_release, when_released
+from comet_git.release.memory import Memory, TracedLedger
+from comet_git.release.rules import Judge, Rules, project_for, ruling
+from comet_git.release.timeline import WalkedProjects
+from comet_git.release.versions import (
+    Attempts,
+    Ending,
+    approvals_of,
+    attempts_at,
+    describe_version,
+    ending_of,
+)
+
+MOST_EARLIER_VERSIONS = 20
+
+
+@dataclass(frozen=True)
+class _Landed:
+    findings: tuple[Finding, ...]
+
+
+class Findings:
+    def __init__(self, repo: Repository, rules: Rules, head: str) -> None:
+        self.rules = rules
+        self.projects = WalkedProjects(repo, open_history(repo))
+        self.ledger = TracedLedger(repo, self.projects.objects)
+        self.memory = Memory(self.ledger)
+        self.judge = rules.judge(self.projects, self.ledger, rules.default_tip)
+        self.policy_commit = self.judge.authority and self.judge.authority.commit
+        self.policy_of = cache(self._policy_of)
+        self.policy = self.policy_of(self.policy_commit or head) or Policy()
+        """For what belongs to no one commit, such as which refs are drafts."""
+        self.policy_key = cache(self._policy_key)
+        self._key = self.policy_key(self.policy_commit or head)
+        self._judge_under = cache(lambda commit: rules.judge(self.projects, self.ledger, commit))
+        self._approvals = cache(self._index_approvals)
+        self._attempts = cache(self._index_attempts)
+        self.releases = cache(self._releases)
+
+    def _policy_of(self, commit: str) -> Policy | None:
+        try:
+            return self.projects.at(commit).config.gate
+        except BadInput:
+            return None
+
+    def _policy_key(self, commit: str) -> str:
+        policy, baseline = self.policy_of(commit), None
+        if policy and policy.baseline:
+            with contextlib.suppress(BadInput):
+                baseline = self.projects.repo.resolve(policy.baseline)
+        return fingerprint([encode(policy), baseline])[:12]
+
+    def version(self, commit: str, path: str, configured_at: str) -> Version:
+        """As it stands now. `configured_at` is any commit with the same config as this one."""
+
+        def work_out() -> Version:
+            version = describe_version(self.judge, project_for(self.judge, commit), path)
+            has_waiver = any(grant.expires for grant in version.grants)
+            if has_waiver or version.verdict.tallies.get(BASELINE) == ():
+                self.memory.do_not_keep()
+            return version
+
+        policy = self.policy_key(self.policy_commit or configured_at)
+        return self.memory.recall(Version, f"now {policy} {commit} {path}", work_out)
+
+    def with_approvals(self, commit: str, version: Version) -> Version:
+        given = self.approvals(version.verdict.path, commit, version.inputs)
+        return replace(version, grants=(*given, *version.grants)) if given else version
+
+    def approvals(self, subject: str, *about: str | None) -> tuple[Grant, ...]:
+        """Those given at a commit, or for a digest."""
+        index = self._approvals(subject)
+        return tuple(dict.fromkeys(grant for key in about if key in index for grant in index[key]))
+
+    def _index_approvals(self, subject: str) -> dict[str | None, list[Grant]]:
+        index: dict[str | None, list[Grant]] = defaultdict(list)
+        for approval, grant in approvals_of(self.ledger, self.policy, subject):
+            index[approval.commit].append(grant)
+            index[approval.content].append(grant)
+        return index
+
+    def _index_attempts(self, path: str) -> tuple[Attempts, dict[str | None, int]]:
+        found = self.memory.recall(Attempts, f"runs {path}", lambda: attempts_at(self.ledger, path))
+        return found, {attempt.inputs: place for place, attempt in enumerate(found.each)}
+
+    def earlier_failures(self, version: Version, passed: set[str]) -> tuple[FailedVersion, ...]:
+        """`passed` holds digests that are known to have passed, where the search ends."""
+        attempts, places = self._attempts(version.verdict.path)
+        place, failures = places.get(version.inputs, 0), []
+        for attempt in reversed(attempts.each[max(0, place - MOST_EARLIER_VERSIONS) : place]):
+            if attempt.inputs in passed:
+                break
+            ending = self.memory.recall(
+                Ending,
+                f"ending {self._key} {attempt.inputs} {attempt.commit}",
+                lambda: ending_of(self.ledger, self.policy, attempt),  # noqa: B023
+            )
+            if ending.met:
+                break
+            if ending.figures.trials:
+                failures.append(ending.figures)
+        return tuple(failures)
+
+    def landed(self, commit: str, parent: str | None) -> tuple[Finding, ...]:
+        def work_out() -> _Landed:
+            here, before = self.projects.at(commit), self.projects.at(parent) if parent else None
+            return _Landed(self.rules.landed_changes(self.ledger, self.policy, here, before))
+
+        key = f"landed {self._key} {commit} {parent}"
+        return self.memory.recall(_Landed, key, work_out).findings
+
+    def best(self, commit: str, path: str, since: int, authorities: Sequence[str]) -> Ruling:
+        """The best verdict since a time, under the policy of any of these commits."""
+        rulings = []
+        for authority in authorities:
+            judge = self._judge_under(authority)
+            rulings.append(
+                self.memory.recall(
+                    Ruling,
+                    f"best {self.policy_key(authority)} {commit} {since} {path}",
+                    lambda: self._best(judge, commit, path, since),  # noqa: B023
+                )
+            )
+            if rulings[-1].status.allowed:
+                return rulings[-1]
+        return rulings[0]
+
+    def _best(self, judge: Judge, commit: str, path: str, since: int) -> Ruling:
+        project = project_for(judge, commit)
+        with contextlib.suppress(BadInput):
+            if self.ledger.stored(Waiver, project.inputs(path).digest):
+                self.memory.do_not_keep()
+        return best_since(judge, project, path, timestamp(since))
+
+    def _releases(self, path: str) -> list[Examined[Release]]:
+        return examine(self.ledger, self.policy, Release, path, identify=True)
+
+    def when_released(self, release: Release) -> Ruling | None:
+        then = judge_of_release(self.rules, self.judge, release)
+        if then is None:
+            return None
+        key = f"released {fingerprint(encode(release))}"
+        return self.memory.recall(Ruling, key, lambda: ruling(when_released(then, release)))

@@ -1,0 +1,91 @@
+"""What one audit worked out, kept for the next: each result stands until its records change."""
+
+import json
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, TypeVar, cast
+
+from comet_git.evidence.history import differences
+from comet_git.evidence.ledger import Ledger, Stored
+from comet_git.evidence.statements import folder_for
+from comet_git.git.objects import Objects
+from comet_git.git.repository import Repository
+from comet_git.model.codec import decode, encode
+from comet_git.model.evidence import R
+from comet_git.project.cache import Cache
+
+T = TypeVar("T")
+
+KEPT_FOLDERS = 2048
+MOST_RESULTS = 60_000
+_KEY = "audit-results"
+
+
+class TracedLedger(Ledger):
+    """Notes which folders are looked at, and decodes a busy one, such as a control cell, once."""
+
+    def __init__(self, repo: Repository, objects: Objects) -> None:
+        super().__init__(repo, objects=objects)
+        self.trace: set[str] = set()
+        self._decoded = lru_cache(maxsize=KEPT_FOLDERS)(self._decode)
+
+    def _decode(self, kind: Any, key: str) -> tuple[str, list[Any]]:
+        return _mark(folder_for(kind.KIND, key)), super().stored(kind, key)
+
+    def stored(self, kind: type[R], key: str) -> list[Stored[R]]:
+        mark, files = self._decoded(cast(Any, kind), key)
+        self.trace.add(mark)
+        return list(files)
+
+
+def _mark(folder: str) -> str:
+    """Short, since there are many. Two folders that share one only cost a needless repeat."""
+    return folder[0] + folder[-8:]
+
+
+class Memory:
+    def __init__(self, ledger: TracedLedger) -> None:
+        self._ledger = ledger
+        self._cache = Cache(ledger.repo.state_dir)
+        self._used: set[str] = set()
+        self._lasting = True
+        kept = self._cache.get(_KEY) or {"ledger": None, "results": {}}
+        self._changed = kept["ledger"] != ledger.tip
+        self._results: dict[str, list[str]] = kept["results"]
+        """Key to the marks of the folders that a result was drawn from, and its JSON."""
+        if self._changed and self._results:
+            self._forget_since(kept["ledger"])
+
+    def _forget_since(self, earlier: str | None) -> None:
+        repo = self._ledger.repo
+        if earlier and not repo.commit_at(earlier):
+            self._results.clear()
+            return
+        files = differences(repo, earlier, self._ledger.tip)
+        moved = {_mark(each.path.rpartition("/")[0]) for each in files if "/" in each.path}
+        for key, (marks, _) in list(self._results.items()):
+            if not moved.isdisjoint(marks.split()):
+                del self._results[key]
+
+    def recall(self, kind: type[T], key: str, work_out: Callable[[], T]) -> T:
+        """`key` must name all that the result depends on, other than records. Not re-entrant."""
+        self._used.add(key)
+        if key in self._results:
+            return decode(kind, json.loads(self._results[key][1]))
+        self._ledger.trace.clear()
+        self._lasting = True
+        result = work_out()
+        if self._lasting:
+            text = json.dumps(encode(result), separators=(",", ":"))
+            self._results[key], self._changed = [" ".join(self._ledger.trace), text], True
+        return result
+
+    def do_not_keep(self) -> None:
+        """For the result being worked out, where it depends on the clock or on this clone."""
+        self._lasting = False
+
+    def save(self) -> None:
+        if len(self._results) > max(MOST_RESULTS, 2 * len(self._used)):
+            self._results = {k: v for k, v in self._results.items() if k in self._used}
+        if self._changed:
+            self._cache.put(_KEY, {"ledger": self._ledger.tip, "results": self._results})

@@ -1,0 +1,133 @@
+"""What the ledger says of one version of a Skill: the verdict, and who and how is behind it."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+from comet_git.evidence.ledger import Ledger
+from comet_git.evidence.trust import examine
+from comet_git.model.audit import Evaluator, FailedVersion, Grant, TrialError, Version
+from comet_git.model.errors import BadInput
+from comet_git.model.evidence import Examined
+from comet_git.model.grants import Approval, Void, Waiver
+from comet_git.model.policy import Freshness, Policy
+from comet_git.model.records import Outcome, Run, Trial
+from comet_git.model.skill import SKILL
+from comet_git.model.stamps import timestamp
+from comet_git.model.wording import count
+from comet_git.policy.decide import decide, meets
+from comet_git.policy.waivers import waiver_problem
+from comet_git.project.project import Project
+from comet_git.release.rules import Judge
+from comet_git.scoring.metrics import tally
+
+_WAIVERS_OFF = "not taken: gate.allow_waivers is off"
+
+
+def describe_version(judge: Judge, project: Project, path: str) -> Version:
+    try:
+        inputs, policy = judge.inputs(project, path), judge.policy(project)
+    except BadInput:
+        return Version(judge.verdict(project, path))
+    ledger = judge.ledger
+    verdict = decide(policy, inputs, judge.evidence(project, inputs))
+    trials = [
+        (treatment, each)
+        for treatment, cells in inputs.cells.items()
+        for cell in cells
+        for each in examine(ledger, policy, Trial, cell.fingerprint, identify=True)
+        if policy.freshness is Freshness.CONTENT or each.record.commit == inputs.commit
+    ]
+    runs = Counter(each.record.run for _, each in trials)
+    voids = [void for run in runs for void in examine(ledger, policy, Void, run, identify=True)]
+    voided = {void.record.run for void in voids if void.trusted and policy.allow_waivers}
+    who: Counter[tuple[Any, ...]] = Counter()
+    faults: Counter[tuple[str, str]] = Counter()
+    for treatment, each in trials:
+        trial = each.record
+        if trial.outcome is Outcome.ERROR:
+            faults[(str(trial.fault.kind), trial.fault.message) if trial.fault else ("", "")] += 1
+        else:
+            how = (trial.agent, trial.agent_version, trial.model, trial.sandbox)
+            objection = "voided" if trial.run in voided else _objection(each)
+            who[treatment, trial.author, each.signer, *how, objection] += 1
+    waivers = examine(ledger, policy, Waiver, inputs.digest, identify=True)
+    return Version(
+        verdict,
+        inputs.digest,
+        tuple(Evaluator(*key[:-1], trials=n, objection=key[-1]) for key, n in who.items()),
+        tuple(TrialError(*fault, number) for fault, number in faults.items()),
+        (
+            *(_waiver(policy, each) for each in waivers),
+            *(_void(policy, each, runs[each.record.run]) for each in voids),
+        ),
+    )
+
+
+def _objection(each: Examined[Any]) -> str | None:
+    return each.objection.reason if each.objection else None
+
+
+def _grant(
+    each: Examined[Any], about: str, objection: str | None, expires: str | None = None
+) -> Grant:
+    record = each.record
+    who = (record.KIND, record.id, record.author, each.signer, record.created)
+    return Grant(*who, about, record.reason, expires, objection)
+
+
+def _waiver(policy: Policy, each: Examined[Waiver]) -> Grant:
+    problem = waiver_problem(policy, each, timestamp())
+    return _grant(each, each.record.skill, problem, each.record.expires)
+
+
+def _void(policy: Policy, each: Examined[Void], trials: int) -> Grant:
+    about = f"run {each.record.run[:12]}, {count(trials, 'trial')}"
+    return _grant(each, about, _objection(each) if policy.allow_waivers else _WAIVERS_OFF)
+
+
+def approvals_of(ledger: Ledger, policy: Policy, subject: str) -> list[tuple[Approval, Grant]]:
+    return [
+        (each.record, _grant(each, each.record.summary or each.record.action, _objection(each)))
+        for each in examine(ledger, policy, Approval, subject, identify=True)
+    ]
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One set of inputs that was evaluated, whether or not a branch still has it."""
+
+    inputs: str
+    commit: str
+    created: str
+    cells: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Attempts:
+    each: tuple[Attempt, ...]
+    """Oldest first."""
+
+
+def attempts_at(ledger: Ledger, path: str) -> Attempts:
+    first: dict[str, Attempt] = {}
+    for run in ledger.read(Run, path):
+        cells = tuple(run.cells.get(SKILL, {}).values())
+        first.setdefault(run.inputs, Attempt(run.inputs, run.commit, run.created, cells))
+    return Attempts(tuple(first.values()))
+
+
+@dataclass(frozen=True)
+class Ending:
+    met: bool
+    figures: FailedVersion
+
+
+def ending_of(ledger: Ledger, policy: Policy, attempt: Attempt) -> Ending:
+    """By the pass rate alone, since the attempt's commit may be in no clone."""
+    tallies = [tally(cell, ledger.read(Trial, cell)) for cell in attempt.cells]
+    tried = [each for each in tallies if each.trials]
+    trials, passed = sum(t.trials for t in tried), sum(t.passed for t in tried)
+    return Ending(
+        meets(policy, tried), FailedVersion(attempt.commit, attempt.created, trials, passed)
+    )

@@ -1,0 +1,211 @@
+"""An audit for the terminal and for `--json`, and the phrases that its other forms share."""
+
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import Any
+
+from comet_git.model.audit import (
+    Audit,
+    AuditedCommit,
+    Evaluator,
+    FailedVersion,
+    Grant,
+    Shipment,
+    ShipmentKind,
+    Shipped,
+    Standing,
+    Version,
+)
+from comet_git.model.codec import encode
+from comet_git.model.errors import Exit
+from comet_git.model.skill import SKILL
+from comet_git.model.wording import count, short, some
+from comet_git.reports.report import Report, columns
+from comet_git.reports.verdicts import verdict_json
+
+STANDINGS = {
+    Standing.ALLOWED: "",
+    Standing.NEVER_A_TIP: "never a pushed tip",
+    Standing.BEFORE_GATE: "shipped before the gate was set up",
+    Standing.ALLOWED_THEN: "allowed when it shipped",
+    Standing.GOT_PAST: "GOT PAST THE GATE",
+}
+
+
+def _who(author: str | None, signer: str | None) -> str:
+    return f"{author or 'nobody named'}, {f'signed by {signer}' if signer else 'unsigned'}"
+
+
+@cache
+def _evaluator_line(each: Evaluator) -> str:
+    agent = " ".join(filter(None, (each.agent, each.agent_version)))
+    how = [f"agent {agent}", *([f"model {each.model}"] if each.model else []), each.sandbox]
+    doubt = f"; not counted: {each.objection}" if each.objection else ""
+    who = _who(each.author, each.signer)
+    return f"{count(each.trials, 'trial')} by {who}; {', '.join(how)} sandbox{doubt}"
+
+
+def grant_line(grant: Grant) -> str:
+    until = f" until {grant.expires[:10]}" if grant.expires else ""
+    about = "" if grant.expires else f" ({grant.about})"
+    reason = f": {grant.reason}" if grant.reason else ""
+    doubt = f"; it is {grant.objection}" if grant.objection else ""
+    who = _who(grant.author, grant.signer)
+    return f"{grant.kind}{until}{about} on {grant.created[:10]} by {who}{reason}{doubt}"
+
+
+def failures_text(failures: Sequence[FailedVersion]) -> list[str]:
+    return [f"{short(each.commit)} ({each.passed}/{each.trials})" for each in failures]
+
+
+def details(version: Version, failures: Sequence[FailedVersion] = ()) -> list[str]:
+    lines = [_evaluator_line(each) for each in version.evaluators if each.treatment == SKILL]
+    lines += [f"{count(e.trials, 'error')}, {e.kind}: {e.message}" for e in version.errors]
+    if failures:
+        earlier = count(len(failures), "earlier version")
+        lines.append(f"{earlier} failed first: {some(failures_text(failures))}")
+    lines += map(grant_line, version.grants)
+    return lines + [f"note: {note}" for note in version.verdict.notes]
+
+
+def shipment_heading(shipment: Shipment) -> str:
+    if shipment.kind is ShipmentKind.TIP:
+        return f"pushed tip of {shipment.name}"
+    if shipment.created is None:
+        return f"{shipment.kind} {shipment.name}"
+    who = _who(shipment.author, shipment.signer)
+    return f"release {shipment.name} on {shipment.created[:10]} by {who}"
+
+
+def _marked(reason: str, standing: Standing) -> str:
+    return f"{reason}  [{STANDINGS[standing]}]" if STANDINGS[standing] else reason
+
+
+def _shipped_lines(shipment: Shipment, each: Shipped, shown: Sequence[str]) -> list[str]:
+    when = "when pushed" if shipment.kind is ShipmentKind.TIP else "when released"
+    rows = [(f"{when}:", each.then.status, each.then.reason)]
+    rows += [("now:", each.now.status, each.now.reason)]
+    more = details(each.version) if each.version and each.name not in shown else []
+    lines = [*columns(rows, ""), *more]
+    return [f"    {_marked(each.name, each.standing)}", *(f"      {line}" for line in lines)]
+
+
+def _commit_lines(commit: AuditedCommit) -> Iterator[str]:
+    author = commit.author.partition(" <")[0]
+    yield f"{short(commit.commit)}  {commit.date[:10]}  {author}  {commit.subject}"
+    rows = [
+        (each.verdict.path, each.verdict.status, _marked(each.verdict.reason, each.standing))
+        for each in commit.skills
+    ]
+    rows += [
+        (
+            f"change {each.finding.name}",
+            each.finding.status,
+            _marked(each.finding.reason, each.standing),
+        )
+        for each in commit.changes
+    ]
+    for place, row in enumerate(columns(rows)):
+        yield row
+        for skill in commit.skills[place : place + 1]:
+            yield from (f"    {line}" for line in details(skill.version, skill.earlier_failures))
+    yield from (f"  {path}  removed" for path in commit.removed)
+    yield from (f"  {grant_line(grant)}" for grant in commit.approvals)
+    shown = [each.verdict.path for each in commit.skills]
+    for shipment in commit.shipments:
+        yield f"  {shipment_heading(shipment)}"
+        yield from (f"    note: {note}" for note in shipment.notes)
+        for each in shipment.contents:
+            yield from _shipped_lines(shipment, each, shown)
+
+
+def summary(audit: Audit) -> str:
+    if audit.got_past:
+        names = [
+            f"{shipment.name} at {short(commit.commit)}"
+            for commit in audit.commits
+            for shipment in commit.shipments
+            if shipment.got_past
+        ]
+        names = names or [short(commit.commit) for commit in audit.commits if commit.got_past]
+        return f"got past the gate: {some(names)}"
+    return "no release, tag or pushed tip got past the gate"
+
+
+def audit_lines(audit: Audit) -> list[str]:
+    eventful = [commit for commit in audit.commits if commit.eventful]
+    lines = [line for commit in eventful for line in _commit_lines(commit)]
+    return [*lines, *closing_lines(audit)]
+
+
+def closing_lines(audit: Audit) -> list[str]:
+    touching = sum(bool(c.skills or c.removed or c.changes) for c in audit.commits)
+    totals = f"{count(len(audit.commits), 'commit')}, {touching} with a Skill or a change"
+    return [*(f"note: {note}" for note in audit.notes), f"comet: {totals}; {summary(audit)}"]
+
+
+def _fields(values: Sequence[Any]) -> list[dict[str, Any]]:
+    return [vars(value) for value in values]
+
+
+def _version_json(version: Version) -> dict[str, Any]:
+    return {
+        **verdict_json(version.verdict),
+        "inputs": version.inputs,
+        "evaluators": _fields(version.evaluators),
+        "errors": _fields(version.errors),
+        **{
+            f"{kind}s": _fields([grant for grant in version.grants if grant.kind == kind])
+            for kind in ("approval", "waiver", "void")
+        },
+    }
+
+
+def _shipment_json(shipment: Shipment) -> dict[str, Any]:
+    contents = [
+        {
+            "name": each.name,
+            "standing": each.standing,
+            "when_released": encode(each.then),
+            "now": _version_json(each.version) if each.version else encode(each.now),
+        }
+        for each in shipment.contents
+    ]
+    return {**vars(shipment), "contents": contents, "got_past_gate": shipment.got_past}
+
+
+def _commit_json(commit: AuditedCommit) -> dict[str, Any]:
+    skills = [
+        {
+            **_version_json(each.version),
+            "standing": each.standing,
+            "earlier_failures": _fields(each.earlier_failures),
+        }
+        for each in commit.skills
+    ]
+    return {
+        **vars(commit),
+        "skills": skills,
+        "changes": [{**encode(c.finding), "standing": c.standing} for c in commit.changes],
+        "approvals": _fields(commit.approvals),
+        "shipments": [_shipment_json(each) for each in commit.shipments],
+        "got_past_gate": commit.got_past,
+    }
+
+
+def audit_json(audit: Audit) -> dict[str, Any]:
+    return {
+        "range": audit.range,
+        "ledger": audit.ledger,
+        "policy_commit": audit.policy_commit,
+        "got_past_gate": audit.got_past,
+        "notes": audit.notes,
+        "commits": [_commit_json(commit) for commit in audit.commits],
+    }
+
+
+def audit_report(audit: Audit, lines: Sequence[str], *, as_json: bool) -> Report:
+    data = audit_json(audit) if as_json else {}
+    if audit.got_past:
+        return Report(lines, data, audit.next, Exit.REJECTED, ("got_past_gate", summary(audit)))
+    return Report(lines, data)
