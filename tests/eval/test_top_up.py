@@ -21,7 +21,7 @@ def test_each_edit_reruns_only_the_cells_that_it_touches(repo):
 
     first = repo.comet("eval", "--json").json
     assert (first["ran"], first["commit"], first["next"]) == (12, repo.head, None)
-    assert first["skills"][0]["metrics"]["skill"] == {
+    assert repo.comet("status", "--json").json["skills"][0]["metrics"]["skill"] == {
         "trials": 6,
         "passed": 6,
         "errors": 0,
