@@ -15,6 +15,7 @@ from comet_git.evaluation.request import Request
 from comet_git.evaluation.schedule import Progress, Schedule, Tab
 from comet_git.evaluation.subject import Subject
 from comet_git.evaluation.workers import LocalWorkers, Workers
+from comet_git.model.cell import Inputs
 from comet_git.model.commands import comet
 from comet_git.model.config import CONFIG_PATH
 from comet_git.model.errors import BadInput
@@ -23,8 +24,8 @@ from comet_git.model.stamps import new_id
 from comet_git.project.profiles import load_profile
 from comet_git.sandbox.hosts import sandbox_host
 
-TraceContext = Callable[[str], Mapping[str, str]]
-"""From a trial's id to the variables that let its processes join its trace."""
+TraceContext = Callable[[Inputs, str, str], Mapping[str, str]]
+"""From a trial's inputs, treatment and id to the variables that join a process to its trace."""
 
 
 def evaluate(
@@ -33,6 +34,8 @@ def evaluate(
     repo, tab = subject.gate.repo, Tab()
     if not request.worktree:
         repo.require_identity()
+        if plan.due:
+            subject.gate.require_countable(subject.project, plan.needs[0].cell.setup)
 
     @cache
     def profile(name: str) -> Profile:
@@ -51,7 +54,7 @@ def evaluate(
             cell=need.cell,
             profile=profile_for(need),
             author=repo.author,
-            env=trace(trial_id) if trace else {},
+            env=trace(inputs, need.cell.treatment.name, trial_id) if trace else {},
         )
 
     for need in plan.needs:

@@ -25,7 +25,7 @@ class HistoryObjects(CatFileObjects):
     """Through `git cat-file`, so it opens whatever Git opens."""
 
     def __init__(self, repo: Repository) -> None:
-        super().__init__(repo._start_pipe)
+        super().__init__(repo.start_pipe)
         self._recent: OrderedDict[str, dict[str, Entry]] = OrderedDict()
         self._raw_entries = lru_cache(maxsize=256)(self._split)
 

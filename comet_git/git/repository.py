@@ -50,14 +50,14 @@ class Repository:
         self.common_dir = Path(common)
         self.bare = bare == "true"
         self.root = self.common_dir if self.bare else (self.root / up).resolve()
-        self.objects = CatFileObjects(self._start_pipe)
+        self.objects = CatFileObjects(self.start_pipe)
 
     @property
     def state_dir(self) -> Path:
         """Logs, transcripts, locks and caches: never pushed, shared by all work trees."""
         return self.common_dir / "comet"
 
-    def _start_pipe(self, *arguments: str) -> "subprocess.Popen[bytes]":
+    def start_pipe(self, *arguments: str) -> "subprocess.Popen[bytes]":
         # In its own group, so that Ctrl-C leaves it alive to save the trials that finished.
         return subprocess.Popen(
             ["git", *arguments],

@@ -10,6 +10,7 @@ from comet_git.evaluation.plan import estimate, make_plan
 from comet_git.evaluation.request import Request, Shard
 from comet_git.evaluation.subject import open_subject
 from comet_git.evaluation.survey import survey
+from comet_git.export.after_eval import EvalExports
 from comet_git.git.repository import Repository
 from comet_git.model.commands import comet
 from comet_git.reports.evaluation import eval_report, plan_heading, plan_report
@@ -55,22 +56,32 @@ def _shard(ctx: click.Context, param: click.Parameter, typed: str | None) -> Sha
 @click.option("--trust-setup", is_flag=True, help="With --rev: use that commit's own instead.")
 @click.option("--shard", callback=_shard, metavar="I/N", help="Run the I-th of N shares.")
 @click.option("--scheduler", metavar="ADDRESS", help="Run trials on a dask.distributed cluster.")
+@click.option(
+    "--export",
+    "targets",
+    multiple=True,
+    type=click.Choice(["langsmith", "otlp"]),
+    help="Trace the trials, and export them afterwards.",
+)
 @offline_option
 @json_option
-def command(only_plan: bool, as_json: bool, **options: Any) -> None:
+def command(only_plan: bool, as_json: bool, targets: tuple[str, ...], **options: Any) -> None:
     """Run the trials that Skills still lack, with and without the Skill."""
     request = Request(**options)
     if request.worktree and request.revision:
         raise click.UsageError("--worktree and --rev cannot be used together")
+    if request.worktree and targets:
+        raise click.UsageError("--worktree records nothing, so there is nothing to --export")
     subject = open_subject(Repository(), request)
+    exports = EvalExports(subject, targets)
     plan = make_plan(subject, request)
     again = comet(*(argument for argument in sys.argv[1:] if argument != "--plan"))
-    for note in subject.warnings():
+    for note in (*subject.warnings(), *exports.warnings()):
         say(f"note: {note}", sys.stderr)
     if only_plan:
         finish(plan_report(plan, estimate(subject, plan), subject.judgement(), again), as_json)
     say(plan_heading(plan), sys.stderr)
     with showing_progress(plan.due) as progress:
-        tab = evaluate(subject, request, plan, progress, None)
+        tab = evaluate(subject, request, plan, progress, exports.context)
     found = survey(subject.gate, subject.project, subject.judgement(), wanted=plan.wanted)
-    finish(eval_report(request, plan, tab, found, again), as_json)
+    finish(exports.added_to(eval_report(request, plan, tab, found, again), found, again), as_json)
