@@ -1,9 +1,10 @@
 """`hooks run`, without Click."""
 
+import os
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
-from comet_git.gate.pre_push import parse_updates, pre_push
 from comet_git.git.objects import path_text
 from comet_git.git.remote import Remote, require_remote
 from comet_git.git.repository import Repository
@@ -12,11 +13,28 @@ from comet_git.reports.verdicts import push_report
 
 
 def _pre_push(repo: Repository, arguments: Sequence[str], text: str) -> Report:
-    remote = Remote(repo, *arguments[:2]) if arguments else require_remote(repo, None)
-    return push_report(pre_push(repo, remote, parse_updates(text)))
+    from comet_git.gate.pre_push import parse_updates, pre_commit_updates, pre_push
+
+    updates = parse_updates(text) or pre_commit_updates(repo, os.environ)
+    if arguments:
+        remote = Remote(repo, *arguments[:2])
+    else:
+        remote = require_remote(repo, os.environ.get("PRE_COMMIT_REMOTE_NAME"))
+    judged = pre_push(repo, remote, updates)
+    report = push_report(judged.refs)
+    return replace(report, lines=[*judged.warnings, *report.lines])
 
 
-HOOKS: dict[str, Callable[[Repository, Sequence[str], str], Report]] = {"pre-push": _pre_push}
+def _pre_receive(repo: Repository, arguments: Sequence[str], text: str) -> Report:
+    from comet_git.gate.pre_receive import parse_updates, pre_receive
+
+    return push_report(pre_receive(repo, parse_updates(text)))
+
+
+HOOKS: dict[str, Callable[[Repository, Sequence[str], str], Report]] = {
+    "pre-push": _pre_push,
+    "pre-receive": _pre_receive,
+}
 
 
 def run_hook(name: str, arguments: Sequence[str]) -> int:

@@ -23,11 +23,11 @@ def open_gate(repo: Repository, *, fetch: bool, objects: Objects | None = None) 
     ledger, remote = Ledger(repo, objects=objects), usual_remote(repo)
     branch = tip = None
     if remote:
-        branch = remote.default_branch(ask=fetch)
         if fetch:
-            sync(ledger, remote, *filter(None, [branch]), publish=False)
+            sync(ledger, remote, publish=False)
+        branch = remote.default_branch(ask=fetch)
         if branch:
-            tip = repo.commit_at(remote.tracking(branch)) if fetch else remote.known_tip(branch)
+            tip = remote.fetched(branch) if fetch else remote.known_tip(branch)
     return Opened(Gate(Projects(repo, objects), ledger, tip), DefaultBranch(branch, tip))
 
 

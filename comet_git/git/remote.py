@@ -7,10 +7,11 @@ import contextlib
 import os
 import signal
 import subprocess
-import tempfile
 import threading
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
 
+from comet_git.git.locks import clear_dead_ref_locks, locked
 from comet_git.git.objects import path_text
 from comet_git.git.repository import Completed, Repository
 from comet_git.model.errors import BadInput, CannotCheck
@@ -18,12 +19,15 @@ from comet_git.model.fingerprint import sha256
 
 DEFAULT_DEADLINE_SECONDS = 60
 HEADS = "refs/heads/"
+_TRACKING = "refs/comet/remotes"
 
 
 def likely_default(branches: Sequence[str]) -> str | None:
-    """For a remote whose HEAD names no branch, as after `git init --bare` with another name."""
-    usual = [branch for branch in (f"{HEADS}main", f"{HEADS}master") if branch in branches]
-    return usual[0] if usual else branches[0] if len(branches) == 1 else None
+    """For a remote whose HEAD names no branch, as after `git init --bare` with another name.
+
+    Never just any branch: a draft would then supply the policy, and excuse its own Skills.
+    """
+    return next((name for name in (f"{HEADS}main", f"{HEADS}master") if name in branches), None)
 
 
 def usual_remote(repo: Repository) -> "Remote | None":
@@ -54,19 +58,41 @@ class Remote:
         own_push_url = repo.setting(f"remote.{name}.pushurl")
         self._address = (push_url or own_push_url) if own_push_url else name
         self._key = sha256(os.fsencode(self._address or name))[:12]
+        self._default_key = f"comet.{self._key}.defaultbranch"
         self._default: str | None = None
+        self._asked = False
 
     def tracking(self, ref: str) -> str:
         """Where `fetch` keeps our own copy of one of the remote's refs."""
-        return f"refs/comet/remotes/{self._key}/{ref.removeprefix('refs/')}"
+        return f"{_TRACKING}/{self._key}/{ref.removeprefix('refs/')}"
+
+    def fetched(self, ref: str) -> str | None:
+        return self.repo.commit_at(self.tracking(ref))
+
+    def note(self, ref: str, commit: str) -> None:
+        """Keeps a commit among the tracking refs."""
+        with self._writing_refs():
+            self.repo.git("update-ref", self.tracking(ref), commit)
+
+    @contextlib.contextmanager
+    def _writing_refs(self) -> Iterator[None]:
+        with locked(self.repo, "fetch"):
+            # No live process of ours holds these, so they were left by one that was killed.
+            for _ in range(30):
+                if not any((self.repo.common_dir / _TRACKING).glob("**/*.lock")):
+                    break
+                time.sleep(0.1)
+                clear_dead_ref_locks(self.repo, _TRACKING)
+            yield
 
     def fetch(self, *refs: str) -> None:
         # As globs, because a ref that the remote lacks is then no error, and is pruned here.
-        specs = [f"+{ref}*:{self.tracking(ref)}*" for ref in refs]
+        specs = [f"+{ref}*:{self.tracking(ref)}*" for ref in dict.fromkeys(refs)]
         options = ["--quiet", "--prune", "--no-tags", "--no-write-fetch-head", "--refmap="]
         options += ["--no-recurse-submodules", "--no-auto-maintenance", "--no-filter"]
         settings = ["-c", "fetch.pruneTags=false", "-c", f"remote.{self._address}.pruneTags=false"]
-        self._require(self._run([*settings, "fetch", *options], specs), "fetch from")
+        with self._writing_refs():
+            self._require(self._run([*settings, "fetch", *options], specs), "fetch from")
 
     def push(self, *refspecs: str) -> tuple[dict[str, str], str]:
         """Pushes atomically past the hooks. Returns each refused ref's summary, and Git's words."""
@@ -82,30 +108,35 @@ class Remote:
 
     def default_branch(self, *, ask: bool) -> str | None:
         """The full ref name. `ask` allows one question to the remote, whose answer is kept."""
-        key, prefix = f"comet.{self._key}.defaultbranch", f"refs/remotes/{self.name}/"
-        self._default = self._default or self.repo.setting(key)
+        if self._default or self._asked:
+            return self._default
+        prefix = f"refs/remotes/{self.name}/"
+        self._default = self.repo.setting(self._default_key)
         if self._default is None and self.name in self.repo.remotes:
             head = self.repo.attempt("symbolic-ref", "--quiet", f"{prefix}HEAD").stdout.strip()
             self._default = HEADS + head.removeprefix(prefix) if head.startswith(prefix) else None
-        if self._default is None and ask and (answer := self._ask_default_branch()):
-            self.repo.remember(key, answer)
-            self._default = answer
-        if self._default is None and not ask:
+        if self._default is None and ask:
+            return self.ask_default_branch()
+        if self._default is None:
             known = self.repo.git("for-each-ref", "--format=%(refname)", prefix).splitlines()
             return likely_default([HEADS + ref.removeprefix(prefix) for ref in known])
         return self._default
 
-    def _ask_default_branch(self) -> str | None:
+    def ask_default_branch(self) -> str | None:
         done = self._run(["ls-remote", "--symref"], ["HEAD", f"{HEADS}*"])
         self._require(done, "reach")
         pairs = [line.split("\t") for line in done.stdout.splitlines()]
         branches = [name for _, name in pairs if name.startswith(HEADS)]
         heads = [value.removeprefix("ref: ") for value, name in pairs if name == "HEAD"]
-        return next((head for head in heads if head in branches), None) or likely_default(branches)
+        answer = next((head for head in heads if head in branches), likely_default(branches))
+        if answer and answer != self.repo.setting(self._default_key):
+            self.repo.remember(self._default_key, answer)
+        self._default, self._asked = answer, True
+        return answer
 
     def known_tip(self, branch: str) -> str | None:
         """The newest commit that this clone has seen on one of the remote's branches."""
-        ours = self.repo.commit_at(self.tracking(branch))
+        ours = self.fetched(branch)
         gits = self.repo.commit_at(f"refs/remotes/{self.name}/{branch.removeprefix(HEADS)}")
         if ours and gits and ours != gits and self.repo.is_ancestor(gits, ours):
             return ours
@@ -118,6 +149,8 @@ class Remote:
             raise CannotCheck("remote_failed", f"cannot {verb} {self.name}: {reason}")
 
     def _run(self, command: Sequence[str], operands: Sequence[str]) -> Completed:
+        import tempfile
+
         deadline = self._deadline()
         argv = ["git", *command, "--", self._address or self.name, *operands]
         # Files, not pipes: a lingering ssh would hold a pipe open. And in our own process group,

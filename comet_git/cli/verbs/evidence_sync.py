@@ -2,6 +2,7 @@ import click
 
 from comet_git.cli.options import finish, json_option
 from comet_git.evidence.ledger import Ledger
+from comet_git.evidence.losses import loss_notes
 from comet_git.evidence.sync import sync
 from comet_git.git.remote import require_remote
 from comet_git.git.repository import Repository
@@ -16,8 +17,9 @@ def command(remote_name: str | None, fetch_only: bool, as_json: bool) -> None:
     """Fetch the remote's ledger, unite it with this one, and publish the result."""
     repo = Repository()
     remote, ledger = require_remote(repo, remote_name), Ledger(repo)
+    remote.ask_default_branch()
     synced = sync(ledger, remote, publish=not fetch_only)
     moves = {"received records": synced.received, "published records": synced.published}
     done = " and ".join(move for move, happened in moves.items() if happened) or "nothing new"
-    data = {"ledger": ledger.tip, "received": synced.received, "published": synced.published}
-    finish(Report([f"Synced with {remote.name}: {done}."], data), as_json)
+    data = {"ledger": ledger.tip, **synced._asdict(), "removed": sorted(ledger.removed)}
+    finish(Report([*loss_notes(ledger), f"Synced with {remote.name}: {done}."], data), as_json)

@@ -1,0 +1,39 @@
+"""Records that left a ledger. The server refuses such a push; a client reports and undoes it."""
+
+from comet_git.evidence.history import displaced, is_intact, removals
+from comet_git.evidence.ledger import Ledger
+from comet_git.git.repository import Repository
+from comet_git.git.snapshot import Snapshot
+from comet_git.model.files import REGULAR
+from comet_git.model.wording import count, some
+
+
+def since(old: str | None, new: str) -> tuple[str, ...]:
+    """As rev-list's arguments."""
+    return (new, f"^{old}") if old else (new,)
+
+
+def lost_files(repo: Repository, old: str | None, new: str | None) -> list[str]:
+    """What `old` held, or a commit after it, and `new` lacks or has altered."""
+    if old == new:
+        return []
+    lost = set(removals(repo, old, new) if old else ())
+    if new:
+        files = Snapshot(repo.objects, repo.objects.commit(new).tree)
+        for path, blob, _ in displaced(repo, *since(old, new)):
+            now = files.peek(path)
+            gone = now is None or now.mode != REGULAR
+            if gone or (now != (REGULAR, blob) and is_intact(repo, path, blob)):
+                lost.add(path)
+    return sorted(lost)
+
+
+def loss_notes(ledger: Ledger) -> list[str]:
+    """What to tell the user after a sync."""
+    if not ledger.removed:
+        return []
+    return [
+        f"warning: the remote's ledger had {count(len(ledger.removed), 'record')} removed or "
+        f"altered: {some(sorted(ledger.removed), 1)}. This clone still counts them, "
+        "and puts them back when it publishes"
+    ]

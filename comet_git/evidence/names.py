@@ -1,0 +1,37 @@
+"""What the ledger is called on a remote: its own ref, or a branch that the host can protect."""
+
+import re
+
+from comet_git.evidence.ledger import LEDGER_REF
+from comet_git.git.objects import Objects
+from comet_git.git.remote import HEADS
+from comet_git.model.errors import BadInput
+from comet_git.model.files import TREE
+from comet_git.project.project import Projects
+
+_FAN_OUT = (".*", "[0-9a-f]{2}", "[0-9a-f]{2}", "[0-9a-f]{28}")
+
+
+def ledger_name(projects: Projects, default_branch: str | None, tip: str | None) -> str:
+    """By the default branch's policy alone. On an empty remote, a branch that was pushed ahead of
+    the first real one would be taken for the default branch."""
+    try:
+        branch = tip and projects.at(tip).config.gate.ledger_branch
+    except BadInput:
+        return LEDGER_REF
+    return HEADS + branch if branch and HEADS + branch != default_branch else LEDGER_REF
+
+
+def is_ledger(objects: Objects, commit: str) -> bool:
+    """False for a branch of ordinary work, whose files a union would replace with records."""
+
+    def fans_out(tree: str, patterns: tuple[str, ...]) -> bool:
+        return not patterns or any(
+            entry.mode == TREE
+            and re.fullmatch(patterns[0], name)
+            and fans_out(entry.id, patterns[1:])
+            for name, entry in objects.tree(tree).items()
+        )
+
+    top = objects.commit(commit).tree
+    return not fans_out(top, _FAN_OUT[:1]) or fans_out(top, _FAN_OUT)

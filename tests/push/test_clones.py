@@ -1,0 +1,100 @@
+"""The client's hook, in every shape of repository."""
+
+import pytest
+
+from tests.support.pushes import (
+    LEDGER,
+    edit_skill,
+    evaluate,
+    listed,
+    quick,
+    records,
+    refs,
+    refused,
+    through_the_gate,
+    use_new_git,
+)
+from tests.support.repos import Repo
+
+
+def test_linked_worktree_and_subfolder(hooked, remote, tmp_path):
+    hooked.git("worktree", "add", "-qb", "topic", tmp_path / "linked")
+    linked = Repo(tmp_path / "linked")
+    edit_skill(linked, "linked")
+    through_the_gate(linked, cwd="skills/greet/evals")
+    assert refs(remote)["refs/heads/topic"] == linked.head
+    assert hooked.git("config", "core.bare") == "false"
+    assert hooked.git("status", "--porcelain") == linked.git("status", "--porcelain") == ""
+
+
+@pytest.mark.parametrize("option", ["--depth=1", "--filter=blob:none", "--filter=tree:0"])
+def test_shallow_and_partial_clones(hooked, remote, tmp_path, option):
+    remote.git("config", "uploadpack.allowFilter", "true")
+    hooked.commit("More history")
+    hooked.push()
+    clone = remote.clone(tmp_path / "clone", option)
+    clone.comet("hooks", "install")
+    edit_skill(clone, "clone")
+    assert listed(through_the_gate(clone)) == {"skills/greet": "stale"}
+    assert records(remote) > records(hooked)
+    clone.git("fsck")
+
+
+def test_a_shallow_clone_with_no_merge_base_is_excused_nothing(hooked, remote, tmp_path):
+    edit_skill(hooked, "unproven", "skills/other")
+    hooked.push("--no-verify", "origin", "main")
+    hooked.git("switch", "-qc", "topic")
+    hooked.commit()
+    hooked.push()
+    clone = remote.clone(tmp_path / "clone", "--depth=1", "--branch=topic")
+    clone.comet("hooks", "install")
+    clone.commit()
+    assert "no merge base" in through_the_gate(clone).text
+
+
+@pytest.mark.needs("new-git")
+@pytest.mark.parametrize("option", ["--object-format=sha256", "--ref-format=reftable"])
+def test_sha256_and_reftable_on_both_sides(option, tmp_path, monkeypatch):
+    use_new_git(monkeypatch, tmp_path / "bin")
+    repo = Repo.create(tmp_path / "repo", option)
+    remote = repo.add_remote(option)
+    quick(repo)
+    edit_skill(repo, "first")
+    repo.comet("hooks", "install")
+    remote.comet("hooks", "install")
+    through_the_gate(repo, "origin", "main", "main:refs/heads/spare")
+    repo.push("origin", ":spare")
+    edit_skill(repo, "second")
+    assert listed(through_the_gate(repo, "--no-verify", "origin", "main")) == {
+        "skills/greet": "stale"
+    }
+    assert refs(remote)[LEDGER] == refs(repo)[LEDGER]
+
+
+def test_spaces_accents_and_quotes_with_a_path_for_a_remote(tmp_path):
+    repo = Repo.create(tmp_path / "mon dépôt d'été")
+    remote = Repo.create(tmp_path / "sérveur $distant.git", "--bare")
+    quick(repo)
+    edit_skill(repo, "first", "mes compétences/salué l'ami")
+    repo.comet("hooks", "install")
+    remote.comet("hooks", "install")
+    result = through_the_gate(repo, remote.path, "main", "main:refs/heads/été", env={"LANG": "C"})
+    assert listed(result) == {"mes compétences/salué l'ami": "missing"}
+    assert set(refs(remote)) == {"refs/heads/main", "refs/heads/été", LEDGER}
+
+
+def test_the_ledger_goes_where_the_push_goes(hooked, remote, tmp_path):
+    mirror = Repo.create(tmp_path / "mirror.git", "--bare")
+    mirror.comet("hooks", "install")
+    hooked.git("config", "remote.origin.pushurl", mirror.path)
+    hooked.push()
+    assert refs(mirror) == refs(remote)
+
+
+def test_a_renamed_default_branch_is_followed(hooked, remote):
+    remote.git("branch", "-m", "main", "trunk")
+    hooked.configure(gate={"min_trials": 1, "draft_refs": ["refs/heads/**"]})
+    edit_skill(hooked, "new")
+    assert "changed Skill" in refused(hooked, "origin", "main:trunk").text
+    evaluate(hooked)
+    hooked.push("origin", "main:trunk")
