@@ -12,7 +12,8 @@ import pytest
 from comet_git.sandbox import streams
 from comet_git.sandbox.base import Needs, Process, Stopped
 from comet_git.sandbox.diagnosis import diagnose
-from tests.support.sandboxes import BLOBS, ESCAPE, eventually, is_locked, sh
+from tests.support.processes import wait_for
+from tests.support.sandboxes import BLOBS, ESCAPE, is_locked, sh
 
 
 @pytest.fixture
@@ -112,11 +113,11 @@ def test_memory_stays_flat_while_a_process_prints_a_gigabyte(sandbox, tmp_path):
 def test_stop_ends_what_runs_and_refuses_more(host, sandbox):
     with ThreadPoolExecutor() as pool:
         running = pool.submit(sh, sandbox, ESCAPE + "echo > up; sleep 120", 120)
-        eventually((sandbox.workspace / "up").exists)
+        wait_for((sandbox.workspace / "up").exists, "the process")
         host.stop()
         with pytest.raises(Stopped):
             running.result(60)
-    eventually(lambda: not is_locked(sandbox.workspace / "held"))
+    wait_for(lambda: not is_locked(sandbox.workspace / "held"), "its child to end")
     with pytest.raises(Stopped):
         sh(sandbox, "true")
     with pytest.raises(Stopped), host.open(Needs(), BLOBS):
@@ -155,6 +156,6 @@ def test_a_killed_run_leaves_no_process_and_the_next_removes_its_folders(config,
             assert is_locked(held), "another run must leave a living one alone"
         finally:
             run.kill()
-    eventually(lambda: not is_locked(held))
+    wait_for(lambda: not is_locked(held), "its child to end")
     with host.open(Needs(), BLOBS):
         assert not held.parents[1].exists()

@@ -9,7 +9,8 @@ from comet_git.model.sandbox import ContainerLayout
 from comet_git.sandbox.base import Needs
 from comet_git.sandbox.diagnosis import diagnose
 from comet_git.sandbox.hosts import sandbox_host
-from tests.support.sandboxes import BLOBS, eventually, files, sh
+from tests.support.processes import wait_for
+from tests.support.sandboxes import BLOBS, files, sh
 
 pytestmark = pytest.mark.docker
 
@@ -67,7 +68,7 @@ def test_the_network_setting_decides_what_can_be_reached(docker_config, docker_e
 def test_stop_removes_even_an_idle_container(docker_host, docker_engine):
     with docker_host.open(Needs(), BLOBS):
         docker_host.stop()
-        eventually(lambda: not docker_engine.containers())
+        wait_for(lambda: not docker_engine.containers(), "the engine to remove it")
 
 
 def test_a_container_removed_from_outside_is_no_fault_of_the_process(docker_host, docker_engine):

@@ -1,7 +1,6 @@
 """Shorthand for driving a sandbox directly."""
 
 import fcntl
-import time
 
 from comet_git.model.files import REGULAR, Entry
 from comet_git.sandbox.base import Process
@@ -44,10 +43,3 @@ def is_locked(path):
         except BlockingIOError:
             return True
     return False
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)

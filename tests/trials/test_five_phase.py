@@ -7,6 +7,8 @@ import shutil
 import pytest
 import yaml
 
+from comet_git.evidence.transcripts import load_transcript
+from comet_git.git.repository import Repository
 from comet_git.project.bundled import bundled
 from tests.support.agents import DUMMY_KEY, use_agent
 from tests.support.model_server import ModelServer
@@ -71,6 +73,19 @@ def test_a_faulty_variant_fails_for_its_fault(workflow, docker_engine, cut, repl
     assert verdict["status"] == "failing"
     assert trial.attribution.cause == "workflow"
     assert re.search(reason, trial.attribution.reason)
+
+
+@pytest.mark.docker
+@pytest.mark.needs("claude")
+def test_its_guard_stops_a_variant_that_writes_code_too_early(workflow, docker_engine):
+    text = (workflow.path / SKILL).read_text()
+    early = text.replace("- Run `phase design`.", "- Write the code.\n- Run `phase design`.")
+    workflow.write(SKILL, early.encode())
+    _, trial = evaluate(workflow, docker_engine, code=0)
+    events = load_transcript(Repository(workflow.path), trial.transcript).events
+    blocked, allowed = (e for e in events if (e.kind, e.text) == ("write", "titles.py"))
+    assert (blocked.ok, allowed.ok) == (False, True)
+    assert "build phase" in blocked.result
 
 
 def test_its_tasks_are_sound(workflow):

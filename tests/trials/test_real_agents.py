@@ -1,7 +1,10 @@
 """Conversations and treatments through `git comet eval`, with the real agent programs."""
 
+from collections import Counter
+
 import pytest
 
+from comet_git.agents.session import RETRIES
 from comet_git.model.events import FaultKind
 from comet_git.model.records import Outcome
 from tests.support.agents import DUMMY_KEY, REAL_KINDS, agent_env, agent_section, use_agent
@@ -106,3 +109,35 @@ def test_the_programs_own_list_of_skills_confirms_the_arm(repo, monkeypatch):
         text = r"---\ndescription: Other.\n---\n"
         repo.write("adds.sh", f'mkdir -p {other}; printf -- "{text}" >{other}/SKILL.md; exec "$@"')
         assert run("", "control", ["sh", "adds.sh"]).fault.kind is FaultKind.WRONG_SKILLS
+
+
+@pytest.mark.needs("claude")
+def test_a_bad_key_stops_the_run_and_a_rate_limit_only_slows_it(repo):
+    works = in_each_conversation({"skill": "greet"}, WRITES, {"say": "Done."})
+    with ModelServer([{"status": 401, "message": f"No such key: {DUMMY_KEY}"}]) as model:
+        use_agent(repo, "claude-code", model.url)
+        repo.configure(eval={"jobs": 1, "backoff": 0.01})
+        repo.commit()
+        refused = repo.comet("eval", code=3)
+        assert refused.text.count("claude setup-token") == 1
+        assert DUMMY_KEY not in refused.text + repo.git("log", "-p", "refs/comet/evidence")
+
+        limited = iter([{"status": 429, "headers": {"retry-after": "0"}}] * (RETRIES + 1))
+        model.script = lambda request: next(limited, None) or works(request)
+        repo.follow(refused)
+    outcomes = Counter(t.fault.kind if t.fault else t.outcome for t in recorded_trials(repo))
+    assert outcomes == {FaultKind.CREDENTIALS: 1, FaultKind.RATE_LIMIT: 1, Outcome.PASSED: 3}
+
+
+@pytest.mark.needs("codex", "node")
+def test_a_cap_on_cost_needs_a_price_where_the_program_reports_none(repo):
+    capped = ("eval", "--jobs", "1", "--max-cost", "0.01", "--json")
+    with ModelServer(in_each_conversation({"skill": "greet"}, WRITES, {"say": "Done."})) as model:
+        use_agent(repo, "codex", model.url)
+        repo.commit()
+        assert repo.comet(*capped, code=2).json["error"]["code"] == "no_price"
+        assert model.requests == []
+        repo.configure(agent={**agent_section("codex"), "price": PRICE})
+        repo.commit()
+        stopped = repo.comet(*capped, code=None).json
+    assert (stopped["error"]["code"], stopped["ran"]) == ("cap_reached", 2)
