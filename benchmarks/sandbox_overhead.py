@@ -1,55 +1,64 @@
-"""What a sandbox costs: `python -m benchmarks.sandbox_overhead`, as root, from the checkout.
+"""What a trial's sandbox costs: `python -m benchmarks.sandbox_overhead`, as root, in the checkout.
 
-Docker is measured on the tests' private engine, in turns with a bare `docker run`.
+Each figure is what one more trivial trial adds to `git comet eval`, ledger included. Docker is the
+tests' private engine, measured in turns with a bare `docker run`.
 """
 
 import os
 import statistics
 import subprocess
+import tempfile
 import time
 from functools import partial
+from pathlib import Path
 
-from comet_git.model.sandbox import SandboxConfig, SandboxKind
-from comet_git.sandbox.base import Needs, Process
-from comet_git.sandbox.hosts import sandbox_host
+from tests.conftest import GIT_CONFIG
 from tests.support.docker_engine import private_engine
-from tests.support.sandboxes import BLOBS
+from tests.support.programs import SEALED_PATH
+from tests.support.repos import GREETING_TASK, Repo
 
-ROUNDS = 15
-
-
-def use(host, processes):
-    with host.open(Needs(), BLOBS) as sandbox:
-        for _ in range(processes):
-            assert sandbox.run(Process(("true",), 60)).exit_code == 0
+ROUNDS = 5
+TRIALS = 10
+RUN_CHECK = {**GREETING_TASK, "checks": [{"run": "grep -q hello greeting.txt"}]}
 
 
-def medians(works):
-    seconds = {name: [] for name in works}
-    for _ in range(ROUNDS):
-        for name, work in works.items():
-            started = time.perf_counter()
-            work()
-            seconds[name].append(time.perf_counter() - started)
-    return {name: statistics.median(values) for name, values in seconds.items()}
+def timed(work):
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def one_docker_run(image):
+    argv = ["docker", "run", "--rm", "--network", "none", image, "true"]
+    return timed(lambda: [subprocess.run(argv, check=True) for _ in range(TRIALS)]) / TRIALS
+
+
+def one_trial(folder, sandbox, task):
+    repo = Repo.create(Path(tempfile.mkdtemp(dir=folder), "repo"))
+    repo.configure(sandbox=sandbox, gate={"min_trials": 1})
+    repo.skill(task=task)
+    repo.commit()
+    top_up_to = partial(repo.comet, "eval", "--jobs", "1", "--no-control", "--trials")
+    start_and_one = timed(partial(top_up_to, 1))
+    return (timed(partial(top_up_to, TRIALS + 2)) - start_and_one) / TRIALS
 
 
 def main():
-    with private_engine() as engine:
-        os.environ["DOCKER_HOST"] = engine.url
-        local = sandbox_host(SandboxConfig(SandboxKind.LOCAL), None)
-        docker = sandbox_host(SandboxConfig(SandboxKind.DOCKER, engine.image, "none"), None)
-        bare = ["docker", "run", "--rm", "--network", "none", engine.image, "true"]
-        results = medians(
-            {
-                "docker run": partial(subprocess.run, bare, check=True),
-                "docker sandbox, one process": partial(use, docker, 1),
-                "docker sandbox, two processes": partial(use, docker, 2),
-                "local sandbox, one process": partial(use, local, 1),
-            }
-        )
-    for name, seconds in results.items():
-        print(f"{name:32}{seconds * 1000:7.0f} ms{seconds / results['docker run']:7.2f} x")
+    with private_engine() as engine, tempfile.TemporaryDirectory() as home:
+        Path(home, ".gitconfig").write_text(GIT_CONFIG)
+        os.environ.clear()
+        os.environ.update(HOME=home, PATH=SEALED_PATH, DOCKER_HOST=engine.url)
+        docker = {**engine.sandbox, "network": "none"}
+        works = {
+            "docker run": partial(one_docker_run, engine.image),
+            "docker trial, a file check": partial(one_trial, home, docker, GREETING_TASK),
+            "docker trial, a run check": partial(one_trial, home, docker, RUN_CHECK),
+            "local trial, a run check": partial(one_trial, home, {"kind": "local"}, RUN_CHECK),
+        }
+        rounds = [[work() for work in works.values()] for _ in range(ROUNDS)]
+    medians = [statistics.median(column) for column in zip(*rounds, strict=True)]
+    for name, seconds in zip(works, medians, strict=True):
+        print(f"{name:30}{seconds * 1000:7.0f} ms{seconds / medians[0]:7.2f} x")
 
 
 if __name__ == "__main__":
