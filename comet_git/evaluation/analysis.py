@@ -17,7 +17,7 @@ from comet_git.policy.decide import counted, deciding_tasks
 from comet_git.project.profiles import load_profile
 from comet_git.project.project import Project
 from comet_git.scoring.advice import Advice, advise
-from comet_git.scoring.arms import Arm, Failure, failures
+from comet_git.scoring.arms import Arm, Failure, failures, without_past_errors
 from comet_git.scoring.attribution import refine
 from comet_git.scoring.comparison import Comparison, compare
 from comet_git.scoring.metrics import ByTask, valid
@@ -57,8 +57,13 @@ class Analysis:
         return [trial for each in self.trials.get(treatment, {}).values() for trial in each]
 
     @property
-    def tried(self) -> bool:
-        return any(map(self.trials_of, self.trials))
+    def runs(self) -> Mapping[str, list[Trial]]:
+        """The trials that count, under any treatment, by the id of their run. Oldest first."""
+        found = defaultdict(list)
+        trials = (trial for treatment in self.trials for trial in self.trials_of(treatment))
+        for trial in sorted(trials, key=lambda trial: trial.created):
+            found[trial.run].append(trial)
+        return found
 
     @property
     def has_history(self) -> bool:
@@ -103,12 +108,13 @@ class Analysis:
 
     @cached_property
     def failures(self) -> list[Failure]:
-        return failures(self.trials[SKILL], self.attributions)
+        return failures(without_past_errors(self.trials[SKILL]), self.attributions)
 
     @cached_property
     def advice(self) -> tuple[Advice, ...]:
         scores = (rubric[SKILL] for rubric in self.rubrics)
-        found = (each for s in scores for each in advise(self.skill.by_task, s, self._rivals))
+        trials = without_past_errors(self.skill.by_task)
+        found = (each for score in scores for each in advise(trials, score, self._rivals))
         return tuple(dict.fromkeys(found))
 
     @property
@@ -126,6 +132,11 @@ class Analysis:
     def unchecked_tasks(self) -> list[str]:
         cells = self.inputs.cells[SKILL]
         return [cell.task.id for cell in cells if cell.task.prose_only and not cell.judged]
+
+    @property
+    def outcome_unchecked(self) -> bool:
+        """Whether the figures rest on unchecked tasks, for lack of any that would count."""
+        return any(task in self.skill.by_task for task in self.unchecked_tasks)
 
 
 def analyse(
@@ -168,7 +179,7 @@ def analyse(
         verdict=replace(verdict, notes=tuple(dict.fromkeys((*verdict.notes, *evidence.damaged)))),
         trials=trials,
         arms={name: arms[name] for name in sorted(arms, key=_place)},
-        rubrics=_rubrics(project, inputs, arms),
+        rubrics=rubric_scores(project, inputs, arms),
         triggers=score_triggers(inputs.cells[SKILL], by_cell),
         baseline=frozen,
         dropped=tuple(dropped_tasks(frozen, inputs)) if frozen else (),
@@ -184,7 +195,7 @@ def _place(treatment: str) -> int:
     return {SKILL: 0, CONTROL: 1, BASELINE: 2}.get(treatment, 3)
 
 
-def _rubrics(
+def rubric_scores(
     project: Project, inputs: Inputs, arms: Mapping[str, Arm]
 ) -> tuple[Mapping[str, RubricScore], ...]:
     tasks_by_profile = defaultdict(list)

@@ -4,6 +4,7 @@ import posixpath
 from dataclasses import dataclass, replace
 
 from comet_git.evidence.ledger import Ledger
+from comet_git.evidence.trust import trusted
 from comet_git.git.repository import Repository
 from comet_git.model.cell import Cell, Inputs
 from comet_git.model.config import SkillOverride
@@ -24,7 +25,7 @@ class Baseline:
     """None where this clone lacks it."""
     cells: tuple[Cell, ...] = ()
     moot: str | None = None
-    """Why there is nothing to compare: the Skill is new, or unchanged."""
+    """Why there is nothing to compare: the Skill is new, unchanged, or has no tasks."""
     problem: str | None = None
     """Why it cannot be run, although there may be something to compare."""
     project: Project | None = None
@@ -40,7 +41,7 @@ def find_baseline(
     if policy.baseline is not None:
         name, commit = policy.baseline, _commit_named(repo, policy.baseline)
         name = short(name) if name == commit else name
-    elif release := _last_release(repo, ledger, inputs):
+    elif release := _last_release(repo, ledger, policy, inputs):
         name, commit = release.tag, repo.commit_at(release.commit)
     else:
         return None
@@ -59,6 +60,8 @@ def find_baseline(
         return replace(found, problem=f"the baseline, {name}, cannot be read: {error}")
     today, override = inputs.cells[SKILL], override_for(config, path)
     then = [_with_version(cell.treatment, inputs.skill, skill, override) for cell in today]
+    if not today:
+        return replace(found, moot="the Skill has no tasks")
     if then == [cell.treatment for cell in today]:
         return replace(found, moot=f"the Skill is unchanged since {name}")
     cells = (
@@ -82,13 +85,21 @@ def with_baseline(projects: Projects, ledger: Ledger, policy: Policy, inputs: In
 
 def dropped_tasks(baseline: Baseline, inputs: Inputs) -> list[str]:
     """The baseline's tasks that are gone: a regression could hide behind their removal."""
+    return sorted((_tasks_then(baseline) or set()) - {task.id for task in inputs.tasks})
+
+
+def added_tasks(baseline: Baseline, inputs: Inputs) -> list[str]:
+    then = _tasks_then(baseline)
+    return [] if then is None else sorted({task.id for task in inputs.tasks} - then)
+
+
+def _tasks_then(baseline: Baseline) -> set[str] | None:
     if baseline.project is None or baseline.path is None:
-        return []
+        return None
     try:
-        then = baseline.project.inputs(baseline.path).tasks
+        return {task.id for task in baseline.project.inputs(baseline.path).tasks}
     except BadInput:
-        return []
-    return sorted({task.id for task in then} - {task.id for task in inputs.tasks})
+        return None
 
 
 def _commit_named(repo: Repository, revision: str) -> str | None:
@@ -98,9 +109,11 @@ def _commit_named(repo: Repository, revision: str) -> str | None:
         return None
 
 
-def _last_release(repo: Repository, ledger: Ledger, inputs: Inputs) -> Release | None:
+def _last_release(
+    repo: Repository, ledger: Ledger, policy: Policy, inputs: Inputs
+) -> Release | None:
     """Releases from this commit's future are passed over, so that an audit keeps its verdicts."""
-    for release in reversed(ledger.read(Release, inputs.skill.path)):
+    for release in reversed(trusted(ledger, policy, Release, inputs.skill.path)):
         if release.commit == inputs.commit or not repo.is_ancestor(inputs.commit, release.commit):
             return release
     return None

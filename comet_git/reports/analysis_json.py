@@ -78,7 +78,7 @@ def _task(analysis: Analysis, task: str) -> dict[str, Any]:
         "judged": task in analysis.judged_tasks,
         "control_passes": task in analysis.easy_tasks,
         "trials": {
-            name: [{"id": trial.id, "outcome": trial.outcome} for trial in by_task[task]]
+            name: [{"id": t.id, "run": t.run, "outcome": t.outcome} for t in by_task[task]]
             for name, by_task in analysis.trials.items()
             if task in by_task
         },
@@ -87,7 +87,7 @@ def _task(analysis: Analysis, task: str) -> dict[str, Any]:
 
 def _failure(failure: Failure) -> dict[str, Any]:
     return {
-        "task": failure.latest.task,
+        "task": failure.task,
         "outcome": failure.latest.outcome,
         "trials": [trial.id for trial in failure.trials],
         "checks": encode(failure.checks),

@@ -17,6 +17,7 @@ from comet_git.scoring.comparison import Comparison, Conclusion
 from comet_git.scoring.metrics import pass_at_k, pass_hat_k
 
 Tone = Literal["good", "bad", "unsure"]
+UNCHECKED = "outcome unchecked: no check tests the result"
 
 
 class Answer(NamedTuple):
@@ -30,7 +31,7 @@ def answers(analysis: Analysis) -> list[Answer]:
     """Empty until the Skill has a valid trial."""
     if not analysis.skill.trials:
         return []
-    return [_helps(analysis), _reliable(analysis), _weak(analysis), worse(analysis)]
+    return [_helps(analysis), _reliable(analysis), _weak(analysis), _worse(analysis)]
 
 
 def difference_text(found: Comparison, other: str) -> str:
@@ -40,11 +41,11 @@ def difference_text(found: Comparison, other: str) -> str:
     return f"{points(found.difference)} points against {other} (95%: {low} to {high})"
 
 
-def _settling(found: Comparison) -> str:
+def settling(found: Comparison) -> str:
     if found.conclusion is not Conclusion.INCONCLUSIVE:
         return ""
     if found.more_trials is None:
-        return "; too close for more trials to settle"
+        return "; at these rates, more trials would not settle it"
     return f"; about {count(found.more_trials, 'more trial')} would settle it"
 
 
@@ -57,8 +58,8 @@ def _helps(analysis: Analysis) -> Answer:
     question, found = "Helps?", analysis.comparisons.get(CONTROL)
     if found is None or not found.ours:
         return Answer(question, "not measured", "no task runs without the Skill")
-    if set(analysis.skill.by_task) <= set(analysis.unchecked_tasks):
-        return Answer(question, "not measured", "outcome unchecked: no check tests the result")
+    if analysis.outcome_unchecked:
+        return Answer(question, "not measured", UNCHECKED)
     detail = difference_text(found, CONTROL)
     if found.conclusion is Conclusion.NOT_MEASURED:
         return Answer(question, "not measured", detail)
@@ -71,12 +72,14 @@ def _helps(analysis: Analysis) -> Answer:
     }
     word, tone = words[found.conclusion]
     word += _partial(analysis, SKILL, CONTROL)
-    return Answer(question, word, detail + _settling(found), tone)
+    return Answer(question, word, detail + settling(found), tone)
 
 
 def _reliable(analysis: Analysis) -> Answer:
-    question, arm, k = "Reliable?", analysis.skill, headline_k(analysis)
+    question, arm, k = "Reliable?", analysis.skill, headline_k(analysis.skill, analysis.policy)
     once, always = pass_at_k(arm.tallies, k) or 0, pass_hat_k(arm.tallies, k) or 0
+    if analysis.outcome_unchecked:
+        return Answer(question, "not measured", UNCHECKED)
     if k < 2:
         return Answer(question, "not measured", "that takes two trials of each task")
     detail = f"pass@{k} {rate(once)} (at least one of {k} passes), pass^{k} {rate(always)} (all do)"
@@ -99,6 +102,8 @@ def _weak(analysis: Analysis) -> Answer:
     )
     tasks = some([f"{each.task} {each.passed}/{each.trials}" for each in failing])
     dimensions = some([f"{name} {mark(score)}" for score, name in low])
+    if not failing and not low and analysis.outcome_unchecked:
+        return Answer("Weak?", "not measured", UNCHECKED)
     if not failing and not low:
         return Answer("Weak?", "nowhere yet", "no trial failed, and no dimension is low", "good")
     parts = [(len(failing), "task"), (len(low), "dimension")]
@@ -106,7 +111,7 @@ def _weak(analysis: Analysis) -> Answer:
     return Answer("Weak?", word, "; ".join(filter(None, [tasks, dimensions])), "bad")
 
 
-def worse(analysis: Analysis) -> Answer:
+def _worse(analysis: Analysis) -> Answer:
     question, baseline = "Worse?", analysis.baseline
     if baseline is None:
         return Answer(question, "not measured", "no published version, and no gate.baseline")
@@ -114,8 +119,8 @@ def worse(analysis: Analysis) -> Answer:
         word = "nothing to compare" if baseline.moot else "not measured"
         return Answer(question, word, baseline.moot or baseline.problem or "")
     found = analysis.comparisons[BASELINE]
-    if not analysis.skill.trials:
-        return Answer(question, "not measured", "this version has no trials")
+    if analysis.outcome_unchecked:
+        return Answer(question, "not measured", UNCHECKED)
     detail = difference_text(found, baseline.name)
     if found.conclusion is Conclusion.NOT_MEASURED:
         return Answer(question, "not measured", detail + ("" if found.set_aside else " of its own"))
@@ -126,7 +131,7 @@ def worse(analysis: Analysis) -> Answer:
     }
     word, tone = words[found.conclusion]
     word += _partial(analysis, SKILL, BASELINE)
-    return Answer(question, word, detail + _settling(found), tone)
+    return Answer(question, word, detail + settling(found), tone)
 
 
 def further_answers(analysis: Analysis) -> list[tuple[str, str]]:
@@ -217,10 +222,10 @@ def _trial_notes(analysis: Analysis) -> Iterator[str]:
         if arm.partial:
             due = count(arm.due, "valid trial")
             yield f"partial: {arm.name} is {due} short, and a run that stops early can mislead"
-    if analysis.skill.errors:
-        faults = (f.latest.fault for f in analysis.failures if f.latest.fault)
-        cause = next((f": {one_line(fault.message)}" for fault in faults), "")
-        yield f"{count(analysis.skill.errors, 'trial')} in error, counted neither way{cause}"
+    faults = [each.latest.fault for each in analysis.failures if each.latest.fault]
+    if analysis.skill.errors and faults:
+        errors = count(analysis.skill.errors, "trial")
+        yield f"{errors} in error, counted neither way: {one_line(faults[0].message)}"
     for name, found in analysis.comparisons.items():
         if found.set_aside:
             models = some(sorted({*analysis.skill.models, *analysis.arms[name].models}))

@@ -33,7 +33,7 @@ def short_id(trial: Trial) -> str:
 def explain(failure: Failure) -> Explanation:
     trial = failure.latest
     verb = "ended in an error" if trial.outcome is Outcome.ERROR else "failed"
-    title = f"{trial.task}: {len(failure.trials)} of {count(failure.among, 'trial')} {verb}"
+    title = f"{failure.task}: {len(failure.trials)} of {count(failure.among, 'trial')} {verb}"
     checks = [describe(check) for check in failure.checks]
     lines = checks[:MOST_CHECKS]
     if len(checks) > MOST_CHECKS:

@@ -1,17 +1,19 @@
 """Figures as text, and the tables that every format shares."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
 from comet_git.evaluation.analysis import Analysis
+from comet_git.model.policy import Policy
 from comet_git.model.skill import SKILL
+from comet_git.model.verdict import Judgement, Status
 from comet_git.model.wording import percent, short
 from comet_git.reports.report import printable
 from comet_git.scoring.arms import Arm
 from comet_git.scoring.intervals import Interval
 from comet_git.scoring.metrics import largest_k, pass_at_k, pass_hat_k, tally
-from comet_git.scoring.rubric import RubricScore
 
 ABSENT = "-"
 NOT_APPLICABLE = "not applicable"
@@ -63,9 +65,14 @@ def passes(arm: Arm) -> str:
     return f"{arm.passed}/{len(arm.trials)}"
 
 
-def headline_k(analysis: Analysis) -> int:
+def status_totals(judgement: Judgement) -> str:
+    totals = Counter(verdict.status for verdict in judgement.verdicts)
+    return ", ".join(f"{totals[status]} {status}" for status in Status if totals[status])
+
+
+def headline_k(arm: Arm, policy: Policy) -> int:
     """The policy's own number of trials, so that the figure keeps its meaning as trials grow."""
-    return max(1, min(largest_k(analysis.skill.tallies), max(3, analysis.policy.min_trials)))
+    return max(1, min(largest_k(arm.tallies), max(3, policy.min_trials)))
 
 
 def tried_arms(analysis: Analysis) -> list[Arm]:
@@ -82,8 +89,12 @@ def without_empty_columns(table: Table) -> Table:
 
 
 def arms_table(analysis: Analysis) -> Table:
-    k = headline_k(analysis)
-    header = ["treatment", "passed", "errors", "rate", "95% interval", f"pass@{k}", f"pass^{k}"]
+    k = headline_k(analysis.skill, analysis.policy)
+    return figures_table("treatment", tried_arms(analysis), k)
+
+
+def figures_table(title: str, arms: Sequence[Arm], k: int) -> Table:
+    header = [title, "passed", "errors", "rate", "95% interval", f"pass@{k}", f"pass^{k}"]
     rows = [
         [
             arm_label(arm),
@@ -98,7 +109,7 @@ def arms_table(analysis: Analysis) -> Table:
             dollars(arm.cost),
             duration(arm.seconds),
         ]
-        for arm in tried_arms(analysis)
+        for arm in arms
     ]
     per_trial = ["invoked", "tokens/trial", "cost/trial", "time/trial"]
     return without_empty_columns(Table(header + per_trial, rows))
@@ -131,14 +142,18 @@ def tasks_table(analysis: Analysis) -> Table:
     return without_empty_columns(Table(["task", *treatments, "note"], rows))
 
 
-def rubric_table(rubric: Mapping[str, RubricScore]) -> Table:
-    scored = {name: each for name, each in rubric.items() if each.total is not None}
+def runs_table(analysis: Analysis) -> Table:
     rows = [
-        [name, f"{float(dimension.weight):g}", *(mark(s.dimensions[name]) for s in scored.values())]
-        for name, dimension in rubric[SKILL].profile.dimensions.items()
+        [
+            run[:12],
+            trials[0].created[:10],
+            short(trials[0].commit),
+            str(len(trials)),
+            trials[0].author or ABSENT,
+        ]
+        for run, trials in analysis.runs.items()
     ]
-    rows.append(["total", ABSENT, *(mark(each.total) for each in scored.values())])
-    return Table(["dimension", "weight", *scored], rows if scored else [])
+    return Table(["run", "evaluated", "at", "trials", "by"], rows)
 
 
 def versions_table(analysis: Analysis) -> Table:

@@ -1,4 +1,4 @@
-"""What `show` says in a terminal."""
+"""What `show` says, in each format."""
 
 from dataclasses import replace
 
@@ -6,14 +6,18 @@ from comet_git.evaluation.analysis import Analysis
 from comet_git.evaluation.survey import Survey
 from comet_git.model.commands import comet
 from comet_git.model.errors import Exit
+from comet_git.model.skill import SKILL
 from comet_git.model.verdict import Status
 from comet_git.model.wording import count, short
 from comet_git.reports.analysis_json import survey_json
 from comet_git.reports.answers import doubts
 from comet_git.reports.failures import explanations, short_id
-from comet_git.reports.figures import one_line, tasks_table, versions_table
-from comet_git.reports.report import Report
+from comet_git.reports.figures import one_line, runs_table, tasks_table, versions_table
+from comet_git.reports.markdown import survey_markdown
+from comet_git.reports.report import Report, printable
 from comet_git.reports.summary import heading_line, summary_lines, table_lines
+from comet_git.reports.survey_junit import survey_junit
+from comet_git.reports.survey_page import Loader, survey_page
 from comet_git.reports.verdicts import invalid_inputs
 
 
@@ -31,6 +35,16 @@ def show_report(found: Survey, options: tuple[str, ...]) -> Report:
     report = Report(lines if lines[-1] else lines[:-1], survey_json(found), _next(found, options))
     problem = invalid_inputs(found.judgement)
     return replace(report, exit=Exit.BAD_INPUT, error=problem) if problem else report
+
+
+def show_document(kind: str, found: Survey, report: Report, load: Loader) -> str:
+    if kind == "markdown":
+        return survey_markdown(found, report.next)
+    if kind == "junit":
+        return survey_junit(found)
+    if kind == "html":
+        return survey_page(found, report.next, load)
+    return printable("\n".join(report.lines))
 
 
 def _next(found: Survey, options: tuple[str, ...]) -> str | None:
@@ -60,7 +74,8 @@ def _skill_lines(analysis: Analysis) -> list[str]:
     sections = {
         "What failed": failures + ([f"  {remark}"] if remark else []),
         "What the judge doubts, which fails no trial": [f"  {each}" for each in doubts(analysis)],
-        "Tasks": table_lines(tasks_table(analysis)) if analysis.tried else [],
+        "Tasks": table_lines(tasks_table(analysis)) if analysis.trials_of(SKILL) else [],
+        "Runs": table_lines(runs_table(analysis)),
         "Versions": versions + (older if analysis.older_versions else []),
     }
     lines = summary_lines(analysis, most_advice=None)

@@ -25,6 +25,7 @@ def trial_facts(analysis: Analysis, trial: Trial) -> list[tuple[str, str]]:
     program = (trial.agent, trial.agent_version, trial.model, trial.sandbox)
     facts = {
         "ran": f"{trial.created[:19].replace('T', ' ')} UTC, at {short(trial.commit)}",
+        "run": trial.run[:12],
         "with": ", ".join(filter(None, program)),
         "used": ", ".join(each for each in used if each != ABSENT),
         "invoked": ", ".join(trial.invoked) or "no Skill",

@@ -89,6 +89,8 @@ class Arm:
 class Failure:
     """The trials of one task that did not pass in the same way."""
 
+    task: str
+    """Its name today, which a trial from before a renaming does not have."""
     trials: tuple[Trial, ...]
     """Oldest first."""
     among: int
@@ -109,6 +111,17 @@ def failed_checks(trial: Trial) -> list[CheckResult]:
     return [check for check in trial.checks if not check.passed and not check.advisory]
 
 
+def without_past_errors(by_task: ByTask) -> ByTask:
+    """An error that a valid trial of its task has followed needs no action any more."""
+    last = {
+        task: max((t.created for t in valid(each)), default="") for task, each in by_task.items()
+    }
+    return {
+        task: [t for t in trials if t.outcome is not Outcome.ERROR or t.created >= last[task]]
+        for task, trials in by_task.items()
+    }
+
+
 def failures(by_task: ByTask, attributions: Mapping[str, Attribution]) -> list[Failure]:
     """Failures before errors, and the most frequent first. `attributions` is by trial id."""
     groups: dict[object, list[Trial]] = defaultdict(list)
@@ -121,10 +134,10 @@ def failures(by_task: ByTask, attributions: Mapping[str, Attribution]) -> list[F
                 fault = trial.fault and trial.fault.kind
                 way = (task, trial.outcome, cause, checks, trial.ending, trial.invoked, fault)
                 groups[way].append(trial)
-                among[way] = len(trials if trial.outcome is Outcome.ERROR else valid(trials))
+                among[way] = task, len(trials if trial.outcome is Outcome.ERROR else valid(trials))
     found = (
-        Failure(tuple(groups[way]), total, attributions.get(groups[way][-1].id))
-        for way, total in among.items()
+        Failure(task, tuple(groups[way]), total, attributions.get(groups[way][-1].id))
+        for way, (task, total) in among.items()
     )
     return sorted(found, key=lambda f: (f.latest.outcome is Outcome.ERROR, -len(f.trials)))
 

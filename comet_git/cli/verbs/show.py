@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import click
 
 from comet_git.cli.options import finish, json_option, skills_argument
@@ -6,7 +8,10 @@ from comet_git.evidence.transcripts import load_transcript
 from comet_git.gate.opening import open_gate
 from comet_git.gate.status import choose_project, describe
 from comet_git.git.repository import Repository
-from comet_git.reports.show import show_report
+from comet_git.model.events import Transcript
+from comet_git.model.records import Trial
+from comet_git.reports.documents import deliver, format_for
+from comet_git.reports.show import show_document, show_report
 from comet_git.reports.trial import trial_report
 
 
@@ -15,22 +20,52 @@ from comet_git.reports.trial import trial_report
 @click.option("--rev", "revision", metavar="REV", help="Report on this commit, not HEAD.")
 @click.option("--baseline", metavar="REV", help="Hold the Skill against REV's, not the policy's.")
 @click.option("--trial", metavar="ID", help="Show one trial: its checks, turns and tool calls.")
+@click.option(
+    "--format",
+    "asked",
+    type=click.Choice(["text", "markdown", "junit", "html"]),
+    help="By default, what the output file's name suggests, or else text.",
+)
+@click.option(
+    "--output",
+    "-o",
+    type=click.Path(dir_okay=False, readable=False, path_type=Path),
+    metavar="FILE",
+    help="Write the report to this file.",
+)
+@click.option("--no-transcripts", is_flag=True, help="Leave out transcripts, as for sharing.")
 @json_option
 def command(
     skills: tuple[str, ...],
     revision: str | None,
     baseline: str | None,
     trial: str | None,
+    asked: str | None,
+    output: Path | None,
+    no_transcripts: bool,
     as_json: bool,
 ) -> None:
     """Say whether a Skill helps, what failed and why, and where to invest next."""
+    output = None if output == Path("-") else output
+    kind = format_for(asked, output)
+    if trial is not None and (output or kind != "text"):
+        raise click.UsageError("--trial prints text or JSON; the HTML report holds every trial")
+    if as_json and kind != "text" and not output:
+        raise click.UsageError(f"--json and --format {kind} can only be combined with --output")
     repo = Repository()
     gate = open_gate(repo, fetch=False).gate
     project = choose_project(gate, revision, worktree=False)
     if baseline:
         repo.resolve(baseline)
     found = survey(gate, project, describe(gate, project, skills), baseline=baseline)
+
+    def transcript(record: Trial) -> Transcript | None:
+        return None if no_transcripts else load_transcript(repo, record.transcript)
+
     if trial is not None:
         analysis, record = find_trial(found, trial)
-        finish(trial_report(analysis, record, load_transcript(repo, record.transcript)), as_json)
-    finish(show_report(found, ("--rev", project.commit[:12]) if revision else ()), as_json)
+        finish(trial_report(analysis, record, transcript(record)), as_json)
+    report = show_report(found, ("--rev", project.commit[:12]) if revision else ())
+    if output or kind != "text":
+        report = deliver(show_document(kind, found, report, transcript), output, report)
+    finish(report, as_json)

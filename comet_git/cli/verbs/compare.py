@@ -1,0 +1,29 @@
+import click
+
+from comet_git.cli.options import finish, json_option, skills_argument
+from comet_git.evaluation.contrast import compare_revisions
+from comet_git.gate.gate import Case
+from comet_git.gate.opening import open_gate
+from comet_git.git.repository import Repository
+from comet_git.reports.compare import compare_markdown, compare_report
+from comet_git.reports.documents import deliver
+
+
+@click.command()
+@click.argument("first", metavar="A")
+@click.argument("second", metavar="B")
+@skills_argument
+@click.option("--format", "kind", type=click.Choice(["text", "markdown"]), default="text")
+@json_option
+def command(first: str, second: str, skills: tuple[str, ...], kind: str, as_json: bool) -> None:
+    """Say whether Skills got better or worse from revision A to B, on B's tasks."""
+    if as_json and kind != "text":
+        raise click.UsageError(f"--json and --format {kind} cannot be used together")
+    gate = open_gate(Repository(), fetch=False).gate
+    compared = compare_revisions(gate, first, second, skills)
+    commit = compared.second.commit
+    options = gate.revision_options(Case(commit, own=True), gate.project(commit))
+    report = compare_report(compared, options.get("eval", ()))
+    if kind == "markdown":
+        report = deliver(compare_markdown(compared, report.next), None, report)
+    finish(report, as_json)

@@ -1,0 +1,119 @@
+"""A Skill at two revisions, both on the second one's tasks and set-up."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+from comet_git.evaluation.analysis import Analysis, analyse, rubric_scores
+from comet_git.gate.baseline import Baseline, added_tasks
+from comet_git.gate.gate import Gate
+from comet_git.model.skill import BASELINE, SKILL
+from comet_git.model.wording import short
+from comet_git.policy.bars import trials_wanted
+from comet_git.policy.decide import counted
+from comet_git.project.project import Project
+from comet_git.scoring.arms import Arm
+from comet_git.scoring.comparison import Comparison, compare
+from comet_git.scoring.rubric import RubricScore
+
+
+@dataclass(frozen=True)
+class Contrast:
+    analysis: Analysis
+    """Of the second revision, with the first for its baseline."""
+    baseline: Baseline
+    old: Arm
+    borrowed: bool
+    """`old` holds the trials of that version's own evaluation, for lack of baseline trials."""
+    rubrics: tuple[Mapping[str, RubricScore], ...]
+    changed_files: tuple[str, ...]
+    added_tasks: tuple[str, ...]
+
+    @property
+    def new(self) -> Arm:
+        return self.analysis.skill
+
+    @cached_property
+    def comparison(self) -> Comparison:
+        return compare(self.new.by_task, self.old.by_task)
+
+    @property
+    def trials_due(self) -> int | None:
+        """Per task: what a further `eval` should top up to. None where that would add nothing."""
+        if not self.baseline.cells or not self.new.by_task:
+            return None
+        wanted = self.new.wanted
+        if self.borrowed or self.comparison.due(wanted):
+            return self.comparison.top_up_to(wanted)
+        settled = self.comparison.settled_at
+        return settled and self.comparison.top_up_to(settled)
+
+
+class Side(NamedTuple):
+    name: str
+    """The revision as it was typed."""
+    commit: str
+
+
+class Compared(NamedTuple):
+    first: Side
+    second: Side
+    contrasts: Sequence[Contrast]
+    removed: Sequence[str]
+    """The Skills that only the first revision has."""
+
+
+def compare_revisions(gate: Gate, first: str, second: str, skills: Sequence[str]) -> Compared:
+    """Every gated Skill of the second revision, unless some are named."""
+    old, new = (gate.project(gate.repo.resolve(revision)) for revision in (first, second))
+    paths = tuple(dict.fromkeys(map(new.find, skills))) or gate.gated(new)
+    contrasts = [_contrast(gate, new, path, first) for path in paths]
+    kept = {*new.all_skills, *(each.baseline.path for each in contrasts)}
+    return Compared(
+        Side(short(first) if first == old.commit else first, old.commit),
+        Side(short(second) if second == new.commit else second, new.commit),
+        contrasts,
+        [] if skills else [path for path in old.all_skills if path not in kept],
+    )
+
+
+def _contrast(gate: Gate, project: Project, path: str, first: str) -> Contrast:
+    wanted = trials_wanted(gate.policy(project))
+    analysis = analyse(gate, project, path, baseline=first, wanted=wanted)
+    baseline, inputs = analysis.baseline, analysis.inputs
+    assert baseline is not None
+    own = analysis.arms.get(BASELINE, Arm(BASELINE, {}, wanted))
+    recorded = _recorded(gate, project, analysis, baseline)
+    borrowed = recorded.due < own.due
+    old = recorded if borrowed else own
+    return Contrast(
+        analysis=analysis,
+        baseline=baseline,
+        old=old,
+        borrowed=borrowed,
+        rubrics=rubric_scores(project, inputs, {SKILL: analysis.skill, BASELINE: old}),
+        changed_files=_changed_files(analysis, baseline),
+        added_tasks=tuple(added_tasks(baseline, inputs)),
+    )
+
+
+def _recorded(gate: Gate, project: Project, analysis: Analysis, baseline: Baseline) -> Arm:
+    """The first version's trials as the Skill itself, where task and set-up are still the same."""
+    cells = tuple(
+        replace(cell, treatment=replace(cell.treatment, name=SKILL))
+        for cell in baseline.cells
+        if cell.task.id in analysis.skill.by_task
+    )
+    then = replace(analysis.inputs, commit=baseline.commit or "", cells={SKILL: cells})
+    evidence = gate.evidence(project, then)
+    by_task = {cell.task.id: counted(analysis.policy, then, evidence, cell) for cell in cells}
+    return Arm(BASELINE, by_task, analysis.skill.wanted)
+
+
+def _changed_files(analysis: Analysis, baseline: Baseline) -> tuple[str, ...]:
+    if not baseline.cells:
+        return ()
+    now, then = analysis.inputs.cells[SKILL][0].treatment, baseline.cells[0].treatment
+    changed = (p for p in {*now.files, *then.files} if now.files.get(p) != then.files.get(p))
+    return tuple(sorted(path.removeprefix(f"{now.entry}/") for path in changed))

@@ -1,0 +1,47 @@
+"""A survey as test cases. They are red exactly when the gate refuses a Skill."""
+
+from comet_git.evaluation.analysis import Analysis
+from comet_git.evaluation.survey import Survey
+from comet_git.model.skill import SKILL
+from comet_git.model.verdict import Status, Verdict
+from comet_git.model.wording import short
+from comet_git.reports.failures import explain
+from comet_git.reports.figures import task_remarks
+from comet_git.reports.junit import Case, junit_document
+from comet_git.reports.summary import summary_lines
+from comet_git.scoring.arms import Arm
+
+
+def survey_junit(found: Survey) -> str:
+    suites = {}
+    for verdict in found.judgement.verdicts:
+        analysis = found.analyses.get(verdict.path)
+        tasks = [_task(analysis, task) for task in analysis.trials[SKILL]] if analysis else []
+        suites[verdict.path] = [_verdict(verdict, analysis), *tasks]
+    return junit_document(f"comet-git at {short(found.judgement.commit)}", suites)
+
+
+def _verdict(verdict: Verdict, analysis: Analysis | None) -> Case:
+    lines = summary_lines(analysis, most_advice=None)[1:] if analysis else ()
+    case = Case("verdict", "failure", f"{verdict.status}: {verdict.reason}", lines)
+    if verdict.status is Status.PASSED:
+        return case._replace(result="passed")
+    return case._replace(result="skipped") if verdict.status.allowed else case
+
+
+def _task(analysis: Analysis, task: str) -> Case:
+    arm = Arm(SKILL, {task: analysis.trials[SKILL][task]}, analysis.skill.wanted)
+    score = f"{arm.passed}/{len(arm.trials)} trials passed" if arm.trials else "no valid trial"
+    remarks = [score, task_remarks(analysis).get(task), "partial" if arm.partial else None]
+    own = [explain(each) for each in analysis.failures if each.task == task]
+    lines = [line for each in own for line in (each.title, *(f"  {x}" for x in each.lines))]
+    seconds = sum(trial.seconds for trial in arm.trials)
+    case = Case(f"task {task}", "passed", "; ".join(filter(None, remarks)), lines, seconds)
+    refused = not analysis.verdict.status.allowed
+    if task in analysis.unchecked_tasks:
+        return case._replace(result="skipped")
+    if not arm.trials:
+        return case._replace(result="error" if arm.errors and refused else "skipped")
+    if arm.passed < len(arm.trials) and refused:
+        return case._replace(result="failure")
+    return case if arm.passed else case._replace(result="skipped")
