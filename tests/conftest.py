@@ -1,4 +1,5 @@
 import os
+import signal
 import tempfile
 
 import pytest
@@ -6,6 +7,9 @@ from hypothesis import settings
 
 from tests.support.programs import SEALED_PATH, STRICT, program
 from tests.support.repos import Repo
+
+# A shell starts a background job with Ctrl-C ignored, which every child would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 pytest_plugins = ["tests.support.docker_engine"]
 
@@ -18,6 +22,8 @@ name = Test Author
 email = author@example.com
 [init]
 defaultBranch = main
+[core]
+fsync = none
 [gc]
 auto = 0
 [maintenance]

@@ -11,6 +11,18 @@ _FENCE = re.compile(r"^[ \t]*```\w*[ \t\r]*$", re.MULTILINE)
 _OPENING = re.compile(r"^\{", re.MULTILINE)
 _MOST_OPENINGS = 20
 
+TEXT = {"type": "string"}
+
+
+def strict_object(**properties: Any) -> dict[str, Any]:
+    """A reply's schema, in the form that every program's structured output takes."""
+    rules = {"required": list(properties), "additionalProperties": False}
+    return {"type": "object", "properties": properties, **rules}
+
+
+def list_of(items: dict[str, Any]) -> dict[str, Any]:
+    return {"type": "array", "items": items}
+
 
 def _candidates(message: str) -> Iterator[str]:
     yield message

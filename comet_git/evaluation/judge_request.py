@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from itertools import islice
 from typing import Any
 
+from comet_git.agents.replies import TEXT, strict_object
 from comet_git.checks.text import Unjudgeable
 from comet_git.checks.workspace import INSTRUCTION_FILES, Workspace
 from comet_git.model.files import Blobs
@@ -40,20 +41,14 @@ End with one JSON object, with every dimension and every assertion exactly once:
 """
 
 
-def _object(**properties: Any) -> dict[str, Any]:
-    rules = {"required": list(properties), "additionalProperties": False}
-    return {"type": "object", "properties": properties, **rules}
-
-
-_TEXT = {"type": "string"}
-REPLY_SCHEMA = _object(
+REPLY_SCHEMA = strict_object(
     scores={
         "type": "array",
-        "items": _object(dimension=_TEXT, reason=_TEXT, score={"type": "number"}),
+        "items": strict_object(dimension=TEXT, reason=TEXT, score={"type": "number"}),
     },
     verdicts={
         "type": "array",
-        "items": _object(id=_TEXT, evidence=_TEXT, passed={"type": "boolean"}),
+        "items": strict_object(id=TEXT, evidence=TEXT, passed={"type": "boolean"}),
     },
 )
 

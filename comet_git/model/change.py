@@ -138,6 +138,8 @@ class ChangeState:
     """The digest of the brief and specs as they were confirmed."""
     highest_item: int = 0
     """So that the id of a deleted item is not given to a new one."""
+    goes_first: bool = False
+    """The user let it be archived ahead of other changes to its capabilities."""
     candidate: str | None = None
     execution: Execution | None = None
     verification: str | None = None

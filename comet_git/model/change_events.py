@@ -81,6 +81,11 @@ class PassNotFromHere:
 
 
 @dataclass(frozen=True)
+class FailureFound:
+    record: Verification
+
+
+@dataclass(frozen=True)
 class OrderNeeded:
     reason: str
 
@@ -127,6 +132,7 @@ Event = (
     | Accepted
     | Interrupted
     | PassNotFromHere
+    | FailureFound
     | OrderNeeded
     | Resumed
     | Moved

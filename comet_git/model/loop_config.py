@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from comet_git.model.agent import AgentConfig
 from comet_git.model.check import Check
+from comet_git.model.sandbox import SandboxConfig
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,8 @@ class LoopConfig:
     checks: tuple[Check, ...] = ()
     env: tuple[str, ...] = ()
     """Names of variables to forward to the setup and the project's checks."""
+    sandbox: SandboxConfig | None = None
+    """For the loop, in place of the one that trials use."""
     verifier: AgentConfig | None = None
     builder: AgentConfig | None = None
     verifier_timeout: float = 1800.0

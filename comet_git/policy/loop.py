@@ -72,6 +72,9 @@ TABLE: Mapping[type, Rule] = {
     on.PassNotFromHere: Rule(
         "the pass is from elsewhere", (VERIFY, ARCHIVE), OPEN, effects.doubt, (VERIFY,)
     ),
+    on.FailureFound: Rule(
+        "the ledger shows an earlier failure", (VERIFY, ARCHIVE), OPEN, effects.recall, (BUILD,)
+    ),
     on.OrderNeeded: Rule(
         "another change has the same capability", (ARCHIVE,), ARCHIVABLE, effects.await_order
     ),

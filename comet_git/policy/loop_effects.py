@@ -188,6 +188,14 @@ def doubt(state: ChangeState, event: on.PassNotFromHere) -> ChangeState:
     return noted(state, "the pass was not made in this clone")
 
 
+def recall(state: ChangeState, event: on.FailureFound) -> ChangeState:
+    record = event.record
+    state = replace(
+        _active(state, Phase.BUILD), unresolved=record.unresolved, verification=record.id
+    )
+    return noted(state, "this candidate failed earlier")
+
+
 def await_order(state: ChangeState, event: on.OrderNeeded) -> ChangeState:
     if not state.waiting:
         state = noted(state, "waits for an order among parallel changes")
@@ -205,6 +213,7 @@ def resume(state: ChangeState, event: on.Resumed) -> ChangeState:
         failed_iteration_count=(
             0 if code is Why.TOO_MANY_FAILURES else unless_tripped(failures, event.max_failures)
         ),
+        goes_first=state.goes_first or code is Why.NEEDS_ORDER,
         no_progress_count=unless_tripped(state.no_progress_count),
         execution_failure_count=unless_tripped(state.execution_failure_count),
         interruption_count=unless_tripped(state.interruption_count),

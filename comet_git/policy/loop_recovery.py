@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from comet_git.model import change_events as on
 from comet_git.model.change import ChangeState, Phase, Why
-from comet_git.model.change_records import Assurance, Verification, passes
+from comet_git.model.change_records import Assurance, Verification, failure_of, passes
 from comet_git.policy.loop import conclusion, step
 
 
@@ -52,6 +52,8 @@ def _overdue(state: ChangeState, facts: Facts) -> on.Event | None:
         return None
     if state.candidate != facts.candidate:
         return on.CodeChanged()
+    if failure := failure_of(facts.records, facts.candidate):
+        return on.FailureFound(failure)
     if state.phase is Phase.ARCHIVE:
         return None if own_pass(facts, proven=True) else on.PassNotFromHere()
     if state.waits_for(Why.NEEDS_ACCEPTANCE) and not own_pass(facts, proven=False):

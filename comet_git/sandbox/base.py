@@ -62,6 +62,8 @@ class Needs:
     image: str | None = None
     build: Files = field(default_factory=dict)
     container: ContainerLayout | None = None
+    name: str | None = None
+    """Asks for the same paths as the last sandbox of this name had, unless that is still open."""
 
 
 class Sandbox(Protocol):

@@ -45,11 +45,11 @@ def temp_folder() -> Path:
 
 
 @contextmanager
-def fresh_folders() -> Iterator[Folders]:
+def fresh_folders(name: str | None = None) -> Iterator[Folders]:
     parent = temp_folder()
     with ExitStack() as stack:
         try:
-            root = _claim(parent, stack)
+            root = _claim(parent, name, stack)
             parts = [root / name for name in ("workspace", "home", "harness", "tmp")]
             for part in parts:
                 part.mkdir()
@@ -76,9 +76,17 @@ def is_abandoned(root: Path) -> bool:
         return isinstance(error, FileNotFoundError)
 
 
-def _claim(parent: Path, stack: ExitStack) -> Path:
+def _make(parent: Path, name: str | None) -> Path:
+    if name:
+        with suppress(FileExistsError):
+            (parent / (PREFIX + name)).mkdir(0o700)
+            return parent / (PREFIX + name)
+    return Path(tempfile.mkdtemp(prefix=PREFIX, dir=parent))
+
+
+def _claim(parent: Path, name: str | None, stack: ExitStack) -> Path:
     while True:
-        root = Path(tempfile.mkdtemp(prefix=PREFIX, dir=parent))
+        root = _make(parent, name)
         # Until it is locked, another run may take it for a leftover.
         with suppress(BlockingIOError, FileNotFoundError):
             stack.enter_context(_locked(root))

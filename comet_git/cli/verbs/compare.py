@@ -22,7 +22,8 @@ def command(first: str, second: str, skills: tuple[str, ...], kind: str, as_json
     gate = open_gate(Repository(), fetch=False).gate
     compared = compare_revisions(gate, first, second, skills)
     commit = compared.second.commit
-    options = gate.revision_options(Case(commit, own=True), gate.project(commit))
+    case = Case(commit, own=gate.repo.is_ancestor(commit, "HEAD"))
+    options = gate.revision_options(case, gate.project(commit))
     report = compare_report(compared, options.get("eval", ()))
     if kind == "markdown":
         report = deliver(compare_markdown(compared, report.next), None, report)

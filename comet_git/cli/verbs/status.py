@@ -6,6 +6,7 @@ from comet_git.cli.options import finish, json_option, skills_argument
 from comet_git.gate.opening import open_gate
 from comet_git.gate.status import choose_project, describe, with_pending_edits
 from comet_git.git.repository import Repository
+from comet_git.model.change import OPEN
 from comet_git.model.wording import short
 from comet_git.reports.verdicts import status_report
 
@@ -20,7 +21,8 @@ def command(
     skills: tuple[str, ...], revision: str | None, worktree: bool, everything: bool, as_json: bool
 ) -> None:
     """Say where each Skill and open change stands."""
-    gate = open_gate(Repository(), fetch=False).gate
+    opened = open_gate(Repository(), fetch=False)
+    gate = opened.gate
     project = choose_project(gate, revision, worktree=worktree)
     judgement = describe(gate, project, skills)
     pending: list[str] = []
@@ -29,4 +31,9 @@ def command(
     place = "in the work tree" if worktree else f"at {short(project.commit)}"
     report = status_report(judgement, place, everything=everything)
     notes = [f"note: {note}" for note in (*project.warnings, *pending)]
-    finish(replace(report, lines=[*report.lines, *notes]), as_json)
+    report = replace(report, lines=[*report.lines, *notes], data={**report.data, "changes": []})
+    if project.snapshot.peek(OPEN):
+        from comet_git.cli.changes import with_open_changes  # Slow to import, and seldom needed.
+
+        report = with_open_changes(report, opened, project, at_head=not revision)
+    finish(report, as_json)

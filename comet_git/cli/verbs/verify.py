@@ -1,15 +1,100 @@
+import json
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
 import click
 
+from comet_git.cli.changes import INPUT_FILE, answer, name_argument, progress, read_input
 from comet_git.cli.options import finish, json_option, offline_option
-from comet_git.gate.opening import judge_push_of_head, open_gate
+from comet_git.gate.opening import Opened, judge_push_of_head, open_gate
 from comet_git.git.repository import Repository
-from comet_git.reports.verdicts import ref_report
+from comet_git.loop.change import Change
+from comet_git.loop.checking import check_commit
+from comet_git.loop.finding import find_change, open_here, snapshot_at
+from comet_git.loop.request import without_nulls
+from comet_git.loop.verifying import Verifying
+from comet_git.model.commands import comet
+from comet_git.model.errors import Rejected
+from comet_git.project.documents import read_json, validate
+from comet_git.reports.change import change_report, checks_report, record_lines, verify_report
+from comet_git.reports.report import Report, emit
+from comet_git.reports.verification import verification_markdown
 
 
 @click.command()
+@name_argument
+@click.option("--request", is_flag=True, help="Print the request, for a Verifier of your own.")
+@click.option("--response", type=INPUT_FILE, help="Take that Verifier's reply.")
+@click.option("--fresh", is_flag=True, help="Reuse no check's result.")
 @offline_option
 @json_option
-def command(offline: bool, as_json: bool) -> None:
-    """Say what a push of HEAD would meet."""
-    opened = open_gate(Repository(), fetch=not offline)
-    finish(ref_report(judge_push_of_head(opened), "a push"), as_json)
+def command(
+    name: str | None,
+    request: bool,
+    response: Path | None,
+    fresh: bool,
+    offline: bool,
+    as_json: bool,
+) -> None:
+    """Run the checks and, for a change, the Verifier; then say what a push of HEAD would meet.
+
+    NAME is the branch's open change by default, and may be an archived one.
+    """
+    if request and response:
+        raise click.UsageError("give --request or --response, not both")
+    repo = Repository()
+    head = repo.resolve("HEAD")
+    opened = open_gate(repo, fetch=not offline)
+    if not (name or request or response or open_here(repo, snapshot_at(repo, head))):
+        record = check_commit(opened.gate, head, progress, fresh=fresh)
+        finish(checks_report(repo, record, judge_push_of_head(opened)), as_json)
+    change = Change(opened, find_change(repo, name), verification_markdown)
+    verifying = Verifying(change, progress, fresh=fresh)
+
+    def work() -> Report:
+        asked = None
+        if response:
+            asked = verifying.respond(_reply(response))
+        elif request:
+            asked = verifying.request()
+        elif unready := _verify(verifying, opened, fresh):
+            return unready
+        if asked:
+            return _hand_over(change, asked, as_json)
+        return verify_report(change, judge_push_of_head(opened))
+
+    answer(change, as_json, work)
+
+
+def _verify(verifying: Verifying, opened: Opened, fresh: bool) -> Report | None:
+    """Before a change is submitted, its Builder still gets the checks' results."""
+    change = verifying.change
+    try:
+        verifying.with_own_verifier()
+    except Rejected as error:
+        if error.code != "wrong_phase" or change.state.closed:
+            raise
+        record = check_commit(opened.gate, change.project.commit, progress, fresh=fresh)
+        return change_report(change, record_lines(change.repo, record) if record else (), error)
+    return None
+
+
+def _reply(file: Path) -> Any:
+    """A slip in the file's form costs nothing: the request stays open."""
+    document = without_nulls(read_json(read_input(file), str(file)))
+    validate(document, str(file), "verifier-reply")
+    return document
+
+
+def _hand_over(change: Change, request: dict[str, Any], as_json: bool) -> Report:
+    report = change_report(change)
+    reply = comet("verify", change.name, "--response", "reply.json")
+    report = replace(report, data={**report.data, "request": request}, next=reply)
+    if as_json:
+        return report
+    # Standard output holds the request alone, so that it can be piped.
+    print(json.dumps(request, indent=2), flush=True)
+    emit(replace(report, lines=["Save the Verifier's reply as reply.json."]), stream=sys.stderr)
+    return Report()

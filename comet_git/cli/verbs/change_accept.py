@@ -1,0 +1,14 @@
+import click
+
+from comet_git.cli.changes import answer, name_argument, open_change
+from comet_git.cli.options import json_option
+from comet_git.loop.steps import accept
+
+
+@click.command()
+@name_argument
+@json_option
+def command(name: str | None, as_json: bool) -> None:
+    """Accept a pass from a Verifier that the runtime did not start."""
+    change = open_change(name)
+    answer(change, as_json, lambda: accept(change))

@@ -1,0 +1,20 @@
+import click
+
+from comet_git.cli.changes import answer, name_argument, open_change
+from comet_git.cli.options import json_option
+from comet_git.loop.steps import confirm
+from comet_git.reports.change import brief_lines
+
+
+@click.command()
+@name_argument
+@json_option
+def command(name: str | None, as_json: bool) -> None:
+    """Commit the brief and specs as what is to be built."""
+    change = open_change(name)
+
+    def work() -> list[str]:
+        confirm(change)
+        return brief_lines(change)
+
+    answer(change, as_json, work)

@@ -1,0 +1,25 @@
+import click
+
+from comet_git.cli.changes import answer, name_argument, open_change
+from comet_git.cli.options import finish, json_option
+from comet_git.git.repository import Repository
+from comet_git.loop.finding import find_change
+from comet_git.loop.steps import rebuild, resume
+from comet_git.reports.report import Report
+
+
+@click.command()
+@name_argument
+@click.option("--here", is_flag=True, help="Make this branch the change's own.")
+@click.option("--rebuild", "broken", is_flag=True, help="Restore the state file from history.")
+@json_option
+def command(name: str | None, here: bool, broken: bool, as_json: bool) -> None:
+    """Give your word to go on after a pause."""
+    repo = Repository()
+    if broken and (operation := rebuild(repo, find_change(repo, name))):
+        said = f"The state is restored and staged; the {operation} is yours to finish."
+        finish(Report([said], {"change": None}, f"git {operation} --continue"), as_json)
+    change = open_change(name, repo)
+    if broken and not here:
+        answer(change, as_json, lambda: ["The state is restored from its last sound version."])
+    answer(change, as_json, lambda: resume(change, here=here))

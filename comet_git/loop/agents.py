@@ -1,0 +1,46 @@
+"""What starting a Builder and starting a Verifier have in common."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from comet_git.agents.base import Conversation
+from comet_git.agents.start import preflight
+from comet_git.loop.export import Exports
+from comet_git.loop.request import Unusable
+from comet_git.model.agent import AgentConfig, AgentKind
+from comet_git.model.cell import Program
+from comet_git.model.commands import comet
+from comet_git.model.config import CONFIG_PATH
+from comet_git.model.errors import CannotCheck
+from comet_git.model.events import Ending, FaultKind, Turn
+from comet_git.project.setups import load_program
+
+
+def program_for(exports: Exports, own: AgentConfig | None, key: str) -> Program:
+    """Raises `CannotCheck` where it plainly could not start."""
+    program = load_program(exports.project.source, own or exports.project.config.agent)
+    if program is None or exports.configured is None:
+        lacking = "sandbox" if program else f"agent, and no {key}"
+        raise CannotCheck("no_agent", f"{CONFIG_PATH} names no {lacking}", comet("init"))
+    preflight(program.config, exports.configured)
+    return program
+
+
+def put(
+    conversation: Conversation, program: Program, request: Mapping[str, Any], timeout: float
+) -> Turn:
+    if program.config.kind is AgentKind.COMMAND:
+        return conversation.send(json.dumps(request), timeout)
+    shown = {key: value for key, value in request.items() if key != "instructions"}
+    message = f"{request['instructions']}\n\n{json.dumps(shown, ensure_ascii=False, indent=1)}"
+    return conversation.send(message.encode(errors="replace").decode(), timeout)
+
+
+def require_finished(turn: Turn, who: str) -> None:
+    """Raises `CannotCheck` if the agent could not be had, and `Unusable` if it failed."""
+    if turn.fault and turn.fault.kind is not FaultKind.SUSPENDED:
+        raise CannotCheck(turn.fault.kind, turn.fault.message, comet("doctor"))
+    if turn.ending is not Ending.FINISHED:
+        how = turn.fault.message if turn.fault else turn.ending.replace("_", " ")
+        raise Unusable(f"the {who} gave no reply: {how}. {turn.detail}".strip(". "))

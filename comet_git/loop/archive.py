@@ -1,0 +1,67 @@
+"""Archiving: one commit merges the specs and moves the change, whole or not at all."""
+
+from comet_git.git.committing import store
+from comet_git.loop.change import Change
+from comet_git.loop.finding import open_elsewhere
+from comet_git.loop.specs import capabilities, merge_spec
+from comet_git.model import change_events as on
+from comet_git.model.change import ARCHIVE, OPEN, PROJECT_SPECS, SPECS, Activity
+from comet_git.model.errors import BadInput
+from comet_git.model.files import REGULAR, Entry
+from comet_git.model.wording import some
+from comet_git.project.source import decode_text
+
+
+def archive(change: Change) -> None:
+    with change.editing():
+        if change.state.status is Activity.DONE and not change.folder.startswith(OPEN):
+            return
+        change.require(on.Archived, "archived")
+        target = f"{ARCHIVE}/{change.name}"
+        if change.folder == target:
+            change.apply(on.Archived())
+            change.save()
+            return
+        if rivals := _rivals(change):
+            reason = f"{some(rivals)}; resume this one to let it go first, or archive that first"
+            change.apply(on.OrderNeeded(reason))
+            change.save()
+            raise change.refusal("archived")
+        edits = {**moved(change, target), **_merged_specs(change)}
+        change.apply(on.Archived())
+        change.save(edits, folder=target)
+
+
+def moved(change: Change, target: str) -> dict[str, Entry | None]:
+    files = change.project.snapshot.files(change.folder)
+    return {
+        **{f"{change.folder}/{path}": None for path in files},
+        **{f"{target}/{path}": entry for path, entry in files.items()},
+    }
+
+
+def _rivals(change: Change) -> list[str]:
+    ours = capabilities(change.project.snapshot, change.folder)
+    if change.state.goes_first or not ours:
+        return []
+    return [
+        f"{other.name}, on {other.branch}, also changes {some(sorted(shared))}"
+        for other in open_elsewhere(change.repo)
+        if other.name != change.name
+        and (shared := ours & capabilities(other.snapshot, f"{OPEN}/{other.name}"))
+    ]
+
+
+def _merged_specs(change: Change) -> dict[str, Entry]:
+    snapshot, folder, merged = change.project.snapshot, f"{change.folder}/{SPECS}", {}
+    for path, entry in snapshot.files(folder).items():
+        target = f"{PROJECT_SPECS}/{path}"
+        if target in change.dirty:
+            message = f"{target} has uncommitted edits, which archiving would overwrite"
+            raise BadInput("uncommitted_specs", message, "git status")
+        if path.endswith(".md") and entry.mode == REGULAR and snapshot.peek(target):
+            sources = (target, f"{folder}/{path}")
+            current, delta = (decode_text(snapshot.read(each) or b"", each) for each in sources)
+            entry = store(change.repo, merge_spec(current, delta).encode())
+        merged[target] = entry
+    return merged

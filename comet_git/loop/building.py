@@ -1,0 +1,172 @@
+"""`change run`: a Builder agent works on a copy, and its edits are committed for it."""
+
+import contextlib
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from comet_git.agents.base import Briefing
+from comet_git.agents.replies import TEXT, json_reply, list_of, strict_object
+from comet_git.agents.start import start
+from comet_git.git.committing import commit_files, make_commit, store
+from comet_git.git.repository import Repository
+from comet_git.loop.agents import program_for, put, require_finished
+from comet_git.loop.change import Change
+from comet_git.loop.checking import Progress
+from comet_git.loop.export import Content, Exports, present
+from comet_git.loop.handoff import handoff_from
+from comet_git.loop.request import Unusable, specs_of, without_nulls
+from comet_git.loop.secrets import scrubbed
+from comet_git.loop.steps import submit
+from comet_git.loop.verifying import ExecutionError, Verifying
+from comet_git.model import change_events as on
+from comet_git.model.agent import Role
+from comet_git.model.change import ChangeState
+from comet_git.model.codec import encode
+from comet_git.model.config import CONFIG_FOLDER
+from comet_git.model.errors import BadInput, Paused, Rejected
+from comet_git.model.events import Turn
+from comet_git.model.files import is_within
+from comet_git.model.wording import short, some
+from comet_git.policy.loop_next import Action, needs_new_approach, next_action
+from comet_git.project.documents import validate
+from comet_git.project.setups import load_program
+
+INSTRUCTIONS = f"""\
+You are the Builder. Edit the files in your working folder until every acceptance item of the \
+brief holds and the checks pass. Start with what `repair` lists as unresolved, and break nothing \
+that held. Where `repair` says new_approach, take another approach than the last. Leave \
+{CONFIG_FOLDER}/ alone. Nobody can answer questions. Your edits are committed for you, and an \
+independent Verifier then judges every item.
+
+Review your own work, and end with one JSON object: {{summary, approach, items: [{{id, done, \
+evidence}}]}}, with every item. Say done only of what you saw hold."""
+
+REPLY_SCHEMA = strict_object(
+    summary=TEXT,
+    approach=TEXT,
+    items=list_of(strict_object(id=TEXT, evidence=TEXT, done={"type": "boolean"})),
+)
+
+
+def repair_brief(state: ChangeState, max_failures: int) -> dict[str, Any]:
+    return {
+        "unresolved": encode(state.unresolved),
+        "failures_left": max(0, max_failures - state.failed_iteration_count),
+        "new_approach": needs_new_approach(state),
+        "last_approach": state.handoff.approach if state.handoff else None,
+        "last_event": state.history[-1] if state.history else None,
+    }
+
+
+def run_unattended(change: Change, progress: Progress) -> None:
+    """Until it is ready to archive, or the user is needed. The table's counters bound the loop."""
+    while True:
+        action = next_action(change.shown)
+        if action is Action.BUILD:
+            _build(change, progress)
+        elif action is Action.VERIFY:
+            _verify(change, progress)
+        elif action is Action.CONFIRM and not change.shown.waiting:
+            raise Paused("unconfirmed", "the brief is yours to confirm")
+        else:
+            return
+        progress(f"{change.name}: {change.state.history[-1]}")
+        with change.editing():
+            change.save()
+
+
+def _verify(change: Change, progress: Progress) -> None:
+    try:
+        with contextlib.suppress(ExecutionError):
+            Verifying(change, progress).with_own_verifier()
+    except Rejected as error:
+        if error.code != "late_reply":
+            raise
+
+
+def _build(change: Change, progress: Progress) -> None:
+    exports = Exports(change.project)
+    program = program_for(exports, change.config.builder, "loop.builder")
+    program_for(exports, change.config.verifier, "loop.verifier")
+    if edited := [path for path in change.dirty if path in exports.files]:
+        message = f"commit or stash {some(edited)} first: the Builder starts from HEAD"
+        raise BadInput("uncommitted_edits", message, "git status")
+    progress(f"asking the Builder ({program.config.kind})")
+    with exports.set_up(program.config) as sandbox:
+        _make_repository(sandbox.workspace, change.repo)
+        briefing = Briefing(Role.BUILDER, reply_schema=REPLY_SCHEMA)
+        conversation = start(program, briefing, sandbox, exports.blobs)
+        before = present(sandbox.workspace)
+        turn = put(conversation, program, _request(change), change.config.builder_timeout)
+        edits = exports.edits(sandbox.workspace, before)
+    _commit_work(change, exports, edits)
+    try:
+        require_finished(turn, "Builder")
+        submit(change, handoff_from(_document(turn)))
+    except (Unusable, Rejected) as error:
+        with change.editing():
+            change.require(on.ExecutionFailed, "built")
+            change.apply(on.ExecutionFailed(scrubbed(str(error), change.project.config, 500)))
+            change.save()
+
+
+def _request(change: Change) -> dict[str, Any]:
+    brief = change.brief()
+    return {
+        "instructions": INSTRUCTIONS,
+        "change": change.name,
+        "iteration": change.state.iteration,
+        "acceptance": encode(brief.items),
+        "brief": brief.text,
+        "specs": specs_of(change),
+        "checks": [check.run for check in change.config.checks if check.run],
+        "repair": repair_brief(change.state, change.facts.max_failures),
+    }
+
+
+def _document(turn: Turn) -> Any:
+    document = without_nulls(json_reply(turn))
+    try:
+        validate(document, "the Builder's last message is no handoff", "handoff")
+    except BadInput as error:
+        raise Unusable(error.message) from error
+    return document
+
+
+def _make_repository(workspace: Path, repo: Repository) -> None:
+    """So that `git diff` shows the Builder its own work. Nothing of the user's Git reaches it."""
+    env = {"PATH": repo.env.get("PATH", ""), "GIT_CONFIG_NOSYSTEM": "1"}
+    for arguments in (
+        ("init", "--quiet"),
+        ("config", "user.name", "Builder"),
+        ("config", "user.email", "builder@example.com"),
+        ("add", "--all"),
+        ("commit", "--quiet", "--allow-empty", "--message=Start"),
+    ):
+        subprocess.run(("git", *arguments), cwd=workspace, env=env, capture_output=True)
+
+
+def _commit_work(change: Change, exports: Exports, edits: Mapping[str, Content | None]) -> None:
+    """Without its edits to the config and to the Verifier's program: those judge it."""
+    repo, project = change.repo, exports.project
+    verifier = load_program(project.source, exports.loop.verifier or project.config.agent)
+    files = {
+        path: content and store(repo, content.data, content.mode)
+        for path, content in edits.items()
+        if not is_within(path, CONFIG_FOLDER) and not (verifier and path in verifier.files)
+    }
+    if not files:
+        return
+    message = f"Build {change.name}"
+    with change.editing(anywhere=True):
+        now = change.project.snapshot
+        clashes = [p for p in files if p in change.dirty or now.peek(p) != project.snapshot.peek(p)]
+        if clashes or change.misplaced or change.state.closed:
+            commit = make_commit(repo, project.commit, message, files)
+            what = some(clashes) or "the branch"
+            reason = f"{what} changed while the Builder worked; its work is commit {short(commit)}"
+            raise Paused("edited_meanwhile", reason, f"git cherry-pick {commit}")
+        commit_files(repo, message, files)
+        change.reload()

@@ -1,0 +1,177 @@
+"""One change in this work tree: its state as it is now, and the one way to write it."""
+
+import re
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from comet_git.gate.changes import verifications
+from comet_git.gate.opening import Opened
+from comet_git.git.committing import Edits, catch_up, commit_files, make_tree, store
+from comet_git.git.locks import locked
+from comet_git.git.snapshot import Snapshot
+from comet_git.git.worktree import require_work_tree, uncommitted
+from comet_git.loop.brief import Brief, read_brief
+from comet_git.loop.candidates import candidate_of, contract_of
+from comet_git.loop.finding import current_branch, folder_of, way_to
+from comet_git.loop.local import clone_id, is_alive
+from comet_git.loop.state_file import dump_state, load_state
+from comet_git.model import change_events as on
+from comet_git.model.change import BRIEF, REPORT, SPECS, STATE, Activity, ChangeState, Pause, Why
+from comet_git.model.change_records import Verification
+from comet_git.model.commands import comet
+from comet_git.model.errors import BadInput, Paused, Rejected
+from comet_git.model.files import is_within
+from comet_git.policy.loop import allows, step
+from comet_git.policy.loop_recovery import Facts, reconcile
+from comet_git.project.documents import check_size
+from comet_git.project.litter import is_litter, is_local
+from comet_git.project.source import decode_text
+
+LOCK = "changes"
+
+Describe = Callable[["Change", Verification], str]
+"""Writes `verification.md`."""
+
+
+class Change:
+    def __init__(self, opened: Opened, name: str, describe: Describe) -> None:
+        self.opened = opened
+        self.gate = opened.gate
+        self.repo = opened.gate.repo
+        self.name = name
+        self._describe = describe
+        require_work_tree(self.repo)
+        with locked(self.repo, LOCK):
+            self.reload()
+
+    def reload(self) -> None:
+        """Hold the lock first."""
+        catch_up(self.repo)
+        self.project = self.gate.project(self.repo.resolve("HEAD"))
+        self.config = self.project.config.loop
+        snapshot = self.project.snapshot
+        folder = folder_of(snapshot, self.name)
+        if folder is None:
+            raise BadInput("unknown_change", f"{self.name} is not here any more", comet("status"))
+        self.folder = folder
+        self.dirty = [p for p in uncommitted(self.repo) if not (is_litter(p) or is_local(p))]
+        """Every uncommitted path of the work tree."""
+        file = self.repo.root / folder / STATE
+        data = file.read_bytes() if file.is_file() else None
+        self._saved = load_state(data, f"{folder}/{STATE}", self.name)
+        self.gate.ledger.refresh()
+        self.examined = verifications(self.gate.ledger, self.gate.policy(self.project), self.name)
+        execution = self._saved.execution
+        self.facts = Facts(
+            contract=None if self.typed else contract_of(snapshot, folder),
+            candidate=candidate_of(snapshot, folder),
+            records=[each.record for each in self.examined],
+            clone=clone_id(self.repo),
+            execution_alive=bool(execution and is_alive(self.repo, execution)),
+            max_failures=self.config.max_verify_failures,
+        )
+        self.state = reconcile(self._saved, self.facts)
+        self.branch = current_branch(self.repo)
+
+    @property
+    def typed(self) -> list[str]:
+        """The brief and specs that are edited and not committed."""
+        own = (f"{self.folder}/{BRIEF}", f"{self.folder}/{SPECS}")
+        return [path for path in self.dirty if any(is_within(path, each) for each in own)]
+
+    def as_typed(self, paths: Collection[str]) -> Snapshot:
+        """HEAD, with these files as they are in the work tree."""
+        return Snapshot(self.repo.objects, make_tree(self.repo, self.project.commit, {}, paths))
+
+    @property
+    def misplaced(self) -> bool:
+        return not self.state.closed and self.branch != self.state.branch
+
+    @property
+    def shown(self) -> ChangeState:
+        """The state, with the pause that is never stored because it depends on who looks."""
+        if not self.misplaced:
+            return self.state
+        reason = f"it belongs on {self.state.branch}, and this is {self.branch or 'no branch'}"
+        if self.branch:
+            reason += f"; go there, or move it here with `{self.command('resume', '--here')}`"
+        return replace(
+            self.state, status=Activity.AWAIT_USER, pause=Pause(Why.WRONG_BRANCH, reason)
+        )
+
+    def way_home(self) -> str:
+        here = self.command("resume", "--here") if self.branch else "git switch -c my-change"
+        return way_to(self.repo, self.state.branch) or here
+
+    def command(self, verb: str, *options: str) -> str:
+        return comet("change", verb, self.name, *options)
+
+    @property
+    def record(self) -> Verification | None:
+        """The newest one, whether or not it still holds."""
+        named = (each for each in self.facts.records if each.id == self.state.verification)
+        return next(named, self.facts.records[-1] if self.facts.records else None)
+
+    def brief(self) -> Brief:
+        """As committed."""
+        path = f"{self.folder}/{BRIEF}"
+        data = self.project.snapshot.read(path) or b""
+        check_size(len(data), path)
+        return read_brief(decode_text(data, path), path, self.state.highest_item)
+
+    @contextmanager
+    def editing(self, *, anywhere: bool = False) -> Iterator[None]:
+        """Holds the lock, with the state read afresh. Nothing is written until `save`."""
+        with locked(self.repo, LOCK):
+            self.reload()
+            if self.misplaced and not anywhere:
+                raise self.refusal("")
+            yield
+
+    def refusal(self, action: str) -> Paused | Rejected:
+        state = self.shown
+        if state.pause:
+            return Paused(state.pause.code, state.pause.reason)
+        where = str(state.status) if state.closed else f"in {state.phase}"
+        return Rejected("wrong_phase", f"{self.name} is {where}, so it cannot be {action}")
+
+    def require(self, kind: type, action: str) -> None:
+        """Raises unless the table allows this kind of event, after saving what was overdue."""
+        if not allows(self.state, kind):
+            self.save()
+            raise self.refusal(action)
+
+    def apply(self, *events: on.Event) -> None:
+        for event in events:
+            self.state = step(self.state, event)
+
+    def reopen(self) -> None:
+        """An archived change, on whichever branch the user now is."""
+        if self.branch is None:
+            raise BadInput("no_branch", "HEAD is on no branch", "git switch -c my-change")
+        self.apply(on.Reopened())
+        if self.misplaced:
+            self.apply(on.Moved(self.branch, self.repo.author))
+        self.state = reconcile(self.state, self.facts)
+
+    def save(
+        self, edits: Edits | None = None, typed: Collection[str] = (), folder: str | None = None
+    ) -> None:
+        """One commit with the state, the report and `edits`. `folder` is where the change moves."""
+        if self.state == self._saved and not (edits or typed):
+            return
+        folder = folder or self.folder
+        files = {**(edits or {}), f"{folder}/{STATE}": store(self.repo, dump_state(self.state))}
+        if record := self.record:
+            report = self._describe(self, record).encode(errors="replace")
+            files[f"{folder}/{REPORT}"] = store(self.repo, report)
+        commit_files(self.repo, subject(self.state), files, typed)
+        self.reload()
+
+
+def subject(state: ChangeState) -> str:
+    last = re.sub(r"^[\d.]+ ", "", state.history[-1]) if state.history else "opened"
+    # Only our own words: a forge acts on what a commit message says.
+    event = re.sub(r"(?s)(failed|blocked): .*| by .*", r"\1", last)
+    return f"Change {state.name}: {event[:50]}"

@@ -1,0 +1,101 @@
+"""Which change a command means, and where the others are."""
+
+import contextlib
+import re
+import shlex
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from comet_git.git.remote import HEADS
+from comet_git.git.repository import Repository
+from comet_git.git.snapshot import Snapshot
+from comet_git.loop.candidates import change_names
+from comet_git.loop.state_file import load_state
+from comet_git.model.change import ARCHIVE, CANCELLED, OPEN, STATE
+from comet_git.model.commands import comet
+from comet_git.model.errors import BadInput, Paused
+from comet_git.model.wording import some
+
+PLACES = (OPEN, ARCHIVE, CANCELLED)
+
+_NAME = re.compile(r"[^\W_][\w.-]{0,63}")
+
+
+class Elsewhere(NamedTuple):
+    name: str
+    branch: str
+    snapshot: Snapshot
+
+
+def check_name(name: str) -> None:
+    if not _NAME.fullmatch(name):
+        plain = "-".join(re.findall(r"[^\W_]+", name.lower()))[:64] or "my-change"
+        message = f"{name!r} cannot name a change: use up to 64 letters, digits, '-', '_' and '.'"
+        raise BadInput("bad_name", message, comet("change", "new", plain))
+
+
+def snapshot_at(repo: Repository, commit: str) -> Snapshot:
+    return Snapshot(repo.objects, repo.objects.commit(commit).tree)
+
+
+def current_branch(repo: Repository) -> str | None:
+    return (repo.branch() or "").removeprefix(HEADS) or None
+
+
+def folder_of(snapshot: Snapshot, name: str) -> str | None:
+    return next((f"{p}/{name}" for p in PLACES if name in change_names(snapshot, p)), None)
+
+
+def _home(snapshot: Snapshot, name: str) -> str | None:
+    path = f"{OPEN}/{name}/{STATE}"
+    with contextlib.suppress(BadInput):
+        return load_state(snapshot.read(path), path, name).branch
+    return None
+
+
+def open_here(repo: Repository, head: Snapshot) -> str | None:
+    """The open change that a command without a name means."""
+    names, branch = change_names(head, OPEN), current_branch(repo)
+    if len(names) > 1:
+        names = [name for name in names if _home(head, name) in (branch, None)] or names
+    if len(names) > 1:
+        message = f"several changes are open here; name one of {some(names, 10)}"
+        raise BadInput("several_changes", message, comet("change", "next", names[0]))
+    return names[0] if names else None
+
+
+def open_elsewhere(repo: Repository) -> Iterator[Elsewhere]:
+    """The changes that are open on their own branch, local or fetched, and closed on none."""
+    listing = repo.git("for-each-ref", "--format=%(refname)", "refs/heads", "refs/remotes")
+    tips = {ref: snapshot_at(repo, id) for ref in listing.split() if (id := repo.commit_at(ref))}
+    seen = {name for tip in tips.values() for p in PLACES[1:] for name in change_names(tip, p)}
+    for ref, tip in tips.items():
+        branch = ref.split("/", 2 if ref.startswith(HEADS) else 3)[-1]
+        for name in change_names(tip, OPEN):
+            if name not in seen and _home(tip, name) == branch:
+                seen.add(name)
+                yield Elsewhere(name, branch, tip)
+
+
+def find_change(repo: Repository, typed: str | None) -> str:
+    head = snapshot_at(repo, repo.resolve("HEAD"))
+    name = typed.rstrip("/").rpartition("/")[2] if typed else open_here(repo, head)
+    if name and folder_of(head, name):
+        return name
+    for other in open_elsewhere(repo):
+        if name in (other.name, None) and (way := way_to(repo, other.branch)):
+            raise Paused("wrong_branch", f"{other.name} is open on {other.branch}, not here", way)
+    if name:
+        raise BadInput("unknown_change", f"there is no change {name!r} here", comet("status"))
+    raise BadInput("no_change", "no change is open here", comet("change", "new", "my-change"))
+
+
+def way_to(repo: Repository, branch: str) -> str | None:
+    """The command that takes the user to a branch; None if it is gone."""
+    for worktree in repo.git("worktree", "list", "--porcelain", "-z").split("\0\0"):
+        fields = worktree.split("\0")
+        if f"branch {HEADS}{branch}" in fields:
+            return shlex.join(("cd", fields[0].removeprefix("worktree ")))
+    places = (HEADS, *(f"refs/remotes/{remote}/" for remote in repo.remotes))
+    exists = any(repo.attempt("show-ref", "--verify", p + branch).code == 0 for p in places)
+    return shlex.join(("git", "switch", branch)) if exists and branch[0] != "-" else None

@@ -1,0 +1,40 @@
+"""`comet-state.yaml`, to and from its values."""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+import yaml
+
+from comet_git.model.change import ChangeState
+from comet_git.model.codec import decode, encode
+from comet_git.model.commands import comet
+from comet_git.model.errors import BadInput
+from comet_git.project.documents import read_yaml
+
+_HEADER = "# Written by `git comet`. The ledger, not this file, says whether the change passed.\n"
+_CONFLICT = re.compile(rb"^(<{7}|>{7}) ", re.MULTILINE)
+
+
+def dump_state(state: ChangeState) -> bytes:
+    text = yaml.safe_dump(_pruned(encode(state)), sort_keys=False, allow_unicode=True, width=100)
+    return (_HEADER + text).encode()
+
+
+def _pruned(value: Any) -> Any:
+    if isinstance(value, dict):
+        kept = {key: item for key, item in value.items() if item is not False and item != []}
+        return {key: _pruned(item) for key, item in kept.items()}
+    return list(map(_pruned, value)) if isinstance(value, list) else value
+
+
+def load_state(data: bytes | None, source: str, name: str) -> ChangeState:
+    rebuild = comet("change", "resume", name, "--rebuild")
+    if data is None or _CONFLICT.search(data):
+        problem = "is missing" if data is None else "has unresolved merge conflicts"
+        raise BadInput("broken_state", f"{source} {problem}", rebuild)
+    try:
+        state = decode(ChangeState, read_yaml(data, source, "change-state"))
+    except BadInput as error:
+        raise BadInput("broken_state", error.message, rebuild) from error
+    return replace(state, name=name)

@@ -1,0 +1,178 @@
+"""A change for the terminal and for `--json`, always with its one next action."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from comet_git.gate.push import RefJudgement
+from comet_git.git.repository import Repository
+from comet_git.loop.building import repair_brief
+from comet_git.loop.change import Change
+from comet_git.loop.checking import log_file
+from comet_git.loop.handoff import blank_handoff
+from comet_git.model.change import ARCHIVE, BRIEF, REPORT, ChangeState, Item, Phase, Result, Why
+from comet_git.model.change_records import Verification
+from comet_git.model.codec import encode
+from comet_git.model.commands import comet
+from comet_git.model.errors import BadInput, CometError, Exit
+from comet_git.model.files import is_within
+from comet_git.model.wording import count, short, some
+from comet_git.policy.loop_next import Action, needs_new_approach, next_action
+from comet_git.reports.figures import one_line
+from comet_git.reports.report import Report, columns
+from comet_git.reports.verdicts import ref_report
+from comet_git.reports.verification import ASSURANCE, how_it_ran
+
+_COUNTERS = (
+    *("iteration", "attempt", "no_progress_count"),
+    *("failed_iteration_count", "execution_failure_count"),
+)
+_VERBS = {
+    Action.CONFIRM: "confirm",
+    Action.BUILD: "submit",
+    Action.ARCHIVE: "archive",
+    Action.ACCEPT: "accept",
+    Action.RESUME: "resume",
+    Action.ORDER: "resume",
+}
+
+
+def state_json(state: ChangeState) -> dict[str, Any]:
+    return {
+        "name": state.name,
+        "branch": state.branch,
+        "phase": state.phase,
+        "status": state.status,
+        **{name: getattr(state, name) for name in _COUNTERS},
+        "unresolved": [item.id for item in state.unresolved],
+        "pause": encode(state.pause),
+    }
+
+
+def standing(state: ChangeState) -> str:
+    if state.closed:
+        return str(state.status)
+    return f"{state.phase}, {state.status}" + f", iteration {state.iteration}" * (
+        state.iteration > 0
+    )
+
+
+def next_command(change: Change) -> str | None:
+    state, action = change.shown, next_action(change.shown)
+    if action is Action.SWITCH:
+        return change.way_home()
+    if state.waits_for(Why.VERIFIER_UNAVAILABLE) or (state.execution and state.execution.external):
+        return comet("verify", change.name, "--request")
+    if action is Action.VERIFY or (action is Action.BUILD and is_within(change.folder, ARCHIVE)):
+        return comet("verify", change.name)
+    return change.command(_VERBS[action]) if action in _VERBS else None
+
+
+def _items(change: Change) -> Sequence[Item]:
+    with contextlib.suppress(BadInput):
+        return change.brief().items
+    return ()
+
+
+def _advice(change: Change) -> list[str]:
+    state, action = change.shown, next_action(change.shown)
+    if state.waits_for(Why.VERIFIER_UNAVAILABLE):
+        return [f"Mend that and run `{comet('verify', change.name)}`, or verify it by other means."]
+    if action is Action.CONFIRM:
+        return [f"List what must hold under `## Acceptance` in {change.folder}/{BRIEF}."]
+    if action is not Action.BUILD:
+        return []
+    left = count(max(1, change.facts.max_failures - state.failed_iteration_count), "failure")
+    if not state.unresolved:
+        return ["Make every item hold, and commit."]
+    return [
+        f"Repair {some([item.id for item in state.unresolved], 10)}, and commit. {left} to a pause."
+        + " Take a different approach, and name it in the handoff." * needs_new_approach(state)
+    ]
+
+
+def change_report(
+    change: Change, lines: Sequence[str] = (), error: CometError | None = None
+) -> Report:
+    state, action = change.shown, next_action(change.shown)
+    data: dict[str, Any] = {
+        "change": {**state_json(state), "folder": change.folder},
+        "action": action,
+        "needs_user": action.needs_user,
+        "acceptance": encode(items := _items(change)),
+    }
+    if action is Action.BUILD:
+        data["repair"] = repair_brief(state, change.facts.max_failures)
+        data["handoff"] = blank_handoff(items)
+    failure = (error.code, error.message) if error else None
+    pause = (state.pause.code, state.pause.reason) if state.pause else None
+    said = [
+        *([f"comet: {error}"] if failure and failure != pause else []),
+        *lines,
+        f"{change.name}: {standing(state)}" + (f": {pause[1]}" if pause else ""),
+        *_advice(change),
+    ]
+    exit = error.exit if error else Exit.PAUSED if pause else Exit.OK
+    return Report(
+        said, data, (error and error.next) or next_command(change), exit, failure or pause
+    )
+
+
+def brief_lines(change: Change) -> list[str]:
+    """For a Builder: what is unresolved, or else all that is wanted."""
+    state, texts = change.state, {item.id: item.text for item in _items(change)}
+    if state.phase is not Phase.BUILD or state.closed:
+        return []
+    lines = []
+    for item in state.unresolved:
+        lines += [f"  {item.id}  {item.result}  {texts.get(item.id, '')}".rstrip()]
+        lines += [f"    {line}" for line in item.reason.splitlines()]
+    return lines or columns(list(texts.items()))
+
+
+def record_lines(repo: Repository, record: Verification) -> list[str]:
+    rows = [(item.id, str(item.result), one_line(item.reason, 200)) for item in record.items]
+    rows += [(f"check {run.id}", run.outcome, how_it_ran(run)) for run in record.checks]
+    lines = [f"comet: {record.change or 'the checks'} {record.result} at {short(record.commit)}"]
+    lines += columns(rows)
+    for run in (run for run in record.checks if run.fails):
+        lines += [f"check {run.id}:", *(f"    {line}" for line in run.detail.splitlines()[-12:])]
+        if run.log and (log := log_file(repo, run.log)).exists():
+            lines.append(f"    full log: {log}")
+    lines += [f"risk: {risk}" for risk in record.risks]
+    return lines + [f"assurance: {ASSURANCE[record.assurance]}"] * bool(record.change)
+
+
+def checks_report(repo: Repository, record: Verification | None, push: RefJudgement) -> Report:
+    """`verify` with no change to verify."""
+    verdict = ref_report(push, "a push")
+    lines = record_lines(repo, record) if record else ["comet: loop.checks names no checks to run"]
+    data = {**verdict.data, "change": None, "verification": encode(record)}
+    report = replace(verdict, lines=[*lines, *verdict.lines], data=data)
+    if record and record.result is Result.FAILED:
+        failed = f"failed: {some([item.id for item in record.unresolved])}"
+        return replace(report, next=comet("verify"), exit=Exit.REJECTED, error=("failed", failed))
+    return report
+
+
+def verify_report(change: Change, push: RefJudgement) -> Report:
+    """The change's own outcome comes first. That it is not archived yet is no failure."""
+    record, verdict = change.record, ref_report(push, "a push")
+    assert record
+    report = change_report(
+        change, [*record_lines(change.repo, record), f"report: {change.folder}/{REPORT}"]
+    )
+    data = {**verdict.data, **report.data, "verification": encode(record)}
+    report = replace(report, data=data)
+    if report.error:
+        return report
+    if record.result is Result.FAILED:
+        failed = f"failed: {some([item.id for item in record.unresolved])}"
+        return replace(report, exit=Exit.REJECTED, error=("failed", failed))
+    findings = tuple(each for each in push.judgement.findings if each.name != change.name)
+    lines = [*report.lines, *verdict.lines]
+    otherwise_allowed = not push.problem and replace(push.judgement, findings=findings).allowed
+    if otherwise_allowed and not change.state.closed:
+        return replace(report, lines=lines)
+    return replace(verdict, lines=lines, data=data, next=verdict.next or report.next)

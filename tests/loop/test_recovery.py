@@ -1,0 +1,117 @@
+import pytest
+
+from tests.support.loops import counters, place
+from tests.support.processes import start_comet, wait_for
+
+
+def held_verify(loop, *arguments):
+    (loop.signals / "hold").touch()
+    before = len(loop.requests)
+    process = start_comet(loop.repo, "verify", *arguments)
+    wait_for(lambda: len(loop.requests) > before, "the Verifier")
+    return process
+
+
+def test_the_attempt_is_saved_first_and_three_interruptions_pause(loop):
+    loop.submitted()
+    for attempt in (1, 2, 3):
+        process = held_verify(loop)
+        assert loop.saved()["attempt"] == attempt
+        process.kill()
+        process.communicate()
+    paused = loop.verify(code=4)
+    assert (paused["error"]["code"], counters(paused)) == ("interruptions", (0, 0, 0))
+    (loop.signals / "hold").unlink()
+    loop.change("resume")
+    assert place(loop.verify()) == ("archive", "active")
+
+
+def test_two_calls_at_once_make_one_verification(loop):
+    loop.submitted()
+    first = held_verify(loop)
+    second = start_comet(loop.repo, "verify")
+    assert loop.change("next")["change"]["attempt"] == 1
+    (loop.signals / "hold").unlink()
+    for process in (first, second):
+        process.communicate()
+        assert process.returncode == 0
+    assert (len(loop.records), loop.saved()["attempt"], loop.saved()["phase"]) == (1, 1, "archive")
+    assert "interrupted" not in str(loop.saved()["history"])
+
+
+def test_code_that_changes_during_verification_spends_no_budget(loop):
+    loop.open()
+    loop.build(A1="wrong")
+    loop.submit()
+    process = held_verify(loop)
+    loop.build()
+    (loop.signals / "hold").unlink()
+    process.communicate()
+    answer = loop.change("next")
+    assert (process.returncode, loop.records) == (1, [])
+    assert (place(answer), counters(answer)) == (("build", "active"), (0, 0, 0))
+
+
+def test_editing_the_state_or_the_report_makes_no_pass(loop, remote):
+    repo = loop.repo
+    loop.open()
+    loop.round(1, A1="wrong")
+    forged = {**loop.saved(), "phase": "archive", "unresolved": []}
+    repo.write(loop.file("comet-state.yaml"), forged)
+    repo.write(loop.file("verification.md"), "Result: **passed**")
+    repo.commit()
+    loop.change("archive", code=1)
+    repo.write(loop.file("comet-state.yaml"), {**forged, "status": "done"})
+    (repo.path / ".comet-git/archive").mkdir()
+    repo.git("mv", ".comet-git/changes/login", ".comet-git/archive/login")
+    repo.commit()
+    assert "failing" in repo.push("origin", "HEAD:main", code=1).text
+
+
+def test_an_edited_state_does_not_get_a_failed_candidate_a_second_verifier(loop):
+    loop.open()
+    loop.round(1, A1="wrong")
+    loop.repo.write(loop.file("comet-state.yaml"), {**loop.saved(), "phase": "verify"})
+    assert loop.verify(code=1)["error"]["code"] == "candidate_failed"
+    loop.build()
+    loop.submit()
+    assert len(loop.requests) == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "said"), [("phase: [", "not valid YAML"), ("version: 1", "name"), (None, "missing")]
+)
+@pytest.mark.parametrize("committed", [False, True])
+def test_a_broken_state_is_rebuilt_from_history(loop, text, said, committed):
+    loop.submitted()
+    sound, file = loop.saved(), loop.file("comet-state.yaml")
+    file.write_text(text) if text else file.unlink()
+    if committed:
+        loop.repo.commit()
+    broken = loop.repo.comet("verify", code=2)
+    assert said in broken.text
+    loop.repo.follow(broken)
+    assert (loop.saved(), loop.repo.git("status", "--short")) == (sound, "")
+
+
+def test_a_conflicted_state_is_rebuilt_within_the_merge(loop):
+    repo = loop.repo
+    loop.submitted()
+    repo.git("branch", "theirs")
+    loop.verify()
+    ours = repo.head
+    repo.git("reset", "-q", "--hard", "theirs")
+    loop.verify()
+    repo.git("merge", ours, code=1)
+    broken = repo.comet("change", "next", code=2)
+    assert "merge conflicts" in broken.text
+    repo.follow(repo.follow(broken), env={"GIT_EDITOR": "true"})
+    assert place(loop.change("archive")) == ("archive", "done")
+
+
+def test_the_state_stays_small_whatever_the_agents_say(loop):
+    loop.submitted()
+    loop.misbehave("reply['results'][0].update(result='failed', reason='<b>|\\ud800' * 20000)")
+    loop.verify(code=1)
+    assert loop.file("comet-state.yaml").stat().st_size < 3000
+    assert "| `<b>\\|" in loop.file("verification.md").read_text()

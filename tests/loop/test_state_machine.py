@@ -1,0 +1,184 @@
+"""The pure table under any order of events. The world here is a model: no Git, no agents."""
+
+import itertools
+import re
+from pathlib import Path
+
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
+
+from comet_git.loop.state_file import dump_state, load_state
+from comet_git.model import change_events as on
+from comet_git.model.change import Activity, ChangeState, Execution, ItemResult, Result, Route
+from comet_git.model.change_records import Assurance, Verification, derive_result
+from comet_git.policy.loop import TABLE, allows, step
+from comet_git.policy.loop_next import Action, candidate_objection, next_action
+from comet_git.policy.loop_recovery import Facts, own_pass, reconcile
+
+MAX_FAILURES = 5
+IDS = ("A1", "A2", "A3")
+PASS = tuple(ItemResult(id, Result.PASSED) for id in IDS)
+ROUTES = st.sampled_from([None] * 8 + list(Route))
+VERDICTS = st.just(PASS) | st.tuples(
+    *(st.builds(ItemResult, st.just(id), st.sampled_from(Result), route=ROUTES) for id in IDS)
+)
+OUTCOMES = VERDICTS | st.sampled_from(["crash", "killed", "unavailable", "asks for checks"])
+# Each failed iteration can follow two failed and two interrupted executions, and a submit.
+BOUND = MAX_FAILURES * 6 + 2
+
+
+class World:
+    def __init__(self):
+        self.state = ChangeState(name="c", branch="b")
+        self.ids = itertools.count(1)
+        self.code, self.brief, self.clone, self.records = 0, 0, "here", ()
+
+    def copy(self):
+        other = World()
+        vars(other).update(vars(self))
+        return other
+
+    @property
+    def facts(self):
+        candidate = f"{self.brief}/{self.code}"
+        return Facts(str(self.brief), candidate, self.records, self.clone, False, MAX_FAILURES)
+
+    def look(self):
+        self.state = reconcile(self.state, self.facts)
+
+    def do(self, event):
+        if allowed := allows(self.state, type(event)):
+            self.state = step(self.state, event)
+        return allowed
+
+    def record(self, items, assurance, execution=None):
+        record = Verification(
+            id=str(next(self.ids)),
+            commit="c",
+            created="",
+            result=derive_result(items, ()),
+            assurance=assurance,
+            candidate=self.facts.candidate,
+            clone=self.clone,
+            execution=execution,
+            items=items,
+        )
+        self.records += (record,)
+        return record.id
+
+    def submit(self):
+        if not candidate_objection(self.state, self.facts):
+            self.do(on.Submitted(self.facts.candidate, None))
+
+    def verify(self, outcome, assurance=Assurance.INDEPENDENT):
+        execution = Execution(f"e{next(self.ids)}")
+        if not self.do(on.VerifierStarted(execution)):
+            return
+        if outcome == "crash":
+            self.do(on.ExecutionFailed("crash"))
+        elif outcome == "unavailable":
+            self.do(on.VerifierUnavailable("none"))
+        elif outcome == "asks for checks":
+            assert not all(self.do(on.ChecksRequested()) for _ in range(4))
+        elif outcome != "killed":
+            self.record(outcome, assurance, execution.id)
+
+    def accept(self):
+        if allows(self.state, on.Accepted):
+            items = own_pass(self.facts, proven=False).items
+            self.do(on.Accepted(self.record(items, Assurance.ACCEPTED), "user"))
+
+    def follow(self, outcome):
+        """Takes the next action, with a Builder that always makes a new candidate."""
+        action = next_action(self.state)
+        if action is Action.BUILD:
+            self.code = f"new{next(self.ids)}"
+        {
+            Action.CONFIRM: lambda: self.do(on.Confirmed(self.facts.contract)),
+            Action.BUILD: self.submit,
+            Action.VERIFY: lambda: self.verify(outcome),
+            Action.ARCHIVE: self.archive,
+            Action.ACCEPT: self.accept,
+            Action.RESUME: lambda: self.do(on.Resumed("user", MAX_FAILURES)),
+            Action.ORDER: lambda: self.do(on.Resumed("user", MAX_FAILURES)),
+            Action.NONE: lambda: None,
+        }[action]()
+        self.look()
+
+    def archive(self):
+        if self.do(on.Archived()):
+            own = [each for each in self.records if each.candidate == self.facts.candidate]
+            assert all(each.result is not Result.FAILED for each in own)
+            assert any(
+                [item.result for item in each.items] == [Result.PASSED] * len(IDS)
+                and each.clone == self.clone
+                and each.assurance is not Assurance.UNPROVEN
+                for each in own
+            )
+
+
+class Loop(RuleBasedStateMachine):
+    def __init__(self):
+        super().__init__()
+        self.world = World()
+
+    @rule(outcomes=st.lists(OUTCOMES, min_size=1, max_size=4))
+    def follow(self, outcomes):
+        for outcome in outcomes:
+            if next_action(self.world.state) is not Action.ARCHIVE:
+                self.world.follow(outcome)
+
+    @rule(what=st.sampled_from(["code", "code", "brief", "clone"]), value=st.integers(0, 1))
+    def edit(self, what, value):
+        setattr(self.world, what, value)
+        self.world.look()
+
+    @rule(verb=st.sampled_from(["submit", "accept"]))
+    def out_of_turn(self, verb):
+        getattr(self.world, verb)()
+        self.world.look()
+
+    @rule(outcome=OUTCOMES, assurance=st.sampled_from([Assurance.INDEPENDENT, Assurance.UNPROVEN]))
+    def verify(self, outcome, assurance):
+        self.world.verify(outcome, assurance)
+        self.world.look()
+
+    @rule()
+    def rival(self):
+        self.world.do(on.OrderNeeded("another change"))
+
+    @rule(outcomes=st.lists(OUTCOMES, min_size=1, max_size=5))
+    def no_unattended_cycle_is_without_a_bound(self, outcomes):
+        world = self.world.copy()
+        for outcome in itertools.islice(itertools.cycle(outcomes), BOUND):
+            if world.state.waiting or next_action(world.state) not in (Action.BUILD, Action.VERIFY):
+                return
+            world.follow(outcome)
+        raise AssertionError(f"still going after {BOUND} steps: {world.state.history}")
+
+    @invariant()
+    def no_archive_without_a_full_pass_on_the_current_candidate(self):
+        self.world.copy().archive()
+
+    @invariant()
+    def no_dead_end(self):
+        world = self.world.copy()
+        for _ in range(8):
+            world.follow(PASS)
+        assert world.state.status is Activity.DONE
+
+    def teardown(self):
+        assert load_state(dump_state(self.world.state), "state", "c") == self.world.state
+
+
+TestLoop = Loop.TestCase
+TestLoop.settings = settings(max_examples=150, stateful_step_count=30)
+
+
+def test_the_manual_lists_every_event_of_the_table():
+    manual = (Path(__file__).parents[2] / "docs/loop.md").read_text()
+    rows = dict(re.findall(r"^\| ([^|]+?) \| ((?:`\w+`(?:, )?)+|any) \|", manual, re.M))
+    for each in TABLE.values():
+        phases = ", ".join(f"`{phase}`" for phase in each.phases) if len(each.phases) < 4 else "any"
+        assert rows[each.event[0].upper() + each.event[1:]] == phases

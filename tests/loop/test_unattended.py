@@ -1,0 +1,77 @@
+import sys
+
+import pytest
+
+from tests.support.agents import agent_env, agent_section
+from tests.support.loops import counters, place
+from tests.support.model_server import ModelServer, in_each_conversation
+
+BUILDER = """
+import json, os, pathlib, sys
+request = json.load(sys.stdin)
+repair = request["repair"]
+pathlib.Path("src").mkdir(exist_ok=True)
+def put(id, text): pathlib.Path("src", id + ".txt").write_text(text)
+items = [{"id": item["id"], "done": True} for item in request["acceptance"]]
+handoff = {"summary": "Built", "approach": repair["last_event"], "items": items}
+%s
+print(json.dumps(handoff))
+"""
+
+
+def start(loop, work):
+    loop.repo.write("builder.py", BUILDER % work)
+    loop.repo.write(".gitignore", "build/\n")
+    loop.configure(builder={"kind": "command", "command": [sys.executable, "builder.py"]})
+    loop.open()
+
+
+def test_it_builds_repairs_and_stops_when_ready_to_archive(loop):
+    start(
+        loop,
+        "put('A1', 'ok'); put('A2', 'ok' if repair['unresolved'] else 'wrong'); os.mkdir('build')\n"
+        "for name in ('build/out', 'verifier.py', '.comet-git/config.yaml'): open(name, 'w')",
+    )
+    before = loop.repo.head
+    answer = loop.change("run")
+    assert (place(answer), counters(answer)) == (("archive", "active"), (1, 0, 0))
+    changed = loop.repo.git("diff", "--name-only", before, "--", ":!.comet-git/changes").split()
+    assert changed == ["src/A1.txt", "src/A2.txt"]
+    assert loop.repo.git("status", "--short") == ""
+
+
+@pytest.mark.parametrize(
+    ("work", "pause"),
+    [
+        ("put('A1', os.urandom(8).hex())", "no_progress"),
+        ("put('A1', 'the same')", "execution_failures"),
+        ("items.pop()", "execution_failures"),
+        ("sys.exit(1)", "execution_failures"),
+    ],
+)
+def test_a_builder_that_gets_nowhere_ends_in_a_pause(loop, work, pause):
+    start(loop, work)
+    assert loop.change("run", code=4)["error"]["code"] == pause
+
+
+def test_it_does_not_confirm_a_brief_or_overwrite_an_edit(loop):
+    start(loop, "")
+    loop.repo.write("builder.py", "mine")
+    assert loop.change("run", code=2)["error"]["code"] == "uncommitted_edits"
+    loop.file("brief.md").write_text("## Acceptance\n- New\n")
+    assert loop.change("run", code=4)["next"] == "git comet change confirm login"
+
+
+@pytest.mark.needs("claude")
+def test_claude_code_as_the_builder(loop):
+    items = [{"id": "A1", "done": True, "evidence": "Seen"}]
+    handoff = {"summary": "Built", "approach": "Directly", "items": items}
+    steps = in_each_conversation({"write": "src/A1.txt", "content": "ok"}, {"answer": handoff})
+    with ModelServer(steps) as model:
+        loop.configure(builder=agent_section("claude-code"))
+        loop.repo.env.update(agent_env("claude-code", model.url))
+        loop.open(items=1)
+        assert place(loop.change("run")) == ("archive", "active")
+    assert "Thing A1 holds" in model.requests[0].text
+    assert loop.records[0]["paths"].keys() == {"src/A1.txt"}
+    assert loop.requests[0]["handoff"]["approach"] == "Directly"
