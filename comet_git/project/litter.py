@@ -11,6 +11,9 @@ _RESULT = re.compile(
     r"results?|runs|jobs|outputs|reports|logs|iteration-\d+|.+-workspace|.+\.log"
     r"|(.*[-_])?(results?|benchmark|grading|timing|report)\.(json|html|md)"
 )
+_RUN_FOLDER = re.compile(
+    r"(?:^|/)(?:[^/]+-workspace/(?:iteration-\d+|skill-snapshot)|jobs/\d{4}-\d\d-\d\d__[\d-]+)(?:/|$)"
+)
 
 
 def is_litter(path: str) -> bool:
@@ -26,3 +29,8 @@ def is_local(path: str) -> bool:
 def is_result(name: str) -> bool:
     """Whether a name directly in `evals/` is one under which eval tools write their output."""
     return _RESULT.fullmatch(name) is not None
+
+
+def is_run_folder(path: str) -> bool:
+    """Whether `path` lies in what skill-creator or Harbor wrote outside `evals/`."""
+    return _RUN_FOLDER.search(path) is not None

@@ -11,7 +11,7 @@ from comet_git.model.files import ROOT, SUBMODULE, TREE, Entry, Files, covers, i
 from comet_git.model.fingerprint import fingerprint
 from comet_git.model.skill import Skill
 from comet_git.project.frontmatter import Frontmatter, read_frontmatter
-from comet_git.project.litter import is_litter
+from comet_git.project.litter import is_litter, is_run_folder
 from comet_git.project.plugins import EVALS, read_plugin
 from comet_git.project.source import Folder, Source
 
@@ -86,7 +86,7 @@ def is_installed(source: Source, config: SkillsConfig, folder: str, relative: st
     path = join(folder, relative)
     if is_within(path, CONFIG_FOLDER) or (folder == ROOT and covers(path, _HOUSEKEEPING)):
         return False
-    if _holds_answers(source, config, folder, relative):
+    if is_run_folder(relative) or _holds_answers(source, config, folder, relative):
         return False
     # A pattern is matched from the Skill down, unless it spells out the whole path.
     return not (is_ignored(config, relative) or _is_ignored_in_full(config, folder, path))

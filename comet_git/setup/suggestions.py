@@ -13,6 +13,7 @@ from comet_git.model.config import CONFIG_PATH
 from comet_git.model.errors import BadInput
 from comet_git.model.files import ancestry, join
 from comet_git.model.wording import count, some
+from comet_git.project.litter import is_run_folder
 from comet_git.project.loading import why_not_loaded
 from comet_git.project.mentions import unmet_needs
 from comet_git.project.plugins import EVALS, enclosing_plugin
@@ -73,6 +74,8 @@ def _unshipped_folder(project: Project, path: str) -> str | None:
         # A Skill may well be called `test`, or be about examples.
         if name in _NOT_SHIPPED and (folder != path or "template" in name):
             return folder
+        if name.endswith("-workspace") and is_run_folder(path):
+            return folder
     return None
 
 
@@ -82,8 +85,8 @@ def _exclusions(project: Project, gated: Sequence[str]) -> Iterator[Suggestion]:
         yield Suggestion(
             None,
             Kind.EXCLUDE,
-            f"{count(len(paths), 'Skill')} in {some(folders)} may be fixtures or templates. "
-            f"To leave them ungated, set in {CONFIG_PATH}:",
+            f"{count(len(paths), 'Skill')} in {some(folders)} may be fixtures, templates or "
+            f"copies. To leave them ungated, set in {CONFIG_PATH}:",
             f"skills:\n  exclude: {_yaml([*project.config.skills.exclude, *folders])}",
         )
 

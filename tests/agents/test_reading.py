@@ -23,22 +23,42 @@ LINES = [
     {"type": "control_response", "response": {"response": {"commands": [{"name": "a"}]}}},
     {"type": "system", "subtype": "init", "session_id": "s", "model": "m", "skills": ["a"]},
     {"type": "system", "subtype": "api_retry", "error": "rate_limit", "error_status": 429},
-    {"type": "assistant", "message": {"id": "1", "content": [TOOL_USE], "usage": {"input_tokens": 1}}},
-    {"type": "user", "isReplay": True, "message": {"content": [{"tool_use_id": "1", "content": "x"}]}},
-    {"type": "result", "is_error": True, "modelUsage": {"m": {"inputTokens": 1}}, "total_cost_usd": 1},
+    {
+        "type": "assistant",
+        "message": {"id": "1", "content": [TOOL_USE], "usage": {"input_tokens": 1}},
+    },
+    {
+        "type": "user",
+        "isReplay": True,
+        "message": {"content": [{"tool_use_id": "1", "content": "x"}]},
+    },
+    {
+        "type": "result",
+        "is_error": True,
+        "modelUsage": {"m": {"inputTokens": 1}},
+        "total_cost_usd": 1,
+    },
     {"type": "item.started", "item": ITEM},
     {"type": "item.completed", "item": {**ITEM, "aggregated_output": "x"}},
     {"type": "item.completed", "item": {"type": "file_change", "changes": [{"path": "a"}]}},
     {"type": "turn.completed", "usage": {"input_tokens": 1}},
     {"type": "response_item", "payload": {"type": "message", "content": [{"text": "x"}]}},
-    {"type": "event_msg", "payload": {"type": "task_complete", "error": {"codex_error_info": {"a": {}}}}},
+    {
+        "type": "event_msg",
+        "payload": {"type": "task_complete", "error": {"codex_error_info": {"a": {}}}},
+    },
     {"type": "message", "role": "assistant", "content": "x", "text": "x"},
-    {"type": "tool_use", "tool_name": "activate_skill", "tool_id": "1", "parameters": {"name": "a"}},
+    {
+        "type": "tool_use",
+        "tool_name": "activate_skill",
+        "tool_id": "1",
+        "parameters": {"name": "a"},
+    },
     {"type": "tool_result", "tool_id": "1", "status": "success", "output": "x"},
     {"type": "result", "status": "error", "stats": {"models": {"m": {"output_tokens": 1}}}},
     {"type": "usage", "input_tokens": 1, "cost_usd": 1.5, "model": "m"},
     {"type": "skill", "name": "a", "input": {"a": 1}},
-]  # fmt: skip
+]
 JUNK = st.sampled_from([None, True, -1, 10**400, float("nan"), "", "\ud800", "'", [], [[]], {}])
 
 

@@ -1,7 +1,8 @@
 import pytest
 
 TASK = "skills/greet/evals/box"
-TEST = "if grep -q hello /app/greeting.txt; then r=1; else r=0; fi; echo $r >/logs/verifier/reward.txt\n"
+REWARD = "; then r=1; else r=0; fi; echo $r >/logs/verifier/reward.txt\n"
+TEST = "if grep -q hello /app/greeting.txt" + REWARD
 TOML = """
     [metadata]
     created = 2025-01-02
@@ -101,3 +102,45 @@ def test_both_layouts_run_unchanged_in_docker(repo, docker_engine):
     assert skill["status"] == "passed"
     counts = {arm: (each["passed"], each["trials"]) for arm, each in skill["metrics"].items()}
     assert counts == {"skill": (2, 2), "control": (0, 2)}
+
+
+SEPARATE = 'artifacts = ["greeting.txt", "/app/out"]\n[verifier]\nenvironment_mode = "separate"\n'
+
+
+def test_a_separate_verifier_takes_its_image_as_harbor_does(repo, read):
+    def apart():
+        task = read.tasks()["box"]
+        own = task.tests_container
+        return own.image, sorted(own.build), sorted(task.tests), task.warnings
+
+    split_layout(repo, toml=SEPARATE)
+    assert apart() == (None, ["Dockerfile"], ["test.sh"], ())
+    repo.write(f"{TASK}/tests/Dockerfile", "FROM base\nCOPY . /tests/\n")
+    assert apart() == (None, ["Dockerfile", "test.sh"], [], ())
+    before = read.cells()["box"]
+    repo.write(f"{TASK}/tests/test.sh", "echo 1 > /logs/verifier/reward.txt\n")
+    assert read.cells()["box"] != before
+    split_layout(repo, toml='[verifier.environment]\ndocker_image = "grader:1"\n')
+    assert apart() == ("grader:1", [], [], ())
+
+
+@pytest.mark.docker
+def test_a_separate_verifier_gets_the_artifacts_and_nothing_else(repo, docker_engine):
+    repo.git("rm", "-rq", "skills/greet/evals")
+    work = "echo hello | tee greeting.txt private.txt; mkdir out; ln -s ../private.txt out/copy"
+    repo.skill(step=work, task=None)
+    split_layout(repo, image=docker_engine.image, toml=SEPARATE)
+    recipe = "WORKDIR /app\nCOPY . /tests/\nRUN echo hello > /tests/built && mkdir -p out/old\n"
+    repo.write(f"{TASK}/tests/Dockerfile", f"FROM {docker_engine.image}\n{recipe}")
+    holds = "cmp greeting.txt /tests/built && cmp out/copy /tests/built"
+    lacks = "! [ -e private.txt -o -e out/old ]"
+
+    repo.write(f"{TASK}/tests/test.sh", f"if {holds} && {lacks}{REWARD}")
+    repo.write(f"{TASK}/solution/solve.sh", work)
+    repo.configure(sandbox=docker_engine.sandbox, eval={"trials": 1}, gate={"min_trials": 1})
+    repo.commit()
+    assert "sound" in repo.comet("task", "check").text
+    (skill,) = repo.comet("eval", "--json").json["skills"]
+    counts = {arm: (each["passed"], each["trials"]) for arm, each in skill["metrics"].items()}
+    assert counts == {"skill": (1, 1), "control": (0, 1)}
+    assert docker_engine.containers() == []

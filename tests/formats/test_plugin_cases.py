@@ -16,7 +16,7 @@ def case(repo, *graders, folder=CASE, **fields):
 
 def markdown_case(repo, newline="\n"):
     files = {
-        "prompt.md": "---\nmax_turns: 5\ntimeout_seconds: 90\nallowed_tools: [Read]\n---\n\nWave.\n",
+        "prompt.md": "---\nmax_turns: 5\ntimeout_seconds: 90\nallowed_tools: [Read]\n---\nWave.\n",
         "graders/version.md": "---\ntype: regex\npattern: 1.0  # as typed\n---\n",
         "graders/tone.md": "---\ntype: llm\nweight: 2\n---\n\nIs warm.\n",
     }

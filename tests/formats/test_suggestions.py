@@ -51,9 +51,10 @@ def test_a_skill_that_uses_its_plugins_root_needs_the_plugin(repo, read):
 def test_fixtures_and_templates_are_suggested_for_exclusion(repo, read):
     for path in ("tests/fixtures/a", "tests/b", "template", "skills/test", "skills/email-template"):
         write_skill(repo, path, "")
+    write_skill(repo, "greet-workspace/skill-snapshot", "")
     repo.configure(skills={"exclude": ["old"]})
     fix = yaml.safe_load(suggestions(read, "exclude")[None].fix)
-    assert fix == {"skills": {"exclude": ["old", "template", "tests"]}}
+    assert fix == {"skills": {"exclude": ["old", "greet-workspace", "template", "tests"]}}
     repo.configure(**fix)
     assert suggestions(read, "exclude") == {}
 

@@ -8,7 +8,7 @@ from comet_git.model.codec import decode
 from comet_git.model.errors import BadInput
 from comet_git.model.files import Files
 from comet_git.model.fingerprint import fingerprint
-from comet_git.model.task import Task, TaskSpec
+from comet_git.model.task import Task, TaskSpec, TestsContainer
 from comet_git.project.frontmatter import split_frontmatter
 from comet_git.project.source import Folder, Source, decode_text
 
@@ -41,6 +41,7 @@ def build_task(
     tests: Files | None = None,
     solution: Files | None = None,
     build: Files | None = None,
+    tests_container: TestsContainer | None = None,
     warnings: Collection[str] = (),
 ) -> Task:
     """`document` is in the shape of `schemas/task.json`, whatever format it was read from."""
@@ -48,11 +49,14 @@ def build_task(
     if spec.contradiction:
         raise BadInput("invalid_file", f"{source}: {spec.contradiction}")
     seen = {key: value for key, value in document.items() if key not in _UNSEEN_BY_AGENT}
+    parts: list[Any] = [seen, workspace or {}, tests or {}, build or {}]
+    if apart := tests_container:
+        parts.append([apart.image, apart.build, apart.layout.workdir, apart.artifacts])
     return Task(
         id=task_id,
         source=source,
         format=task_format,
-        digest=fingerprint([seen, workspace or {}, tests or {}, build or {}]),
+        digest=fingerprint(parts),
         spec=spec,
         workspace=workspace or {},
         tests=tests or {},
@@ -60,6 +64,7 @@ def build_task(
         build=build or {},
         manifest=manifest,
         warnings=tuple(f"{source}: {warning}" for warning in warnings),
+        tests_container=tests_container,
     )
 
 

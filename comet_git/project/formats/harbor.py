@@ -7,7 +7,8 @@ from collections.abc import Iterator
 
 from comet_git.model.errors import BadInput
 from comet_git.model.files import Files, join
-from comet_git.model.task import Task
+from comet_git.model.sandbox import ContainerLayout
+from comet_git.model.task import Task, TestsContainer
 from comet_git.project.formats.common import (
     Document,
     Owner,
@@ -24,20 +25,30 @@ from comet_git.project.source import Folder, Source
 
 FORMAT = "harbor"
 SKILLS = "environment/skills"
+ARTIFACTS = "/logs/artifacts"
 
 _DEFINITION = ("task.toml", "instruction.md", "task.md")
 _CANARY = re.compile(
     r"\A(?:[ \t]*(?:<!--.*canary.*-->|#.*canary.*)[ \t]*(?:\n|\Z))+", re.IGNORECASE
 )
+_COMPOSE = re.compile(r"(environment|tests|verifier)/(docker-)?compose\.ya?ml")
 _SECTION = re.compile(r"(?mi)^##\s+(prompt|role:[\w.-]+|scene:[\w.-]+|user-persona)\s*$")
 _TOP_KEYS = (
     *("schema_version", "version", "task", "name", "metadata", "source", "image"),
-    *("agent", "verifier", "environment", "sandbox", "solution", "oracle"),
+    *("agent", "verifier", "environment", "sandbox", "solution", "oracle", "artifacts"),
 )
 _HONOURED = {
     "agent": ("timeout_sec",),
-    "verifier": ("timeout_sec", "env"),
+    "verifier": (
+        "timeout_sec",
+        "env",
+        "environment_mode",
+        "sandbox_mode",
+        "environment",
+        "sandbox",
+    ),
     "environment": ("docker_image", "image", "workdir", "env", "skills_dir"),
+    "verifier.environment": ("docker_image", "image", "workdir"),
     "solution": (),
 }
 _DEFAULTS = {
@@ -47,8 +58,6 @@ _DEFAULTS = {
     "gpus": 0,
     "build_timeout_sec": 600,
     "type": "test-script",
-    "environment_mode": "shared",
-    "sandbox_mode": "shared",
 }
 
 
@@ -91,21 +100,39 @@ def read_task(source: Source, folder: Folder, owner: Owner) -> Task:
         lambda: _convert(source, folder, name, tests, solution, bool(build)),
     )
     warnings = list(found["warnings"])
-    if any(re.fullmatch(r"environment/(docker-)?compose\.ya?ml", each) for each in folder.files):
-        warnings.append("its Compose file is not honoured; only the one container runs")
+    for compose in filter(_COMPOSE.fullmatch, folder.files):
+        warnings.append(f"{compose} is not honoured; only the main container runs")
     if not build and folder.sub(SKILLS).files:
         warnings.append("if `docker_image` has the Skills built in, control sees them too")
+    apart, to_copy = _place_tests(found, folder.sub(tests).files, build)
     return build_task(
         posixpath.basename(folder.path),
         path,
         FORMAT,
         found["document"],
         manifest=folder.manifest,
-        tests=folder.sub(tests).files,
+        tests=to_copy,
+        tests_container=apart,
         solution=folder.sub(solution).files,
         build=build,
         warnings=warnings,
     )
+
+
+def _place_tests(
+    found: Document, tests: Files, build: Files
+) -> tuple[TestsContainer | None, Files]:
+    """The tests' own container, if any; and those of their files that no image holds."""
+    apart, document = found["apart"], found["document"]
+    if apart is None:
+        return None, tests
+    layout = ContainerLayout(apart["workdir"], document["container"]["tests"])
+    artifacts = tuple(apart["artifacts"])
+    if apart["image"]:
+        return TestsContainer(apart["image"], {}, layout, artifacts), {}
+    if "Dockerfile" in tests:
+        return TestsContainer(None, tests, layout, artifacts), {}
+    return TestsContainer(document.get("image"), build, layout, artifacts), tests
 
 
 def _build_context(source: Source, folder: Folder) -> Files:
@@ -164,6 +191,7 @@ def _convert(
         "solution": fields.get("oracle") or fields.get("solution", {}),
     }
     tables = {key: t if isinstance(t, dict) else {"path": t} for key, t in tables.items()}
+    tables["verifier.environment"] = _own_environment(tables["verifier"])
     warnings.extend([*unhonoured(fields, _TOP_KEYS), *_unhonoured_settings(tables)])
     environment, verifier = tables["environment"], tables["verifier"]
     image = environment.get("docker_image") or environment.get("image") or fields.get("image")
@@ -186,16 +214,38 @@ def _convert(
         "env": _literal(environment, "environment", warnings),
         "checks": [{"reward": shlex.join(command), "timeout": verifier.get("timeout_sec")}],
     }
-    return {"document": validated(document, join(folder.path, name)), "warnings": warnings}
+    return {
+        "document": validated(document, join(folder.path, name)),
+        "apart": _separate_verifier(fields, verifier, environment, warnings),
+        "warnings": warnings,
+    }
+
+
+def _separate_verifier(
+    fields: Document, verifier: Document, environment: Document, warnings: list[str]
+) -> Document | None:
+    own = _own_environment(verifier)
+    mode = verifier.get("environment_mode") or verifier.get("sandbox_mode")
+    if mode == "shared" or not (mode or own):
+        return None
+    listed = [{"source": e} if isinstance(e, str) else e for e in fields.get("artifacts", ())]
+    for artifact in listed:
+        warnings.extend(unhonoured(artifact, ("source", "destination"), "artifacts."))
+    return {
+        "image": own.get("docker_image") or own.get("image"),
+        "workdir": (own or environment).get("workdir"),
+        "artifacts": [ARTIFACTS, *(posixpath.normpath(each["source"]) for each in listed)],
+    }
+
+
+def _own_environment(verifier: Document) -> Document:
+    return verifier.get("environment") or verifier.get("sandbox") or {}
 
 
 def _unhonoured_settings(tables: dict[str, Document]) -> Iterator[str]:
     for name, table in tables.items():
         asked = {key: value for key, value in table.items() if _DEFAULTS.get(key) != value}
-        for warning in unhonoured(asked, _HONOURED[name], f"{name}."):
-            if name == "verifier" and re.search(r"\.(environment|sandbox)", warning):
-                warning += "; the tests run in the agent's container, which must have their tools"
-            yield warning
+        yield from unhonoured(asked, _HONOURED[name], f"{name}.")
 
 
 def _literal(table: Document, name: str, warnings: list[str]) -> dict[str, str]:
