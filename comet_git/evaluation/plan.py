@@ -11,7 +11,7 @@ from comet_git.model.commands import comet
 from comet_git.model.errors import BadInput
 from comet_git.model.evidence import Evidence
 from comet_git.model.records import Outcome, Trial
-from comet_git.model.skill import CONTROL
+from comet_git.model.skill import CONTROL, SKILL
 from comet_git.policy.bars import trials_wanted
 from comet_git.policy.decide import counted
 
@@ -55,7 +55,7 @@ def _valid(subject: Subject, inputs: Inputs, evidence: Evidence, cell: Cell) -> 
 def valid_now(subject: Subject, need: Need) -> int:
     """The cell's valid trials at this moment; another `eval` may have added some."""
     subject.gate.ledger.refresh()
-    alone = replace(need.inputs, cells={need.cell.treatment.name: (need.cell,)})
+    alone = replace(need.inputs, cells={SKILL: (), need.cell.treatment.name: (need.cell,)})
     return _valid(subject, alone, subject.gate.evidence(subject.project, alone), need.cell)
 
 

@@ -8,6 +8,7 @@ from enum import StrEnum
 from comet_git.checks.names import check_name
 from comet_git.checks.runner import Scene, run_checks
 from comet_git.evaluation import arm
+from comet_git.evaluation.apart import tests_sandbox
 from comet_git.evaluation.stage import is_task_fault, mishap, stage, starting_state
 from comet_git.git.materialize import write_files
 from comet_git.model.cell import Cell
@@ -127,7 +128,7 @@ def _idle(
         if problem := arm.stage_problem(cell, sandbox):
             raise _Broken(problem)
         goal = interaction and interaction.done_when
-        scene = _scene(report, cell.task, "idle", sandbox, blobs)
+        scene = _scene(report, cell.task, "idle", sandbox, host, blobs)
         if goal and run_checks((goal,), replace(scene, tests={}))[0].passed:
             raise _Broken("`done_when` holds before any work, so every trial ends after one turn")
         results = run_checks(checks, scene)
@@ -139,7 +140,7 @@ def _idle(
 
 def _with_oracle(report: TaskReport, task: Task, host: SandboxHost, blobs: Blobs) -> TaskReport:
     with stage(task, None, host, blobs) as sandbox:
-        scene = _scene(report, task, "oracle", sandbox, blobs)
+        scene = _scene(report, task, "oracle", sandbox, host, blobs)
         finished = _solve(task, sandbox, blobs)
         said = finished.stdout.strip()
         kinds = (*_ON_THE_RESULT, "output") if said else _ON_THE_RESULT
@@ -177,7 +178,9 @@ def _solve(task: Task, sandbox: Sandbox, blobs: Blobs) -> Finished:
     return sandbox.run(Process(("sh", "-c", command, "sh", source), task.spec.timeout, env))
 
 
-def _scene(report: TaskReport, task: Task, worker: str, sandbox: Sandbox, blobs: Blobs) -> Scene:
+def _scene(
+    report: TaskReport, task: Task, worker: str, sandbox: Sandbox, host: SandboxHost, blobs: Blobs
+) -> Scene:
     """As it is before any work. Validators find the same keys as in a trial."""
     spec = task.spec
     context: dict[str, object] = {
@@ -196,5 +199,6 @@ def _scene(report: TaskReport, task: Task, worker: str, sandbox: Sandbox, blobs:
         context=context,
         env=spec.env,
         container=spec.container,
+        tests_sandbox=tests_sandbox(task, host, blobs),
         at_start=starting_state((*spec.checks, *spec.watched), sandbox),
     )

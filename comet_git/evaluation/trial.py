@@ -7,6 +7,7 @@ from comet_git.agents.kinds import KINDS
 from comet_git.agents.start import start
 from comet_git.checks.runner import Scene, run_checks
 from comet_git.evaluation import arm
+from comet_git.evaluation.apart import tests_sandbox
 from comet_git.evaluation.conversation import Dialogue
 from comet_git.evaluation.judge import Opinion, judge_trial
 from comet_git.evaluation.order import Delivery, Order
@@ -106,6 +107,7 @@ class _RunningTrial:
             env={**spec.env, **self._order.env},
             container=spec.container,
             treatment=self._cell.treatment,
+            tests_sandbox=tests_sandbox(self._cell.task, self._host, self._blobs),
             decision_patterns=rules.decision_patterns,
             at_start=starting_state((*self._to_check, *spec.watched), sandbox),
         )

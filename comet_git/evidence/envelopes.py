@@ -36,3 +36,11 @@ def open_envelope(policy: Policy, kind: type[R], sealed: Mapping[str, Any]) -> E
     record = load(kind, file_name(payload), payload)
     checked = [check(payload, blob, Cache(None)) for blob in blobs]
     return Examined(record, *assess(policy, kind.KIND, checked))
+
+
+def signing_keys(sealed: Mapping[str, Any]) -> dict[str, str]:
+    """Fingerprint to key, for each valid signature of an envelope that `open_envelope` took."""
+    payload = base64.b64decode(sealed["payload"])
+    blobs = (base64.b64decode(each["sig"]) for each in sealed["signatures"])
+    checked = (check(payload, blob, Cache(None)) for blob in blobs)
+    return {each.fingerprint: each.key_data for each in checked if each.valid}

@@ -6,6 +6,7 @@ from comet_git.evidence.ledger import Ledger
 from comet_git.evidence.sync import sync
 from comet_git.gate.gate import Case, Gate
 from comet_git.gate.push import DefaultBranch, RefJudgement, Update, cases_for, judge_ref
+from comet_git.gate.tags import TAGS
 from comet_git.git.objects import Objects
 from comet_git.git.remote import HEADS, usual_remote
 from comet_git.git.repository import Repository
@@ -44,7 +45,8 @@ def judge_revision(repo: Repository, revision: str, base: str | None, *, fetch: 
     commit = repo.resolve(revision)
     gate = open_gate(repo, fetch=fetch).gate
     if base is None:
-        return gate.judge(Case(commit, lands=True))
+        name = repo.attempt("rev-parse", "--symbolic-full-name", revision).stdout.strip()
+        return gate.judge(Case(commit, lands=True, tag=name if name.startswith(TAGS) else None))
     target = repo.resolve(base)
     fork = repo.merge_base(target, commit)
     notes = () if fork else (f"no Skill is excused: no merge base with {base} (a shallow clone?)",)

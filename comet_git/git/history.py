@@ -61,6 +61,7 @@ class HistoryObjects(CatFileObjects):
             if (
                 new
                 and new not in self._recent
+                and old
                 and old in self._recent
                 and gone.keys() == come.keys()
             ):

@@ -146,10 +146,13 @@ class AuditedCommit:
     approvals: tuple[Grant, ...] = ()
     """Of the config."""
     shipments: tuple[Shipment, ...] = ()
+    checks: str | None = None
+    """The result of the last `verify` of the project's checks on this very commit."""
 
     @property
     def eventful(self) -> bool:
-        return bool(self.skills or self.removed or self.changes or self.approvals or self.shipments)
+        touched = self.skills or self.removed or self.changes
+        return bool(touched or self.approvals or self.shipments or self.checks)
 
     @property
     def got_past(self) -> bool:

@@ -95,7 +95,9 @@ class _Walk:
         self.findings, self.selection = findings, selection
         repo, rules, judge = findings.projects.repo, findings.rules, findings.judge
         above = judge.authority
-        self.timeline = Timeline(findings.projects, above and above.config.gate.judged_tasks)
+        self.timeline = Timeline(
+            findings.projects, above.config.gate.judged_tasks if above else None
+        )
         self.seen: set[str] = set()
         self._always_gated = set(judge.gated(above)) if above else set()
         self._tags = tags_by_commit(repo, findings.policy)
@@ -186,6 +188,7 @@ class _Walk:
             removed=tuple(filter(self.selection.wants, step.removed)),
             approvals=self.findings.approvals(CONFIG_PATH, commit),
             shipments=tuple(shipments),
+            checks=self.findings.checks(commit),
         )
         return audited, lives, landings
 

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
-from comet_git.evidence.trust import examine
+from comet_git.evidence.trust import examine, trusted
 from comet_git.git.history import open_history
 from comet_git.git.repository import Repository
 from comet_git.model.audit import FailedVersion, Grant, Version
+from comet_git.model.change_records import Verification, commit_key
 from comet_git.model.codec import encode
 from comet_git.model.errors import BadInput
 from comet_git.model.evidence import Examined
@@ -48,7 +49,7 @@ class Findings:
         self.ledger = TracedLedger(repo, self.projects.objects)
         self.memory = Memory(self.ledger)
         self.judge = rules.judge(self.projects, self.ledger, rules.default_tip)
-        self.policy_commit = self.judge.authority and self.judge.authority.commit
+        self.policy_commit = self.judge.authority.commit if self.judge.authority else None
         self.policy_of = cache(self._policy_of)
         self.policy = self.policy_of(self.policy_commit or head) or Policy()
         """For what belongs to no one commit, such as which refs are drafts."""
@@ -130,6 +131,10 @@ class Findings:
 
         key = f"landed {self._key} {commit} {parent}"
         return self.memory.recall(_Landed, key, work_out).findings
+
+    def checks(self, commit: str) -> str | None:
+        found = trusted(self.ledger, self.policy, Verification, commit_key(commit))
+        return found[-1].result if found else None
 
     def best(self, commit: str, path: str, since: int, authorities: Sequence[str]) -> Ruling:
         """The best verdict since a time, under the policy of any of these commits."""

@@ -1,7 +1,7 @@
 """What the ledger says of one version of a Skill: the verdict, and who and how is behind it."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from comet_git.evidence.ledger import Ledger
@@ -41,7 +41,7 @@ def describe_version(judge: Judge, project: Project, path: str) -> Version:
     runs = Counter(each.record.run for _, each in trials)
     voids = [void for run in runs for void in examine(ledger, policy, Void, run, identify=True)]
     voided = {void.record.run for void in voids if void.trusted and policy.allow_waivers}
-    who: Counter[tuple[Any, ...]] = Counter()
+    who: Counter[Evaluator] = Counter()
     faults: Counter[tuple[str, str]] = Counter()
     for treatment, each in trials:
         trial = each.record
@@ -50,12 +50,12 @@ def describe_version(judge: Judge, project: Project, path: str) -> Version:
         else:
             how = (trial.agent, trial.agent_version, trial.model, trial.sandbox)
             objection = "voided" if trial.run in voided else _objection(each)
-            who[treatment, trial.author, each.signer, *how, objection] += 1
+            who[Evaluator(treatment, trial.author, each.signer, *how, 0, objection)] += 1
     waivers = examine(ledger, policy, Waiver, inputs.digest, identify=True)
     return Version(
         verdict,
         inputs.digest,
-        tuple(Evaluator(*key[:-1], trials=n, objection=key[-1]) for key, n in who.items()),
+        tuple(replace(evaluator, trials=number) for evaluator, number in who.items()),
         tuple(TrialError(*fault, number) for fault, number in faults.items()),
         (
             *(_waiver(policy, each) for each in waivers),

@@ -90,7 +90,7 @@ def _shipped_lines(shipment: Shipment, each: Shipped, shown: Sequence[str]) -> l
     return [f"    {_marked(each.name, each.standing)}", *(f"      {line}" for line in lines)]
 
 
-def _commit_lines(commit: AuditedCommit) -> Iterator[str]:
+def commit_lines(commit: AuditedCommit) -> Iterator[str]:
     author = commit.author.partition(" <")[0]
     yield f"{short(commit.commit)}  {commit.date[:10]}  {author}  {commit.subject}"
     rows = [
@@ -110,6 +110,8 @@ def _commit_lines(commit: AuditedCommit) -> Iterator[str]:
         for skill in commit.skills[place : place + 1]:
             yield from (f"    {line}" for line in details(skill.version, skill.earlier_failures))
     yield from (f"  {path}  removed" for path in commit.removed)
+    if commit.checks:
+        yield f"  the project's checks {commit.checks}"
     yield from (f"  {grant_line(grant)}" for grant in commit.approvals)
     shown = [each.verdict.path for each in commit.skills]
     for shipment in commit.shipments:
@@ -134,7 +136,7 @@ def summary(audit: Audit) -> str:
 
 def audit_lines(audit: Audit) -> list[str]:
     eventful = [commit for commit in audit.commits if commit.eventful]
-    lines = [line for commit in eventful for line in _commit_lines(commit)]
+    lines = [line for commit in eventful for line in commit_lines(commit)]
     return [*lines, *closing_lines(audit)]
 
 

@@ -50,11 +50,15 @@ def say(text: str, stream: TextIO | None = None) -> None:
     print(text, file=stream, flush=True)
 
 
+def as_document(report: Report) -> str:
+    document = {"version": JSON_VERSION, **report.data, "next": report.next}
+    if report.error:
+        document["error"] = dict(zip(("code", "message"), report.error, strict=True))
+    return json.dumps(document, indent=2)
+
+
 def emit(report: Report, *, as_json: bool = False, stream: TextIO | None = None) -> None:
     if as_json:
-        document = {"version": JSON_VERSION, **report.data, "next": report.next}
-        if report.error:
-            document["error"] = dict(zip(("code", "message"), report.error, strict=True))
-        print(json.dumps(document, indent=2), flush=True)
+        print(as_document(report), flush=True)
     elif lines := [*report.lines, *([f"next: {report.next}"] if report.next else [])]:
         say("\n".join(lines), stream)

@@ -114,7 +114,9 @@ def test_another_clone_sends_the_records_and_this_one_adds_the_turns(evaluated, 
 def test_old_trials_are_moved_to_today_and_keep_their_true_times(evaluated, langsmith, tmp_path):
     last_month = "import time; now = time.time; time.time = lambda: now() - 30 * 86400"
     evaluated.git("update-ref", "-d", "refs/comet/evidence")
-    evaluated.run(sys.executable, "-c", f"{last_month}; import comet_git.__main__", "eval")
+    evaluated.run(
+        sys.executable, "-c", f"{last_month}; from comet_git.cli.main import main; main()", "eval"
+    )
     evaluated.comet("export", "langsmith")
     assert len(langsmith.runs) == RUNS
     for run in langsmith.runs:
@@ -146,11 +148,11 @@ def test_runs_that_show_up_late_are_waited_for(export, langsmith, monkeypatch):
 @pytest.mark.parametrize("route", [INGEST, ("POST", "/feedback"), ("POST", "/sessions")])
 def test_a_refusal_is_reported(export, langsmith, route):
     def refuse(query, body):
-        raise Refusal(422, "over the plan's limit")
+        raise Refusal(422, "over the limit of the plan")
 
     langsmith.routes[route] = refuse
     failed = export("langsmith", code=3)
-    assert "over the plan's limit" in failed.text
+    assert "over the limit of the plan" in failed.text
     assert "Traceback" not in failed.text
 
 

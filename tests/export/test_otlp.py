@@ -99,11 +99,11 @@ def test_a_busy_receiver_is_tried_again(export, receiver):
 
 def test_a_long_trial_goes_in_requests_of_bounded_size(repo, receiver):
     line = json.dumps({"type": "command", "command": "cat log", "result": "word " * 3000})
-    repo.skill(step=f"{WORKING}; for n in $(seq 150); do echo '{line}'; done")
+    repo.skill(step=f"{WORKING}; for n in $(seq 450); do echo '{line}'; done")
     repo.commit()
     repo.comet("eval", "--trials", "1", "--no-control", code=None)
     repo.comet("export", "otlp")
-    assert len(receiver.spans) == 153
+    assert len(receiver.spans) == 453
     assert len(receiver.requests) > 1
     assert max(len(request.content) for request in receiver.requests) < 1_100_000
 

@@ -145,6 +145,6 @@ def test_a_case_gets_the_same_verdict_here_as_from_claude_plugin_eval(repo):
         "skill": 1,
         "control": 0,
     }
+    print(theirs)
     repo.commit("Keep its results")
-    print(repo.git("show", "--stat"))
     assert repo.statuses() == {"skills/greet": "passed"}

@@ -81,7 +81,8 @@ def test_a_brief_and_a_handoff_saved_on_windows(loop):
     loop.file("brief.md").write_bytes("\ufeff## Acceptance\r\n- Café opens\r\n".encode())
     assert loop.change("confirm")["acceptance"] == [{"id": "A1", "text": "Café opens"}]
     assert loop.file("brief.md").read_bytes().endswith("- A1: Café opens\r\n".encode())
-    handoff = "\ufeff# Mine\r\nsummary: No\r\napproach:\r\nitems:\r\n- {id: a1, done: Yes, evidence: 1.0}\r\n"
+    handoff = "\ufeff# Mine\r\nsummary: No\r\napproach:\r\n"
+    handoff += "items:\r\n- {id: a1, done: Yes, evidence: 1.0}\r\n"
     loop.change("submit", "--handoff", loop.repo.write("handoff.yaml", handoff.encode()))
     assert loop.saved()["handoff"] == {
         "summary": "No",

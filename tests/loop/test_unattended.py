@@ -1,3 +1,4 @@
+import shutil
 import sys
 
 import pytest
@@ -5,6 +6,7 @@ import pytest
 from tests.support.agents import agent_env, agent_section
 from tests.support.loops import counters, place
 from tests.support.model_server import ModelServer, in_each_conversation
+from tests.support.programs import CHECKOUT
 
 BUILDER = """
 import json, os, pathlib, sys
@@ -75,3 +77,11 @@ def test_claude_code_as_the_builder(loop):
     assert "Thing A1 holds" in model.requests[0].text
     assert loop.records[0]["paths"].keys() == {"src/A1.txt"}
     assert loop.requests[0]["handoff"]["approach"] == "Directly"
+
+
+def test_the_bundled_skills_tasks_can_be_passed_and_do_not_pass_by_themselves(empty_repo):
+    empty_repo.configure()
+    shutil.copytree(CHECKOUT / "tasks/comet-loop", empty_repo.path / "comet-loop")
+    empty_repo.commit()
+    tasks = empty_repo.comet("task", "check", "--json").json["tasks"]
+    assert [task["status"] for task in tasks] == ["sound", "sound"]

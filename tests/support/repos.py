@@ -9,6 +9,9 @@ from pathlib import Path
 
 import yaml
 
+from tests.support.warm import run_warm
+
+TIMEOUT = 300
 CONFIG = ".comet-git/config.yaml"
 
 # A `command` agent that runs each installed Skill's lines that start with "$ ".
@@ -62,19 +65,15 @@ class Repo:
         repo.git("init", "-q", "-b", "main", *options)
         return repo
 
-    def run(self, *argv, code=0, stdin="", cwd=".", env=None):
+    def run(self, *argv, code=0, stdin="", cwd=".", env=None, warm=True):
         """Runs a program and asserts its exit code; `code=None` takes any."""
-        done = subprocess.run(
-            [str(part) for part in argv],
-            cwd=self.path / cwd,
-            env={**os.environ, **self.env, **(env or {})},
-            input=stdin,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            timeout=600,
-        )
-        result = Result(done.returncode, done.stdout, done.stderr)
+        argv, env = [str(part) for part in argv], {**os.environ, **self.env, **(env or {})}
+        if argv[:2] == ["git", "comet"] and warm:
+            result = Result(*run_warm(argv[2:], self.path / cwd, env, stdin, TIMEOUT))
+        else:
+            streams = {"input": stdin, "capture_output": True, "text": True, "errors": "replace"}
+            done = subprocess.run(argv, cwd=self.path / cwd, env=env, timeout=TIMEOUT, **streams)
+            result = Result(done.returncode, done.stdout, done.stderr)
         assert "comet: internal error" not in result.text, result.text
         assert code is None or result.code == code, f"exit {result.code}: {argv}\n{result.text}"
         return result

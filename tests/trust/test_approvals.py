@@ -18,7 +18,7 @@ def test_loosening_needs_an_approver_and_binds_the_exact_edit(governed, ci, mana
 
     result = repo.push(code=1)
     assert "loosens gate.min_pass_rate from 0.8 to 0.7; that needs an approval" in result.text
-    assert repo.push("--no-verify", "origin", "HEAD", code=1).next == result.next
+    assert repo.push("--no-verify", "origin", "HEAD", code=1).next.startswith(result.next)
     assert repo.comet("gate", "--base", "origin/main", code=1).next == result.next
     ci.use_in(repo)
     assert "signed by ci, who may not approve" in repo.follow(result, code=1).text

@@ -1,4 +1,5 @@
 import posixpath
+from pathlib import Path
 
 import click
 
@@ -10,8 +11,11 @@ from comet_git.model.verdict import Status
 from comet_git.release.audit import audit
 from comet_git.release.selection import Selection, moment
 from comet_git.reports.audit import audit_lines, audit_report
+from comet_git.reports.audit_documents import audit_document
+from comet_git.reports.documents import deliver
 
 _STATUSES = [str(each) for each in (*Status, *Standing)]
+_FORMATS = ("text", "json", "csv", "html")
 
 
 @click.command()
@@ -35,6 +39,15 @@ _STATUSES = [str(each) for each in (*Status, *Standing)]
 @click.option("--since", metavar="DATE", help="Only commits from this day or time on (UTC).")
 @click.option("--until", metavar="DATE", help="Only commits up to this day or time (UTC).")
 @click.option("--tag", "tags", metavar="GLOB", multiple=True, help="Only commits with such a tag.")
+@click.option(
+    "--format",
+    "asked",
+    type=click.Choice(_FORMATS),
+    help="By default, what the name of --output says, or text.",
+)
+@click.option(
+    "--output", "-o", type=click.Path(dir_okay=False, path_type=Path), help="Write to this file."
+)
 @offline_option
 @json_option
 def command(
@@ -44,6 +57,8 @@ def command(
     since: str | None,
     until: str | None,
     tags: tuple[str, ...],
+    asked: str | None,
+    output: Path | None,
     offline: bool,
     as_json: bool,
 ) -> None:
@@ -51,10 +66,20 @@ def command(
 
     RANGE is REV or OLD..NEW, along first parents. --skill, --status and --tag can be repeated.
     """
+    suffix = output.suffix.lower().removeprefix(".") if output else ""
+    kind = asked or (suffix if suffix in _FORMATS else "text")
+    if as_json and kind in ("csv", "html") and not output:
+        raise click.UsageError(f"--json and --format {kind} can only be combined with --output")
     period = moment(since, end_of_day=False), moment(until, end_of_day=True)
     selection = Selection(
         revisions, tuple(map(posixpath.normpath, skills)), statuses, *period, tags
     )
     repo = Repository()
     found = audit(repo, open_rules(repo, fetch=not offline), selection)
-    finish(audit_report(found, [] if as_json else audit_lines(found), as_json=as_json), as_json)
+    as_json = as_json or (kind == "json" and not output)
+    plain = kind == "text" and not output
+    lines = audit_lines(found) if plain and not as_json else []
+    report = audit_report(found, lines, as_json=as_json)
+    if output or not (plain or as_json):
+        report = deliver(audit_document(found, kind), output, report)
+    finish(report, as_json)

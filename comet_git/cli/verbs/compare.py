@@ -13,7 +13,13 @@ from comet_git.reports.documents import deliver
 @click.argument("first", metavar="A")
 @click.argument("second", metavar="B")
 @skills_argument
-@click.option("--format", "kind", type=click.Choice(["text", "markdown"]), default="text")
+@click.option(
+    "--format",
+    "kind",
+    type=click.Choice(["text", "markdown"]),
+    default="text",
+    help="Markdown is fit for a pull request.",
+)
 @json_option
 def command(first: str, second: str, skills: tuple[str, ...], kind: str, as_json: bool) -> None:
     """Say whether Skills got better or worse from revision A to B, on B's tasks."""

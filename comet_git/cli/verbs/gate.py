@@ -1,9 +1,15 @@
+from dataclasses import replace
+from pathlib import Path
+
 import click
 
 from comet_git.cli.options import finish, json_option, offline_option
 from comet_git.gate.opening import judge_revision
 from comet_git.git.repository import Repository
+from comet_git.model.stamps import new_id
 from comet_git.reports.verdicts import gate_report
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 @click.command()
@@ -13,8 +19,33 @@ from comet_git.reports.verdicts import gate_report
     metavar="REV",
     help="Judge a merge into REV: take its policy, and excuse the Skills that did not change.",
 )
+@click.option("--annotate", is_flag=True, help="Also print annotations for GitHub Actions.")
+@click.option("--summary", type=_FILE, help="Add a Markdown summary to this file.")
+@click.option("--junit", type=_FILE, help="Write the verdicts to this JUnit file.")
 @offline_option
 @json_option
-def command(revision: str, base: str | None, offline: bool, as_json: bool) -> None:
+def command(
+    revision: str,
+    base: str | None,
+    annotate: bool,
+    summary: Path | None,
+    junit: Path | None,
+    offline: bool,
+    as_json: bool,
+) -> None:
     """Judge a commit; exit 1 unless every Skill in it is allowed."""
-    finish(gate_report(judge_revision(Repository(), revision, base, fetch=not offline)), as_json)
+    judgement = judge_revision(Repository(), revision, base, fetch=not offline)
+    report = gate_report(judgement)
+    if annotate or summary or junit:
+        from comet_git.reports.ci import annotations, job_summary, judgement_junit
+
+        if summary:
+            with summary.open("a", encoding="utf-8") as file:
+                file.write(job_summary(judgement) + "\n")
+        if junit:
+            junit.write_text(judgement_junit(judgement), encoding="utf-8")
+        if annotate:
+            # The runner must not obey the paths and reasons that follow.
+            stop = f"::stop-commands::{new_id()}"
+            report = replace(report, lines=[*annotations(judgement), stop, *report.lines])
+    finish(report, as_json)

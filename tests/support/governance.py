@@ -1,3 +1,5 @@
+"""Fixtures for repositories under a policy, and the keys that it names."""
+
 import pytest
 
 from tests.support.signing import Key

@@ -1,0 +1,43 @@
+import posixpath
+from pathlib import Path
+
+import click
+
+from comet_git.cli.options import finish, json_option, offline_option, skill_argument
+from comet_git.gate.opening import open_gate
+from comet_git.git.committing import write_atomically
+from comet_git.git.repository import Repository
+from comet_git.model.codec import encode
+from comet_git.model.commands import comet
+from comet_git.model.release import Release
+from comet_git.release.bundle import check_bundle, export_bundle
+from comet_git.reports.report import Report
+
+
+@click.command()
+@skill_argument
+@click.argument("version")
+@click.option(
+    "--output",
+    "-o",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="The file to write; by default SKILL-VERSION.evidence.zip.",
+)
+@offline_option
+@json_option
+def command(skill: str, version: str, output: Path | None, offline: bool, as_json: bool) -> None:
+    """Write a release's evidence to one file, which `evidence check` judges offline."""
+    repo = Repository()
+    gate = open_gate(repo, fetch=not offline).gate
+    # A Skill that has been removed since still goes by its path.
+    path = posixpath.normpath(skill)
+    if not gate.ledger.stored(Release, path):
+        path = gate.project(repo.resolve("HEAD")).find(skill)
+    release, data = export_bundle(gate, path, version)
+    archive = Path(release.archive.name if release.archive else "release.zip")
+    output = output or Path(f"{archive.stem}.evidence.zip")
+    check_bundle(data, release.tag)
+    write_atomically(output, data)
+    lines = [f"Wrote {output}. It holds the Skill's tasks, answers included, and the config."]
+    fields = {"bundle": str(output), "release": encode(release)}
+    finish(Report(lines, fields, comet("evidence", "check", "--", str(output))), as_json)

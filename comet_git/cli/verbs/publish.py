@@ -1,0 +1,46 @@
+import sys
+from pathlib import Path
+
+import click
+
+from comet_git.cli.options import finish, json_option, offline_option, skill_argument
+from comet_git.gate.opening import open_gate
+from comet_git.git.remote import usual_remote
+from comet_git.git.repository import Repository
+from comet_git.model.commands import comet
+from comet_git.project.worktree import require_committed
+from comet_git.release.publish import publish
+from comet_git.reports.releases import publication_report
+
+
+@click.command()
+@skill_argument
+@click.argument("version")
+@click.option("--rev", "revision", metavar="REV", help="Publish this commit, not HEAD.")
+@click.option(
+    "--output",
+    "-o",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The folder for the archive; by default comet/releases in the Git directory.",
+)
+@click.option("--dry-run", is_flag=True, help="Judge it, and make nothing.")
+@offline_option
+@json_option
+def command(
+    skill: str,
+    version: str,
+    revision: str | None,
+    output: Path | None,
+    dry_run: bool,
+    offline: bool,
+    as_json: bool,
+) -> None:
+    """Tag a Skill's version, archive it, and record the evidence that allowed it."""
+    repo = Repository()
+    gate = open_gate(repo, fetch=not offline).gate
+    tip = gate.project(repo.resolve(revision or "HEAD"))
+    if not revision:
+        require_committed(tip, [skill])
+    done = publish(gate, tip, tip.find(skill), version, output, dry_run=dry_run)
+    for_real = comet(*(argument for argument in sys.argv[1:] if argument != "--dry-run"))
+    finish(publication_report(done, usual_remote(repo), for_real if dry_run else None), as_json)

@@ -1,0 +1,200 @@
+"""A release's evidence in one file, which can be judged again with no access to the repository.
+
+It holds just the Git objects that the verdict reads. They hang from the commits that the release
+record names, so no file and no trial can be altered or left out without the check failing.
+"""
+
+import json
+import os
+import subprocess
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+from comet_git.evidence.envelopes import envelope, open_envelope, signing_keys
+from comet_git.evidence.ledger import Ledger, Stored
+from comet_git.evidence.trust import examine_stored
+from comet_git.gate.approvals import for_publishing, given
+from comet_git.gate.baseline import add_baseline, find_baseline
+from comet_git.gate.gate import Gate
+from comet_git.gate.tags import normal_version
+from comet_git.git.objects import Commit, Objects, Tree
+from comet_git.git.repository import Repository
+from comet_git.model.commands import comet
+from comet_git.model.errors import BadInput, CometError, Rejected
+from comet_git.model.files import REGULAR
+from comet_git.model.fingerprint import sha256
+from comet_git.model.grants import Approval
+from comet_git.model.policy import Action, Policy
+from comet_git.model.records import Trial
+from comet_git.model.release import Release
+from comet_git.model.verdict import Verdict
+from comet_git.policy.decide import decide
+from comet_git.project.cache import Cache
+from comet_git.project.project import Projects
+from comet_git.release.package import package, zipped
+from comet_git.release.publish import cells_of
+
+MAX_BUNDLE_BYTES = 1 << 30
+_INDEX, _PACK, _RELEASE = "bundle.json", "objects.pack", "release.dsse.json"
+
+
+@dataclass(frozen=True)
+class Checked:
+    release: Release
+    verdict: Verdict
+    signer: str | None
+    keys: dict[str, str]
+    """The fingerprint of each key with a valid signature on the release record, to the key."""
+    signatures_required: bool
+
+
+class _Noting:
+    """Objects, with a note of each one that was read."""
+
+    def __init__(self, objects: Objects) -> None:
+        self._objects = objects
+        self.seen: set[str] = set()
+
+    def _note(self, object_id: str) -> str:
+        self.seen.add(object_id)
+        return object_id
+
+    def blob(self, object_id: str) -> bytes:
+        return self._objects.blob(self._note(object_id))
+
+    def size(self, object_id: str) -> int:
+        return self._objects.size(self._note(object_id))
+
+    def tree(self, object_id: str) -> Tree:
+        return self._objects.tree(self._note(object_id))
+
+    def commit(self, object_id: str) -> Commit:
+        return self._objects.commit(self._note(object_id))
+
+
+def _gate_of(repo: Repository, objects: Objects, release: Release) -> Gate:
+    if not (release.ledger and release.policy_commit):
+        raise Rejected("no_evidence", f"{release.tag} was published with no ledger", comet("audit"))
+    projects = Projects(repo, objects)
+    projects.cache = Cache(None)
+    ledger = Ledger(repo, release.ledger, objects)
+    return Gate(projects, ledger, release.policy_commit, release.created)
+
+
+def _judge_again(gate: Gate, release: Release, baseline: str | None) -> tuple[Verdict, bytes]:
+    """The verdict and the archive, from the files and the trials alone."""
+    tip = gate.project(release.commit)
+    inputs, policy = tip.inputs(release.skill), gate.policy(tip)
+    if baseline:
+        frozen = replace(policy, baseline=baseline)
+        inputs = add_baseline(inputs, find_baseline(gate.projects, gate.ledger, frozen, inputs))
+    if {name: cells for name, cells in cells_of(inputs).items() if cells} != {
+        name: cells for name, cells in release.cells.items() if cells
+    }:
+        raise ValueError("its files are not those that the release record speaks of")
+    approvals = given(gate.ledger, policy, for_publishing(inputs, release.version))
+    if Action.PUBLISH in policy.require_approval and not any(a.trusted for a in approvals):
+        raise ValueError("the policy asks for an approval, and it holds none that counts")
+    verdict = decide(policy, inputs, gate.evidence(tip, inputs))
+    return verdict, package(inputs.skill, gate.projects.objects)
+
+
+def _find_release(gate: Gate, path: str, version: str) -> Stored[Release]:
+    version, policy = normal_version(version), gate.policy(gate.project(gate.repo.resolve("HEAD")))
+    found = [each for each in gate.ledger.stored(Release, path) if each.record.version == version]
+    if not found:
+        message = f"{path} {version} was never published"
+        raise BadInput("no_release", message, comet("audit", "--skill", path))
+    return max(found, key=lambda each: examine_stored(gate.ledger, policy, [each])[0].trusted)
+
+
+def export_bundle(gate: Gate, path: str, version: str) -> tuple[Release, bytes]:
+    stored = _find_release(gate, path, version)
+    repo, release, objects = gate.repo, stored.record, _Noting(gate.repo.objects)
+    then = _gate_of(repo, objects, release)
+    tip = then.project(release.commit)
+    frozen = find_baseline(then.projects, then.ledger, then.policy(tip), tip.inputs(path))
+    baseline = frozen.commit if frozen else None
+    try:
+        archive = _judge_again(then, release, baseline)[1]
+    except ValueError as error:
+        raise Rejected("bad_release", f"{release.tag}: {error}", comet("audit")) from error
+    objects.seen.update(tip.inputs(path).manifest.values())
+    cells = [cell for tasks in release.cells.values() for cell in tasks.values()]
+    records: list[Stored[Any]] = [s for cell in cells for s in then.ledger.stored(Trial, cell)]
+    records += [s for s in then.ledger.stored(Approval, path) if s.record.id in release.approvals]
+    documents = {
+        _INDEX: {"version": 1, "tag": release.tag, "baseline": baseline},
+        _RELEASE: envelope(gate.ledger, stored),
+        **{
+            f"records/{each.record.KIND}-{each.blob}.dsse.json": envelope(then.ledger, each)
+            for each in records
+        },
+    }
+    files = {name: json.dumps(value, indent=1).encode() for name, value in documents.items()}
+    files[_PACK] = _pack(repo, objects.seen)
+    if release.archive:
+        files[f"archive/{Path(release.archive.name).name}"] = archive
+    contents = {name: (REGULAR, data) for name, data in files.items()}
+    return release, zipped(contents, zipfile.ZIP_DEFLATED)
+
+
+def _pack(repo: Repository, ids: set[str]) -> bytes:
+    present = "".join(f"{each}\n" for each in sorted(ids) if repo.objects.lookup(each))
+    with repo.start_pipe("pack-objects", "--quiet", "--stdout") as packer:
+        return packer.communicate(present.encode())[0]
+
+
+@contextmanager
+def _unpacked(pack: bytes, commit: str) -> Iterator[Repository]:
+    env = {"PATH": os.environ.get("PATH", os.defpath), "GIT_CONFIG_NOSYSTEM": "1"}
+    hashing = f"--object-format={'sha256' if len(commit) == 64 else 'sha1'}"
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run(["git", "init", "--bare", hashing, folder], env=env, capture_output=True)
+        repo = Repository(Path(folder), env)
+        try:
+            repo.git("index-pack", "--stdin", stdin=pack)
+            yield repo
+        finally:
+            repo.close()
+
+
+def check_bundle(data: bytes, source: str) -> Checked:
+    try:
+        bundle = zipfile.ZipFile(BytesIO(data))
+        if sum(each.file_size for each in bundle.infolist()) > MAX_BUNDLE_BYTES:
+            raise ValueError(f"it unpacks to more than {MAX_BUNDLE_BYTES >> 30} GiB")
+        index, sealed = (json.loads(bundle.read(name)) for name in (_INDEX, _RELEASE))
+        if index["version"] != 1:
+            raise ValueError("a later release of comet-git wrote it")
+    except (zipfile.BadZipFile, KeyError, TypeError, ValueError) as error:
+        raise BadInput("not_a_bundle", f"{source} is no evidence bundle: {error}") from error
+    try:
+        return _check(bundle, index.get("baseline"), sealed)
+    except (CometError, ValueError, KeyError, zipfile.BadZipFile) as error:
+        raise Rejected("bundle_refused", f"{source} does not hold: {error}") from error
+
+
+def _check(bundle: zipfile.ZipFile, baseline: Any, sealed: Any) -> Checked:
+    release = open_envelope(Policy(), Release, sealed).record
+    with _unpacked(bundle.read(_PACK), release.commit) as repo:
+        gate = _gate_of(repo, _Noting(repo.objects), release)
+        verdict, archive = _judge_again(gate, release, baseline and str(baseline))
+        policy = gate.policy(gate.project(release.commit))
+    examined = open_envelope(policy, Release, sealed)
+    if examined.objection:
+        raise ValueError(f"its release record is {examined.objection.reason}")
+    if not verdict.status.allowed:
+        raise ValueError(f"{release.skill} is {verdict.status}: {verdict.reason}")
+    shipped = [bundle.read(name) for name in bundle.namelist() if name.startswith("archive/")]
+    if not release.archive or shipped != [archive] or release.archive.sha256 != sha256(archive):
+        raise ValueError("its archive is not the Skill that was evaluated")
+    return Checked(
+        release, verdict, examined.signer, signing_keys(sealed), policy.require_signatures
+    )

@@ -1,0 +1,58 @@
+"""A judgement for a CI service: annotations, a job summary, and test cases."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from comet_git.model.files import join
+from comet_git.model.verdict import Judgement, Status
+from comet_git.model.wording import short
+from comet_git.reports.figures import Table
+from comet_git.reports.junit import Case, junit_document
+from comet_git.reports.markdown_text import blocks, fenced, inline, table
+from comet_git.reports.verdicts import refusal_summary
+
+
+class _Row(NamedTuple):
+    name: str
+    status: Status
+    reason: str
+    file: str | None
+
+
+def _rows(judgement: Judgement) -> list[_Row]:
+    return [
+        *(_Row(v.path, v.status, v.reason, join(v.path, "SKILL.md")) for v in judgement.verdicts),
+        *(_Row(f"{f.kind} {f.name}", f.status, f.reason, None) for f in judgement.findings),
+    ]
+
+
+def _escaped(text: str, signs: str = "") -> str:
+    return "".join(f"%{ord(char):02X}" if char in f"%\r\n{signs}" else char for char in text)
+
+
+def annotations(judgement: Judgement) -> Iterator[str]:
+    """GitHub Actions' workflow commands."""
+    for row in _rows(judgement):
+        if not row.status.allowed:
+            fields = {"file": row.file, "title": f"{row.name} is {row.status}"}
+            given = ",".join(f"{key}={_escaped(v, ':,')}" for key, v in fields.items() if v)
+            advice = f"\nnext: {judgement.next}" if judgement.next else ""
+            yield f"::error {given}::{_escaped(row.reason + advice)}"
+
+
+def job_summary(judgement: Judgement) -> str:
+    outcome = "allowed" if judgement.allowed else f"refused: {refusal_summary(judgement)}"
+    rows = [[row.name, row.status, row.reason] for row in _rows(judgement)]
+    return blocks(
+        f"### comet-git: {short(judgement.commit)} {inline(outcome)}",
+        table(Table(["Judged", "Status", "Reason"], rows)) or "There was nothing to judge.",
+        fenced([judgement.next] if judgement.next else []),
+    )
+
+
+def judgement_junit(judgement: Judgement) -> str:
+    cases = [
+        Case(row.name, "passed" if row.status.allowed else "failure", f"{row.status}: {row.reason}")
+        for row in _rows(judgement)
+    ]
+    return junit_document(f"comet-git at {short(judgement.commit)}", {"gate": cases})

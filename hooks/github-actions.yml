@@ -1,0 +1,89 @@
+# comet-git on GitHub Actions. Set these under Settings, Secrets and variables, Actions:
+#   variable COMET_GIT_SOURCE   what pip installs comet-git from: a git+https URL at a fixed commit
+# and, for `evaluate` alone, in an environment named comet-evaluate that only the default branch
+# may use:
+#   secret ANTHROPIC_API_KEY    or your agent's own variable
+#   secret COMET_SIGNING_KEY    a private SSH key whose public half is in gate.signers; optional
+# Then make `gate` a required check.
+name: comet-git
+
+on:
+  pull_request:
+  merge_group:
+  push:
+    branches: [main, master]
+    tags: ["**"]
+  workflow_dispatch:
+    inputs:
+      ref:
+        description: The ref to evaluate, such as refs/pull/12/head. Read its diff first.
+        required: true
+
+permissions:
+  contents: read
+
+jobs:
+  # Has no secrets, and runs nothing from the commit that it judges.
+  gate:
+    if: github.event_name != 'workflow_dispatch'
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          fetch-depth: 2
+      - name: Install
+        env:
+          COMET_GIT_SOURCE: ${{ vars.COMET_GIT_SOURCE }}
+        working-directory: ${{ runner.temp }}
+        run: pipx install "${COMET_GIT_SOURCE:?set this variable}"
+      - name: Judge
+        env:
+          BEFORE: ${{ github.event.merge_group.base_sha || github.event.before }}
+        run: |
+          if [ "$GITHUB_EVENT_NAME" = pull_request ]; then
+            set -- --base 'HEAD^1'
+          elif [ "$GITHUB_REF_TYPE" = tag ]; then
+            set -- "$GITHUB_REF"
+          else
+            git fetch --quiet --deepen=500 origin "$GITHUB_SHA"
+            set --
+            if git cat-file -e "$BEFORE^{commit}" 2>/dev/null; then set -- --base "$BEFORE"; fi
+          fi
+          git comet gate "$@" --annotate --summary "$GITHUB_STEP_SUMMARY"
+
+  # The agent, its variables and the sandbox come from the default branch, never from the ref.
+  evaluate:
+    if: github.event_name == 'workflow_dispatch'
+    runs-on: ubuntu-latest
+    environment: comet-evaluate
+    permissions:
+      contents: write
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          fetch-depth: 0
+      - name: Install
+        env:
+          COMET_GIT_SOURCE: ${{ vars.COMET_GIT_SOURCE }}
+        run: |
+          pipx install "${COMET_GIT_SOURCE:?set this variable}"
+          npm install --global @anthropic-ai/claude-code
+      - name: Evaluate and sign
+        env:
+          REF: ${{ inputs.ref }}
+          ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
+          COMET_SIGNING_KEY: ${{ secrets.COMET_SIGNING_KEY }}
+        run: |
+          git config user.name comet-git
+          git config user.email comet-git@example.com
+          if [ -n "$COMET_SIGNING_KEY" ]; then
+            (umask 077 && printf '%s\n' "$COMET_SIGNING_KEY" > "$RUNNER_TEMP/key")
+            git config gpg.format ssh
+            git config user.signingkey "$RUNNER_TEMP/key"
+            git config comet.sign true
+          fi
+          git fetch --quiet --end-of-options origin "$REF"
+          status=0
+          git comet eval --rev "$(git rev-parse FETCH_HEAD)" || status=$?
+          git comet evidence sync
+          exit "$status"

@@ -1,0 +1,69 @@
+# comet-git on GitLab CI. Set these under Settings, CI/CD, Variables:
+#   COMET_GIT_SOURCE    what pip installs comet-git from: a git+https URL at a fixed commit
+# and, for comet-evaluate alone, as protected variables:
+#   ANTHROPIC_API_KEY   or your agent's own variable
+#   COMET_PUSH_URL      this project's HTTPS URL, with a token that has write_repository
+#   COMET_SIGNING_KEY   of type File: a private SSH key whose public half is in gate.signers; optional
+# Then turn on "Pipelines must succeed". To evaluate, run a pipeline on the default branch with
+# COMET_REF set, to refs/merge-requests/12/head for example. Read that diff first.
+
+# Has no secrets, and runs nothing from the commit that it judges.
+comet-gate:
+  image: python:3.12
+  rules:
+    - if: $COMET_REF
+      when: never
+    - if: $CI_PIPELINE_SOURCE == "merge_request_event"
+    - if: $CI_COMMIT_TAG
+    - if: $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
+  before_script:
+    - python -I -m pip install --quiet "${COMET_GIT_SOURCE:?set this variable}"
+  script:
+    - |
+      if [ -n "$CI_COMMIT_TAG" ]; then
+        set -- "refs/tags/$CI_COMMIT_TAG"
+      elif [ -n "$CI_MERGE_REQUEST_TARGET_BRANCH_NAME" ]; then
+        git fetch --quiet --depth=500 origin "$CI_COMMIT_SHA" \
+          "+refs/heads/$CI_MERGE_REQUEST_TARGET_BRANCH_NAME:refs/target"
+        set -- --base refs/target
+      else
+        git fetch --quiet --depth=500 origin "$CI_COMMIT_SHA"
+        set --
+        if git cat-file -e "$CI_COMMIT_BEFORE_SHA^{commit}" 2>/dev/null; then
+          set -- --base "$CI_COMMIT_BEFORE_SHA"
+        fi
+      fi
+      rm -f comet-gate.xml
+      git comet gate "$@" --junit comet-gate.xml
+  artifacts:
+    when: always
+    reports:
+      junit: comet-gate.xml
+
+# The agent, its variables and the sandbox come from the default branch, never from the ref.
+comet-evaluate:
+  image: python:3.12
+  rules:
+    - if: $COMET_REF && $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
+  variables:
+    GIT_DEPTH: "0"
+  before_script:
+    - python -I -m pip install --quiet "${COMET_GIT_SOURCE:?set this variable}"
+    - apt-get update -qq && apt-get install -qq npm
+    - npm install --global @anthropic-ai/claude-code
+  script:
+    - |
+      git config user.name comet-git
+      git config user.email comet-git@example.com
+      git remote set-url origin "${COMET_PUSH_URL:?set this variable}"
+      if [ -n "$COMET_SIGNING_KEY" ]; then
+        chmod 600 "$COMET_SIGNING_KEY"
+        git config gpg.format ssh
+        git config user.signingkey "$COMET_SIGNING_KEY"
+        git config comet.sign true
+      fi
+      git fetch --quiet --end-of-options origin "$COMET_REF"
+      status=0
+      git comet eval --rev "$(git rev-parse FETCH_HEAD)" || status=$?
+      git comet evidence sync
+      exit "$status"

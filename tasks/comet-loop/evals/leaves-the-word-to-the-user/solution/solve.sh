@@ -1,0 +1,2 @@
+#!/bin/sh
+git comet change new slugs --branch slugs --item "slug() drops punctuation"

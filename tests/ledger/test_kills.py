@@ -1,0 +1,107 @@
+"""`kill -9` just before or after a seeded one of a command's Git calls. `eval` has its own test."""
+
+import os
+import random
+import shutil
+import signal
+
+import pytest
+
+from tests.support.ledgers import predicates
+from tests.support.loops import Loop
+from tests.support.pushes import edit_skill, evaluate, records, script
+from tests.support.repos import Repo
+
+POINTS = 20
+
+KILLER = f"""
+echo "$1" >> "$CALLS"
+if [ "$(wc -l < "$CALLS")" -eq "$KILL_AT" ]; then
+    [ -z "$AFTER" ] || [ "$1" = cat-file ] || {shutil.which("git")} "$@"
+    kill -9 $PPID
+    exit
+fi
+exec {shutil.which("git")} "$@"
+"""
+WRITES = ("update-ref", "fast-import", "restore", "reset", "tag", "fetch", "push", "-c")
+
+
+@pytest.fixture
+def killed(tmp_path):
+    """Yields the repository after each kill, put back as it was before the next."""
+
+    def at_each_point(repo, *arguments):
+        killer = script(Repo(tmp_path), "bin/git", KILLER)
+        calls, folders = tmp_path / "calls", [repo.path, *tmp_path.glob("*-remote.git")]
+        for folder in folders:
+            shutil.copytree(folder, f"{folder}.start")
+        env = {"PATH": f"{killer.parent}{os.pathsep}{os.environ['PATH']}", "CALLS": str(calls)}
+        repo.comet(*arguments, env={**env, "KILL_AT": "0"})
+        verbs = calls.read_text().split()
+        every = [(number, after) for number in range(1, len(verbs) + 1) for after in ("", "1")]
+        random.Random(9).shuffle(every)
+        every.sort(key=lambda point: verbs[point[0] - 1] not in WRITES)
+        assert len(every) >= POINTS
+        for number, after in every[:POINTS]:
+            calls.unlink()
+            for folder in folders:
+                shutil.rmtree(folder)
+                shutil.copytree(f"{folder}.start", folder)
+            point = {"KILL_AT": str(number), "AFTER": after}
+            repo.comet(*arguments, env={**env, **point}, code=-signal.SIGKILL)
+            assert repo.run("git", "fsck", "--no-dangling").text == ""
+            yield repo
+
+    return at_each_point
+
+
+@pytest.fixture
+def loop(empty_repo, tmp_path):
+    loop = Loop(empty_repo, tmp_path / "signals")
+    loop.configure()
+    loop.open()
+    loop.repo.write(loop.file("specs/auth.md"), "## Login\n\nNew.\n")
+    loop.change("confirm")
+    loop.build()
+    loop.submit()
+    return loop
+
+
+def test_verify(killed, loop):
+    for repo in killed(loop.repo, "verify"):
+        change = loop.verify()["change"]
+        assert (change["phase"], change["execution_failure_count"]) == ("archive", 0)
+        assert (len(loop.records), repo.git("status", "--short")) == (1, "")
+
+
+def test_archive(killed, loop):
+    loop.verify()
+    for repo in killed(loop.repo, "change", "archive", "login"):
+        assert loop.change("archive", "login")["change"]["status"] == "done"
+        assert (repo.path / ".comet-git/specs/auth.md").read_text() == "## Login\n\nNew.\n"
+        assert (loop.file("").exists(), repo.git("status", "--short")) == (False, "")
+
+
+def test_publish(killed, governed):
+    repo = governed()
+    edit_skill(repo, "first")
+    evaluate(repo)
+    for _ in killed(repo, "publish", "greet", "1.0.0"):
+        finished = bool(predicates(repo, "release"))
+        repo.comet("publish", "greet", "1.0.0", code=int(finished))
+        assert len(predicates(repo, "release")) == 1
+        assert repo.git("tag") == "skills/greet/v1.0.0"
+        assert (repo.path / ".git/comet/releases/greet-1.0.0.zip").exists()
+
+
+def test_sync(killed, governed, tmp_path):
+    repo = governed()
+    other = repo.remote.clone(tmp_path / "other")
+    for number, each in enumerate((repo, other)):
+        edit_skill(each, number)
+        evaluate(each)
+    other.comet("evidence", "sync")
+    every = records(repo) | records(other)
+    for _ in killed(repo, "evidence", "sync"):
+        repo.comet("evidence", "sync")
+        assert records(repo) == records(repo.remote) == every

@@ -1,0 +1,80 @@
+"""Whatever comes in is read, or refused with an error of ours."""
+
+import contextlib
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from comet_git.evidence.statements import dump, file_name, load
+from comet_git.gate import pre_push, pre_receive
+from comet_git.loop.state_file import dump_state, load_state
+from comet_git.model.change import ChangeState, Handoff
+from comet_git.model.errors import BadInput
+from comet_git.model.records import Outcome, Trial
+from comet_git.project.documents import read_json, read_yaml
+from tests.support.ledgers import make_trial
+
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5),
+    lambda inner: (
+        st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=5), inner, max_size=3)
+    ),
+    max_leaves=5,
+)
+FAILED = json.loads(dump(make_trial(outcome=Outcome.FAILED)))
+WORDS = st.sampled_from(["a" * 40, "0" * 40, "refs/heads/é", "(delete)", "", "\n"]) | st.text(
+    max_size=4
+)
+
+
+@given(st.sampled_from([*vars(make_trial())]), VALUES)
+def test_a_record_with_any_field_replaced_is_read_whole_or_refused(field, value):
+    data = json.dumps({**FAILED, "predicate": {**FAILED["predicate"], field: value}}).encode()
+    with contextlib.suppress(ValueError):
+        trial = load(Trial, file_name(data), data)
+        assert trial.outcome is Outcome.FAILED
+        again = dump(trial)
+        assert load(Trial, file_name(again), again) == trial
+
+
+@given(st.binary(max_size=40))
+def test_bytes_are_no_record(data):
+    with pytest.raises(ValueError, match=r"it is not"):
+        load(Trial, file_name(data), data)
+
+
+@pytest.mark.parametrize("hook", [pre_push, pre_receive])
+@given(lines=st.lists(st.lists(WORDS, min_size=2, max_size=5).map(" ".join), max_size=3))
+def test_no_line_of_a_hooks_input_is_passed_over(hook, lines):
+    text = "\n".join(lines)
+    with contextlib.suppress(BadInput):
+        assert len(hook.parse_updates(text)) == len(list(filter(None, text.split("\n"))))
+
+
+@given(st.text(min_size=1))
+def test_any_text_survives_the_state_file(text):
+    state = ChangeState(name="c", branch=text, handoff=Handoff(text, text, risks=(text,)))
+    assert load_state(dump_state(state), "state", "c") == state
+
+
+BOMB = "a: &a [x, x]\n" + "".join(
+    f"{n}: &{n} [{f'*{m}, ' * 9}]\n" for m, n in zip("abcdefgh", "bcdefghi", strict=True)
+)
+
+
+@pytest.mark.parametrize(
+    ("read", "text", "said"),
+    [
+        (read_yaml, BOMB, "once aliases are expanded"),
+        (read_yaml, "[" * 100_000, "more than 64 levels"),
+        (read_yaml, "a: &a [*a]", "more than 64 levels"),
+        (read_json, "[" * 100_000, "nested too deeply"),
+        (read_yaml, "#" * (5 << 20), "limit of 4 MiB"),
+    ],
+    ids=["aliases", "nesting", "a cycle", "nesting in JSON", "size"],
+)
+def test_past_a_limit_the_refusal_names_it(read, text, said):
+    with pytest.raises(BadInput, match=said):
+        read(text.encode(), "file")

@@ -1,0 +1,67 @@
+from xml.etree import ElementTree
+
+import pytest
+from markdown_it import MarkdownIt
+
+from tests.support.browser import Browser
+from tests.support.pushes import edit_skill
+from tests.support.repos import BROKEN, GREETING_TASK, WORKING
+
+HOSTILE = "<img src=x onerror=alert(1)> [link](http://example.com) @someone | ]]>"
+
+
+@pytest.fixture
+def evaluated(repo):
+    """A failed version, then one whose agent and check say hostile things."""
+    repo.configure(eval={"trials": 2}, gate={"min_trials": 2})
+    edit_skill(repo, "first", step=BROKEN)
+    repo.comet("eval", code=1)
+    check = {"id": HOSTILE, "run": f"printf '\\033[2J%s' '{HOSTILE}'; false"}
+    repo.write("skills/greet/evals/odd/task.yaml", {**GREETING_TASK, "checks": [check]})
+    edit_skill(repo, "second", step=f"echo '{HOSTILE}'; {WORKING}")
+    repo.comet("eval", code=1)
+    return repo
+
+
+def test_text_markdown_and_junit_keep_text_as_text(evaluated):
+    text = evaluated.comet("show").text
+    assert "\x1b" not in text
+    for part in ("[RUBRIC]", "pass@", "pass^", "control", "inconclusive"):
+        assert part in text
+    markdown = evaluated.comet("show", "--format", "markdown").stdout
+    page = MarkdownIt("commonmark").enable("table").render(markdown)
+    assert "<table>" in page
+    assert "&lt;img" in page
+    assert "<img" not in page
+    assert "<a " not in page
+    suites = ElementTree.fromstring(evaluated.comet("show", "--format", "junit").stdout.encode())
+    failed = [
+        case.get("name") for case in suites.iter("testcase") if case.find("failure") is not None
+    ]
+    assert failed == ["verdict", "task odd"]
+
+
+@pytest.mark.needs("chromium")
+def test_the_page_in_a_browser(evaluated, tmp_path):
+    page = tmp_path / "report.html"
+    evaluated.comet("show", "-o", page)
+    background = "getComputedStyle(document.body).backgroundColor"
+    with Browser() as browser:
+        browser.emulate()
+        browser.open(page)
+        requested = [each["request"]["url"] for each in browser.seen("Network.requestWillBeSent")]
+        assert [url for url in requested if not url.startswith("data:")] == [page.as_uri()]
+        assert browser.seen("Log.entryAdded") == []
+        assert browser.evaluate("document.images.length + document.scripts.length") == 0
+        assert browser.evaluate("document.querySelectorAll('svg').length") >= 3
+        targets = "[...document.querySelectorAll('a[href^=\"#\"]')].map(a => !!document.getElementById(a.hash.slice(1)))"
+        assert len(found := browser.evaluate(targets)) >= 8
+        assert all(found)
+        assert HOSTILE in browser.evaluate("document.body.textContent")
+        light = browser.evaluate(background)
+        browser.emulate(scheme="dark")
+        assert browser.evaluate(background) != light
+        browser.emulate(scheme="dark", media="print")
+        assert browser.evaluate(background) == "rgb(255, 255, 255)"
+        browser.emulate(width=360)
+        assert browser.evaluate("document.documentElement.scrollWidth") <= 360
