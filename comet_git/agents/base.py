@@ -1,13 +1,14 @@
 """The interface that every agent program meets, in every role."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import Enum, auto
 from typing import Any, Protocol
 
 from comet_git.model.agent import Role
 from comet_git.model.events import Turn
 from comet_git.model.skill import CONTROL, Treatment
+from comet_git.model.values import immutable
 
 
 class Access(Enum):
@@ -17,7 +18,7 @@ class Access(Enum):
     NO_TOOLS = auto()
 
 
-@dataclass(frozen=True)
+@immutable
 class Briefing:
     role: Role
     access: Access = Access.FULL

@@ -1,16 +1,16 @@
 """How Codex and Gemini CLI know a Skill: by the name that its SKILL.md declares, not its folder."""
 
 import re
-from dataclasses import dataclass
 
 from comet_git.model.files import Blobs
 from comet_git.model.skill import Treatment
+from comet_git.model.values import immutable
 
 _FRONTMATTER = re.compile(r"\s*---[ \t\r]*\n(.*?)^---[ \t\r]*$", re.DOTALL | re.MULTILINE)
 _NAME = re.compile(r"""^name:\s*["']?([^"'#\r\n]*)""", re.MULTILINE)
 
 
-@dataclass(frozen=True)
+@immutable
 class Installed:
     folder: str
     declared: str

@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 from comet_git.model.agent import AgentConfig, AgentKind
+from comet_git.model.values import immutable
 
 
-@dataclass(frozen=True)
+@immutable
 class Kind:
     program: str = ""
     package: str = ""

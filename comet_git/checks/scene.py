@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +10,11 @@ from comet_git.model.events import Transcript
 from comet_git.model.files import Blobs, Files
 from comet_git.model.sandbox import ContainerLayout
 from comet_git.model.skill import Treatment
+from comet_git.model.values import immutable
 from comet_git.sandbox.base import Sandbox
 
 
-@dataclass(frozen=True)
+@immutable
 class Scene:
     sandbox: Sandbox
     blobs: Blobs

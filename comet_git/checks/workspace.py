@@ -7,12 +7,12 @@ import stat
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from comet_git.checks.text import Unjudgeable
 from comet_git.model.files import matches
 from comet_git.model.skill import Treatment
+from comet_git.model.values import immutable
 
 MAX_FILE_BYTES = 16 * 1024 * 1024
 MAX_FILES = 200_000
@@ -42,7 +42,7 @@ def installed_paths(treatment: Treatment | None, root: Path) -> frozenset[str]:
     return frozenset(paths)
 
 
-@dataclass(frozen=True)
+@immutable
 class Workspace:
     root: Path
     installed: frozenset[str] = frozenset()

@@ -1,43 +1,63 @@
-"""`hooks run`, without Click."""
+"""`hooks run`, without Click. The rules are imported only once there is something to judge."""
 
 import os
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from typing import TYPE_CHECKING
 
+from comet_git.gate.shortcut import nothing_to_judge
+from comet_git.gate.updates import (
+    known_default,
+    pre_commit_updates,
+    pre_push_updates,
+    pre_receive_updates,
+)
 from comet_git.git.objects import path_text
 from comet_git.git.remote import Remote, require_remote
 from comet_git.git.repository import Repository
-from comet_git.reports.report import Report, emit
-from comet_git.reports.verdicts import push_report
+
+if TYPE_CHECKING:
+    from comet_git.gate.push import RefJudgement
 
 
-def _pre_push(repo: Repository, arguments: Sequence[str], text: str) -> Report:
-    from comet_git.gate.pre_push import parse_updates, pre_commit_updates, pre_push
-
-    updates = parse_updates(text) or pre_commit_updates(repo, os.environ)
+def _pre_push(repo: Repository, arguments: Sequence[str], text: str) -> int:
+    updates = pre_push_updates(text) or pre_commit_updates(repo, os.environ)
+    if not updates:
+        return 0
     if arguments:
         remote = Remote(repo, *arguments[:2])
     else:
         remote = require_remote(repo, os.environ.get("PRE_COMMIT_REMOTE_NAME"))
-    judged = pre_push(repo, remote, updates)
-    report = push_report(judged.refs)
-    return replace(report, lines=[*judged.warnings, *report.lines])
+    default = known_default(remote, updates)
+    if nothing_to_judge(repo, updates, default):
+        return 0
+    from comet_git.gate.pre_push import pre_push
+
+    return _answer(*pre_push(repo, remote, updates, default))
 
 
-def _pre_receive(repo: Repository, arguments: Sequence[str], text: str) -> Report:
-    from comet_git.gate.pre_receive import parse_updates, pre_receive
+def _pre_receive(repo: Repository, arguments: Sequence[str], text: str) -> int:
+    from comet_git.gate.pre_receive import pre_receive
 
-    return push_report(pre_receive(repo, parse_updates(text)))
+    return _answer(pre_receive(repo, pre_receive_updates(text)))
 
 
-HOOKS: dict[str, Callable[[Repository, Sequence[str], str], Report]] = {
+def _answer(refs: Sequence["RefJudgement"], warnings: Sequence[str] = ()) -> int:
+    from dataclasses import replace
+
+    from comet_git.reports.report import emit
+    from comet_git.reports.verdicts import push_report
+
+    report = push_report(refs)
+    emit(replace(report, lines=[*warnings, *report.lines]), stream=sys.stderr)
+    return report.exit
+
+
+HOOKS: dict[str, Callable[[Repository, Sequence[str], str], int]] = {
     "pre-push": _pre_push,
     "pre-receive": _pre_receive,
 }
 
 
 def run_hook(name: str, arguments: Sequence[str]) -> int:
-    report = HOOKS[name](Repository(), arguments, path_text(sys.stdin.buffer.read()))
-    emit(report, stream=sys.stderr)
-    return report.exit
+    return HOOKS[name](Repository(), arguments, path_text(sys.stdin.buffer.read()))

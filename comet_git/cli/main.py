@@ -1,37 +1,46 @@
 """The entry point, and the one error boundary: expected errors are a line, bugs get a log."""
 
 import errno
+import gc
 import os
 import sys
 from collections.abc import Sequence
 
-from comet_git.model.errors import CannotCheck, CometError, Exit
-from comet_git.reports.report import Report, emit, error_report
+from comet_git.model.errors import CannotCheck, CometError, Exit, Interrupted
 
 
 def main() -> None:
-    sys.exit(run(sys.argv[1:]))
+    # What a short process imports is never garbage, and looking through it takes time.
+    gc.set_threshold(50_000)
+    code = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(code)
 
 
 def run(arguments: Sequence[str]) -> int:
     try:
         return _dispatch(arguments)
-    except CometError as error:
-        report = error_report(error)
-    except KeyboardInterrupt:
-        error_fields = ("interrupted", "interrupted")
-        report = Report(["comet: interrupted"], exit=Exit.INTERRUPTED, error=error_fields)
     except BrokenPipeError:
         # The reader left, as `head` does. Python would complain again while closing stdout.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return Exit.CANNOT_CHECK
-    except OSError as error:
-        code = "disk_full" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "system_error"
-        report = error_report(CannotCheck(code, str(error)))
-    except Exception as error:
-        report = error_report(CannotCheck("internal_error", _log_bug(error)))
+    except (Exception, KeyboardInterrupt) as error:
+        from comet_git.reports.report import emit, error_report
+
+        report = error_report(_expected(error))
     emit(report, as_json="--json" in arguments, stream=sys.stderr)
     return report.exit
+
+
+def _expected(error: BaseException) -> CometError:
+    if isinstance(error, CometError):
+        return error
+    if isinstance(error, KeyboardInterrupt):
+        return Interrupted("interrupted", "interrupted")
+    if isinstance(error, OSError):
+        code = "disk_full" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "system_error"
+        return CannotCheck(code, str(error))
+    return CannotCheck("internal_error", _log_bug(error))
 
 
 def _dispatch(arguments: Sequence[str]) -> int:
@@ -46,7 +55,7 @@ def _dispatch(arguments: Sequence[str]) -> int:
     return invoke(arguments)
 
 
-def _log_bug(error: Exception) -> str:
+def _log_bug(error: BaseException) -> str:
     import tempfile
     import traceback
 

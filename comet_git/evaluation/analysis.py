@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 from comet_git.evaluation.history import Version, history
@@ -12,6 +12,7 @@ from comet_git.model.cell import Inputs
 from comet_git.model.policy import Policy
 from comet_git.model.records import Attribution, Outcome, Trial
 from comet_git.model.skill import BASELINE, CONTROL, SKILL
+from comet_git.model.values import immutable
 from comet_git.model.verdict import Verdict
 from comet_git.policy.decide import counted, deciding_tasks
 from comet_git.project.profiles import load_profile
@@ -25,7 +26,7 @@ from comet_git.scoring.rubric import RubricScore, score
 from comet_git.scoring.triggers import TriggerScore, score_triggers
 
 
-@dataclass(frozen=True)
+@immutable
 class Analysis:
     inputs: Inputs
     policy: Policy

@@ -12,6 +12,7 @@ from comet_git.evaluation.trial import run_trial
 from comet_git.model.errors import BadInput, CannotCheck
 from comet_git.model.files import Blobs, Entry
 from comet_git.model.stamps import new_id
+from comet_git.model.values import immutable
 from comet_git.sandbox.base import SandboxHost, Stopped
 from comet_git.sandbox.hosts import sandbox_host
 
@@ -23,7 +24,7 @@ _hosts: dict[str, SandboxHost | None] = {}
 _hosts_lock = threading.Lock()
 
 
-@dataclasses.dataclass(frozen=True)
+@immutable
 class _Parcel:
     """An opaque box, or Dask would look inside the order for tasks of its own."""
 

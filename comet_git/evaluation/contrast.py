@@ -1,7 +1,7 @@
 """A Skill at two revisions, both on the second one's tasks and set-up."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ from comet_git.evaluation.analysis import Analysis, analyse, rubric_scores
 from comet_git.gate.baseline import Baseline, added_tasks
 from comet_git.gate.gate import Gate
 from comet_git.model.skill import BASELINE, SKILL
+from comet_git.model.values import immutable
 from comet_git.model.wording import short
 from comet_git.policy.bars import trials_wanted
 from comet_git.policy.decide import counted
@@ -18,7 +19,7 @@ from comet_git.scoring.comparison import Comparison, compare
 from comet_git.scoring.rubric import RubricScore
 
 
-@dataclass(frozen=True)
+@immutable
 class Contrast:
     analysis: Analysis
     """Of the second revision, with the first for its baseline."""

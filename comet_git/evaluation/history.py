@@ -1,12 +1,12 @@
 """The versions of a Skill that were evaluated, from its runs. An edit does not hide a failure."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 
 from comet_git.evidence.ledger import Ledger
 from comet_git.model.policy import Policy
 from comet_git.model.records import Run, Trial
 from comet_git.model.skill import CONTROL, SKILL
+from comet_git.model.values import immutable
 from comet_git.model.verdict import Status
 from comet_git.policy.decide import meets
 from comet_git.scoring.arms import Arm
@@ -14,7 +14,7 @@ from comet_git.scoring.arms import Arm
 MOST_VERSIONS = 30
 
 
-@dataclass(frozen=True)
+@immutable
 class Version:
     """One set of inputs."""
 

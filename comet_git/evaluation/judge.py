@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -27,13 +27,14 @@ from comet_git.model.errors import CannotCheck
 from comet_git.model.events import Ending, Fault, FaultKind, Transcript, Turn, Usage
 from comet_git.model.files import Blobs
 from comet_git.model.records import JudgeScore
+from comet_git.model.values import immutable
 from comet_git.sandbox.base import Sandbox, SandboxHost
 from comet_git.scoring.blinding import Blinder
 
 TIMEOUT = 300.0
 
 
-@dataclass(frozen=True)
+@immutable
 class Opinion:
     checks: tuple[CheckResult, ...] = ()
     """One for each prose assertion."""

@@ -1,15 +1,16 @@
 """One trial to run, as plain values: a worker with no checkout can be sent it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from comet_git.model.cell import Cell
 from comet_git.model.events import Transcript
 from comet_git.model.records import Trial
 from comet_git.model.rubric import Profile
+from comet_git.model.values import immutable
 
 
-@dataclass(frozen=True)
+@immutable
 class Order:
     id: str
     """Becomes the trial's id."""
@@ -23,7 +24,7 @@ class Order:
     """For the agent and the validators, such as trace context. Never credentials."""
 
 
-@dataclass(frozen=True)
+@immutable
 class Delivery:
     trial: Trial
     """Redacted and ready for the ledger, but for the transcript's digest."""

@@ -1,7 +1,7 @@
 """Which trials are still due: each cell is topped up, and nothing is paid for twice."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from statistics import fmean
 
 from comet_git.evaluation.request import Request
@@ -12,11 +12,12 @@ from comet_git.model.errors import BadInput
 from comet_git.model.evidence import Evidence
 from comet_git.model.records import Outcome, Trial
 from comet_git.model.skill import CONTROL, SKILL
+from comet_git.model.values import immutable
 from comet_git.policy.bars import trials_wanted
 from comet_git.policy.decide import counted
 
 
-@dataclass(frozen=True)
+@immutable
 class Need:
     inputs: Inputs
     cell: Cell
@@ -24,7 +25,7 @@ class Need:
     due: int
 
 
-@dataclass(frozen=True)
+@immutable
 class Plan:
     wanted: int
     """Valid trials per cell."""
@@ -40,7 +41,7 @@ class Plan:
         return sum(need.reused for need in self.needs)
 
 
-@dataclass(frozen=True)
+@immutable
 class Estimate:
     seconds: float
     cost_usd: float | None

@@ -1,7 +1,8 @@
 """What the user asked `eval` to do."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from comet_git.model.values import immutable
 
 
 class Shard(NamedTuple):
@@ -10,7 +11,7 @@ class Shard(NamedTuple):
     of: int
 
 
-@dataclass(frozen=True)
+@immutable
 class Request:
     skills: tuple[str, ...] = ()
     revision: str | None = None

@@ -1,7 +1,7 @@
 """The commit and the Skills that `eval` works on, as the gate will later see them."""
 
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from comet_git.evaluation.request import Request
 from comet_git.gate.gate import Case, Gate
@@ -15,6 +15,7 @@ from comet_git.model.errors import BadInput, CannotCheck
 from comet_git.model.evidence import Evidence
 from comet_git.model.policy import Policy
 from comet_git.model.records import Trial
+from comet_git.model.values import immutable
 from comet_git.model.verdict import Judgement, Status
 from comet_git.project.project import Project
 from comet_git.project.worktree import require_committed
@@ -51,7 +52,7 @@ class EvalGate(Gate):
         return replace(evidence, trials=trials)
 
 
-@dataclass(frozen=True)
+@immutable
 class Subject:
     gate: EvalGate
     project: Project

@@ -1,18 +1,18 @@
 """A commit's verdicts, each with its analysis."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 from comet_git.evaluation.analysis import Analysis, analyse
 from comet_git.gate.gate import Gate
 from comet_git.model.commands import comet
 from comet_git.model.errors import BadInput
 from comet_git.model.records import Trial
+from comet_git.model.values import immutable
 from comet_git.model.verdict import INVALID_INPUTS, Judgement
 from comet_git.project.project import Project
 
 
-@dataclass(frozen=True)
+@immutable
 class Survey:
     judgement: Judgement
     analyses: Mapping[str, Analysis]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import StrEnum
 
 from comet_git.checks.names import check_name
@@ -20,6 +20,7 @@ from comet_git.model.events import Event, EventKind, Transcript, Turn
 from comet_git.model.files import EXECUTABLE, REGULAR, Blobs, matches
 from comet_git.model.skill import SKILL
 from comet_git.model.task import Invoke, Task
+from comet_git.model.values import immutable
 from comet_git.project.project import Project
 from comet_git.sandbox.base import Finished, Process, Sandbox, SandboxHost
 from comet_git.sandbox.hosts import sandbox_host
@@ -43,7 +44,7 @@ class Soundness(StrEnum):
         return self not in (Soundness.SOUND, Soundness.UNPROVEN)
 
 
-@dataclass(frozen=True)
+@immutable
 class TaskReport:
     skill: str
     task: str

@@ -5,7 +5,6 @@ import re
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Generic
 
 from comet_git.evidence.history import differences, displaced, is_intact
@@ -26,12 +25,13 @@ from comet_git.model.errors import CannotCheck
 from comet_git.model.evidence import Examined, R
 from comet_git.model.files import REGULAR, TREE, Entry
 from comet_git.model.records import Record, Trial
+from comet_git.model.values import immutable
 
 LEDGER_REF = "refs/comet/evidence"
 WRITE_TRIES = 12
 
 
-@dataclass(frozen=True)
+@immutable
 class Stored(Generic[R]):
     """One file of the ledger, with the blobs of the signature files beside it."""
 

@@ -1,11 +1,11 @@
 """What every place that trials can go to has in common."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from enum import StrEnum
 from typing import Protocol
 
 from comet_git.export.experiments import Experiment, Result
+from comet_git.model.values import immutable
 
 
 class Target(StrEnum):
@@ -14,7 +14,7 @@ class Target(StrEnum):
     ATIF = "atif"
 
 
-@dataclass(frozen=True)
+@immutable
 class Receipt:
     sent: int
     """Trials that were sent, whole or in part."""

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -17,12 +17,13 @@ from comet_git.model.events import Transcript, Turn
 from comet_git.model.fingerprint import fingerprint
 from comet_git.model.records import Outcome, Trial
 from comet_git.model.rubric import Profile
+from comet_git.model.values import immutable
 from comet_git.project.profiles import load_profile
 from comet_git.project.project import Project
 from comet_git.scoring.rubric import score
 
 
-@dataclass(frozen=True)
+@immutable
 class Experiment:
     """One Skill's tasks under one treatment. Like its cells, it pools the trials of every run."""
 
@@ -51,7 +52,7 @@ class Score(NamedTuple):
     by_model: bool = False
 
 
-@dataclass(frozen=True)
+@immutable
 class Result:
     """One trial, with all that is known of it here."""
 

@@ -8,7 +8,6 @@ import contextlib
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
@@ -21,6 +20,7 @@ from comet_git.export.experiments import Experiment, Result, Score
 from comet_git.export.langsmith_runs import order_part, run_id, runs_of, start_in
 from comet_git.model.errors import CannotCheck
 from comet_git.model.task import Task
+from comet_git.model.values import immutable
 from comet_git.model.wording import count
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ class _Place(NamedTuple):
     project: "TracerSession"
 
 
-@dataclass(frozen=True)
+@immutable
 class _Held:
     """What the service has of one experiment."""
 
@@ -47,7 +47,7 @@ class _Held:
     feedback: frozenset[UUID]
 
 
-@dataclass(frozen=True)
+@immutable
 class _Parcel:
     """What the service should have of one trial."""
 

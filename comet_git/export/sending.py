@@ -9,12 +9,13 @@ from comet_git.export.experiments import Experiment, experiments_of
 from comet_git.git.repository import Repository
 from comet_git.model.commands import comet
 from comet_git.model.errors import CannotCheck, CometError, Exit
+from comet_git.model.values import immutable
 from comet_git.model.wording import count
 from comet_git.project.project import Project
 from comet_git.reports.report import Report, columns
 
 
-@dataclass(frozen=True)
+@immutable
 class Sent:
     experiment: Experiment
     trials: int

@@ -1,7 +1,7 @@
 """The frozen baseline: an earlier version of a Skill, run on today's tasks as a treatment."""
 
 import posixpath
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from comet_git.evidence.ledger import Ledger
 from comet_git.evidence.trust import trusted
@@ -12,12 +12,13 @@ from comet_git.model.errors import BadInput
 from comet_git.model.policy import Policy
 from comet_git.model.release import Release
 from comet_git.model.skill import BASELINE, SKILL, Skill, Treatment
+from comet_git.model.values import immutable
 from comet_git.model.wording import short
 from comet_git.project.project import Project, Projects
 from comet_git.project.skills import load_skill, override_for
 
 
-@dataclass(frozen=True)
+@immutable
 class Baseline:
     name: str
     """The revision as it was given, or the tag of a release."""

@@ -3,11 +3,15 @@
 import posixpath
 from collections.abc import Sequence
 
+from comet_git.gate.shortcut import note_inputs
 from comet_git.model.errors import BadInput
 from comet_git.project.project import Project
 
 
-def changed_skills(tip: Project, base: Project, paths: Sequence[str]) -> list[str]:
+def changed_skills(
+    tip: Project, base: Project, paths: Sequence[str], *, whole: bool = False
+) -> list[str]:
+    """`whole` says that `paths` holds every Skill that the tip gates."""
     if tip.snapshot.tree == base.snapshot.tree:
         return []
     # What each Skill's inputs were last derived from. While that holds at both ends, the Skill
@@ -22,6 +26,9 @@ def changed_skills(tip: Project, base: Project, paths: Sequence[str]) -> list[st
             changed.append(path)
     if index_grew:
         tip.projects.cache.put(key, index)
+    policy = tip.config.gate
+    if whole and paths and policy.judged_tasks == tip.judge_decides and not policy.require_change:
+        note_inputs(tip.projects.cache, tip.snapshot.tree, (p for s in paths for p in index[s]))
     return changed
 
 

@@ -2,7 +2,6 @@
 
 import contextlib
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 from comet_git.evidence.gather import gather
@@ -19,13 +18,14 @@ from comet_git.model.evidence import Evidence
 from comet_git.model.grants import Wanted
 from comet_git.model.policy import Action, Policy
 from comet_git.model.records import Record, Trial
+from comet_git.model.values import immutable
 from comet_git.model.verdict import INVALID_INPUTS, Finding, Judgement, Status, Verdict
 from comet_git.policy.decide import decide
 from comet_git.policy.trust import needs_signature, setup_objection
 from comet_git.project.project import Project, Projects
 
 
-@dataclass(frozen=True)
+@immutable
 class Case:
     """A commit to judge."""
 
@@ -57,6 +57,7 @@ class Gate:
         self._authority = authority
         self._now = now
         self._opened: dict[str, Project] = {}
+        self._changed: dict[tuple[str, str], list[str]] = {}
         ledger.must_sign = self._must_sign
 
     @cached_property
@@ -106,7 +107,12 @@ class Gate:
         if release := _release(case, tip):
             return release[:1]
         base = self._base(case, tip)
-        return changed_skills(tip, base, self.gated(tip)) if base else self.gated(tip)
+        if base is None:
+            return self.gated(tip)
+        key = (tip.snapshot.tree, base.commit)
+        if key not in self._changed:
+            self._changed[key] = changed_skills(tip, base, self.gated(tip), whole=True)
+        return self._changed[key]
 
     def needs_evidence(self, case: Case) -> bool:
         """Whether `judge` would read the ledger. Raises `BadInput` for a broken config."""

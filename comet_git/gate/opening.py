@@ -5,8 +5,9 @@ from typing import NamedTuple
 from comet_git.evidence.ledger import Ledger
 from comet_git.evidence.sync import sync
 from comet_git.gate.gate import Case, Gate
-from comet_git.gate.push import DefaultBranch, RefJudgement, Update, cases_for, judge_ref
+from comet_git.gate.push import RefJudgement, cases_for, judge_ref
 from comet_git.gate.tags import TAGS
+from comet_git.gate.updates import DefaultBranch, Update
 from comet_git.git.objects import Objects
 from comet_git.git.remote import HEADS, usual_remote
 from comet_git.git.repository import Repository

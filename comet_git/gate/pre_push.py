@@ -1,6 +1,6 @@
 """The client's hook. It reads evidence and never evaluates."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,17 +10,8 @@ from comet_git.evidence.names import ledger_name
 from comet_git.evidence.sync import sync
 from comet_git.gate.append_only import moves_ledger, require_growth
 from comet_git.gate.gate import Case, Gate
-from comet_git.gate.push import (
-    DefaultBranch,
-    RefJudgement,
-    Update,
-    cases_for,
-    input_fields,
-    is_draft,
-    judge_ref,
-    needs_evidence,
-    object_id,
-)
+from comet_git.gate.push import RefJudgement, cases_for, is_draft, judge_ref, needs_evidence
+from comet_git.gate.updates import DefaultBranch, Update
 from comet_git.git.remote import Remote
 from comet_git.git.repository import Repository
 from comet_git.model.errors import CannotCheck
@@ -32,25 +23,10 @@ class JudgedPush(NamedTuple):
     warnings: Sequence[str] = ()
 
 
-def parse_updates(text: str) -> list[Update]:
-    lines = input_fields(text, 4)
-    return [Update(ref, object_id(old), object_id(new)) for _, new, ref, old in lines]
-
-
-def pre_commit_updates(repo: Repository, env: Mapping[str, str]) -> list[Update]:
-    """pre-commit keeps the input from its hooks, and names the first ref in variables instead."""
-    ref = env.get("PRE_COMMIT_REMOTE_BRANCH")
-    if not ref:
-        return []
-    local = env.get("PRE_COMMIT_TO_REF") or env.get("PRE_COMMIT_LOCAL_BRANCH") or "HEAD"
-    return [Update(ref, None, repo.resolve(local))]
-
-
-def pre_push(repo: Repository, remote: Remote, updates: Sequence[Update]) -> JudgedPush:
-    if not updates:
-        return JudgedPush()
+def pre_push(
+    repo: Repository, remote: Remote, updates: Sequence[Update], default: DefaultBranch
+) -> JudgedPush:
     projects, ledger = Projects(repo), Ledger(repo)
-    default = _known_default(remote, updates)
     name = ledger_name(projects, *default)
     to_ledger = [update for update in updates if moves_ledger(repo, update, name)]
     for update in to_ledger:
@@ -87,12 +63,3 @@ def _judge(gate: Gate, ref: str, case: Case) -> RefJudgement:
 
     judgement = after_committing_config(judged.judgement, gate.project(case.commit))
     return replace(judged, judgement=judgement)
-
-
-def _known_default(remote: Remote, updates: Sequence[Update]) -> DefaultBranch:
-    """With no fetch, which most pushes never need."""
-    branch = remote.default_branch(ask=True)
-    for update in updates:
-        if update.ref == branch:
-            return DefaultBranch(branch, update.old and remote.repo.commit_at(update.old))
-    return DefaultBranch(branch, branch and remote.known_tip(branch))

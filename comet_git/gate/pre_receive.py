@@ -7,25 +7,14 @@ from comet_git.evidence.ledger import LEDGER_REF, Ledger
 from comet_git.evidence.names import is_ledger, ledger_name
 from comet_git.gate.append_only import moves_ledger, require_growth
 from comet_git.gate.gate import Gate
-from comet_git.gate.push import (
-    DefaultBranch,
-    RefJudgement,
-    Update,
-    cases_for,
-    input_fields,
-    judge_ref,
-    object_id,
-)
+from comet_git.gate.push import RefJudgement, cases_for, judge_ref
+from comet_git.gate.updates import DefaultBranch, Update
 from comet_git.git.remote import HEADS, likely_default
 from comet_git.git.repository import Repository
 from comet_git.model.commands import comet
 from comet_git.project.project import Projects
 
 _RECORDING = tuple(comet(verb) for verb in ("eval", "verify", "approve"))
-
-
-def parse_updates(text: str) -> list[Update]:
-    return [Update(ref, object_id(old), object_id(new)) for old, new, ref in input_fields(text, 3)]
 
 
 def own_default_branch(repo: Repository) -> DefaultBranch:

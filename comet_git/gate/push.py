@@ -1,36 +1,24 @@
 """What a push must show: the same rules for the client's hook, the server's, and `verify`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import replace
 
 from comet_git.gate.gate import Case, Gate
 from comet_git.gate.tags import TAGS
+from comet_git.gate.updates import DefaultBranch, Update, base_of
 from comet_git.git.objects import unreadable
 from comet_git.git.repository import Repository
 from comet_git.model.errors import BadInput
 from comet_git.model.files import matches
 from comet_git.model.policy import Policy
+from comet_git.model.values import immutable
 from comet_git.model.verdict import Judgement
 
 # The last two are how a host files a pull request, which is judged when it is merged.
 _NOT_JUDGED = ("refs/comet/", "refs/notes/", "refs/pull/", "refs/merge-requests/")
 
 
-class Update(NamedTuple):
-    """One ref of a push. None stands for the zero id."""
-
-    ref: str
-    old: str | None
-    new: str | None
-
-
-class DefaultBranch(NamedTuple):
-    ref: str | None
-    tip: str | None
-
-
-@dataclass(frozen=True)
+@immutable
 class RefJudgement:
     ref: str
     draft: bool
@@ -41,22 +29,6 @@ class RefJudgement:
     @property
     def refused(self) -> bool:
         return not self.draft and (self.problem is not None or not self.judgement.allowed)
-
-
-def input_fields(text: str, width: int) -> list[list[str]]:
-    # From the right: pre-push's first field is whatever the user typed, spaces and all.
-    lines = [line.rsplit(" ", width - 1) for line in text.split("\n") if line]
-    for fields in lines:
-        if len(fields) != width or not all(fields):
-            line = " ".join(fields)[:200]
-            raise BadInput("bad_hook_input", f"not a line of this hook's input: {line!r}")
-    return lines
-
-
-def object_id(text: str) -> str | None:
-    if len(text) not in (40, 64) or text.strip("0123456789abcdef"):
-        raise BadInput("bad_hook_input", f"the hook's input holds {text[:70]!r}, not an object id")
-    return text if text.strip("0") else None
 
 
 def case_for(repo: Repository, update: Update, default: DefaultBranch) -> Case | None:
@@ -71,7 +43,7 @@ def case_for(repo: Repository, update: Update, default: DefaultBranch) -> Case |
     if update.ref.startswith(TAGS):
         return Case(commit, lands=True, tag=update.ref)
     lands = update.ref == default.ref or default.ref is None
-    base = default.tip if lands else default.tip and repo.merge_base(default.tip, commit)
+    base = base_of(repo, update.ref, commit, default)
     if base:
         return Case(commit, base, lands)
     why = "the remote has no default branch yet"

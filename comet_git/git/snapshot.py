@@ -19,10 +19,13 @@ class Snapshot:
         self.objects = objects
         self.tree = tree
         self.reads: Reads = {}
+        self._stamps: dict[str, str] = {}
 
     def traced(self) -> "Snapshot":
         """The same tree, with a trace of its own."""
-        return Snapshot(self.objects, self.tree)
+        twin = Snapshot(self.objects, self.tree)
+        twin._stamps = self._stamps
+        return twin
 
     def peek(self, path: str) -> Entry | None:
         """As `entry`, leaving no trace."""
@@ -34,6 +37,11 @@ class Snapshot:
         return entry
 
     def stamp(self, path: str) -> str:
+        if path not in self._stamps:
+            self._stamps[path] = self._stamp(path)
+        return self._stamps[path]
+
+    def _stamp(self, path: str) -> str:
         if entry := self.peek(path):
             return entry.mode + entry.id
         # An absent path comes into being when a folder above it turns into a link.

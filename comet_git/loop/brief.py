@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from comet_git.model.change import Item
 from comet_git.model.errors import BadInput
+from comet_git.model.values import immutable
 
 MAX_ITEMS = 200
 
@@ -27,7 +28,7 @@ class _Listed:
     words: list[str] = field(default_factory=list)
 
 
-@dataclass(frozen=True)
+@immutable
 class Brief:
     text: str
     """With an id on every item."""

@@ -24,10 +24,9 @@ from comet_git.model import change_events as on
 from comet_git.model.agent import Role
 from comet_git.model.change import ChangeState
 from comet_git.model.codec import encode
-from comet_git.model.config import CONFIG_FOLDER
 from comet_git.model.errors import BadInput, Paused, Rejected
 from comet_git.model.events import Turn
-from comet_git.model.files import is_within
+from comet_git.model.files import CONFIG_FOLDER, is_within
 from comet_git.model.wording import short, some
 from comet_git.policy.loop_next import Action, needs_new_approach, next_action
 from comet_git.project.documents import validate

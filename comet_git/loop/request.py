@@ -3,7 +3,6 @@
 import contextlib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from comet_git.agents.replies import TEXT, list_of, strict_object
@@ -18,6 +17,7 @@ from comet_git.model.check import Check
 from comet_git.model.codec import decode, encode
 from comet_git.model.config import Config
 from comet_git.model.errors import BadInput
+from comet_git.model.values import immutable
 from comet_git.model.wording import some
 from comet_git.project.documents import validate
 
@@ -64,7 +64,7 @@ class Unusable(Exception):
     """The execution gave nothing to go on."""
 
 
-@dataclass(frozen=True)
+@immutable
 class Reply:
     results: tuple[ItemResult, ...] = ()
     requested: tuple[Check, ...] = ()

@@ -17,7 +17,10 @@ _CONFLICT = re.compile(rb"^(<{7}|>{7}) ", re.MULTILINE)
 
 
 def dump_state(state: ChangeState) -> bytes:
-    text = yaml.safe_dump(_pruned(encode(state)), sort_keys=False, allow_unicode=True, width=100)
+    fields = _pruned(encode(state))
+    # Written as they are, Unicode's own line breaks would be read back as spaces.
+    as_typed = not re.search(r"\\(x85|u2028|u2029)", ascii(fields))
+    text = yaml.safe_dump(fields, sort_keys=False, allow_unicode=as_typed, width=100)
     return (_HEADER + text).encode()
 
 

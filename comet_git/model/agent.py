@@ -1,7 +1,8 @@
 """Which agent program to run, and in what role."""
 
-from dataclasses import dataclass
 from enum import StrEnum
+
+from comet_git.model.values import immutable
 
 
 class AgentKind(StrEnum):
@@ -20,7 +21,7 @@ class Role(StrEnum):
     DRAFTER = "drafter"
 
 
-@dataclass(frozen=True)
+@immutable
 class Price:
     """US dollars for a million tokens."""
 
@@ -36,7 +37,7 @@ class Price:
         return (read + output_tokens * self.output) / 1_000_000
 
 
-@dataclass(frozen=True)
+@immutable
 class AgentConfig:
     kind: AgentKind
     model: str | None = None

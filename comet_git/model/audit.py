@@ -1,9 +1,9 @@
 """What an audit finds."""
 
-from dataclasses import dataclass
 from enum import StrEnum
 
 from comet_git.model.release import Ruling
+from comet_git.model.values import immutable
 from comet_git.model.verdict import Finding, Verdict
 
 
@@ -20,7 +20,7 @@ class Standing(StrEnum):
     GOT_PAST = "got_past_gate"
 
 
-@dataclass(frozen=True)
+@immutable
 class Evaluator:
     """Who ran some of a version's trials, and how."""
 
@@ -36,14 +36,14 @@ class Evaluator:
     """Why these trials do not count."""
 
 
-@dataclass(frozen=True)
+@immutable
 class TrialError:
     kind: str
     message: str
     trials: int
 
 
-@dataclass(frozen=True)
+@immutable
 class Grant:
     """An approval, a waiver or a void."""
 
@@ -59,7 +59,7 @@ class Grant:
     """Why it does not count."""
 
 
-@dataclass(frozen=True)
+@immutable
 class FailedVersion:
     commit: str
     created: str
@@ -67,7 +67,7 @@ class FailedVersion:
     passed: int
 
 
-@dataclass(frozen=True)
+@immutable
 class Version:
     """One Skill's inputs at one commit, with what the ledger says of them."""
 
@@ -78,7 +78,7 @@ class Version:
     grants: tuple[Grant, ...] = ()
 
 
-@dataclass(frozen=True)
+@immutable
 class AuditedSkill:
     version: Version
     standing: Standing
@@ -90,7 +90,7 @@ class AuditedSkill:
         return self.version.verdict
 
 
-@dataclass(frozen=True)
+@immutable
 class AuditedChange:
     finding: Finding
     standing: Standing
@@ -102,7 +102,7 @@ class ShipmentKind(StrEnum):
     TIP = "tip"
 
 
-@dataclass(frozen=True)
+@immutable
 class Shipped:
     """One Skill or change in a shipment."""
 
@@ -115,7 +115,7 @@ class Shipped:
     """None for a change."""
 
 
-@dataclass(frozen=True)
+@immutable
 class Shipment:
     """A commit that the gate had to allow: a release, another tag, or a branch's tip."""
 
@@ -134,7 +134,7 @@ class Shipment:
         return any(each.standing is Standing.GOT_PAST for each in self.contents)
 
 
-@dataclass(frozen=True)
+@immutable
 class AuditedCommit:
     commit: str
     author: str
@@ -160,7 +160,7 @@ class AuditedCommit:
         return Standing.GOT_PAST in standings or any(each.got_past for each in self.shipments)
 
 
-@dataclass(frozen=True)
+@immutable
 class Audit:
     range: str
     commits: tuple[AuditedCommit, ...]

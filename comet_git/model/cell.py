@@ -1,7 +1,7 @@
 """A cell is one task under one treatment with one set-up. Trials are found by its fingerprint."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from typing import Any
 
@@ -11,11 +11,12 @@ from comet_git.model.fingerprint import fingerprint
 from comet_git.model.sandbox import SandboxConfig
 from comet_git.model.skill import BASELINE, SKILL, Skill, Treatment
 from comet_git.model.task import Task
+from comet_git.model.values import immutable
 
 SCHEME = 1
 
 
-@dataclass(frozen=True)
+@immutable
 class Program:
     """An agent, with the files of the repository that its command names."""
 
@@ -26,7 +27,7 @@ class Program:
         return [self.config.kind, self.config.model, self.config.command, self.files]
 
 
-@dataclass(frozen=True)
+@immutable
 class Setup:
     agent: Program | None = None
     sandbox: SandboxConfig | None = None
@@ -37,7 +38,7 @@ class Setup:
     """`gate.judged_tasks`: the judge's verdicts decide tasks that have only prose checks."""
 
 
-@dataclass(frozen=True)
+@immutable
 class Cell:
     task: Task
     treatment: Treatment
@@ -78,7 +79,7 @@ class Cell:
         return fingerprint({name: part for name, part in parts.items() if part})
 
 
-@dataclass(frozen=True)
+@immutable
 class Inputs:
     """Everything about one Skill at one commit that a verdict or an evaluation depends on."""
 

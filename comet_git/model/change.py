@@ -1,10 +1,9 @@
 """A change: where its files are, and what `comet-state.yaml` holds."""
 
-from dataclasses import dataclass
 from enum import StrEnum
 
-from comet_git.model.config import CONFIG_FOLDER
-from comet_git.model.files import is_within
+from comet_git.model.files import CONFIG_FOLDER, is_within
+from comet_git.model.values import immutable
 
 OPEN = f"{CONFIG_FOLDER}/changes"
 ARCHIVE = f"{CONFIG_FOLDER}/archive"
@@ -69,13 +68,13 @@ class Route(StrEnum):
     USER = "user"
 
 
-@dataclass(frozen=True)
+@immutable
 class Item:
     id: str
     text: str
 
 
-@dataclass(frozen=True)
+@immutable
 class ItemResult:
     id: str
     result: Result
@@ -83,14 +82,14 @@ class ItemResult:
     route: Route | None = None
 
 
-@dataclass(frozen=True)
+@immutable
 class Claim:
     id: str
     done: bool = False
     evidence: str = ""
 
 
-@dataclass(frozen=True)
+@immutable
 class Handoff:
     """The Builder's own review. It is a lead for the Verifier, and never evidence."""
 
@@ -101,13 +100,13 @@ class Handoff:
     risks: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@immutable
 class Pause:
     code: Why
     reason: str
 
 
-@dataclass(frozen=True)
+@immutable
 class Execution:
     """One start of a Verifier."""
 
@@ -117,7 +116,7 @@ class Execution:
     check_rounds: int = 0
 
 
-@dataclass(frozen=True, kw_only=True)
+@immutable(kw_only=True)
 class ChangeState:
     version: int = 1
     name: str

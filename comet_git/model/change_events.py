@@ -1,118 +1,117 @@
 """What can happen to a change. `policy/loop.py` says what each event does."""
 
-from dataclasses import dataclass
-
 from comet_git.model.change import Execution, Handoff
 from comet_git.model.change_records import Verification
+from comet_git.model.values import immutable
 
 
-@dataclass(frozen=True)
+@immutable
 class Confirmed:
     contract: str
     highest_item: int = 0
 
 
-@dataclass(frozen=True)
+@immutable
 class BriefEdited:
     pass
 
 
-@dataclass(frozen=True)
+@immutable
 class Submitted:
     candidate: str
     handoff: Handoff | None
 
 
-@dataclass(frozen=True)
+@immutable
 class CodeChanged:
     pass
 
 
-@dataclass(frozen=True)
+@immutable
 class VerifierStarted:
     execution: Execution
 
 
-@dataclass(frozen=True)
+@immutable
 class ChecksRequested:
     pass
 
 
-@dataclass(frozen=True)
+@immutable
 class ExecutionFailed:
     reason: str
 
 
-@dataclass(frozen=True)
+@immutable
 class VerifierUnavailable:
     reason: str
 
 
-@dataclass(frozen=True)
+@immutable
 class Failed:
     record: Verification
     max_failures: int
 
 
-@dataclass(frozen=True)
+@immutable
 class ItemsBlocked:
     record: Verification
 
 
-@dataclass(frozen=True)
+@immutable
 class Passed:
     record: Verification
 
 
-@dataclass(frozen=True)
+@immutable
 class Accepted:
     verification: str
     by: str
 
 
-@dataclass(frozen=True)
+@immutable
 class Interrupted:
     pass
 
 
-@dataclass(frozen=True)
+@immutable
 class PassNotFromHere:
     pass
 
 
-@dataclass(frozen=True)
+@immutable
 class FailureFound:
     record: Verification
 
 
-@dataclass(frozen=True)
+@immutable
 class OrderNeeded:
     reason: str
 
 
-@dataclass(frozen=True)
+@immutable
 class Resumed:
     by: str
     max_failures: int
 
 
-@dataclass(frozen=True)
+@immutable
 class Moved:
     branch: str
     by: str
 
 
-@dataclass(frozen=True)
+@immutable
 class Archived:
     pass
 
 
-@dataclass(frozen=True)
+@immutable
 class Reopened:
     pass
 
 
-@dataclass(frozen=True)
+@immutable
 class Cancelled:
     by: str
 

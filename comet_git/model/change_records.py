@@ -1,13 +1,14 @@
 """What the ledger holds about a verification. Fields are only ever added, and with a default."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import StrEnum
 
 from comet_git.model.change import CHECK_PREFIX, ItemResult, Result
 from comet_git.model.check import CheckOutcome
 from comet_git.model.events import Usage
 from comet_git.model.records import Record
+from comet_git.model.values import immutable
 
 
 class Assurance(StrEnum):
@@ -20,7 +21,7 @@ class Assurance(StrEnum):
     CHECKS_ONLY = "checks-only"
 
 
-@dataclass(frozen=True)
+@immutable
 class CheckRun:
     id: str
     outcome: CheckOutcome
@@ -37,7 +38,7 @@ class CheckRun:
         return self.outcome is not CheckOutcome.PASSED and not self.advisory
 
 
-@dataclass(frozen=True, kw_only=True)
+@immutable(kw_only=True)
 class Verification(Record):
     KIND = "verification"
 

@@ -1,11 +1,12 @@
 """The one check vocabulary, for tasks, rubrics and the loop. Fields mirror `schemas/check.json`."""
 
-from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
+from comet_git.model.values import immutable
 
-@dataclass(frozen=True)
+
+@immutable
 class TextMatch:
     contains: tuple[str, ...] = ()
     not_contains: tuple[str, ...] = ()
@@ -14,7 +15,7 @@ class TextMatch:
     equals: str | None = None
 
 
-@dataclass(frozen=True)
+@immutable
 class Step:
     """Selects events. `command`, `input`, `message` and `write` are regular expressions."""
 
@@ -28,7 +29,7 @@ class Step:
     """None selects attempts too; but a Skill counts only where it loaded."""
 
 
-@dataclass(frozen=True)
+@immutable
 class Budget:
     turns: int | None = None
     tool_calls: int | None = None
@@ -43,7 +44,7 @@ class OutputScope(StrEnum):
     """Every message, and every tool call with its input and result."""
 
 
-@dataclass(frozen=True)
+@immutable
 class Trace:
     """What must exist in LangSmith."""
 
@@ -59,7 +60,7 @@ KINDS = (
 )
 
 
-@dataclass(frozen=True)
+@immutable
 class Check(TextMatch):
     """Exactly one of the fields from `file` to `langsmith` is set, and says what is checked."""
 
@@ -112,7 +113,7 @@ class CheckOutcome(StrEnum):
     """It could not start, so it says nothing about the work."""
 
 
-@dataclass(frozen=True)
+@immutable
 class CheckResult:
     name: str
     kind: str

@@ -64,6 +64,9 @@ def _decoder(kind: Any) -> Decoder:
         return lambda data: {key(k): value(v) for k, v in _expect(data, dict).items()}
     if dataclasses.is_dataclass(kind):
         return _dataclass_decoder(kind)
+    if hasattr(kind, "_fields"):
+        parts = list(map(_decoder, kind.__annotations__.values()))
+        return lambda data: kind(*(p(v) for p, v in zip(parts, _expect(data, list), strict=True)))
     return _scalar_decoder(kind)
 
 
@@ -83,10 +86,17 @@ def _scalar_decoder(kind: Any) -> Decoder:
 def _dataclass_decoder(kind: Any) -> Decoder:
     fields = {field.name: _decoder(cast(Any, field.type)) for field in dataclasses.fields(kind)}
 
+    # `encode` leaves None out, also of a field that has no default.
+    absent = {
+        field.name: None
+        for field in dataclasses.fields(kind)
+        if field.default is dataclasses.MISSING and type(None) in get_args(field.type)
+    }
+
     def build(data: Any) -> Any:
         values = {k: fields[k](v) for k, v in _expect(data, dict).items() if k in fields}
         try:
-            return kind(**values)
+            return kind(**{**absent, **values})
         except TypeError as error:
             raise ValueError(f"a field of {kind.__name__} is missing") from error
 

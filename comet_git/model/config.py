@@ -1,18 +1,19 @@
 """`.comet-git/config.yaml`, as values."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from comet_git.model.agent import AgentConfig
+from comet_git.model.files import CONFIG_FOLDER
 from comet_git.model.loop_config import LoopConfig
 from comet_git.model.policy import Policy
 from comet_git.model.sandbox import SandboxConfig
+from comet_git.model.values import immutable
 
-CONFIG_FOLDER = ".comet-git"
 CONFIG_PATH = f"{CONFIG_FOLDER}/config.yaml"
 
 
-@dataclass(frozen=True)
+@immutable
 class TreatmentConfig:
     skills: tuple[str, ...] | None = None
     """Paths of the Skills to install; None means the Skill under evaluation."""
@@ -20,7 +21,7 @@ class TreatmentConfig:
     guard: str | None = None
 
 
-@dataclass(frozen=True)
+@immutable
 class SkillOverride:
     needs: tuple[str, ...] = ()
     tasks: tuple[str, ...] = ()
@@ -32,14 +33,14 @@ class SkillOverride:
     treatments: Mapping[str, TreatmentConfig] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
+@immutable
 class SkillsConfig:
     exclude: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
     overrides: Mapping[str, SkillOverride] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
+@immutable
 class EvalConfig:
     trials: int = 3
     jobs: int = 4
@@ -49,7 +50,7 @@ class EvalConfig:
     persona: str | None = None
 
 
-@dataclass(frozen=True)
+@immutable
 class Config:
     skills: SkillsConfig = field(default_factory=SkillsConfig)
     agent: AgentConfig | None = None

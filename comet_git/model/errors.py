@@ -48,3 +48,7 @@ class Paused(CometError):
     """The user has a choice to make."""
 
     exit = Exit.PAUSED
+
+
+class Interrupted(CometError):
+    exit = Exit.INTERRUPTED

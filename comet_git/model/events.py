@@ -1,7 +1,9 @@
 """What an agent did, in terms that are the same for every agent program."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import StrEnum
+
+from comet_git.model.values import immutable
 
 
 class EventKind(StrEnum):
@@ -14,7 +16,7 @@ class EventKind(StrEnum):
     """A question put through the program's own tool, and answered within the turn."""
 
 
-@dataclass(frozen=True)
+@immutable
 class Event:
     kind: EventKind
     text: str = ""
@@ -28,7 +30,7 @@ class Event:
     """A `skill` event proves invocation only when this is true."""
 
 
-@dataclass(frozen=True)
+@immutable
 class Usage:
     input_tokens: int = 0
     output_tokens: int = 0
@@ -64,7 +66,7 @@ class FaultKind(StrEnum):
         return self in (FaultKind.CREDENTIALS, FaultKind.QUOTA, FaultKind.PROGRAM)
 
 
-@dataclass(frozen=True)
+@immutable
 class Fault:
     """Something outside the Skill went wrong, so the trial counts neither way."""
 
@@ -80,7 +82,7 @@ class Ending(StrEnum):
     FAULT = "fault"
 
 
-@dataclass(frozen=True)
+@immutable
 class Turn:
     message: str
     """What the user said."""
@@ -106,7 +108,7 @@ class Turn:
         return "\n".join(event.text for event in self.events if event.kind is EventKind.MESSAGE)
 
 
-@dataclass(frozen=True)
+@immutable
 class Transcript:
     """May hold secrets, so it stays on the machine that ran the trial."""
 

@@ -1,11 +1,12 @@
 """The records that bear on one Skill's verdict, and how far each is trusted."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Generic, NamedTuple, TypeVar
 
 from comet_git.model.grants import Void, Waiver
 from comet_git.model.records import Record, Run, Trial
+from comet_git.model.values import immutable
 
 R = TypeVar("R", bound=Record)
 
@@ -25,7 +26,7 @@ class Objection(NamedTuple):
     """Reads on from "the record is"."""
 
 
-@dataclass(frozen=True)
+@immutable
 class Examined(Generic[R]):
     record: R
     signer: str | None = None
@@ -42,7 +43,7 @@ class Examined(Generic[R]):
         return self.signer or self.record.author or "an unnamed author"
 
 
-@dataclass(frozen=True)
+@immutable
 class Evidence:
     trials: Mapping[str, Sequence[Trial]] = field(default_factory=dict)
     """By cell fingerprint: those that are trusted, and not voided."""

@@ -12,6 +12,7 @@ SYMLINK = "120000"
 SUBMODULE = "160000"
 
 ROOT = "."
+CONFIG_FOLDER = ".comet-git"
 
 
 class Entry(NamedTuple):

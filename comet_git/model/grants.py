@@ -1,11 +1,11 @@
 """Records of what a person allowed: approvals, waivers and voids."""
 
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from comet_git.model.fingerprint import fingerprint
 from comet_git.model.policy import Action
 from comet_git.model.records import Record
+from comet_git.model.values import immutable
 
 
 class Wanted(NamedTuple):
@@ -22,7 +22,7 @@ class Wanted(NamedTuple):
         return fingerprint([self.action, self.subject, self.details])
 
 
-@dataclass(frozen=True, kw_only=True)
+@immutable(kw_only=True)
 class Approval(Record):
     KIND = "approval"
 
@@ -40,7 +40,7 @@ class Approval(Record):
         return self.subject
 
 
-@dataclass(frozen=True, kw_only=True)
+@immutable(kw_only=True)
 class Waiver(Record):
     KIND = "waiver"
 
@@ -55,7 +55,7 @@ class Waiver(Record):
         return self.inputs
 
 
-@dataclass(frozen=True, kw_only=True)
+@immutable(kw_only=True)
 class Void(Record):
     """Takes every trial of one run out of the count, passes and failures alike."""
 

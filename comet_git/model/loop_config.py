@@ -1,20 +1,19 @@
 """The `loop` section of the config."""
 
-from dataclasses import dataclass
-
 from comet_git.model.agent import AgentConfig
 from comet_git.model.check import Check
 from comet_git.model.sandbox import SandboxConfig
+from comet_git.model.values import immutable
 
 
-@dataclass(frozen=True)
+@immutable
 class LoopSetup:
     run: str
     inputs: tuple[str, ...] = ()
     timeout: float = 1800.0
 
 
-@dataclass(frozen=True)
+@immutable
 class LoopConfig:
     setup: LoopSetup | None = None
     checks: tuple[Check, ...] = ()

@@ -1,9 +1,11 @@
 """The `gate` section of the config: what evidence is enough."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import StrEnum
 from fractions import Fraction
+
+from comet_git.model.values import immutable
 
 
 class Freshness(StrEnum):
@@ -27,7 +29,7 @@ class Action(StrEnum):
     REMOVE_FAILING_TASK = "remove_failing_task"
 
 
-@dataclass(frozen=True)
+@immutable
 class Signer:
     name: str
     key: str
@@ -40,7 +42,7 @@ class Signer:
         return self.key.split()[1]
 
 
-@dataclass(frozen=True)
+@immutable
 class Policy:
     draft_refs: tuple[str, ...] = ("refs/heads/wip/**", "refs/heads/draft/**")
     freshness: Freshness = Freshness.CONTENT

@@ -1,18 +1,19 @@
 """What the ledger holds about evaluation. Fields are only ever added, and with a default."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import StrEnum
 from typing import ClassVar
 
 from comet_git.model.check import CheckResult
 from comet_git.model.events import Ending, Fault, Usage
+from comet_git.model.values import immutable
 
 RUN_DIGITS = 12
 """How much of a run's id is shown."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@immutable(kw_only=True)
 class Record:
     KIND: ClassVar[str]
 
@@ -41,21 +42,21 @@ class Cause(StrEnum):
     MODEL = "model"
 
 
-@dataclass(frozen=True)
+@immutable
 class Attribution:
     cause: Cause
     reason: str
     advice: str = ""
 
 
-@dataclass(frozen=True)
+@immutable
 class JudgeScore:
     dimension: str
     score: float
     reason: str
 
 
-@dataclass(frozen=True, kw_only=True)
+@immutable(kw_only=True)
 class Trial(Record):
     KIND = "trial"
 
@@ -96,7 +97,7 @@ class Trial(Record):
         return self.cell
 
 
-@dataclass(frozen=True, kw_only=True)
+@immutable(kw_only=True)
 class Run(Record):
     """Written before a Skill's first trial starts."""
 

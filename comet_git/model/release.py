@@ -1,14 +1,15 @@
 """The record of a published Skill version."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from comet_git.model.policy import Policy
 from comet_git.model.records import Record
+from comet_git.model.values import immutable
 from comet_git.model.verdict import Status
 
 
-@dataclass(frozen=True)
+@immutable
 class Ruling:
     """A verdict, without its figures."""
 
@@ -17,13 +18,13 @@ class Ruling:
     reason: str
 
 
-@dataclass(frozen=True)
+@immutable
 class Archive:
     name: str
     sha256: str
 
 
-@dataclass(frozen=True, kw_only=True)
+@immutable(kw_only=True)
 class Release(Record):
     KIND = "release"
 

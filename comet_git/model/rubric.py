@@ -1,13 +1,14 @@
 """A rubric profile: weighted dimensions, each made of binary checks."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from fractions import Fraction
 
 from comet_git.model.check import Check
+from comet_git.model.values import immutable
 
 
-@dataclass(frozen=True)
+@immutable
 class Dimension:
     weight: Fraction
     checks: tuple[Check, ...] = ()
@@ -17,7 +18,7 @@ class Dimension:
     """What to try when it scores low."""
 
 
-@dataclass(frozen=True)
+@immutable
 class Anchors:
     """What earns 1.0, 0.5 and 0.0 on one of the judge's dimensions."""
 
@@ -26,7 +27,7 @@ class Anchors:
     none: str
 
 
-@dataclass(frozen=True)
+@immutable
 class Profile:
     name: str
     dimensions: Mapping[str, Dimension] = field(default_factory=dict)

@@ -1,7 +1,8 @@
 """Where agents and checks run."""
 
-from dataclasses import dataclass
 from enum import StrEnum
+
+from comet_git.model.values import immutable
 
 
 class SandboxKind(StrEnum):
@@ -9,7 +10,7 @@ class SandboxKind(StrEnum):
     DOCKER = "docker"
 
 
-@dataclass(frozen=True)
+@immutable
 class SandboxConfig:
     kind: SandboxKind
     image: str | None = None
@@ -19,7 +20,7 @@ class SandboxConfig:
     processes: int = 512
 
 
-@dataclass(frozen=True)
+@immutable
 class ContainerLayout:
     """Paths that a task written for another harness expects inside its container."""
 

@@ -1,16 +1,17 @@
 """A Skill, and the treatments that put Skills in front of an agent."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from comet_git.model.files import Files
+from comet_git.model.values import immutable
 
 SKILL = "skill"
 CONTROL = "control"
 BASELINE = "baseline"
 
 
-@dataclass(frozen=True)
+@immutable
 class Skill:
     path: str
     name: str
@@ -29,7 +30,7 @@ class Skill:
     warnings: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@immutable
 class Treatment:
     name: str
     files: Files = field(default_factory=dict)

@@ -1,12 +1,13 @@
 """The one task model. Every format that we read becomes this."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import StrEnum
 
 from comet_git.model.check import Check
 from comet_git.model.files import Files
 from comet_git.model.sandbox import ContainerLayout
+from comet_git.model.values import immutable
 
 
 class Invoke(StrEnum):
@@ -15,7 +16,7 @@ class Invoke(StrEnum):
     NEVER = "never"
 
 
-@dataclass(frozen=True)
+@immutable
 class Restart:
     """Where the conversation is dropped, once: after a turn, or when a check first passes."""
 
@@ -25,7 +26,7 @@ class Restart:
     """Opens the new conversation; None repeats the task, and says that it has been begun."""
 
 
-@dataclass(frozen=True)
+@immutable
 class Interaction:
     replies: tuple[str, ...] | None = None
     """The scripted user; None means that a simulator agent answers."""
@@ -42,7 +43,7 @@ class Interaction:
         return self.done_marker is not None or self.done_when is not None
 
 
-@dataclass(frozen=True)
+@immutable
 class TaskSpec:
     """What `task.yaml` says. Fields mirror `schemas/task.json`."""
 
@@ -82,7 +83,7 @@ class TaskSpec:
         return None
 
 
-@dataclass(frozen=True)
+@immutable
 class TestsContainer:
     """A container of their own for a task's tests."""
 
@@ -93,7 +94,7 @@ class TestsContainer:
     """The paths that are copied to it from the agent's container."""
 
 
-@dataclass(frozen=True)
+@immutable
 class Task:
     id: str
     source: str

@@ -1,9 +1,11 @@
 """What the gate says about a Skill, a change, and a commit."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import StrEnum
 from typing import NamedTuple
+
+from comet_git.model.values import immutable
 
 INVALID_INPUTS = "invalid_inputs"
 
@@ -32,7 +34,7 @@ class Tally(NamedTuple):
     errors: int = 0
 
 
-@dataclass(frozen=True)
+@immutable
 class Verdict:
     path: str
     status: Status
@@ -45,7 +47,7 @@ class Verdict:
     notes: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@immutable
 class Finding:
     """A verdict on something other than a Skill, such as a change."""
 
@@ -57,7 +59,7 @@ class Finding:
     next: str | None = None
 
 
-@dataclass(frozen=True)
+@immutable
 class Judgement:
     commit: str
     verdicts: tuple[Verdict, ...] = ()

@@ -1,11 +1,11 @@
 """Whether a change may land: the ledger decides, and no file of the change is believed."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
 
 from comet_git.model.change import Result
 from comet_git.model.change_records import Assurance, Verification, failure_of, passes
 from comet_git.model.commands import comet
+from comet_git.model.values import immutable
 from comet_git.model.verdict import Finding, Status
 from comet_git.model.wording import count, short, some
 
@@ -13,7 +13,7 @@ Stamps = Callable[[str], str]
 """What stands at a path, in the form of `Verification.paths`."""
 
 
-@dataclass(frozen=True)
+@immutable
 class Landing:
     name: str
     archived: bool

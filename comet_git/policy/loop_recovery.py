@@ -1,15 +1,15 @@
 """The state file says what was last written; this brings it up to what is true now."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from comet_git.model import change_events as on
 from comet_git.model.change import ChangeState, Phase, Why
 from comet_git.model.change_records import Assurance, Verification, failure_of, passes
+from comet_git.model.values import immutable
 from comet_git.policy.loop import conclusion, step
 
 
-@dataclass(frozen=True)
+@immutable
 class Facts:
     contract: str | None
     """None while the brief or specs have uncommitted edits."""

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
+
+from comet_git.model.values import immutable
 
 MAX_NAME = 64
 MAX_DESCRIPTION = 1024
@@ -21,7 +23,7 @@ def split_frontmatter(text: str) -> tuple[str | None, str]:
     return "\n" * text.count("\n", 0, found.start(1)) + found[1], text[found.end() :]
 
 
-@dataclass(frozen=True)
+@immutable
 class Frontmatter:
     present: bool = False
     fields: Mapping[str, str] = field(default_factory=dict)

@@ -5,9 +5,19 @@ import re
 from collections.abc import Iterator, Mapping
 
 from comet_git.git.objects import Objects
-from comet_git.model.config import CONFIG_FOLDER, CONFIG_PATH, SkillOverride, SkillsConfig
+from comet_git.model.config import CONFIG_PATH, SkillOverride, SkillsConfig
 from comet_git.model.errors import BadInput
-from comet_git.model.files import ROOT, SUBMODULE, TREE, Entry, Files, covers, is_within, join
+from comet_git.model.files import (
+    CONFIG_FOLDER,
+    ROOT,
+    SUBMODULE,
+    TREE,
+    Entry,
+    Files,
+    covers,
+    is_within,
+    join,
+)
 from comet_git.model.fingerprint import fingerprint
 from comet_git.model.skill import Skill
 from comet_git.project.frontmatter import Frontmatter, read_frontmatter

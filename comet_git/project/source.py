@@ -2,13 +2,13 @@
 
 import posixpath
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass
 from typing import Any, TypeVar, cast
 
 from comet_git.git.snapshot import Reads, Snapshot
 from comet_git.model.errors import BadInput
 from comet_git.model.files import ROOT, SUBMODULE, SYMLINK, TREE, Entry, is_within, join, matches
 from comet_git.model.fingerprint import fingerprint
+from comet_git.model.values import immutable
 from comet_git.project.cache import Cache
 
 T = TypeVar("T")
@@ -16,7 +16,7 @@ T = TypeVar("T")
 MAX_FILES = 50_000
 
 
-@dataclass(frozen=True)
+@immutable
 class Folder:
     """The files below a folder, with every symlink replaced by what it points to."""
 

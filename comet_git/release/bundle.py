@@ -11,7 +11,7 @@ import tempfile
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -33,6 +33,7 @@ from comet_git.model.grants import Approval
 from comet_git.model.policy import Action, Policy
 from comet_git.model.records import Trial
 from comet_git.model.release import Release
+from comet_git.model.values import immutable
 from comet_git.model.verdict import Verdict
 from comet_git.policy.decide import decide
 from comet_git.project.cache import Cache
@@ -44,7 +45,7 @@ MAX_BUNDLE_BYTES = 1 << 30
 _INDEX, _PACK, _RELEASE = "bundle.json", "objects.pack", "release.dsse.json"
 
 
-@dataclass(frozen=True)
+@immutable
 class Checked:
     release: Release
     verdict: Verdict

@@ -3,7 +3,7 @@
 import contextlib
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 
 from comet_git.evidence.trust import examine, trusted
@@ -20,6 +20,7 @@ from comet_git.model.policy import Policy
 from comet_git.model.release import Release, Ruling
 from comet_git.model.skill import BASELINE
 from comet_git.model.stamps import timestamp
+from comet_git.model.values import immutable
 from comet_git.model.verdict import Finding
 from comet_git.release.hindsight import best_since, judge_of_release, when_released
 from comet_git.release.memory import Memory, TracedLedger
@@ -37,7 +38,7 @@ from comet_git.release.versions import (
 MOST_EARLIER_VERSIONS = 20
 
 
-@dataclass(frozen=True)
+@immutable
 class _Landed:
     findings: tuple[Finding, ...]
 

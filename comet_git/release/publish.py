@@ -4,7 +4,6 @@ A failure takes back what was made. After a kill, the same command finds the tag
 """
 
 import contextlib
-from dataclasses import dataclass
 from pathlib import Path
 
 from comet_git.evidence.trust import trusted
@@ -19,6 +18,7 @@ from comet_git.model.errors import BadInput, Rejected
 from comet_git.model.fingerprint import sha256
 from comet_git.model.release import Archive, Release
 from comet_git.model.stamps import new_id, timestamp
+from comet_git.model.values import immutable
 from comet_git.model.verdict import Judgement
 from comet_git.model.wording import short
 from comet_git.project.project import Project
@@ -26,7 +26,7 @@ from comet_git.release.package import package, package_name
 from comet_git.release.rules import ruling
 
 
-@dataclass(frozen=True)
+@immutable
 class Publication:
     judgement: Judgement
     release: Release | None = None

@@ -1,7 +1,6 @@
 """What audits and releases need of the gate. The verbs pass it in."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from typing import Protocol
 
 from comet_git.evidence.ledger import Ledger
@@ -9,6 +8,7 @@ from comet_git.model.cell import Inputs
 from comet_git.model.evidence import Evidence
 from comet_git.model.policy import Policy
 from comet_git.model.release import Ruling
+from comet_git.model.values import immutable
 from comet_git.model.verdict import Finding, Verdict
 from comet_git.project.project import Project, Projects
 
@@ -33,7 +33,7 @@ class Judge(Protocol):
     def verdict(self, tip: Project, path: str) -> Verdict: ...
 
 
-@dataclass(frozen=True)
+@immutable
 class Rules:
     judge: Callable[[Projects, Ledger, str | None], Judge]
     """The last argument is the commit that supplies the policy."""

@@ -3,7 +3,7 @@
 import difflib
 import posixpath
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, date, datetime, time
 from fnmatch import fnmatchcase
 
@@ -11,9 +11,10 @@ from comet_git.git.repository import Repository
 from comet_git.model.audit import AuditedCommit, Shipment, ShipmentKind
 from comet_git.model.commands import comet
 from comet_git.model.errors import BadInput
+from comet_git.model.values import immutable
 
 
-@dataclass(frozen=True)
+@immutable
 class Selection:
     range: str = "HEAD"
     skills: tuple[str, ...] = ()

@@ -1,7 +1,7 @@
 """What the ledger says of one version of a Skill: the verdict, and who and how is behind it."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from comet_git.evidence.ledger import Ledger
@@ -14,6 +14,7 @@ from comet_git.model.policy import Freshness, Policy
 from comet_git.model.records import Outcome, Run, Trial
 from comet_git.model.skill import SKILL
 from comet_git.model.stamps import timestamp
+from comet_git.model.values import immutable
 from comet_git.model.wording import count
 from comet_git.policy.decide import decide, meets
 from comet_git.policy.waivers import waiver_problem
@@ -93,7 +94,7 @@ def approvals_of(ledger: Ledger, policy: Policy, subject: str) -> list[tuple[App
     ]
 
 
-@dataclass(frozen=True)
+@immutable
 class Attempt:
     """One set of inputs that was evaluated, whether or not a branch still has it."""
 
@@ -103,7 +104,7 @@ class Attempt:
     cells: tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@immutable
 class Attempts:
     each: tuple[Attempt, ...]
     """Oldest first."""
@@ -117,7 +118,7 @@ def attempts_at(ledger: Ledger, path: str) -> Attempts:
     return Attempts(tuple(first.values()))
 
 
-@dataclass(frozen=True)
+@immutable
 class Ending:
     met: bool
     figures: FailedVersion

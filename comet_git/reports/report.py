@@ -5,10 +5,11 @@ import os
 import re
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, TextIO
 
 from comet_git.model.errors import CometError, Exit
+from comet_git.model.values import immutable
 
 JSON_VERSION = 1
 
@@ -18,7 +19,7 @@ _COLOURS = {"passed": 32, "failing": 31, "untrusted": 31, "legacy": 36, "waived"
 _STATUS = r"(?<=\S  )( *)(passed|legacy|waived|failing|untrusted|stale|incomplete|missing)(?=  )"
 
 
-@dataclass(frozen=True)
+@immutable
 class Report:
     lines: Sequence[str] = ()
     data: Mapping[str, Any] = field(default_factory=dict)

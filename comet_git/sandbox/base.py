@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Protocol
 
 from comet_git.model.agent import AgentConfig
 from comet_git.model.files import Blobs, Files
 from comet_git.model.sandbox import ContainerLayout
+from comet_git.model.values import immutable
 
 
 class Stopped(Exception):
@@ -21,7 +22,7 @@ class Stdin(Protocol):
     def close(self) -> None: ...
 
 
-@dataclass(frozen=True)
+@immutable
 class Process:
     argv: tuple[str, ...]
     timeout: float
@@ -38,7 +39,7 @@ class Process:
     """For the tests and the oracle of a task with a container layout, which install packages."""
 
 
-@dataclass(frozen=True)
+@immutable
 class Finished:
     exit_code: int | None
     """None if it could not start or timed out; negative if a signal killed it."""
@@ -53,7 +54,7 @@ class Finished:
     """The machine slept while it ran."""
 
 
-@dataclass(frozen=True)
+@immutable
 class Needs:
     """What one sandbox must offer."""
 

@@ -7,15 +7,15 @@ import stat
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from comet_git.model.errors import CannotCheck
+from comet_git.model.values import immutable
 
 PREFIX = "comet-sandbox-"
 
 
-@dataclass(frozen=True)
+@immutable
 class Folders:
     root: Path
     workspace: Path

@@ -2,11 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from enum import StrEnum
 from fractions import Fraction
 
 from comet_git.model.records import Attribution, Cause, Outcome, Trial
+from comet_git.model.values import immutable
 from comet_git.model.verdict import Tally
 from comet_git.scoring.attribution import refine
 from comet_git.scoring.metrics import largest_k, pass_at_k, pass_hat_k, tally
@@ -34,7 +34,7 @@ class AdviceKind(StrEnum):
     NOT_THE_SKILL = "not_the_skill"
 
 
-@dataclass(frozen=True)
+@immutable
 class Advice:
     kind: AdviceKind
     text: str

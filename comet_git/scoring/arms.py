@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 from statistics import fmean
 
 from comet_git.model.check import CheckResult
 from comet_git.model.records import Attribution, Outcome, Trial
+from comet_git.model.values import immutable
 from comet_git.model.verdict import Tally
 from comet_git.scoring.intervals import Interval, rate_interval
 from comet_git.scoring.invocation import lacking
@@ -19,7 +19,7 @@ def _average(values: Sequence[float]) -> float | None:
     return fmean(values) if values else None
 
 
-@dataclass(frozen=True)
+@immutable
 class Arm:
     """Tokens, cost and seconds are means per valid trial, and None where no trial says."""
 
@@ -85,7 +85,7 @@ class Arm:
         return sorted({trial.model for trial in self.trials if trial.model})
 
 
-@dataclass(frozen=True)
+@immutable
 class Failure:
     """The trials of one task that did not pass in the same way."""
 
@@ -142,7 +142,7 @@ def failures(by_task: ByTask, attributions: Mapping[str, Attribution]) -> list[F
     return sorted(found, key=lambda f: (f.latest.outcome is Outcome.ERROR, -len(f.trials)))
 
 
-@dataclass(frozen=True)
+@immutable
 class JudgeMean:
     dimension: str
     score: float

@@ -1,12 +1,12 @@
 """A trial's outcome, and whose doing a non-pass is: from typed facts, never from wording."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from comet_git.model.check import CheckOutcome, CheckResult
 from comet_git.model.commands import comet
 from comet_git.model.events import Ending, Fault, FaultKind
 from comet_git.model.records import Attribution, Cause, Outcome, Trial
+from comet_git.model.values import immutable
 from comet_git.scoring.invocation import is_among, lacking
 
 PROCESS_CHECKS = frozenset({"used", "never", "order", "pause_before", "survives_restart"})
@@ -36,7 +36,7 @@ _ENDINGS = {
 }
 
 
-@dataclass(frozen=True)
+@immutable
 class Facts:
     ending: Ending = Ending.FINISHED
     detail: str = ""

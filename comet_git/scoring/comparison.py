@@ -1,11 +1,11 @@
 """One treatment against another: task by task, and only on the same reported model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from enum import StrEnum
 from fractions import Fraction
 
 from comet_git.model.records import Trial
+from comet_git.model.values import immutable
 from comet_git.model.verdict import Tally
 from comet_git.scoring.intervals import Interval, difference_interval, trials_to_settle
 from comet_git.scoring.metrics import ByTask, lift, normalized_gain, paired, tally, valid
@@ -18,7 +18,7 @@ class Conclusion(StrEnum):
     NOT_MEASURED = "not_measured"
 
 
-@dataclass(frozen=True)
+@immutable
 class Comparison:
     ours: tuple[Tally, ...]
     theirs: tuple[Tally, ...]

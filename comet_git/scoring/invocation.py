@@ -1,13 +1,13 @@
 """Which Skills a trial must have, must invoke and must leave alone."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from comet_git.model.skill import Treatment
 from comet_git.model.task import Invoke, TaskSpec
+from comet_git.model.values import immutable
 
 
-@dataclass(frozen=True)
+@immutable
 class Expectation:
     required: tuple[str, ...] = ()
     forbidden: tuple[str, ...] = ()

@@ -6,7 +6,7 @@ Every check that counts is in the trial's record, so scoring needs no files.
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fractions import Fraction
 
 from comet_git.model.check import Check, CheckOutcome, CheckResult, Finding
@@ -14,6 +14,7 @@ from comet_git.model.events import Ending
 from comet_git.model.records import Outcome, Trial
 from comet_git.model.rubric import Profile
 from comet_git.model.task import Task
+from comet_git.model.values import immutable
 from comet_git.scoring.invocation import is_among
 
 COMPLETION = "completion"
@@ -21,7 +22,7 @@ SKILL_INVOCATION = "skill_invocation"
 ARTIFACTS = "artifacts"
 
 
-@dataclass(frozen=True)
+@immutable
 class Miss:
     """A check that failed in some trials."""
 
@@ -33,7 +34,7 @@ class Miss:
     """From its latest failure."""
 
 
-@dataclass(frozen=True)
+@immutable
 class RubricScore:
     profile: Profile
     dimensions: Mapping[str, Fraction | None]

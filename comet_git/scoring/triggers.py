@@ -2,16 +2,16 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from fractions import Fraction
 
 from comet_git.model.cell import Cell
 from comet_git.model.events import Ending
 from comet_git.model.records import Outcome, Trial
 from comet_git.model.task import Invoke
+from comet_git.model.values import immutable
 
 
-@dataclass(frozen=True)
+@immutable
 class TriggerScore:
     hits: int
     misses: int

@@ -13,6 +13,7 @@ from comet_git.model.commands import comet
 from comet_git.model.config import CONFIG_PATH
 from comet_git.model.errors import BadInput
 from comet_git.model.sandbox import SandboxKind
+from comet_git.model.values import immutable
 from comet_git.model.wording import count
 from comet_git.project.bundled import bundled, copy_bundled
 from comet_git.project.documents import read_yaml
@@ -41,7 +42,7 @@ gate:
 """
 
 
-@dataclass(frozen=True)
+@immutable
 class Choices:
     agent: AgentKind | None = None
     model: str | None = None

@@ -3,7 +3,6 @@
 import json
 import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from enum import StrEnum
 
 from comet_git.git.repository import Repository
@@ -12,6 +11,7 @@ from comet_git.model.cell import Inputs
 from comet_git.model.config import CONFIG_PATH
 from comet_git.model.errors import BadInput
 from comet_git.model.files import ancestry, join
+from comet_git.model.values import immutable
 from comet_git.model.wording import count, some
 from comet_git.project.litter import is_run_folder
 from comet_git.project.loading import why_not_loaded
@@ -36,7 +36,7 @@ class Kind(StrEnum):
     WARNING = "warning"
 
 
-@dataclass(frozen=True)
+@immutable
 class Suggestion:
     skill: str | None
     kind: Kind

@@ -145,6 +145,7 @@ def test_a_case_gets_the_same_verdict_here_as_from_claude_plugin_eval(repo):
         "skill": 1,
         "control": 0,
     }
-    print(theirs)
+    arms = theirs["cases"][0]["arms"]
+    assert [arms[arm][0]["passed"] for arm in ("with", "without")] == [True, False]
     repo.commit("Keep its results")
     assert repo.statuses() == {"skills/greet": "passed"}

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from comet_git.evidence.statements import dump, file_name, load
-from comet_git.gate import pre_push, pre_receive
+from comet_git.gate.updates import pre_push_updates, pre_receive_updates
 from comet_git.loop.state_file import dump_state, load_state
 from comet_git.model.change import ChangeState, Handoff
 from comet_git.model.errors import BadInput
@@ -45,12 +45,12 @@ def test_bytes_are_no_record(data):
         load(Trial, file_name(data), data)
 
 
-@pytest.mark.parametrize("hook", [pre_push, pre_receive])
+@pytest.mark.parametrize("parse", [pre_push_updates, pre_receive_updates])
 @given(lines=st.lists(st.lists(WORDS, min_size=2, max_size=5).map(" ".join), max_size=3))
-def test_no_line_of_a_hooks_input_is_passed_over(hook, lines):
+def test_no_line_of_a_hooks_input_is_passed_over(parse, lines):
     text = "\n".join(lines)
     with contextlib.suppress(BadInput):
-        assert len(hook.parse_updates(text)) == len(list(filter(None, text.split("\n"))))
+        assert len(parse(text)) == len(list(filter(None, text.split("\n"))))
 
 
 @given(st.text(min_size=1))
@@ -68,7 +68,7 @@ BOMB = "a: &a [x, x]\n" + "".join(
     ("read", "text", "said"),
     [
         (read_yaml, BOMB, "once aliases are expanded"),
-        (read_yaml, "[" * 100_000, "more than 64 levels"),
+        (read_yaml, "[" * 100_000, "64 levels|nesting depth"),
         (read_yaml, "a: &a [*a]", "more than 64 levels"),
         (read_json, "[" * 100_000, "nested too deeply"),
         (read_yaml, "#" * (5 << 20), "limit of 4 MiB"),

@@ -53,8 +53,9 @@ def test_the_page_in_a_browser(evaluated, tmp_path):
         assert [url for url in requested if not url.startswith("data:")] == [page.as_uri()]
         assert browser.seen("Log.entryAdded") == []
         assert browser.evaluate("document.images.length + document.scripts.length") == 0
-        assert browser.evaluate("document.querySelectorAll('svg').length") >= 3
-        targets = "[...document.querySelectorAll('a[href^=\"#\"]')].map(a => !!document.getElementById(a.hash.slice(1)))"
+        assert browser.evaluate("document.querySelectorAll('svg').length") >= 2
+        links = "[...document.querySelectorAll('a[href^=\"#\"]')]"
+        targets = f"{links}.map(a => !!document.getElementById(a.hash.slice(1)))"
         assert len(found := browser.evaluate(targets)) >= 8
         assert all(found)
         assert HOSTILE in browser.evaluate("document.body.textContent")

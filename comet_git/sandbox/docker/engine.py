@@ -6,7 +6,6 @@ import socket
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from typing import Any
 
 import docker
@@ -14,6 +13,7 @@ from docker.errors import APIError, DockerException
 
 from comet_git.model.commands import comet
 from comet_git.model.errors import CannotCheck
+from comet_git.model.values import immutable
 
 PATIENCE_SECONDS = 120
 STDERR = 2
@@ -22,7 +22,7 @@ _UNPRIVILEGED = (1000, 1000)
 _FRAME_HEADER = struct.Struct(">BxxxL")
 
 
-@dataclass(frozen=True)
+@immutable
 class Engine:
     api: Any
     version: str

@@ -6,7 +6,7 @@ import stat
 import tarfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path, PurePosixPath
 from threading import Event
 
@@ -14,6 +14,7 @@ from docker.errors import NotFound
 from docker.types import Mount
 
 from comet_git.model.errors import CannotCheck
+from comet_git.model.values import immutable
 from comet_git.sandbox.base import Finished, Process, Stopped
 from comet_git.sandbox.docker.container import ROOT_USER, Container
 from comet_git.sandbox.docker.engine import Engine, failing_as
@@ -38,7 +39,7 @@ ROOT_ENV = USER_ENV | {
 }
 
 
-@dataclass(frozen=True)
+@immutable
 class Blueprint:
     image: str
     workdir: str = WORKSPACE

@@ -1,0 +1,30 @@
+"""Runs the benchmarks that are named, or all. docs/benchmarks.md says what each one measures."""
+
+import importlib
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+from tests.support.programs import SEALED_PATH
+
+NAMES = ("push", "audit", "trials", "sandbox", "saved", "simulation")
+
+
+def main(names: list[str]) -> None:
+    if unknown := set(names).difference(NAMES):
+        sys.exit(f"no benchmark {', '.join(unknown)}; there are {', '.join(NAMES)}")
+    for name in names or NAMES:
+        with tempfile.TemporaryDirectory(prefix="comet-benchmark-") as folder:
+            home = Path(folder, "home")
+            home.mkdir()
+            (home / ".gitconfig").write_text(
+                "[user]\nname = Author\nemail = author@example.com\n[gc]\nauto = 0\n"
+            )
+            os.environ.clear()
+            os.environ.update(HOME=str(home), PATH=SEALED_PATH, LANG="C.UTF-8")
+            print(f"\n## {name}", flush=True)
+            importlib.import_module(f"benchmarks.{name}").main(Path(folder))
+
+
+main(sys.argv[1:])

@@ -1,0 +1,96 @@
+"""A repository of 350 Skills, whose every commit edits one. Its trials are made up, not run."""
+
+import subprocess
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from comet_git.evidence.ledger import LEDGER_REF
+from comet_git.evidence.statements import dump, file_name, folder_for
+from comet_git.git.repository import Repository
+from comet_git.model.check import CheckOutcome, CheckResult
+from comet_git.model.records import Record, Run
+from comet_git.model.skill import SKILL
+from comet_git.model.stamps import new_id, timestamp
+from comet_git.project.project import Projects
+from comet_git.release.publish import cells_of
+from tests.support.ledgers import make_trial
+from tests.support.repos import GREETING_TASK, WORKING, Repo
+
+SKILLS = 350
+TASKS = 3
+"""With three trials of each and one run, a version has ten records."""
+_CHECKS = tuple(CheckResult(f"check {n}", "file", CheckOutcome.PASSED) for n in range(3))
+
+
+def skill_path(number: int) -> str:
+    return f"skills/skill-{number % SKILLS}"
+
+
+def skill_text(number: int) -> bytes:
+    head = f"---\nname: skill-{number % SKILLS}\ndescription: Greets.\n---\n"
+    return f"{head}$ {WORKING} # version {number}\n".encode()
+
+
+def _import(repo: Repo, ref: str, commits: Iterable[Mapping[str, bytes]]) -> None:
+    tip = repo.git("rev-parse", "--verify", "--quiet", ref, code=None)
+    argv = ["git", "fast-import", "--quiet", "--date-format=now"]
+    with subprocess.Popen(argv, cwd=repo.path, stdin=subprocess.PIPE) as importer:
+        assert importer.stdin
+        importer.stdin.write(f"reset {ref}\nfrom {tip}\n".encode() if tip else b"")
+        for files in commits:
+            head = f"commit {ref}\ncommitter Author <author@example.com> now\ndata 4\nEdit\n"
+            importer.stdin.write(head.encode())
+            for path, data in files.items():
+                line = b"M 100644 inline %b\ndata %d\n%b\n" % (path.encode(), len(data), data)
+                importer.stdin.write(line)
+    assert importer.returncode == 0
+
+
+def _records(projects: Projects, commit: str, path: str) -> Iterator[Record]:
+    inputs, run = projects.at(commit).inputs(path), new_id()
+    own = {"id": run, "commit": commit, "created": timestamp(), "skill": path}
+    yield Run(**own, inputs=inputs.digest, manifest=inputs.manifest, cells=cells_of(inputs))
+    for cell in inputs.cells[SKILL] * 3:
+        how = {"agent": "command", "sandbox": "local", "checks": _CHECKS}
+        yield make_trial(
+            cell.fingerprint, commit=commit, run=run, skill=path, task=cell.task.id, **how
+        )
+
+
+def record(repo: Repo, versions: Sequence[tuple[str, str]]) -> None:
+    """One ledger commit of passing evidence for each commit and Skill."""
+    git = Repository(repo.path)
+    projects = Projects(git)
+
+    def files(commit: str, path: str) -> dict[str, bytes]:
+        dumped = ((each, dump(each)) for each in _records(projects, commit, path))
+        return {f"{folder_for(r.KIND, r.key)}/{file_name(data)}": data for r, data in dumped}
+
+    _import(repo, LEDGER_REF, (files(*version) for version in versions))
+    git.close()
+
+
+def make_history(folder: Path, commits: int) -> Repo:
+    """With ten records for each commit, all pushed to a remote."""
+    repo = Repo.create(folder)
+    repo.configure()
+    for number in range(SKILLS):
+        path = skill_path(number)
+        repo.write(f"{path}/SKILL.md", skill_text(number - SKILLS))
+        repo.write(f"{path}/references/notes.md", f"Notes on {path}\n")
+        for task in range(TASKS):
+            repo.write(
+                f"{path}/evals/t{task}/task.yaml", {**GREETING_TASK, "prompt": f"{path} {task}"}
+            )
+    repo.commit()
+    edits = ({f"{skill_path(n)}/SKILL.md": skill_text(n)} for n in range(commits))
+    _import(repo, "refs/heads/main", edits)
+    repo.git("reset", "-q", "--hard")
+    line = repo.git("rev-list", "--reverse", "HEAD").split()[1:]
+    record(repo, [(commit, skill_path(number)) for number, commit in enumerate(line)])
+    repo.git("gc", "-q")
+    remote = folder.with_name(f"{folder.name}-remote.git")
+    repo.git("clone", "-q", "--mirror", ".", remote)
+    repo.git("remote", "add", "origin", remote)
+    repo.git("fetch", "-q")
+    return repo

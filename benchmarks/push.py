@@ -1,0 +1,49 @@
+"""A whole `git push` through each hook, and `status`."""
+
+import itertools
+from functools import partial
+from pathlib import Path
+
+from benchmarks.history import make_history, record, skill_path, skill_text
+from benchmarks.timing import medians, show, timed
+from tests.support.repos import Repo
+
+ROUNDS = 21
+PEER = "pre-commit, a hook that runs `true`"
+_serials = itertools.count(1_000_000)
+
+
+def push_unrelated(repo: Repo) -> float:
+    repo.write("notes.txt", str(next(_serials)))
+    repo.commit()
+    return timed(repo.path, "git", "push", "origin", "main")
+
+
+def push_skill(repo: Repo) -> float:
+    number = next(_serials)
+    repo.write(f"{skill_path(number)}/SKILL.md", skill_text(number))
+    record(repo, [(repo.commit(), skill_path(number))])
+    return timed(repo.path, "git", "push", "origin", "main")
+
+
+def main(folder: Path) -> None:
+    bare, pre_commit, lefthook, small = (make_history(folder / name, 100) for name in "abcd")
+    large = make_history(folder / "large", 10_000)
+    hook = {"id": "x", "name": "x", "entry": "true", "language": "system", "always_run": True}
+    pre_commit.write(".pre-commit-config.yaml", {"repos": [{"repo": "local", "hooks": [hook]}]})
+    pre_commit.run("pre-commit", "install", "-t", "pre-push")
+    lefthook.write("lefthook.yml", {"pre-push": {"commands": {"x": {"run": "true"}}}})
+    lefthook.run("lefthook", "install")
+    for repo in (small, large):
+        repo.comet("hooks", "install")
+    assert set(large.statuses().values()) == {"passed"}
+    contenders = {
+        "no hook": partial(push_unrelated, bare),
+        PEER: partial(push_unrelated, pre_commit),
+        "lefthook from PyPI, the same": partial(push_unrelated, lefthook),
+        "comet-git, no Skill to judge": partial(push_unrelated, small),
+        "comet-git, one Skill, 1,000 records": partial(push_skill, small),
+        "comet-git, one Skill, 100,000 records": partial(push_skill, large),
+        "status, 350 Skills, 100,000 records": partial(timed, large.path, "git", "comet", "status"),
+    }
+    show(medians(contenders, ROUNDS), PEER)
