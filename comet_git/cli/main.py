@@ -2,6 +2,7 @@
 
 import errno
 import gc
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -12,6 +13,8 @@ from comet_git.model.errors import CannotCheck, CometError, Exit, Interrupted
 def main() -> None:
     # What a short process imports is never garbage, and looking through it takes time.
     gc.set_threshold(50_000)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     code = run(sys.argv[1:])
     gc.freeze()
     sys.exit(code)

@@ -14,8 +14,11 @@ _HEADING = re.compile(r" {0,3}(#{1,6})[ \t]*(.*)")
 _ACCEPTANCE = re.compile(r"[\W\d_]*acceptance(\s+(criteria|items|tests))?[\W_]*", re.IGNORECASE)
 _FENCE = re.compile(r"\s*(`{3,}(?!.*`)|~{3,})")
 _RULE = re.compile(r"\s*([-*_])(\s*\1){2,}\s*")
-_BULLET = re.compile(r"(\s*)(?:[-*+\u2022]|\d{1,4}[.)])(?:\s+|$)(?:\[[ xX]\](?:\s+|$))?")
+_BULLET = re.compile(
+    r"(\s*)(?:[-*+\u2022\u2013\u2014]|\d{1,4}[.)])(?:\s+|$)(?:\[[ xX]\](?:\s+|$))?"
+)
 _ID = re.compile(r"[*_`]*[Aa](\d{1,6})[*_`]*(?:\s*[:\uff1a]|[.)](?!\d)|\s+[-\u2013\u2014]\s)[*_]*")
+_STRAY = re.compile(r"\s*(\S{0,9}[^\w\s]\s*)?" + _ID.pattern)
 _COMMENT = re.compile(r"(`[^`\n]*`)|<!--.*?(?:-->|\Z)", re.DOTALL)
 
 
@@ -95,7 +98,7 @@ def _list(text: str, source: str) -> list[_Listed]:
         if bullet and (named or indent is None or depth < indent + 2):
             indent, words = depth, line[(named or bullet).end() :].split()
             listed.append(_Listed(number, bullet.end(), int(named[1]) if named else None, words))
-        elif not code and not bullet and _ID.match(line.strip()) and (after_gap or not depth):
+        elif not code and not bullet and _STRAY.match(line) and (after_gap or not depth):
             raise BadInput("invalid_brief", f"{source}:{number + 1}: start an item with `- `")
         elif not line.strip():
             pass

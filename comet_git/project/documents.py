@@ -22,6 +22,14 @@ MAX_VALUES = 200_000
 _LOADER = yaml.CSafeLoader
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _NUMBER = re.compile(r"[-+]?(\d{1,18}\.?\d*|\.\d+)([eE][-+]?\d{1,2})?")
+_FENCE = {rb"\A\s*```": "take out the ``` lines around it"}
+_YAML_SLIPS = {**_FENCE, rb"(?m)(:|^ *-?)\xc2\xa0": "it has a no-break space where a space belongs"}
+_JSON_SLIPS = {
+    **_FENCE,
+    rb"\A\s*\Z": "the file is empty",
+    rb"(?m)^[ \t]*(//|/\*|#)": "it cannot hold comments",
+    rb"(?m),\s*[]}][]},\t\r ]*$": "take out the comma after the last entry",
+}
 
 
 def _refuse(source: str, line: int | None, problem: str) -> BadInput:
@@ -57,7 +65,8 @@ def read_json(data: bytes, source: str, schema_name: str | None = None) -> Any:
     try:
         document = json.loads(data)
     except json.JSONDecodeError as error:
-        raise _refuse(source, error.lineno, f"not valid JSON: {error.msg}") from error
+        slip = _slip(error.doc.encode(errors="replace"), _JSON_SLIPS)
+        raise _refuse(source, error.lineno, f"not valid JSON: {slip or error.msg}") from error
     except UnicodeDecodeError as error:
         raise _refuse(source, None, "not readable as text; save it as UTF-8") from error
     except (RecursionError, ValueError) as error:
@@ -81,8 +90,14 @@ def _syntax_problem(data: bytes, line: int | None, error: yaml.MarkedYAMLError) 
     lines = data.splitlines()
     if line and line <= len(lines) and re.match(rb" *\t", lines[line - 1]):
         return "indented with a tab; YAML takes only spaces"
+    if slip := _slip(b"\n".join(lines[:line]), _YAML_SLIPS):
+        return f"not valid YAML: {slip}"
     hint = "; put text that holds ': ' in quotes" if "mapping values" in str(error.problem) else ""
     return f"not valid YAML: {error.problem}{hint}"
+
+
+def _slip(data: bytes, slips: dict[bytes, str]) -> str | None:
+    return next((said for pattern, said in slips.items() if re.search(pattern, data)), None)
 
 
 def _check_nesting(data: bytes, source: str) -> None:

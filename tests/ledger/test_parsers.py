@@ -78,3 +78,19 @@ BOMB = "a: &a [x, x]\n" + "".join(
 def test_past_a_limit_the_refusal_names_it(read, text, said):
     with pytest.raises(BadInput, match=said):
         read(text.encode(), "file")
+
+
+@pytest.mark.parametrize(
+    ("read", "text", "said"),
+    [
+        (read_yaml, "```yaml\na: 1\n```", "take out the ```"),
+        (read_yaml, "a:\u00a01\nb: 2", "no-break space"),
+        (read_json, "```json\n{}\n```", "take out the ```"),
+        (read_json, '{"a": [1,],\n"b": 2}', "comma after the last"),
+        (read_json, "// Mine\n{}", "cannot hold comments"),
+        (read_json, "", "is empty"),
+    ],
+)
+def test_a_slip_of_pasting_or_typing_is_named(read, text, said):
+    with pytest.raises(BadInput, match=said):
+        read(text.encode(), "file")

@@ -38,6 +38,7 @@ def test_a_nested_list_belongs_to_its_item_and_ids_are_never_reused():
         ("## Acceptance\n- A1: x\n- A1: y", "brief.md:3: A1 is already on line 2"),
         ("## Acceptance\n- A1:", "A1 has no text"),
         ("## Acceptance\n- A1: x\nA2: y", "brief.md:3: start an item with"),
+        ("## Acceptance\n=> A1: x\n- A2: y", "brief.md:2: start an item with"),
         ("## Acceptance\n" + "- x\n" * 201, "more than 200"),
     ],
 )
@@ -97,3 +98,9 @@ def test_spec_sections_are_replaced_added_and_removed():
     merged = merge_spec(current, delta)
     assert merged == "# Auth\n\nIntro.\n\n## A\n\nOld.\n```\n## B\n```\n\n## C\nNew.\n"
     assert merge_spec(merged, delta) == merged
+
+
+def test_a_terminal_that_lacks_a_letter_still_gets_the_line(loop):
+    loop.change("new", "login", "--item", "Café opens")
+    shown = loop.repo.comet("change", "confirm", env={"PYTHONIOENCODING": "ascii"}, warm=False)
+    assert "A1  Caf\\xe9 opens" in shown.text

@@ -154,7 +154,7 @@ def _case(
         "timeout": defaults.get("timeout_sec"),
         "env": case.get("environment"),
     }
-    label = slug(str(case.get("id", case.get("name", ""))))
+    label = slug(str(case.get("id", case.get("name", ""))).removesuffix(".0"))
     if is_trigger and not label.strip("0123456789"):
         label = f"trigger-{slug(prompt.lower(), 5) or number}"
     elif not label.strip("0123456789"):
