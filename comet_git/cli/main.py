@@ -12,7 +12,7 @@ from comet_git.model.errors import CannotCheck, CometError, Exit, Interrupted
 
 def main() -> None:
     # What a short process imports is never garbage, and looking through it takes time.
-    gc.set_threshold(50_000)
+    gc.set_threshold(20_000, 2, 10)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     code = run(sys.argv[1:])

@@ -19,29 +19,26 @@ class Snapshot:
         self.objects = objects
         self.tree = tree
         self.reads: Reads = {}
-        self._stamps: dict[str, str] = {}
+        self._found: dict[str, Entry | None] = {ROOT: Entry(TREE, tree)}
 
     def traced(self) -> "Snapshot":
         """The same tree, with a trace of its own."""
         twin = Snapshot(self.objects, self.tree)
-        twin._stamps = self._stamps
+        twin._found = self._found
         return twin
 
     def peek(self, path: str) -> Entry | None:
         """As `entry`, leaving no trace."""
-        entry: Entry | None = Entry(TREE, self.tree)
-        for name in path.split("/") if path != ROOT else ():
-            if entry is None or entry.mode != TREE:
-                return None
-            entry = self.objects.tree(entry.id).get(name)
-        return entry
+        if path not in self._found:
+            folder, _, name = path.rpartition("/")
+            if folder.count("/") > 2 * MAX_FOLDER_DEPTH:
+                raise BadInput("too_deep", f"folders nest more than {MAX_FOLDER_DEPTH} deep")
+            above = self.peek(folder or ROOT)
+            entries = self.objects.tree(above.id) if above and above.mode == TREE else {}
+            self._found[path] = entries.get(name)
+        return self._found[path]
 
     def stamp(self, path: str) -> str:
-        if path not in self._stamps:
-            self._stamps[path] = self._stamp(path)
-        return self._stamps[path]
-
-    def _stamp(self, path: str) -> str:
         if entry := self.peek(path):
             return entry.mode + entry.id
         # An absent path comes into being when a folder above it turns into a link.
@@ -88,6 +85,8 @@ class Snapshot:
 
     def follow(self, path: str) -> str:
         """`path` with every `..` and symlink resolved. It never leaves the repository."""
+        if (found := self.peek(path)) and found.mode != SYMLINK and path[0] not in "./":
+            return path
         outside = BadInput("outside_repository", f"{path} leads outside the repository")
         if posixpath.isabs(path):
             raise outside

@@ -36,4 +36,6 @@ def refuse_pointers(source: Source, manifest: Mapping[str, str]) -> None:
 
 def _uses_lfs(source: Source, folder: str) -> bool:
     path = join(folder, ".gitattributes")
+    if source.snapshot.entry(path) is None and not source.snapshot.stamp(path):
+        return False
     return source.once(path, lambda source: b"filter=lfs" in (source.snapshot.read(path) or b""))

@@ -55,7 +55,8 @@ def as_document(report: Report) -> str:
     document = {"version": JSON_VERSION, **report.data, "next": report.next}
     if report.error:
         document["error"] = dict(zip(("code", "message"), report.error, strict=True))
-    return json.dumps(document, indent=2)
+    # Indenting takes Python's slow encoder, so it is for people only.
+    return json.dumps(document, indent=2 if sys.stdout.isatty() else None)
 
 
 def emit(report: Report, *, as_json: bool = False, stream: TextIO | None = None) -> None:
