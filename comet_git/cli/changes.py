@@ -11,11 +11,10 @@ import click
 from comet_git.cli.options import finish
 from comet_git.gate.opening import Opened, open_gate
 from comet_git.git.repository import Repository
-from comet_git.loop.candidates import change_names
 from comet_git.loop.change import Change
-from comet_git.loop.finding import find_change
+from comet_git.loop.finding import find_change, folder_of, unfinished
 from comet_git.loop.state_file import load_state
-from comet_git.model.change import OPEN, STATE
+from comet_git.model.change import STATE
 from comet_git.model.errors import BadInput, CometError
 from comet_git.model.wording import count
 from comet_git.project.documents import MAX_DOCUMENT_BYTES
@@ -57,13 +56,13 @@ def answer(
 def with_open_changes(report: Report, opened: Opened, project: Project, *, at_head: bool) -> Report:
     """For `status`. At another revision than HEAD, a change is shown as it was written."""
     rows, listed, next = [], [], report.next
-    for name in change_names(project.snapshot, OPEN):
+    for name in unfinished(project.snapshot):
         try:
             if at_head and not opened.gate.repo.bare:
                 change = Change(opened, name, verification_markdown)
                 state, next = change.shown, next or next_command(change)
             else:
-                path = f"{OPEN}/{name}/{STATE}"
+                path = f"{folder_of(project.snapshot, name)}/{STATE}"
                 state = load_state(project.snapshot.read(path), path, name)
         except BadInput as error:
             rows.append((f"change {name}", error.message))
@@ -72,5 +71,5 @@ def with_open_changes(report: Report, opened: Opened, project: Project, *, at_he
         else:
             rows.append((f"change {name}", standing(state)))
             listed.append(state_json(state))
-    lines = [*report.lines, f"{count(len(rows), 'open change')}:", *columns(rows)]
+    lines = [*report.lines, *[f"{count(len(rows), 'open change')}:"] * bool(rows), *columns(rows)]
     return replace(report, lines=lines, data={**report.data, "changes": listed}, next=next)

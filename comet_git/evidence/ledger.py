@@ -145,6 +145,10 @@ class Ledger:
             raise
         self.add_files(files, message)
 
+    def begin(self) -> None:
+        """Gives even an empty ledger a commit, by which a release can name it."""
+        self._update(lambda: bool(self.tip) or self._commit("Begin", [], b""))
+
     def add_files(self, files: Mapping[str, bytes], message: str) -> None:
         changes = b"".join(
             b"M 100644 inline %b\ndata %d\n%b\n" % (path.encode(), len(data), data)

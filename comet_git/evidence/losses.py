@@ -33,7 +33,7 @@ def loss_notes(ledger: Ledger) -> list[str]:
     if not ledger.removed:
         return []
     return [
-        f"warning: the remote's ledger had {count(len(ledger.removed), 'record')} removed or "
+        f"the remote's ledger had {count(len(ledger.removed), 'record')} removed or "
         f"altered: {some(sorted(ledger.removed), 1)}. This clone still counts them, "
         "and puts them back when it publishes"
     ]

@@ -37,14 +37,14 @@ def for_edits(
 ) -> Iterator[Wanted]:
     """For what `tip` changes since `base`, in the config and in these Skills."""
     if Action.LOOSEN_POLICY in policy.require_approval:
-        yield from _for_loosening(base, tip)
+        yield from for_loosening(base, tip)
     if Action.CHANGE_AGENT in policy.require_approval:
         yield from _for_changing_agent(base, tip)
     if Action.REMOVE_FAILING_TASK in policy.require_approval:
         yield from _for_removing_tasks(ledger, policy, base, tip, changed_skills(tip, base, paths))
 
 
-def _for_loosening(base: Project, tip: Project) -> Iterator[Wanted]:
+def for_loosening(base: Project, tip: Project) -> Iterator[Wanted]:
     edits = policy_edits(base.config, tip.config)
     if loosened := [_describe(edit) for edit in edits if edit.loosens]:
         # The other edits are bound too: a lower bar may have been traded for a higher one.

@@ -51,12 +51,17 @@ def judge_changes(
 def landed_changes(
     ledger: Ledger, policy: Policy, commit: Project, parent: Project | None
 ) -> tuple[Finding, ...]:
-    """For `audit`: the changes that this very commit archived, and its edits that lack one."""
+    """For `audit`: the changes that this very commit archived."""
     landings = _landings(ledger, policy, commit.snapshot, ARCHIVE, _archived(commit, parent))
-    findings = _judged(landings, commit.snapshot)
-    if all(finding.status.allowed for finding in findings):
-        findings += _uncovered(policy, commit, parent, landings)
-    return tuple(findings)
+    return tuple(_judged(landings, commit.snapshot))
+
+
+def unverified_edits(ledger: Ledger, policy: Policy, tip: Project, base: Project) -> list[Finding]:
+    """For `audit`: guarded paths that no change since `base` left as they stand."""
+    if not _guarded(policy, tip, base):
+        return []
+    landings = _landings(ledger, policy, tip.snapshot, ARCHIVE, _archived(tip, base))
+    return _uncovered(policy, tip, base, landings)
 
 
 def _open(tip: Project, base: Project | None) -> list[str]:

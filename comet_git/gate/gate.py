@@ -2,7 +2,8 @@
 
 import contextlib
 from collections.abc import Sequence
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, lru_cache
 
 from comet_git.evidence.gather import gather
 from comet_git.evidence.ledger import Ledger
@@ -23,6 +24,8 @@ from comet_git.model.verdict import INVALID_INPUTS, Finding, Judgement, Status, 
 from comet_git.policy.decide import decide
 from comet_git.policy.trust import needs_signature, setup_objection
 from comet_git.project.project import Project, Projects
+
+_TRUST = "--trust-setup"
 
 
 @immutable
@@ -56,7 +59,7 @@ class Gate:
         self.ledger = ledger
         self._authority = authority
         self._now = now
-        self._opened: dict[str, Project] = {}
+        self.project = lru_cache(maxsize=16)(self._project)
         self._changed: dict[tuple[str, str], list[str]] = {}
         ledger.must_sign = self._must_sign
 
@@ -65,11 +68,9 @@ class Gate:
         """None where that commit has no valid config; then each tip's own applies."""
         return _if_configured(self.projects.at(self._authority)) if self._authority else None
 
-    def project(self, commit: str) -> Project:
-        if commit not in self._opened:
-            judged = self.authority.config.gate.judged_tasks if self.authority else None
-            self._opened[commit] = self.projects.at(commit, judge_decides=judged)
-        return self._opened[commit]
+    def _project(self, commit: str) -> Project:
+        judged = self.authority.config.gate.judged_tasks if self.authority else None
+        return self.projects.at(commit, judge_decides=judged)
 
     def policy(self, tip: Project) -> Policy:
         return (self.authority or tip).config.gate
@@ -134,6 +135,13 @@ class Gate:
         notes = case.notes
         if own_policy != policy and (verdicts or findings):
             notes += ("the policy is the default branch's; this commit's applies once it is there",)
+        as_own = replace(case, own=True) if self.authority else case
+        way_out = next_command(verdicts, findings, lambda: self.revision_options(as_own, tip))
+        if way_out and way_out.endswith(_TRUST) and self.authority:
+            notes += (f"this commit brings its own agent or sandbox, which {_TRUST} runs as it is",)
+            if not self._is_own(case):
+                notes += (f"once you have read its diff, run: {way_out}",)
+                way_out = f"git diff {self.authority.commit[:12]} {case.commit[:12]}"
         return Judgement(
             commit=case.commit,
             verdicts=verdicts,
@@ -141,7 +149,7 @@ class Gate:
             base=case.base,
             excused=len(self.gated(tip)) - len(verdicts) if base else 0,
             notes=notes,
-            next=next_command(verdicts, findings, lambda: self.revision_options(case, tip)),
+            next=way_out,
         )
 
     def revision_options(self, case: Case, tip: Project) -> dict[str, tuple[str, ...]]:
@@ -150,8 +158,13 @@ class Gate:
             return {}
         revision = ("--rev", case.commit[:12])
         same_setup = self.authority is not None and self.authority.setup() == tip.setup()
-        trust = ("--trust-setup",) if case.own and not same_setup else ()
+        trust = (_TRUST,) if case.own and not same_setup else ()
         return {"eval": revision + trust, "show": revision}
+
+    def _is_own(self, case: Case) -> bool:
+        """A server speaks to whoever pushed, and cannot know who that is."""
+        author = self.projects.objects.commit(case.commit).author
+        return case.own and (self.repo.bare or author == self.repo.author)
 
     def approvals_wanted(self, case: Case, tip: Project) -> list[Wanted]:
         """None for a branch's own push: an approver must be able to fetch it first."""

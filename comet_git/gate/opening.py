@@ -1,8 +1,10 @@
 """A gate for a command typed in a clone, under the policy that a push would meet."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from comet_git.evidence.ledger import Ledger
+from comet_git.evidence.losses import loss_notes
 from comet_git.evidence.sync import sync
 from comet_git.gate.gate import Case, Gate
 from comet_git.gate.push import RefJudgement, cases_for, judge_ref
@@ -45,6 +47,12 @@ def judge_revision(repo: Repository, revision: str, base: str | None, *, fetch: 
     """With a base, as a merge into it: the base supplies the policy, and the merge base excuses."""
     commit = repo.resolve(revision)
     gate = open_gate(repo, fetch=fetch).gate
+    judgement = _judge(gate, revision, commit, base)
+    return replace(judgement, warnings=tuple(loss_notes(gate.ledger)))
+
+
+def _judge(gate: Gate, revision: str, commit: str, base: str | None) -> Judgement:
+    repo = gate.repo
     if base is None:
         name = repo.attempt("rev-parse", "--symbolic-full-name", revision).stdout.strip()
         return gate.judge(Case(commit, lands=True, tag=name if name.startswith(TAGS) else None))

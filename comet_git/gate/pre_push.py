@@ -52,7 +52,7 @@ def pre_push(
             gate = Gate(projects, ledger, fetched.tip)
             cases = cases_for(repo, updates, fetched, own=True)
     judged = [_judge(gate, ref, case) for ref, case in cases.items()]
-    return JudgedPush(judged, warnings + loss_notes(ledger))
+    return JudgedPush(judged, warnings + [f"warning: {note}" for note in loss_notes(ledger)])
 
 
 def _judge(gate: Gate, ref: str, case: Case) -> RefJudgement:

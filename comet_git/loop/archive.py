@@ -2,11 +2,11 @@
 
 from comet_git.git.committing import store
 from comet_git.loop.change import Change
-from comet_git.loop.finding import open_elsewhere
+from comet_git.loop.finding import open_elsewhere, snapshot_at
 from comet_git.loop.specs import capabilities, merge_spec
 from comet_git.model import change_events as on
 from comet_git.model.change import ARCHIVE, OPEN, PROJECT_SPECS, SPECS, Activity
-from comet_git.model.errors import BadInput
+from comet_git.model.errors import BadInput, Rejected
 from comet_git.model.files import REGULAR, Entry
 from comet_git.model.wording import some
 from comet_git.project.source import decode_text
@@ -27,6 +27,7 @@ def archive(change: Change) -> None:
             change.apply(on.OrderNeeded(reason))
             change.save()
             raise change.refusal("archived")
+        _require_current_specs(change)
         edits = {**moved(change, target), **_merged_specs(change)}
         change.apply(on.Archived())
         change.save(edits, folder=target)
@@ -50,6 +51,18 @@ def _rivals(change: Change) -> list[str]:
         if other.name != change.name
         and (shared := ours & capabilities(other.snapshot, f"{OPEN}/{other.name}"))
     ]
+
+
+def _require_current_specs(change: Change) -> None:
+    """Merged into an outdated spec, it would later conflict with the change that went first."""
+    repo, snapshot, tip = change.repo, change.project.snapshot, change.opened.default.tip
+    if not tip or not (fork := repo.merge_base(tip, change.project.commit)):
+        return
+    then, now = snapshot_at(repo, fork), snapshot_at(repo, tip)
+    targets = (f"{PROJECT_SPECS}/{path}" for path in snapshot.files(f"{change.folder}/{SPECS}"))
+    if behind := [p for p in targets if now.peek(p) not in (then.peek(p), snapshot.peek(p))]:
+        message = f"the default branch has changed {some(behind)}; bring that in first"
+        raise Rejected("specs_behind", message, f"git merge --no-edit {tip[:12]}")
 
 
 def _merged_specs(change: Change) -> dict[str, Entry]:

@@ -9,9 +9,13 @@ from comet_git.model.errors import BadInput
 from comet_git.model.values import immutable
 
 MAX_ITEMS = 200
+CONFLICT = re.compile(r"^(<{7}|>{7}) ", re.MULTILINE)
 
 _HEADING = re.compile(r" {0,3}(#{1,6})[ \t]*(.*)")
-_ACCEPTANCE = re.compile(r"[\W\d_]*acceptance(\s+(criteria|items|tests))?[\W_]*", re.IGNORECASE)
+_ACCEPTANCE = re.compile(
+    r"[\W\d_]*acceptance(\s+(criteria|items|tests))?([\W_]*|\s*[(:].*|\s+[-\u2013\u2014]\s.*)",
+    re.IGNORECASE,
+)
 _FENCE = re.compile(r"\s*(`{3,}(?!.*`)|~{3,})")
 _RULE = re.compile(r"\s*([-*_])(\s*\1){2,}\s*")
 _BULLET = re.compile(
@@ -49,6 +53,8 @@ def template(name: str, items: Sequence[str]) -> str:
 
 def read_brief(text: str, source: str, highest: int = 0) -> Brief:
     """Items without an id get the numbers after `highest` and after those in use."""
+    if CONFLICT.search(text):
+        raise BadInput("invalid_brief", f"{source} has unresolved merge conflicts", "git status")
     listed = [each for each in _list(text, source) if each.words or each.number is not None]
     if not listed:
         problem = "no acceptance items; list them under `## Acceptance`, as `- A1: ...`"

@@ -1,6 +1,7 @@
 """`change run`: a Builder agent works on a copy, and its edits are committed for it."""
 
 import contextlib
+import shlex
 import subprocess
 from collections.abc import Mapping
 from pathlib import Path
@@ -165,7 +166,9 @@ def _commit_work(change: Change, exports: Exports, edits: Mapping[str, Content |
         if clashes or change.misplaced or change.state.closed:
             commit = make_commit(repo, project.commit, message, files)
             what = some(clashes) or "the branch"
-            reason = f"{what} changed while the Builder worked; its work is commit {short(commit)}"
-            raise Paused("edited_meanwhile", reason, f"git cherry-pick {commit}")
+            reason = f"your edits of {what} are in the Builder's way; its work is {short(commit)}"
+            yours = [f":(top,literal){path}" for path in clashes if path in change.dirty]
+            stash = f"git stash push --include-untracked -- {shlex.join(yours)} && " * bool(yours)
+            raise Paused("edited_meanwhile", reason, f"{stash}git cherry-pick {commit}")
         commit_files(repo, message, files)
         change.reload()

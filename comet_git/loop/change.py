@@ -127,7 +127,11 @@ class Change:
             self.reload()
             if self.misplaced and not anywhere:
                 raise self.refusal("")
-            yield
+            try:
+                yield
+            finally:
+                # What was applied and never saved has not happened.
+                self.state = reconcile(self._saved, self.facts)
 
     def refusal(self, action: str) -> Paused | Rejected:
         state = self.shown

@@ -19,6 +19,7 @@ from comet_git.model.wording import some
 PLACES = (OPEN, ARCHIVE, CANCELLED)
 
 _NAME = re.compile(r"[^\W_][\w.-]{0,63}")
+_UNFINISHED = re.compile(rb"(?m)^status: (active|await-user|blocked)")
 
 
 class Elsewhere(NamedTuple):
@@ -46,8 +47,18 @@ def folder_of(snapshot: Snapshot, name: str) -> str | None:
     return next((f"{p}/{name}" for p in PLACES if name in change_names(snapshot, p)), None)
 
 
+def unfinished(snapshot: Snapshot) -> list[str]:
+    """The open changes, and the archived ones that are being verified again."""
+    states = (
+        (name, snapshot.read(f"{ARCHIVE}/{name}/{STATE}"))
+        for name in change_names(snapshot, ARCHIVE)
+    )
+    reopened = (name for name, state in states if _UNFINISHED.search(state or b""))
+    return [*change_names(snapshot, OPEN), *reopened]
+
+
 def _home(snapshot: Snapshot, name: str) -> str | None:
-    path = f"{OPEN}/{name}/{STATE}"
+    path = f"{folder_of(snapshot, name)}/{STATE}"
     with contextlib.suppress(BadInput):
         return load_state(snapshot.read(path), path, name).branch
     return None
@@ -55,7 +66,7 @@ def _home(snapshot: Snapshot, name: str) -> str | None:
 
 def open_here(repo: Repository, head: Snapshot) -> str | None:
     """The open change that a command without a name means."""
-    names, branch = change_names(head, OPEN), current_branch(repo)
+    names, branch = unfinished(head), current_branch(repo)
     if len(names) > 1:
         names = [name for name in names if _home(head, name) in (branch, None)] or names
     if len(names) > 1:

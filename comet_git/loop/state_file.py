@@ -6,6 +6,7 @@ from typing import Any
 
 import yaml
 
+from comet_git.loop.brief import CONFLICT
 from comet_git.model.change import ChangeState
 from comet_git.model.codec import decode, encode
 from comet_git.model.commands import comet
@@ -13,7 +14,6 @@ from comet_git.model.errors import BadInput
 from comet_git.project.documents import read_yaml
 
 _HEADER = "# Written by `git comet`. The ledger, not this file, says whether the change passed.\n"
-_CONFLICT = re.compile(rb"^(<{7}|>{7}) ", re.MULTILINE)
 
 
 def dump_state(state: ChangeState) -> bytes:
@@ -33,7 +33,7 @@ def _pruned(value: Any) -> Any:
 
 def load_state(data: bytes | None, source: str, name: str) -> ChangeState:
     rebuild = comet("change", "resume", name, "--rebuild")
-    if data is None or _CONFLICT.search(data):
+    if data is None or CONFLICT.search(data.decode(errors="replace")):
         problem = "is missing" if data is None else "has unresolved merge conflicts"
         raise BadInput("broken_state", f"{source} {problem}", rebuild)
     try:

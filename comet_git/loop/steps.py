@@ -52,7 +52,9 @@ def create(
     with locked(repo, LOCK):
         if taken := folder_of(snapshot_at(repo, repo.resolve("HEAD")), name):
             message = f"the name {name} is taken, by {taken}"
-            raise BadInput("name_taken", message, comet("change", "next", name))
+            is_open = taken.startswith(OPEN)
+            way_on = ("next", name) if is_open else ("new", f"{name[:59]}-{new_id()[:4]}")
+            raise BadInput("name_taken", message, comet("change", *way_on))
         path = f"{OPEN}/{name}/{BRIEF}"
         if (repo.root / path).exists() and (brief is not None or items):
             raise BadInput("brief_exists", f"{path} exists", comet("change", "new", name))
@@ -83,6 +85,9 @@ def confirm(change: Change) -> None:
             ending = "\r\n" if b"\r\n" in data else "\n"
             write_atomically(file, brief.text.replace("\n", ending).encode())
         typed = {path, *change.typed}
+        if change.repo.git("ls-files", "--unmerged", "--", f":(literal){change.folder}"):
+            message = f"{change.folder} has unresolved merge conflicts"
+            raise BadInput("operation_unfinished", message, "git status")
         contract = contract_of(change.as_typed(typed), change.folder)
         change.apply(on.Confirmed(contract, brief.highest))
         change.save(typed=typed)
@@ -107,7 +112,7 @@ def submit(change: Change, handoff: Handoff) -> None:
 
 def accept(change: Change) -> None:
     with change.editing():
-        change.require(on.Accepted, "accepted")
+        change.require(on.Accepted, "accepted: no pass waits for that")
         unproven, author = own_pass(change.facts, proven=False), change.repo.author
         assert unproven
         change.gate.require_signer(change.project, Verification.KIND)

@@ -6,7 +6,7 @@ from dataclasses import field
 from comet_git.model.policy import Policy
 from comet_git.model.records import Record
 from comet_git.model.values import immutable
-from comet_git.model.verdict import Status
+from comet_git.model.verdict import Finding, Status, Verdict
 
 
 @immutable
@@ -16,6 +16,10 @@ class Ruling:
     status: Status
     reason_code: str
     reason: str
+
+    @classmethod
+    def of(cls, verdict: Verdict | Finding) -> "Ruling":
+        return cls(verdict.status, verdict.reason_code, verdict.reason)
 
 
 @immutable

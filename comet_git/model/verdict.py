@@ -68,6 +68,8 @@ class Judgement:
     excused: int = 0
     notes: tuple[str, ...] = ()
     next: str | None = None
+    warnings: tuple[str, ...] = ()
+    """Unlike the notes, shown even where all is allowed."""
 
     @property
     def allowed(self) -> bool:

@@ -205,7 +205,7 @@ def _failing(policy: Policy, inputs: Inputs, tallies: Sequence[Tally]) -> Verdic
     never = [t.task for t in tallies if t.trials >= policy.min_trials and not t.passed]
     remedy: tuple[str, ...] = ("show", inputs.handle)
     if never:
-        code, reason = "task_never_passes", f"{_score(tallies)} passed; none of {some(never)}"
+        code, reason = "task_never_passes", f"{_score(tallies)} passed; no pass in {some(never)}"
         return Verdict(inputs.skill.path, Status.FAILING, code, reason, remedy)
     rate = percent(pass_rate(tallies) or 0)
     code = "low_pass_rate"

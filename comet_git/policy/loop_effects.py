@@ -24,6 +24,14 @@ MAX_CHECK_ROUNDS = 2
 MAX_HISTORY = 40
 MAX_HISTORY_LINE = 300
 
+_BRIEF_EDITED = "brief or specs edited"
+_CODE_CHANGED = "code changed after it was submitted"
+_NOT_FROM_HERE = "the pass was not made in this clone"
+_FAILED_EARLIER = "this candidate failed earlier"
+_INTERRUPTED = "interrupted"
+SETBACKS = (_BRIEF_EDITED, _CODE_CHANGED, _NOT_FROM_HERE, _FAILED_EARLIER, _INTERRUPTED)
+"""Events that no command announced, and that the user is therefore told of."""
+
 _ROUTED_PAUSES = {
     Route.SHAPE: (Why.RESHAPE, "the brief must be revised and confirmed again"),
     Route.NEW_CHANGE: (
@@ -66,7 +74,7 @@ def confirm(state: ChangeState, event: on.Confirmed) -> ChangeState:
 
 
 def reshape(state: ChangeState, event: on.BriefEdited) -> ChangeState:
-    return noted(replace(_active(state, Phase.SHAPE), verification=None), "brief or specs edited")
+    return noted(replace(_active(state, Phase.SHAPE), verification=None), _BRIEF_EDITED)
 
 
 def submit(state: ChangeState, event: on.Submitted) -> ChangeState:
@@ -82,7 +90,7 @@ def outdate(state: ChangeState, event: on.CodeChanged) -> ChangeState:
     if not state.waits_for(Why.EXECUTION_FAILURES, Why.INTERRUPTIONS):
         state = _active(state, Phase.BUILD)
     state = replace(state, phase=Phase.BUILD, verification=None)
-    return noted(state, "code changed after it was submitted")
+    return noted(state, _CODE_CHANGED)
 
 
 def start(state: ChangeState, event: on.VerifierStarted) -> ChangeState:
@@ -176,7 +184,7 @@ def accept(state: ChangeState, event: on.Accepted) -> ChangeState:
 
 def interrupt(state: ChangeState, event: on.Interrupted) -> ChangeState:
     interruptions = state.interruption_count + 1
-    state = noted(replace(state, execution=None, interruption_count=interruptions), "interrupted")
+    state = noted(replace(state, execution=None, interruption_count=interruptions), _INTERRUPTED)
     if interruptions < MAX_IN_A_ROW:
         return state
     reason = f"{interruptions} verifications in a row were left unfinished"
@@ -185,7 +193,7 @@ def interrupt(state: ChangeState, event: on.Interrupted) -> ChangeState:
 
 def doubt(state: ChangeState, event: on.PassNotFromHere) -> ChangeState:
     state = replace(_active(state, Phase.VERIFY), verification=None)
-    return noted(state, "the pass was not made in this clone")
+    return noted(state, _NOT_FROM_HERE)
 
 
 def recall(state: ChangeState, event: on.FailureFound) -> ChangeState:
@@ -193,7 +201,7 @@ def recall(state: ChangeState, event: on.FailureFound) -> ChangeState:
     state = replace(
         _active(state, Phase.BUILD), unresolved=record.unresolved, verification=record.id
     )
-    return noted(state, "this candidate failed earlier")
+    return noted(state, _FAILED_EARLIER)
 
 
 def await_order(state: ChangeState, event: on.OrderNeeded) -> ChangeState:

@@ -3,6 +3,9 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
+from comet_git.gate.changes import unverified_edits
+from comet_git.gate.tags import released_by
+from comet_git.gate.updates import DefaultBranch
 from comet_git.git.repository import Repository
 from comet_git.model.audit import (
     Audit,
@@ -24,7 +27,7 @@ from comet_git.model.stamps import timestamp
 from comet_git.model.verdict import Finding, Status
 from comet_git.model.wording import short
 from comet_git.release.findings import Findings
-from comet_git.release.rules import Rules, project_for, ruling
+from comet_git.release.loosenings import unapproved
 from comet_git.release.selection import Selection, commits_in, select
 from comet_git.release.shipments import TAGS, Tip, tags_by_commit, tips_by_commit
 from comet_git.release.timeline import Step, Timeline, config_stamp
@@ -56,9 +59,9 @@ def _standing(allowed: bool, met: Sequence[Standing]) -> Standing:
     return max([unshipped, *met], key=_GRAVITY.index)
 
 
-def audit(repo: Repository, rules: Rules, selection: Selection) -> Audit:
+def audit(repo: Repository, default: DefaultBranch, selection: Selection) -> Audit:
     head, line = commits_in(repo, selection.range)
-    findings = Findings(repo, rules, head)
+    findings = Findings(repo, default, head)
     walk = _Walk(findings, selection)
     try:
         commits = walk.along(line)
@@ -85,27 +88,32 @@ def _way_out(commits: Sequence[AuditedCommit]) -> str | None:
         for each in (each for shipment in commit.shipments for each in shipment.contents):
             if each.standing is Standing.GOT_PAST and each.version:
                 return comet("status", "--rev", commit.commit[:12], "--", each.name)
-        if commit.got_past:
-            return comet("gate", commit.commit[:12])
-    return None
+        if any(change.standing is Standing.GOT_PAST for change in commit.changes):
+            return f"git show --stat {commit.commit[:12]}"
+    return (
+        comet("audit", "--status", Standing.GOT_PAST) if any(c.got_past for c in commits) else None
+    )
 
 
 class _Walk:
     def __init__(self, findings: Findings, selection: Selection) -> None:
         self.findings, self.selection = findings, selection
-        repo, rules, judge = findings.projects.repo, findings.rules, findings.judge
-        above = judge.authority
+        repo, default, gate = findings.projects.repo, findings.default, findings.gate
+        above = gate.authority
         self.timeline = Timeline(
             findings.projects, above.config.gate.judged_tasks if above else None
         )
         self.seen: set[str] = set()
-        self._always_gated = set(judge.gated(above)) if above else set()
+        self._always_gated = set(gate.gated(above)) if above else set()
         self._tags = tags_by_commit(repo, findings.policy)
-        self._tips = tips_by_commit(repo, findings.policy, rules.default_branch, rules.default_tip)
+        self._tips = tips_by_commit(repo, findings.policy, default.ref, default.tip)
         self._line: list[str] = []
         self._live: dict[str, _Life] = {}
         self._unpushed: dict[str, _Life] = {}
         self._unpushed_changes: list[_Landing] = []
+        self._config_edits: dict[tuple[str, str], list[_Landing]] = {}
+        """Since the default branch's last known tip, each with its commit's landings."""
+        self._guarded_since: str | None = None
         self._config: str | None = None
         self._configured_at = ""
         """The commit that brought the present config."""
@@ -148,6 +156,7 @@ class _Walk:
     def _take_config(self, commit: str, config: str) -> None:
         if config != self._config:
             self._config, self._configured_at = config, commit
+            self._guarded_since = commit
             self._gate_exists |= bool(config)
             self._note_policy()
 
@@ -163,6 +172,7 @@ class _Walk:
     ) -> tuple[AuditedCommit, list[_Life], list[_Landing]]:
         step = self.timeline.step(commit, parent)
         authorities = () if self._own_policy_applied else tuple(reversed(self._since_tip.values()))
+        edits_config = step.config != self._config
         self._take_config(commit, step.config)
         self._line.append(commit)
         self.seen.update(step.changed, step.removed)
@@ -177,8 +187,13 @@ class _Walk:
                 lives.append(life)
         landings = [*map(_Landing, self.findings.landed(commit, parent))] if step.lands else []
         self._unpushed_changes += landings
+        if parent and edits_config:
+            self._config_edits[parent, commit] = landings
+        tip = self._tips.get(commit)
+        if tip and tip.default:
+            self._note_ungated_edits(commit, landings)
         shipments = [self._tag(commit, step, name) for name in self._tags.get(commit, ())]
-        if tip := self._tips.get(commit):
+        if tip:
             shipments.append(self._tip(commit, tip))
         audited = AuditedCommit(
             commit,
@@ -192,12 +207,25 @@ class _Walk:
         )
         return audited, lives, landings
 
+    def _note_ungated_edits(self, tip: str, landings: list[_Landing]) -> None:
+        """What the gate judges over a whole push, and so only at a tip."""
+        projects, ledger = self.findings.projects, self.findings.ledger
+        refused = unapproved(projects, ledger, list(self._config_edits))
+        found = [(refused[c], own) for (_, c), own in self._config_edits.items() if c in refused]
+        if (since := self._guarded_since) and (policy := self.findings.policy_of(since)):
+            edits = unverified_edits(ledger, policy, projects.at(tip), projects.at(since))
+            found += [(finding, landings) for finding in edits]
+        for finding, own in found:
+            own.append(_Landing(finding))
+            self._unpushed_changes.append(own[-1])
+        self._config_edits, self._guarded_since = {}, tip
+
     def _version(self, commit: str, path: str) -> Version:
         version = self.findings.version(commit, path, self._configured_at)
         return self.findings.with_approvals(commit, version)
 
     def _shipped(self, version: Version, then: Ruling, life: _Life | None) -> Shipped:
-        now = ruling(version.verdict)
+        now = Ruling.of(version.verdict)
         standing = self._ship(now, then, life.standings if life else [])
         return Shipped(version.verdict.path, now, then, standing, version)
 
@@ -213,7 +241,7 @@ class _Walk:
         self, version: Version, commits: Iterable[str], since: int, authorities: Sequence[str]
     ) -> Ruling:
         """The best that the gate could have said of it, at one of these commits."""
-        findings, now = self.findings, ruling(version.verdict)
+        findings, now = self.findings, Ruling.of(version.verdict)
         today = findings.policy_key(findings.policy_commit or self._configured_at)
         if now.status.allowed and today in map(findings.policy_key, authorities):
             return now
@@ -252,9 +280,11 @@ class _Walk:
     def _changes(self) -> list[Shipped]:
         contents = []
         for landing in self._unpushed_changes:
-            now = ruling(landing.finding)
+            now = Ruling.of(landing.finding)
             standing = self._ship(now, now, landing.standings)
-            contents.append(Shipped(f"change {landing.finding.name}", now, now, standing))
+            contents.append(
+                Shipped(f"{landing.finding.kind} {landing.finding.name}", now, now, standing)
+            )
         self._unpushed_changes = []
         return contents
 
@@ -269,11 +299,11 @@ class _Walk:
 
     def _tag(self, commit: str, step: Step, name: str) -> Shipment:
         findings = self.findings
-        project = project_for(findings.judge, commit)
-        if released := findings.rules.released_by(TAGS + name, project.all_skills):
+        project = findings.gate.project(commit)
+        if released := released_by(TAGS + name, project.all_skills):
             return self._release(commit, step, name, released[0])
         try:
-            paths = findings.judge.gated(project)
+            paths = findings.gate.gated(project)
         except BadInput:
             paths = list(project.all_skills)
         contents = [self._at_tag(commit, step, p) for p in paths if self.selection.wants(p)]

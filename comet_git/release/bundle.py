@@ -6,6 +6,7 @@ record names, so no file and no trial can be altered or left out without the che
 
 import json
 import os
+import re
 import subprocess
 import tempfile
 import zipfile
@@ -127,16 +128,10 @@ def export_bundle(gate: Gate, path: str, version: str) -> tuple[Release, bytes]:
     except ValueError as error:
         raise Rejected("bad_release", f"{release.tag}: {error}", comet("audit")) from error
     objects.seen.update(tip.inputs(path).manifest.values())
-    cells = [cell for tasks in release.cells.values() for cell in tasks.values()]
-    records: list[Stored[Any]] = [s for cell in cells for s in then.ledger.stored(Trial, cell)]
-    records += [s for s in then.ledger.stored(Approval, path) if s.record.id in release.approvals]
     documents = {
         _INDEX: {"version": 1, "tag": release.tag, "baseline": baseline},
         _RELEASE: envelope(gate.ledger, stored),
-        **{
-            f"records/{each.record.KIND}-{each.blob}.dsse.json": envelope(then.ledger, each)
-            for each in records
-        },
+        **_envelopes(then.ledger, release),
     }
     files = {name: json.dumps(value, indent=1).encode() for name, value in documents.items()}
     files[_PACK] = _pack(repo, objects.seen)
@@ -144,6 +139,15 @@ def export_bundle(gate: Gate, path: str, version: str) -> tuple[Release, bytes]:
         files[f"archive/{Path(release.archive.name).name}"] = archive
     contents = {name: (REGULAR, data) for name, data in files.items()}
     return release, zipped(contents, zipfile.ZIP_DEFLATED)
+
+
+def _envelopes(ledger: Ledger, release: Release) -> dict[str, Any]:
+    cells = [cell for tasks in release.cells.values() for cell in tasks.values()]
+    records: list[Stored[Any]] = [s for cell in cells for s in ledger.stored(Trial, cell)]
+    records += [
+        s for s in ledger.stored(Approval, release.skill) if s.record.id in release.approvals
+    ]
+    return {f"records/{s.record.KIND}-{s.blob}.dsse.json": envelope(ledger, s) for s in records}
 
 
 def _pack(repo: Repository, ids: set[str]) -> bytes:
@@ -188,6 +192,9 @@ def _check(bundle: zipfile.ZipFile, baseline: Any, sealed: Any) -> Checked:
         gate = _gate_of(repo, _Noting(repo.objects), release)
         verdict, archive = _judge_again(gate, release, baseline and str(baseline))
         policy = gate.policy(gate.project(release.commit))
+        names = (name for name in bundle.namelist() if re.fullmatch("records/.*[^/]", name))
+        if {n: json.loads(bundle.read(n)) for n in names} != _envelopes(gate.ledger, release):
+            raise ValueError("its records/ are not those of the ledger")
     examined = open_envelope(policy, Release, sealed)
     if examined.objection:
         raise ValueError(f"its release record is {examined.objection.reason}")

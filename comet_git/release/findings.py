@@ -7,6 +7,9 @@ from dataclasses import replace
 from functools import cache
 
 from comet_git.evidence.trust import examine, trusted
+from comet_git.gate.changes import landed_changes
+from comet_git.gate.gate import Gate
+from comet_git.gate.updates import DefaultBranch
 from comet_git.git.history import open_history
 from comet_git.git.repository import Repository
 from comet_git.model.audit import FailedVersion, Grant, Version
@@ -24,7 +27,6 @@ from comet_git.model.values import immutable
 from comet_git.model.verdict import Finding
 from comet_git.release.hindsight import best_since, judge_of_release, when_released
 from comet_git.release.memory import Memory, TracedLedger
-from comet_git.release.rules import Judge, Rules, project_for, ruling
 from comet_git.release.timeline import WalkedProjects
 from comet_git.release.versions import (
     Attempts,
@@ -44,19 +46,19 @@ class _Landed:
 
 
 class Findings:
-    def __init__(self, repo: Repository, rules: Rules, head: str) -> None:
-        self.rules = rules
+    def __init__(self, repo: Repository, default: DefaultBranch, head: str) -> None:
+        self.default = default
         self.projects = WalkedProjects(repo, open_history(repo))
         self.ledger = TracedLedger(repo, self.projects.objects)
         self.memory = Memory(self.ledger)
-        self.judge = rules.judge(self.projects, self.ledger, rules.default_tip)
-        self.policy_commit = self.judge.authority.commit if self.judge.authority else None
+        self.gate = Gate(self.projects, self.ledger, default.tip)
+        self.policy_commit = self.gate.authority.commit if self.gate.authority else None
         self.policy_of = cache(self._policy_of)
         self.policy = self.policy_of(self.policy_commit or head) or Policy()
         """For what belongs to no one commit, such as which refs are drafts."""
         self.policy_key = cache(self._policy_key)
         self._key = self.policy_key(self.policy_commit or head)
-        self._judge_under = cache(lambda commit: rules.judge(self.projects, self.ledger, commit))
+        self._judge_under = cache(lambda commit: Gate(self.projects, self.ledger, commit))
         self._approvals = cache(self._index_approvals)
         self._attempts = cache(self._index_attempts)
         self.releases = cache(self._releases)
@@ -78,7 +80,7 @@ class Findings:
         """As it stands now. `configured_at` is any commit with the same config as this one."""
 
         def work_out() -> Version:
-            version = describe_version(self.judge, project_for(self.judge, commit), path)
+            version = describe_version(self.gate, self.gate.project(commit), path)
             has_waiver = any(grant.expires for grant in version.grants)
             if has_waiver or version.verdict.tallies.get(BASELINE) == ():
                 self.memory.do_not_keep()
@@ -128,7 +130,7 @@ class Findings:
     def landed(self, commit: str, parent: str | None) -> tuple[Finding, ...]:
         def work_out() -> _Landed:
             here, before = self.projects.at(commit), self.projects.at(parent) if parent else None
-            return _Landed(self.rules.landed_changes(self.ledger, self.policy, here, before))
+            return _Landed(landed_changes(self.ledger, self.policy, here, before))
 
         key = f"landed {self._key} {commit} {parent}"
         return self.memory.recall(_Landed, key, work_out).findings
@@ -141,31 +143,31 @@ class Findings:
         """The best verdict since a time, under the policy of any of these commits."""
         rulings = []
         for authority in authorities:
-            judge = self._judge_under(authority)
+            gate = self._judge_under(authority)
             rulings.append(
                 self.memory.recall(
                     Ruling,
                     f"best {self.policy_key(authority)} {commit} {since} {path}",
-                    lambda: self._best(judge, commit, path, since),  # noqa: B023
+                    lambda: self._best(gate, commit, path, since),  # noqa: B023
                 )
             )
             if rulings[-1].status.allowed:
                 return rulings[-1]
         return rulings[0]
 
-    def _best(self, judge: Judge, commit: str, path: str, since: int) -> Ruling:
-        project = project_for(judge, commit)
+    def _best(self, gate: Gate, commit: str, path: str, since: int) -> Ruling:
+        project = gate.project(commit)
         with contextlib.suppress(BadInput):
             if self.ledger.stored(Waiver, project.inputs(path).digest):
                 self.memory.do_not_keep()
-        return best_since(judge, project, path, timestamp(since))
+        return best_since(gate, project, path, timestamp(since))
 
     def _releases(self, path: str) -> list[Examined[Release]]:
         return examine(self.ledger, self.policy, Release, path, identify=True)
 
     def when_released(self, release: Release) -> Ruling | None:
-        then = judge_of_release(self.rules, self.judge, release)
+        then = judge_of_release(self.default, self.gate, release)
         if then is None:
             return None
         key = f"released {fingerprint(encode(release))}"
-        return self.memory.recall(Ruling, key, lambda: ruling(when_released(then, release)))
+        return self.memory.recall(Ruling, key, lambda: Ruling.of(when_released(then, release)))

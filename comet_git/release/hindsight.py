@@ -5,6 +5,8 @@ from dataclasses import replace
 
 from comet_git.evidence.gather import gather
 from comet_git.evidence.ledger import Ledger
+from comet_git.gate.gate import Gate
+from comet_git.gate.updates import DefaultBranch
 from comet_git.model.cell import Inputs
 from comet_git.model.errors import BadInput
 from comet_git.model.evidence import Evidence
@@ -13,25 +15,24 @@ from comet_git.model.release import Release, Ruling
 from comet_git.model.verdict import Verdict
 from comet_git.policy.decide import decide
 from comet_git.project.project import Project
-from comet_git.release.rules import Judge, Rules, project_for, ruling
 
 
-def best_since(judge: Judge, project: Project, path: str, since: str) -> Ruling:
+def best_since(gate: Gate, project: Project, path: str, since: str) -> Ruling:
     """The first verdict that allows the Skill at any time from `since` on, or else today's.
 
     Git keeps no time of a push. A trial, void or expiry that came later must not turn an
     allowed push into one that got past the gate.
     """
-    today = judge.verdict(project, path)
+    today = gate.verdict(project, path)
     if today.status.allowed:
-        return ruling(today)
+        return Ruling.of(today)
     try:
-        inputs, policy = judge.inputs(project, path), judge.policy(project)
+        inputs, policy = gate.inputs(project, path), gate.policy(project)
     except BadInput:
-        return ruling(today)
-    states = _earlier_states(judge.ledger, policy, inputs, since)
+        return Ruling.of(today)
+    states = _earlier_states(gate.ledger, policy, inputs, since)
     verdicts = (decide(policy, inputs, evidence) for evidence in states)
-    return ruling(next((each for each in verdicts if each.status.allowed), today))
+    return Ruling.of(next((each for each in verdicts if each.status.allowed), today))
 
 
 def _earlier_states(
@@ -53,26 +54,26 @@ def _earlier_states(
         yield replace(current, trials=trials, now=moment)
 
 
-def judge_of_release(rules: Rules, judge: Judge, release: Release) -> Judge | None:
+def judge_of_release(default: DefaultBranch, gate: Gate, release: Release) -> Gate | None:
     """The gate as `publish` met it. None where this clone cannot vouch for that policy or ledger.
 
     The record's own verdict and policy are only its author's word, so neither is taken.
     """
-    repo, named = judge.projects.repo, release.policy_commit
-    if not named or not release.ledger or not _is_commit(judge, named, release.ledger):
+    repo, named = gate.projects.repo, release.policy_commit
+    if not named or not release.ledger or not _is_commit(gate, named, release.ledger):
         return None
-    if not repo.is_ancestor(named, rules.default_tip or release.commit):
+    if not repo.is_ancestor(named, default.tip or release.commit):
         return None
-    then = Ledger(repo, release.ledger, judge.projects.objects)
-    return rules.judge(judge.projects, then, named)
+    then = Ledger(repo, release.ledger, gate.projects.objects)
+    return Gate(gate.projects, then, named)
 
 
-def _is_commit(judge: Judge, *ids: str) -> bool:
-    return all(each.isalnum() and judge.projects.repo.commit_at(each) == each for each in ids)
+def _is_commit(gate: Gate, *ids: str) -> bool:
+    return all(each.isalnum() and gate.projects.repo.commit_at(each) == each for each in ids)
 
 
-def when_released(then: Judge, release: Release) -> Verdict:
-    project = project_for(then, release.commit)
+def when_released(then: Gate, release: Release) -> Verdict:
+    project = then.project(release.commit)
     try:
         inputs, policy = then.inputs(project, release.skill), then.policy(project)
     except BadInput:

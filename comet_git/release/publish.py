@@ -16,14 +16,13 @@ from comet_git.model.cell import Inputs
 from comet_git.model.commands import comet
 from comet_git.model.errors import BadInput, Rejected
 from comet_git.model.fingerprint import sha256
-from comet_git.model.release import Archive, Release
+from comet_git.model.release import Archive, Release, Ruling
 from comet_git.model.stamps import new_id, timestamp
 from comet_git.model.values import immutable
 from comet_git.model.verdict import Judgement
 from comet_git.model.wording import short
 from comet_git.project.project import Project
 from comet_git.release.package import package, package_name
-from comet_git.release.rules import ruling
 
 
 @immutable
@@ -51,6 +50,8 @@ def publish(
             return Publication(judgement)
         repo.require_identity()
         gate.require_signer(tip, Release.KIND)
+        if not (dry_run or gate.ledger.tip):
+            gate.ledger.begin()
         inputs, policy = gate.inputs(tip, path), gate.policy(tip)
         data = package(inputs.skill, gate.projects.objects)
         archive = Archive(package_name(inputs.skill, version), sha256(data))
@@ -67,7 +68,7 @@ def publish(
             policy=policy,
             policy_commit=(gate.authority or tip).commit,
             ledger=gate.ledger.tip,
-            verdict=ruling(judgement.verdicts[0]),
+            verdict=Ruling.of(judgement.verdicts[0]),
             archive=archive,
             approvals=tuple(each.record.id for each in approvals if each.trusted),
             cells=cells_of(inputs),

@@ -96,7 +96,9 @@ def _narrowed(commit: AuditedCommit, selection: Selection) -> AuditedCommit:
 
     def part_of(shipment: Shipment) -> Shipment:
         contents = (each for each in shipment.contents if each.version or not selection.skills)
-        chosen = (each for each in contents if fits(each.now.status, each.standing))
+        chosen = (
+            each for each in contents if fits(each.now.status, each.then.status, each.standing)
+        )
         return replace(shipment, contents=tuple(chosen))
 
     changes = () if selection.skills else commit.changes

@@ -6,6 +6,7 @@ from typing import Any
 
 from comet_git.evidence.ledger import Ledger
 from comet_git.evidence.trust import examine
+from comet_git.gate.gate import Gate
 from comet_git.model.audit import Evaluator, FailedVersion, Grant, TrialError, Version
 from comet_git.model.errors import BadInput
 from comet_git.model.evidence import Examined
@@ -19,19 +20,18 @@ from comet_git.model.wording import count
 from comet_git.policy.decide import decide, meets
 from comet_git.policy.waivers import waiver_problem
 from comet_git.project.project import Project
-from comet_git.release.rules import Judge
 from comet_git.scoring.metrics import tally
 
 _WAIVERS_OFF = "not taken: gate.allow_waivers is off"
 
 
-def describe_version(judge: Judge, project: Project, path: str) -> Version:
+def describe_version(gate: Gate, project: Project, path: str) -> Version:
     try:
-        inputs, policy = judge.inputs(project, path), judge.policy(project)
+        inputs, policy = gate.inputs(project, path), gate.policy(project)
     except BadInput:
-        return Version(judge.verdict(project, path))
-    ledger = judge.ledger
-    verdict = decide(policy, inputs, judge.evidence(project, inputs))
+        return Version(gate.verdict(project, path))
+    ledger = gate.ledger
+    verdict = decide(policy, inputs, gate.evidence(project, inputs))
     trials = [
         (treatment, each)
         for treatment, cells in inputs.cells.items()

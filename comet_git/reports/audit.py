@@ -25,7 +25,7 @@ from comet_git.reports.verdicts import verdict_json
 
 STANDINGS = {
     Standing.ALLOWED: "",
-    Standing.NEVER_A_TIP: "never a pushed tip",
+    Standing.NEVER_A_TIP: "not known to have been a pushed tip",
     Standing.BEFORE_GATE: "shipped before the gate was set up",
     Standing.ALLOWED_THEN: "allowed when it shipped",
     Standing.GOT_PAST: "GOT PAST THE GATE",
@@ -99,7 +99,7 @@ def commit_lines(commit: AuditedCommit) -> Iterator[str]:
     ]
     rows += [
         (
-            f"change {each.finding.name}",
+            f"{each.finding.kind} {each.finding.name}",
             each.finding.status,
             _marked(each.finding.reason, each.standing),
         )

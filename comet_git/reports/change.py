@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from comet_git.gate.push import RefJudgement
@@ -11,13 +12,24 @@ from comet_git.loop.building import repair_brief
 from comet_git.loop.change import Change
 from comet_git.loop.checking import log_file
 from comet_git.loop.handoff import blank_handoff
-from comet_git.model.change import ARCHIVE, BRIEF, REPORT, ChangeState, Item, Phase, Result, Why
+from comet_git.model.change import (
+    ARCHIVE,
+    BRIEF,
+    REPORT,
+    ChangeState,
+    Item,
+    Phase,
+    Result,
+    Why,
+    is_loop_path,
+)
 from comet_git.model.change_records import Verification
 from comet_git.model.codec import encode
 from comet_git.model.commands import comet
 from comet_git.model.errors import BadInput, CometError, Exit
 from comet_git.model.files import is_within
 from comet_git.model.wording import count, short, some
+from comet_git.policy.loop_effects import SETBACKS
 from comet_git.policy.loop_next import Action, needs_new_approach, next_action
 from comet_git.reports.figures import one_line
 from comet_git.reports.report import Report, columns
@@ -75,6 +87,11 @@ def _items(change: Change) -> Sequence[Item]:
     return ()
 
 
+def _setback(state: ChangeState) -> list[str]:
+    last = state.history[-1].partition(" ")[2] if state.history else ""
+    return [f"why: {last}"] * (last in SETBACKS)
+
+
 def _advice(change: Change) -> list[str]:
     state, action = change.shown, next_action(change.shown)
     if state.waits_for(Why.VERIFIER_UNAVAILABLE):
@@ -84,6 +101,8 @@ def _advice(change: Change) -> list[str]:
     if action is not Action.BUILD:
         return []
     left = count(max(1, change.facts.max_failures - state.failed_iteration_count), "failure")
+    if state.candidate and not state.verification:
+        return ["Once every item holds and is committed, submit it again."]
     if not state.unresolved:
         return ["Make every item hold, and commit."]
     return [
@@ -111,12 +130,19 @@ def change_report(
         *([f"comet: {error}"] if failure and failure != pause else []),
         *lines,
         f"{change.name}: {standing(state)}" + (f": {pause[1]}" if pause else ""),
+        *_setback(state),
         *_advice(change),
     ]
     exit = error.exit if error else Exit.PAUSED if pause else Exit.OK
     return Report(
         said, data, (error and error.next) or next_command(change), exit, failure or pause
     )
+
+
+def uncommitted_note(change: Change, handoff: Path | None = None) -> list[str]:
+    root, handoff = change.repo.root, handoff and handoff.resolve()
+    left = [path for path in change.dirty if not is_loop_path(path) and root / path != handoff]
+    return [f"note: not committed, so no part of the candidate: {some(left)}"] * bool(left)
 
 
 def brief_lines(change: Change) -> list[str]:
@@ -152,7 +178,9 @@ def checks_report(repo: Repository, record: Verification | None, push: RefJudgem
     report = replace(verdict, lines=[*lines, *verdict.lines], data=data)
     if record and record.result is Result.FAILED:
         failed = f"failed: {some([item.id for item in record.unresolved])}"
-        return replace(report, next=comet("verify"), exit=Exit.REJECTED, error=("failed", failed))
+        note = "note: failed checks stop a push only through a change; see gate.require_change"
+        report = replace(report, lines=[*report.lines, note], next=comet("verify"))
+        return replace(report, exit=Exit.REJECTED, error=("failed", failed))
     return report
 
 
@@ -161,7 +189,12 @@ def verify_report(change: Change, push: RefJudgement) -> Report:
     record, verdict = change.record, ref_report(push, "a push")
     assert record
     report = change_report(
-        change, [*record_lines(change.repo, record), f"report: {change.folder}/{REPORT}"]
+        change,
+        [
+            *record_lines(change.repo, record),
+            f"report: {change.folder}/{REPORT}",
+            *uncommitted_note(change),
+        ],
     )
     data = {**verdict.data, **report.data, "verification": encode(record)}
     report = replace(report, data=data)

@@ -55,7 +55,7 @@ def judgement_json(judgement: Judgement) -> dict[str, Any]:
         "skills": [verdict_json(verdict) for verdict in judgement.verdicts],
         "findings": encode(judgement.findings),
         "excused": judgement.excused,
-        "notes": judgement.notes,
+        "notes": (*judgement.notes, *judgement.warnings),
     }
 
 
@@ -78,7 +78,7 @@ def judgement_lines(judgement: Judgement, *, everything: bool = False) -> list[s
         lines.append(f"  and {hidden} more that need action; `git comet status --all` lists them")
     if not judgement.allowed:
         lines += [f"note: {note}" for note in judgement.notes]
-    return lines
+    return lines + [f"warning: {warning}" for warning in judgement.warnings]
 
 
 def refusal_summary(judgement: Judgement) -> str:
@@ -87,7 +87,10 @@ def refusal_summary(judgement: Judgement) -> str:
     verb = "lacks" if lacking == 1 else "lack"
     parts = [f"{lacking} of {skills} {verb} current, passing evidence"] if lacking else []
     others = Counter(each.kind for each in judgement.findings if not each.status.allowed)
-    parts += [f"{count(number, kind)} not allowed" for kind, number in others.items()]
+    parts += [
+        f"{count(n, kind)} {'still needed' if kind == 'approval' else 'not allowed'}"
+        for kind, n in others.items()
+    ]
     return "; ".join(parts)
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from comet_git.agents.base import Access, Briefing
+from comet_git.agents.kinds import command_of
 from comet_git.agents.secrets import redact
 from comet_git.agents.start import ask, preflight
 from comet_git.evidence.ledger import Ledger
@@ -24,7 +25,7 @@ from comet_git.project.project import Project, Projects
 from comet_git.project.worktree import worktree_project
 from comet_git.sandbox.diagnosis import diagnose
 from comet_git.sandbox.hosts import sandbox_host
-from comet_git.setup.hooks import hook_name, installed_at
+from comet_git.setup.hooks import hook_name, installed_at, managed_by
 from comet_git.setup.suggestions import Suggestion, suggest
 
 OLDEST_GIT = (2, 39)
@@ -105,6 +106,8 @@ def _skills(project: Project) -> str:
 def _hook(repo: Repository) -> str:
     if path := installed_at(repo):
         return str(path)
+    if manager := managed_by(repo):
+        return f"through {manager}; docs/hooks.md says what that misses"
     message = f"no {hook_name(repo)} hook, so pushes go unchecked"
     raise CannotCheck("no_hook", message, comet("hooks", "install"))
 
@@ -128,7 +131,10 @@ def _agent(repo: Repository, agent: Program, sandbox: SandboxConfig, offline: bo
         host.stop()
     if turn.ending is not Ending.FINISHED:
         code = turn.fault.kind.value if turn.fault else "agent_failed"
-        said = turn.fault.message if turn.fault else f"{turn.ending.value}: {turn.detail}"
+        late = turn.ending is Ending.TIMED_OUT
+        how = f"gave no answer in {TURN_SECONDS:g} s" if late else f"{turn.ending}: {turn.detail}"
+        ran = f"`{' '.join(command_of(agent.config))}`, run as a {agent.config.kind} agent, {how}"
+        said = turn.fault.message if turn.fault else f"{ran}. Check agent in {CONFIG_PATH}"
         raise CannotCheck(code, redact(said, [agent.config]), comet("doctor"))
     facts = " ".join(filter(None, (agent.config.kind, turn.version)))
     return f"{facts} answered" + (f" with {turn.model}" if turn.model else "")

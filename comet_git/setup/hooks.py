@@ -182,6 +182,19 @@ def installed_at(repo: Repository) -> Path | None:
     return path if _is_ours(path) else None
 
 
+def managed_by(repo: Repository) -> str | None:
+    """The installed hook manager whose own config calls us."""
+    hook = _hooks_folder(repo) / "pre-push"
+    for manager, pattern in (
+        ("pre-commit", ".pre-commit-config.yaml"),
+        ("lefthook", ".lefthook/*/*"),
+    ):
+        files = repo.root.glob(pattern) if _says(hook, manager.encode()) else ()
+        if any(_says(file, b"comet hooks run pre-push") for file in files):
+            return manager
+    return None
+
+
 def uninstall(repo: Repository) -> Path | None:
     path, own = installed_at(repo), _own_folder(repo)
     if path is None:

@@ -67,6 +67,11 @@ def likely_agent() -> AgentKind:
     return next(found, AgentKind.CLAUDE_CODE)
 
 
+def _kind_of(program: str) -> AgentKind:
+    known = (kind for kind, facts in KINDS.items() if facts.program == Path(program).name)
+    return next(known, AgentKind.COMMAND)
+
+
 def current_config(repo: Repository) -> dict[str, Any] | None:
     require_work_tree(repo)
     path = repo.root / CONFIG_PATH
@@ -88,7 +93,8 @@ def initialize(repo: Repository, choices: Choices) -> Initialized:
         done.lines.append(f"Installed the {hook.name} hook. {hook.remark}".strip())
         done.files.extend(filter(None, [hook.to_commit]))
     gated = [path for path in project.all_skills if not project.excludes(path)]
-    done.lines.append(f"{count(len(gated), 'Skill')} will need evidence to be pushed.")
+    when = "once edited" if choices.adopt else "to be pushed"
+    done.lines.append(f"{count(len(gated), 'Skill')} will need evidence {when}.")
     done.suggestions = suggest(repo, project)
     edited = uncommitted(repo)
     pending = [file for file in done.files if any(path.startswith(file) for path in edited)]
@@ -116,8 +122,8 @@ def _edit_config(repo: Repository, settings: dict[tuple[str, ...], Any]) -> dict
 def _write_config(repo: Repository, choices: Choices, done: Initialized) -> dict[str, Any]:
     before = current_config(repo) or {}
     agent = dict(before.get("agent", {}))
-    implied = AgentKind.COMMAND if choices.command else likely_agent()
-    kind = str(choices.agent or agent.get("kind") or implied)
+    implied = _kind_of(choices.command[0]) if choices.command else agent.get("kind")
+    kind = str(choices.agent or implied or likely_agent())
     if kind != agent.get("kind"):
         agent = {"kind": kind}
     given = {"model": choices.model, "command": list(choices.command)}
@@ -134,6 +140,8 @@ def _write_config(repo: Repository, choices: Choices, done: Initialized) -> dict
     done.files.append(CONFIG_PATH)
     verb = "Wrote" if settings else "Kept"
     done.lines.append(f"{verb} {CONFIG_PATH}: agent {kind}, sandbox {sandbox['kind']}.")
+    if "command" not in agent and not shutil.which(program := KINDS[AgentKind(kind)].program):
+        done.lines.append(f"  {program} is not on your PATH; --agent or --command names another.")
     if sandbox["kind"] == SandboxKind.LOCAL and ("sandbox",) in settings:
         done.lines.append("  A local agent runs commands as you; --sandbox docker confines it.")
     return config

@@ -19,6 +19,7 @@ def items(text, highest=0):
         "### acceptance\n1. **A1**: one more\n2) **A2:** two\n\nA closing remark.",
         "## Acceptance\n- [ ] a1. one\nmore\n- [x] A2 - two\n<!--\n- hidden\n-->\n-\n",
         "```\n## Acceptance\n- code\n```\n## Acceptance\n### Part\n+ one more\n\n---\n+ two",
+        "## Acceptance\n- one more\n## Acceptance (security)\n- two",
         "##Acceptance\n\t- A1: one more\n\t- two",
     ],
 )
@@ -38,6 +39,7 @@ def test_a_nested_list_belongs_to_its_item_and_ids_are_never_reused():
         ("## Acceptance\n- A1: x\n- A1: y", "brief.md:3: A1 is already on line 2"),
         ("## Acceptance\n- A1:", "A1 has no text"),
         ("## Acceptance\n- A1: x\nA2: y", "brief.md:3: start an item with"),
+        ("## Acceptance\n<<<<<<< a\n- x\n=======\n- y\n>>>>>>> b", "merge conflicts"),
         ("## Acceptance\n=> A1: x\n- A2: y", "brief.md:2: start an item with"),
         ("## Acceptance\n" + "- x\n" * 201, "more than 200"),
     ],

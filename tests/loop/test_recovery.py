@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from tests.support.loops import counters, place
@@ -115,3 +117,49 @@ def test_the_state_stays_small_whatever_the_agents_say(loop):
     loop.verify(code=1)
     assert loop.file("comet-state.yaml").stat().st_size < 3000
     assert "| `<b>\\|" in loop.file("verification.md").read_text()
+
+
+def test_a_handoff_that_was_begun_is_kept(loop):
+    loop.open()
+    asked = loop.repo.comet("change", "submit", code=2)
+    draft = Path(asked.next.split()[-1])
+    draft.write_text(begun := draft.read_text().replace("false", "true", 1))
+    assert loop.repo.follow(asked, code=1).next == asked.next
+    loop.repo.comet("change", "submit", code=2)
+    assert draft.read_text() == begun
+
+
+def test_a_step_that_could_not_be_committed_is_not_shown_as_taken(loop):
+    loop.open()
+    loop.repo.write(".git/MERGE_HEAD", loop.repo.head)
+    assert place(loop.change("cancel", code=2)) == ("build", "active")
+
+
+def test_a_withdrawn_pass_says_why_and_a_reopened_change_is_the_open_one(loop):
+    loop.submitted()
+    loop.verify()
+    loop.build(other="edit")
+    assert "why: code changed after it was submitted" in loop.repo.comet("change", "next").text
+    loop.submit()
+    loop.verify()
+    loop.change("archive")
+    loop.build(A1="wrong")
+    loop.verify("login", code=1)
+    assert loop.change("next")["repair"]["unresolved"][0]["id"] == "A1"
+    assert "change login" in loop.repo.comet("status").text
+
+
+def test_a_change_behind_on_its_spec_merges_before_it_is_archived(loop, remote):
+    repo = loop.repo
+    loop.open()
+    repo.write(loop.file("specs/auth.md"), "## Login\n\nNew.\n")
+    loop.change("confirm")
+    loop.round()
+    repo.git("switch", "-q", "main")
+    spec = repo.write(".comet-git/specs/auth.md", "## Logout\n\nFirst.\n")
+    repo.commit()
+    repo.push()
+    repo.git("switch", "-q", "login")
+    repo.follow(repo.comet("change", "archive", code=1))
+    loop.change("archive")
+    assert spec.read_text() == "## Logout\n\nFirst.\n\n## Login\n\nNew.\n"

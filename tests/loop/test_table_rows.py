@@ -170,6 +170,7 @@ def test_a_late_or_mistyped_reply_changes_nothing(loop):
 
     assert respond({**reply, "attempt": 7}, 1) == "late_reply"
     assert respond({**reply, "results": "fine"}, 2) == "invalid_file"
+    assert respond({key: reply[key] for key in reply if key != "results"}, 2) == "invalid_file"
     loop.build(other="edit")
     assert respond(reply, 1) == "late_reply"
     assert loop.records == []

@@ -85,3 +85,10 @@ def test_the_bundled_skills_tasks_can_be_passed_and_do_not_pass_by_themselves(em
     empty_repo.commit()
     tasks = empty_repo.comet("task", "check", "--json").json["tasks"]
     assert [task["status"] for task in tasks] == ["sound", "sound"]
+
+
+def test_an_untracked_file_in_the_builders_way_is_kept(loop):
+    start(loop, "put('A1', 'ok')")
+    mine = loop.repo.write("src/A1.txt", "mine")
+    loop.repo.follow(loop.repo.comet("change", "run", code=4))
+    assert (mine.read_text(), loop.repo.git("show", "stash^3:src/A1.txt")) == ("ok", "mine")

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from tests.support.browser import Browser
-from tests.support.pushes import edit_skill, evaluate
+from tests.support.pushes import edit_skill, evaluate, through_the_gate
 from tests.support.repos import BROKEN
 
 HOSTILE = "=1+1 <script>alert(1)</script>"
@@ -100,3 +100,33 @@ def test_it_shows_the_checks_that_verify_recorded(repo):
     repo.comet("verify", code=1)
     commits = repo.comet("audit", "--json").json["commits"]
     assert [commit["checks"] for commit in commits] == ["failed", None]
+
+
+def test_a_loosening_is_held_against_its_approval_however_many_commits_it_took(governed):
+    repo = governed(require_approval=["loosen_policy"])
+
+    def lower(rate):
+        repo.configure(
+            gate={"min_trials": 1, "require_approval": ["loosen_policy"], "min_pass_rate": rate}
+        )
+        repo.commit()
+
+    lower(0.7)
+    lower(0.6)
+    through_the_gate(repo)
+    repo.comet("audit")
+    lower(0.1)
+    repo.push("--no-verify", "origin", "HEAD")
+    found = repo.comet("audit", code=1)
+    assert "from 0.6 to 0.1; that needs an approval  [GOT PAST" in found.text
+    assert "0.7" not in found.text.partition("pushed tip")[0]
+    repo.follow(found)
+
+
+def test_an_edit_that_needed_a_change(governed):
+    repo = governed(require_change=["src/**"])
+    repo.write("src/a.txt", "Unverified")
+    repo.commit()
+    repo.comet("audit")
+    repo.push("--no-verify", "origin", "HEAD")
+    assert "edit src/a.txt  missing" in repo.comet("audit", code=1).text

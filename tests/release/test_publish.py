@@ -119,7 +119,9 @@ def bundle(governed, ci, manager, tmp_path):
         repo.comet("publish", "greet", version)
     repo.follow(repo.comet("evidence", "export", "greet", "1.0.0"))
     (tmp_path / "auditor").mkdir()
-    (repo.path / "greet-1.0.0.evidence.zip").rename(tmp_path / "auditor/bundle.zip")
+    (repo.path / ".git/comet/releases/greet-1.0.0.evidence.zip").rename(
+        tmp_path / "auditor/bundle.zip"
+    )
     return Repo(tmp_path / "auditor")
 
 
@@ -153,5 +155,15 @@ def test_a_bundle_is_judged_with_no_repository_and_cannot_be_altered(bundle, man
     packer = ["git", "pack-objects", "--stdout"]
     pack = subprocess.run(packer, cwd=objects.path, input=rest, capture_output=True).stdout
     assert trial in refusal({"objects.pack": pack})
+    assert "records/" in refusal({next(name for name in files if "trial-" in name): "{}"})
     bundle.write("bundle.zip", "No zip file")
     bundle.comet(*check, code=2)
+
+
+def test_an_adopted_skill_is_published_as_legacy_and_stays_so_in_hindsight(repo):
+    repo.comet("init", "--adopt")
+    repo.commit()
+    repo.comet("publish", "greet", "1.0.0")
+    evaluate(repo, "greet")
+    assert "legacy" in repo.follow(repo.comet("evidence", "export", "greet", "1.0.0")).text
+    assert "when released:  legacy" in repo.comet("audit", "--status", "legacy").text

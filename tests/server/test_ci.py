@@ -7,7 +7,7 @@ import yaml
 
 from tests.support.programs import CHECKOUT, program
 from tests.support.pushes import edit_skill
-from tests.support.repos import Repo
+from tests.support.repos import SHELL_AGENT, Repo
 
 GITHUB = yaml.safe_load((CHECKOUT / "hooks/github-actions.yml").read_text())["jobs"]
 GITLAB = yaml.safe_load((CHECKOUT / "hooks/gitlab-ci.yml").read_text())
@@ -82,3 +82,18 @@ def test_gitlab_refuses_then_evaluates_signs_and_allows(proposed, ci, tmp_path):
     secrets = {"COMET_SIGNING_KEY": str(ci.path), "COMET_PUSH_URL": proposed.remote.path.as_uri()}
     step(maintainer, GITLAB["comet-evaluate"]["script"][0], COMET_REF=f"{PULL}/head", **secrets)
     step(runner, GITLAB["comet-gate"]["script"][0], **env)
+
+
+def test_no_next_line_runs_a_forks_own_agent(governed):
+    repo = governed()
+    repo.git("switch", "-q", "-c", "fork")
+    repo.write("agent.sh", f"{SHELL_AGENT}\n# Edited")
+    repo.skill()
+    repo.env["GIT_AUTHOR_EMAIL"] = "fork@example.com"
+    repo.commit()
+    repo.env.clear()
+    repo.git("switch", "-q", "main")
+    for refusal in (repo.comet("gate", "fork", code=1), repo.push("origin", "fork", code=1)):
+        assert "+# Edited" in repo.follow(refusal).text
+    repo.run("sh", "-c", refusal.text.partition("its diff, run: ")[2].splitlines()[0])
+    repo.push("origin", "fork")

@@ -59,7 +59,8 @@ def test_a_client_reports_and_restores_what_an_unguarded_remote_lost(governed):
     evaluate(repo)
     repo.push()
     repo.push(*SKIP, f"{ledger_without(repo, predicates(repo, 'trial'))}:{LEDGER}")
-    assert "removed" in repo.comet("evidence", "sync", code=None).text
+    for command in ("gate", "audit", "evidence sync"):
+        assert "1 record removed" in repo.comet(*command.split()).text
     assert records(repo.remote) == records(repo)
     assert len(predicates(repo.remote, "trial")) == 1
 

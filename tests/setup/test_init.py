@@ -85,3 +85,9 @@ def test_setting_a_key_changes_no_other(text):
     before = yaml.safe_load(text) or {}
     wanted = {**before, "gate": {**(before.get("gate") or {}), "legacy": {"é": "1"}}}
     assert yaml.safe_load(set_key(text, ("gate", "legacy"), {"é": "1"})) == wanted
+
+
+def test_a_command_says_which_kind_it_is_also_the_second_time(empty_repo):
+    assert "claude is not on your PATH" in empty_repo.comet("init").text
+    assert "agent command" in empty_repo.comet("init", "--command", "python3 agent.py").text
+    assert "agent codex" in empty_repo.comet("init", "--command", "/opt/bin/codex").text

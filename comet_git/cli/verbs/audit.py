@@ -1,10 +1,13 @@
 import posixpath
+from dataclasses import replace
 from pathlib import Path
 
 import click
 
 from comet_git.cli.options import complete_skill, finish, json_option, offline_option
-from comet_git.cli.releasing import open_rules
+from comet_git.evidence.losses import loss_notes
+from comet_git.gate.opening import open_gate
+from comet_git.gate.pre_receive import own_default_branch
 from comet_git.git.repository import Repository
 from comet_git.model.audit import Standing
 from comet_git.model.verdict import Status
@@ -34,7 +37,7 @@ _FORMATS = ("text", "json", "csv", "html")
     metavar="STATUS",
     multiple=True,
     type=click.Choice(_STATUSES),
-    help=f"Only this status or standing: {', '.join(_STATUSES)}.",
+    help=f"Only this status, now or when shipped, or this standing: {', '.join(_STATUSES)}.",
 )
 @click.option("--since", metavar="DATE", help="Only commits from this day or time on (UTC).")
 @click.option("--until", metavar="DATE", help="Only commits up to this day or time (UTC).")
@@ -75,7 +78,11 @@ def command(
         revisions, tuple(map(posixpath.normpath, skills)), statuses, *period, tags
     )
     repo = Repository()
-    found = audit(repo, open_rules(repo, fetch=not offline), selection)
+    gate, default = open_gate(repo, fetch=not offline)
+    found = audit(
+        repo, own_default_branch(repo) if repo.bare and not default.tip else default, selection
+    )
+    found = replace(found, notes=(*found.notes, *loss_notes(gate.ledger)))
     as_json = as_json or (kind == "json" and not output)
     plain = kind == "text" and not output
     lines = audit_lines(found) if plain and not as_json else []

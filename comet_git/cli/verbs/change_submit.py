@@ -9,11 +9,13 @@ from comet_git.git.committing import write_atomically
 from comet_git.loop.change import Change
 from comet_git.loop.handoff import blank_handoff_text, read_handoff
 from comet_git.loop.steps import require_submittable, submit
-from comet_git.model.change import Claim, Handoff, is_loop_path
-from comet_git.model.errors import BadInput
-from comet_git.model.wording import some
+from comet_git.model.change import Claim, Handoff
+from comet_git.model.errors import BadInput, CometError
 from comet_git.policy.loop_next import needs_new_approach
+from comet_git.reports.change import uncommitted_note
 from comet_git.reports.report import printable
+
+_IN_THE_FILE = ("invalid_file", "handoff_incomplete", "same_approach")
 
 
 @click.command()
@@ -27,19 +29,27 @@ def command(name: str | None, file: Path | None, as_json: bool) -> None:
     def work() -> list[str]:
         with change.editing():
             require_submittable(change)
-        submit(change, read_handoff(read_input(file), str(file)) if file else _ask(change))
-        root, handoff = change.repo.root, file and file.resolve()
-        left = [p for p in change.dirty if not is_loop_path(p) and root / p != handoff]
-        return [f"note: not committed, so no part of the candidate: {some(left)}"] * bool(left)
+        try:
+            submit(change, read_handoff(read_input(file), str(file)) if file else _ask(change))
+        except CometError as error:
+            if file and file.is_file() and error.code in _IN_THE_FILE:
+                error.next = change.command("submit", "--handoff", str(file))
+            raise
+        _draft(change).unlink(missing_ok=True)
+        return uncommitted_note(change, file)
 
     answer(change, as_json, work)
+
+
+def _draft(change: Change) -> Path:
+    return change.repo.state_dir / "handoffs" / f"{change.name}.yaml"
 
 
 def _ask(change: Change) -> Handoff:
     items = change.brief().items
     if not sys.stdin.isatty():
-        blank = change.repo.state_dir / "handoffs" / f"{change.name}.yaml"
-        write_atomically(blank, blank_handoff_text(items))
+        if not (blank := _draft(change)).exists():
+            write_atomically(blank, blank_handoff_text(items))
         message = f"there is no terminal to ask at; review your work in {blank}"
         raise BadInput("no_handoff", message, change.command("submit", "--handoff", str(blank)))
     summary = click.prompt("What did you do?", prompt_suffix=" ", err=True)

@@ -21,7 +21,7 @@ from comet_git.reports.report import Report
     "--output",
     "-o",
     type=click.Path(dir_okay=False, path_type=Path),
-    help="The file to write; by default SKILL-VERSION.evidence.zip.",
+    help="The file to write; by default one in comet/releases in the Git directory.",
 )
 @offline_option
 @json_option
@@ -35,7 +35,7 @@ def command(skill: str, version: str, output: Path | None, offline: bool, as_jso
         path = gate.project(repo.resolve("HEAD")).find(skill)
     release, data = export_bundle(gate, path, version)
     archive = Path(release.archive.name if release.archive else "release.zip")
-    output = output or Path(f"{archive.stem}.evidence.zip")
+    output = output or repo.state_dir / "releases" / f"{archive.stem}.evidence.zip"
     check_bundle(data, release.tag)
     write_atomically(output, data)
     lines = [f"Wrote {output}. It holds the Skill's tasks, answers included, and the config."]

@@ -22,4 +22,5 @@ def command(remote_name: str | None, fetch_only: bool, as_json: bool) -> None:
     moves = {"received records": synced.received, "published records": synced.published}
     done = " and ".join(move for move, happened in moves.items() if happened) or "nothing new"
     data = {"ledger": ledger.tip, **synced._asdict(), "removed": sorted(ledger.removed)}
-    finish(Report([*loss_notes(ledger), f"Synced with {remote.name}: {done}."], data), as_json)
+    warnings = [f"warning: {note}" for note in loss_notes(ledger)]
+    finish(Report([*warnings, f"Synced with {remote.name}: {done}."], data), as_json)

@@ -6,7 +6,7 @@ from comet_git.cli.options import finish, json_option, skills_argument
 from comet_git.gate.opening import open_gate
 from comet_git.gate.status import choose_project, describe, with_pending_edits
 from comet_git.git.repository import Repository
-from comet_git.model.change import OPEN
+from comet_git.model.change import ARCHIVE, OPEN
 from comet_git.model.wording import short
 from comet_git.reports.verdicts import status_report
 
@@ -32,7 +32,7 @@ def command(
     report = status_report(judgement, place, everything=everything)
     notes = [f"note: {note}" for note in (*project.warnings, *pending)]
     report = replace(report, lines=[*report.lines, *notes], data={**report.data, "changes": []})
-    if project.snapshot.peek(OPEN):
+    if project.snapshot.peek(OPEN) or project.snapshot.peek(ARCHIVE):
         from comet_git.cli.changes import with_open_changes  # Slow to import, and seldom needed.
 
         report = with_open_changes(report, opened, project, at_head=not revision)

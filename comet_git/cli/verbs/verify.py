@@ -14,9 +14,9 @@ from comet_git.loop.change import Change
 from comet_git.loop.checking import check_commit
 from comet_git.loop.finding import find_change, open_here, snapshot_at
 from comet_git.loop.request import without_nulls
-from comet_git.loop.verifying import Verifying
+from comet_git.loop.verifying import ExecutionError, Verifying
 from comet_git.model.commands import comet
-from comet_git.model.errors import Rejected
+from comet_git.model.errors import BadInput, Rejected
 from comet_git.project.documents import read_json, validate
 from comet_git.reports.change import change_report, checks_report, record_lines, verify_report
 from comet_git.reports.report import Report, emit
@@ -56,7 +56,11 @@ def command(
     def work() -> Report:
         asked = None
         if response:
-            asked = verifying.respond(_reply(response))
+            try:
+                asked = verifying.respond(_reply(response))
+            except ExecutionError as error:
+                error.next = comet("verify", change.name, "--request")
+                raise
         elif request:
             asked = verifying.request()
         elif unready := _verify(verifying, opened, fresh):
@@ -85,6 +89,8 @@ def _reply(file: Path) -> Any:
     """A slip in the file's form costs nothing: the request stays open."""
     document = without_nulls(read_json(read_input(file), str(file)))
     validate(document, str(file), "verifier-reply")
+    if not {"results", "request_checks"} & document.keys():
+        raise BadInput("invalid_file", f"{file}: it has neither results nor request_checks")
     return document
 
 
