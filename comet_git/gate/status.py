@@ -10,6 +10,9 @@ from comet_git.model.wording import some
 from comet_git.project.project import Project
 from comet_git.project.worktree import commit_command, uncommitted_inputs, worktree_project
 
+MANY_SKILLS = 100
+"""From here on, reading records in this process repays the import of pygit2."""
+
 
 def choose_project(gate: Gate, revision: str | None, *, worktree: bool) -> Project:
     if worktree:
@@ -20,6 +23,11 @@ def choose_project(gate: Gate, revision: str | None, *, worktree: bool) -> Proje
 
 def describe(gate: Gate, project: Project, skills: Sequence[str]) -> Judgement:
     only = tuple(dict.fromkeys(map(project.find, skills))) or None
+    if len(only or project.all_skills) > MANY_SKILLS:
+        from comet_git.git.history import open_history
+
+        gate.ledger.objects = open_history(gate.repo)
+        gate.ledger.move_to(gate.ledger.tip)
     return gate.judge(Case(project.commit, only=only, own=True), project)
 
 

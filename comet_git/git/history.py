@@ -10,7 +10,7 @@ from comet_git.git.objects import CatFileObjects, Tree, path_text
 from comet_git.git.repository import Repository
 from comet_git.model.files import ROOT, TREE, Entry, join
 
-KEPT_TREES = 4096
+KEPT_TREES = 2048
 
 
 class Edit(NamedTuple):

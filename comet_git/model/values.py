@@ -34,9 +34,10 @@ def _define(cls: Any, kw_only: bool) -> Any:
 
     def init(self: Any, /, *arguments: Any, **named: Any) -> None:
         held = self.__dict__
-        held.update(defaults)
-        held.update(zip(positional, arguments, strict=False))
-        held.update(named)
+        held |= defaults
+        if arguments:
+            held |= zip(positional, arguments)  # noqa: B905
+        held |= named
         if len(held) > len(defaults) or len(arguments) > len(positional):
             raise TypeError(f"{cls.__name__} was given a field that it lacks")
         for name, make in unset:

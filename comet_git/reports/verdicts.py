@@ -99,8 +99,8 @@ def invalid_inputs(judgement: Judgement) -> tuple[str, str] | None:
     return next((("invalid_file", reason) for reason in broken), None)
 
 
-def _judged(judgement: Judgement, lines: Sequence[str]) -> Report:
-    report = Report(lines, judgement_json(judgement), judgement.next)
+def _judged(judgement: Judgement, lines: Sequence[str], *, as_json: bool = True) -> Report:
+    report = Report(lines, judgement_json(judgement) if as_json else {}, judgement.next)
     if problem := invalid_inputs(judgement):
         return replace(report, exit=Exit.BAD_INPUT, error=problem)
     if not judgement.allowed:
@@ -116,14 +116,18 @@ def gate_report(judgement: Judgement) -> Report:
     return _judged(judgement, [heading, *judgement_lines(judgement)])
 
 
-def status_report(judgement: Judgement, place: str, *, everything: bool) -> Report:
+def status_report(
+    judgement: Judgement, place: str, *, everything: bool, as_json: bool = True
+) -> Report:
     """Describes, so a refusal is no failure here; a file that cannot be read still is."""
     totals = Counter(verdict.status for verdict in judgement.verdicts)
     summary = ", ".join(f"{totals[status]} {status}" for status in Status if totals[status])
     heading = f"{count(len(judgement.verdicts), 'Skill')} {place}: {summary}"
     if not judgement.verdicts:
         heading = f"No Skills {place}. A Skill is a folder with a SKILL.md."
-    report = _judged(judgement, [heading, *judgement_lines(judgement, everything=everything)])
+    report = _judged(
+        judgement, [heading, *judgement_lines(judgement, everything=everything)], as_json=as_json
+    )
     return replace(report, exit=Exit.OK, error=None) if report.exit is Exit.REJECTED else report
 
 

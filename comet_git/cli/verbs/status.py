@@ -29,7 +29,7 @@ def command(
     if not worktree and not revision:
         judgement, pending = with_pending_edits(judgement, project, skills)
     place = "in the work tree" if worktree else f"at {short(project.commit)}"
-    report = status_report(judgement, place, everything=everything)
+    report = status_report(judgement, place, everything=everything, as_json=as_json)
     notes = [f"note: {note}" for note in (*project.warnings, *pending)]
     report = replace(report, lines=[*report.lines, *notes], data={**report.data, "changes": []})
     if project.snapshot.peek(OPEN) or project.snapshot.peek(ARCHIVE):
