@@ -36,13 +36,8 @@ def write_atomically(path: Path, data: bytes) -> None:
         draft.unlink(missing_ok=True)
 
 
-def own_folder(repo: Repository) -> Path:
-    """The Git folder of this work tree alone."""
-    return Path(repo.git("rev-parse", "--absolute-git-dir"))
-
-
 def unfinished_operation(repo: Repository) -> str | None:
-    folder = own_folder(repo)
+    folder = repo.own_dir
     if (folder / "rebase-merge").exists() or (folder / "rebase-apply").exists():
         return "rebase"
     return next((verb for name, verb in _UNFINISHED.items() if (folder / name).exists()), None)
@@ -113,7 +108,7 @@ def commit_files(repo: Repository, message: str, edits: Edits, typed: Collection
 
 
 def _note(repo: Repository) -> Path:
-    return own_folder(repo) / "comet-checkout.json"
+    return repo.own_dir / "comet-checkout.json"
 
 
 def catch_up(repo: Repository) -> None:

@@ -57,6 +57,11 @@ class Repository:
         """Logs, transcripts, locks and caches: never pushed, shared by all work trees."""
         return self.common_dir / "comet"
 
+    @cached_property
+    def own_dir(self) -> Path:
+        """The Git folder of this work tree alone."""
+        return Path(self.git("rev-parse", "--absolute-git-dir"))
+
     def start_pipe(self, *arguments: str) -> "subprocess.Popen[bytes]":
         # In its own group, so that Ctrl-C leaves it alive to save the trials that finished.
         return subprocess.Popen(
@@ -143,6 +148,8 @@ class Repository:
 
     def resolve(self, revision: str) -> str:
         """The commit that a revision typed by the user names."""
+        if revision == "HEAD" and (head := self.commit_at(revision)):
+            return head
         found = self.attempt(
             "rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}"
         )

@@ -104,5 +104,5 @@ def test_spec_sections_are_replaced_added_and_removed():
 
 def test_a_terminal_that_lacks_a_letter_still_gets_the_line(loop):
     loop.change("new", "login", "--item", "Café opens")
-    shown = loop.repo.comet("change", "confirm", env={"PYTHONIOENCODING": "ascii"}, warm=False)
+    shown = loop.repo.comet("change", "confirm", env={"PYTHONIOENCODING": "ascii"})
     assert "A1  Caf\\xe9 opens" in shown.text

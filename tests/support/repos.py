@@ -9,7 +9,7 @@ from pathlib import Path
 
 import yaml
 
-from tests.support.warm import run_warm
+from tests.support.warm import is_like_ours, run_warm
 
 TIMEOUT = 300
 CONFIG = ".comet-git/config.yaml"
@@ -65,10 +65,10 @@ class Repo:
         repo.git("init", "-q", "-b", "main", *options)
         return repo
 
-    def run(self, *argv, code=0, stdin="", cwd=".", env=None, warm=True):
+    def run(self, *argv, code=0, stdin="", cwd=".", env=None):
         """Runs a program and asserts its exit code; `code=None` takes any."""
         argv, env = [str(part) for part in argv], {**os.environ, **self.env, **(env or {})}
-        if argv[:2] == ["git", "comet"] and warm:
+        if argv[:2] == ["git", "comet"] and is_like_ours(env):
             result = Result(*run_warm(argv[2:], self.path / cwd, env, stdin, TIMEOUT))
         else:
             streams = {"input": stdin, "capture_output": True, "text": True, "errors": "replace"}

@@ -9,6 +9,7 @@ import importlib
 import json
 import os
 import pkgutil
+import shutil
 import signal
 import subprocess
 import sys
@@ -18,6 +19,13 @@ from pathlib import Path
 
 _LIBRARIES = ("git", "jsonschema", "jinja2", "yaml", "docker")
 _own = threading.local()
+
+
+def is_like_ours(env):
+    """Whether `git comet` would start this very installation, with Python's usual settings."""
+    found = shutil.which("git-comet", path=env["PATH"])
+    ours = found == str(Path(sys.executable).with_name("git-comet"))
+    return ours and not any(name.startswith("PYTHON") for name in env)
 
 
 def run_warm(arguments, cwd, env, stdin, timeout):
