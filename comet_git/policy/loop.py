@@ -45,17 +45,15 @@ class Rule(NamedTuple):
     phases: tuple[Phase, ...]
     guard: Guard
     effect: Callable[[ChangeState, Any], ChangeState]
-    leads_to: tuple[Phase, ...] = ()
-    """Empty where the phase stays."""
 
 
 TABLE: Mapping[type, Rule] = {
-    on.Confirmed: Rule("the brief is confirmed", (SHAPE,), OPEN, effects.confirm, (BUILD,)),
+    on.Confirmed: Rule("the brief is confirmed", (SHAPE,), OPEN, effects.confirm),
     on.BriefEdited: Rule(
-        "the brief or specs are edited", (BUILD, VERIFY, ARCHIVE), OPEN, effects.reshape, (SHAPE,)
+        "the brief or specs are edited", (BUILD, VERIFY, ARCHIVE), OPEN, effects.reshape
     ),
-    on.Submitted: Rule("a candidate is submitted", (BUILD,), ACTIVE, effects.submit, (VERIFY,)),
-    on.CodeChanged: Rule("the code changes", (VERIFY, ARCHIVE), OPEN, effects.outdate, (BUILD,)),
+    on.Submitted: Rule("a candidate is submitted", (BUILD,), ACTIVE, effects.submit),
+    on.CodeChanged: Rule("the code changes", (VERIFY, ARCHIVE), OPEN, effects.outdate),
     on.VerifierStarted: Rule("a verification starts", (VERIFY,), VERIFIABLE, effects.start),
     on.ChecksRequested: Rule(
         "the Verifier requests checks", (VERIFY,), RUNNING, effects.request_checks
@@ -64,16 +62,14 @@ TABLE: Mapping[type, Rule] = {
     on.VerifierUnavailable: Rule(
         "no Verifier is available", (VERIFY,), VERIFIABLE, effects.lack_verifier
     ),
-    on.Failed: Rule("a check or item fails", (VERIFY,), RUNNING, effects.fail, (BUILD, SHAPE)),
+    on.Failed: Rule("a check or item fails", (VERIFY,), RUNNING, effects.fail),
     on.ItemsBlocked: Rule("items are blocked, and none fails", (VERIFY,), RUNNING, effects.block),
-    on.Passed: Rule("everything passes", (VERIFY,), RUNNING, effects.succeed, (ARCHIVE, VERIFY)),
-    on.Accepted: Rule("the user accepts a pass", (VERIFY,), UNACCEPTED, effects.accept, (ARCHIVE,)),
+    on.Passed: Rule("everything passes", (VERIFY,), RUNNING, effects.succeed),
+    on.Accepted: Rule("the user accepts a pass", (VERIFY,), UNACCEPTED, effects.accept),
     on.Interrupted: Rule("unfinished work is found", (VERIFY,), RUNNING, effects.interrupt),
-    on.PassNotFromHere: Rule(
-        "the pass is from elsewhere", (VERIFY, ARCHIVE), OPEN, effects.doubt, (VERIFY,)
-    ),
+    on.PassNotFromHere: Rule("the pass is from elsewhere", (VERIFY, ARCHIVE), OPEN, effects.doubt),
     on.FailureFound: Rule(
-        "the ledger shows an earlier failure", (VERIFY, ARCHIVE), OPEN, effects.recall, (BUILD,)
+        "the ledger shows an earlier failure", (VERIFY, ARCHIVE), OPEN, effects.recall
     ),
     on.OrderNeeded: Rule(
         "another change has the same capability", (ARCHIVE,), ARCHIVABLE, effects.await_order
@@ -81,7 +77,7 @@ TABLE: Mapping[type, Rule] = {
     on.Resumed: Rule("the user resumes", tuple(Phase), WAITING, effects.resume),
     on.Moved: Rule("the user moves it to this branch", tuple(Phase), OPEN, effects.move),
     on.Archived: Rule("it is archived", (ARCHIVE,), ARCHIVABLE, effects.archive),
-    on.Reopened: Rule("an archived change is verified", (ARCHIVE,), DONE, effects.reopen, (BUILD,)),
+    on.Reopened: Rule("an archived change is verified", (ARCHIVE,), DONE, effects.reopen),
     on.Cancelled: Rule("it is cancelled", tuple(Phase), OPEN, effects.cancel),
 }
 
