@@ -90,7 +90,9 @@ class Exports:
             if saved:
                 saved.touch()
                 with tarfile.open(saved) as tar:
-                    tar.extractall(sandbox.workspace, filter="tar")
+                    # We wrote it, following no link. Debian's Python 3.11 lacks `filter=`.
+                    tar.extraction_filter = lambda member, folder: member
+                    tar.extractall(sandbox.workspace)
                 return
             self._run_setup(sandbox, folder / "setup.log")
             draft = folder / "draft"
