@@ -30,7 +30,9 @@ class Snapshot:
     def peek(self, path: str) -> Entry | None:
         """As `entry`, leaving no trace."""
         if path not in self._found:
-            folder, _, name = path.rpartition("/")
+            folder, slash, name = path.rpartition("/")
+            if slash and folder in ("", ROOT):
+                return None
             if folder.count("/") > 2 * MAX_FOLDER_DEPTH:
                 raise BadInput("too_deep", f"folders nest more than {MAX_FOLDER_DEPTH} deep")
             above = self.peek(folder or ROOT)
