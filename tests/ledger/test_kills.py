@@ -105,3 +105,18 @@ def test_sync(killed, governed, tmp_path):
     for _ in killed(repo, "evidence", "sync"):
         repo.comet("evidence", "sync")
         assert records(repo) == records(repo.remote) == every
+
+
+@pytest.mark.parametrize(("verb", "phase"), [("confirm", "build"), ("submit", "verify")])
+def test_the_steps_before_verify(killed, loop, verb, phase):
+    handoff = loop.signals / "handoff.yaml"
+    handoff.write_text("{summary: Done, items: [{id: A1, done: true}, {id: A2, done: true}]}")
+    loop.build(other="edit")
+    if verb == "confirm":
+        loop.repo.write(loop.file("specs/auth.md"), "## Login\n\nNewer.\n")
+    arguments = (verb, "--handoff", handoff) if verb == "submit" else (verb,)
+    for repo in killed(loop.repo, "change", *arguments):
+        change = loop.change(*arguments, code=None)["change"]
+        # The fixture has confirmed twice, so this is the third iteration, counted once.
+        assert (change["phase"], change["iteration"]) == (phase, 3)
+        assert repo.git("status", "--short") == ""
