@@ -12,7 +12,6 @@ from comet_git.model.records import Record, Run
 from comet_git.model.skill import SKILL
 from comet_git.model.stamps import new_id, timestamp
 from comet_git.project.project import Projects
-from comet_git.release.publish import cells_of
 from tests.support.ledgers import make_trial
 from tests.support.repos import GREETING_TASK, WORKING, Repo
 
@@ -49,7 +48,7 @@ def _import(repo: Repo, ref: str, commits: Iterable[Mapping[str, bytes]]) -> Non
 def _records(projects: Projects, commit: str, path: str) -> Iterator[Record]:
     inputs, run = projects.at(commit).inputs(path), new_id()
     own = {"id": run, "commit": commit, "created": timestamp(), "skill": path}
-    yield Run(**own, inputs=inputs.digest, manifest=inputs.manifest, cells=cells_of(inputs))
+    yield Run(**own, inputs=inputs.digest, manifest=inputs.manifest, cells=inputs.fingerprints)
     for cell in inputs.cells[SKILL] * 3:
         how = {"agent": "command", "sandbox": "local", "checks": _CHECKS}
         yield make_trial(

@@ -1,9 +1,11 @@
 """Options that several verbs share, and how a verb ends."""
 
+import sys
 from typing import NoReturn
 
 import click
 
+from comet_git.model.commands import comet
 from comet_git.reports.report import Report, emit
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
@@ -28,6 +30,11 @@ skills_argument = click.argument(
     "skills", metavar="[SKILL]...", nargs=-1, shell_complete=complete_skill
 )
 skill_argument = click.argument("skill", shell_complete=complete_skill)
+
+
+def as_typed(*, without: str = "") -> str:
+    """This very command line, to be run again."""
+    return comet(*(argument for argument in sys.argv[1:] if not without or argument != without))
 
 
 def finish(report: Report, as_json: bool) -> NoReturn:

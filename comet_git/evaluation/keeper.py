@@ -56,10 +56,7 @@ class Keeper:
                 skill=path,
                 inputs=inputs.digest,
                 manifest=inputs.manifest,
-                cells={
-                    name: {cell.task.id: cell.fingerprint for cell in cells}
-                    for name, cells in inputs.cells.items()
-                },
+                cells=inputs.fingerprints,
                 setup=describe_setup(inputs.setup),
             )
             self._append([run])

@@ -94,6 +94,13 @@ class Inputs:
     """The shortest argument that names this Skill in a command."""
     profile: str = "generic"
 
+    @property
+    def fingerprints(self) -> dict[str, dict[str, str]]:
+        """Treatment, then task, to cell fingerprint."""
+        return {
+            name: {c.task.id: c.fingerprint for c in cells} for name, cells in self.cells.items()
+        }
+
     @cached_property
     def digest(self) -> str:
         """Equal for two Skills exactly when the same trials speak for both."""

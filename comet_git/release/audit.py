@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from comet_git.gate.changes import unverified_edits
-from comet_git.gate.tags import released_by
+from comet_git.gate.tags import TAGS, released_by
 from comet_git.gate.updates import DefaultBranch
 from comet_git.git.repository import Repository
 from comet_git.model.audit import (
@@ -29,7 +29,7 @@ from comet_git.model.wording import short
 from comet_git.release.findings import Findings
 from comet_git.release.loosenings import unapproved
 from comet_git.release.selection import Selection, commits_in, select
-from comet_git.release.shipments import TAGS, Tip, tags_by_commit, tips_by_commit
+from comet_git.release.shipments import Tip, tags_by_commit, tips_by_commit
 from comet_git.release.timeline import Step, Timeline, config_stamp
 
 _GRAVITY = list(Standing)

@@ -40,7 +40,6 @@ from comet_git.policy.decide import decide
 from comet_git.project.cache import Cache
 from comet_git.project.project import Projects
 from comet_git.release.package import package, zipped
-from comet_git.release.publish import cells_of
 
 MAX_BUNDLE_BYTES = 1 << 30
 _INDEX, _PACK, _RELEASE = "bundle.json", "objects.pack", "release.dsse.json"
@@ -96,7 +95,7 @@ def _judge_again(gate: Gate, release: Release, baseline: str | None) -> tuple[Ve
     if baseline:
         frozen = replace(policy, baseline=baseline)
         inputs = add_baseline(inputs, find_baseline(gate.projects, gate.ledger, frozen, inputs))
-    if {name: cells for name, cells in cells_of(inputs).items() if cells} != {
+    if {name: cells for name, cells in inputs.fingerprints.items() if cells} != {
         name: cells for name, cells in release.cells.items() if cells
     }:
         raise ValueError("its files are not those that the release record speaks of")

@@ -12,7 +12,6 @@ from comet_git.gate.gate import Case, Gate
 from comet_git.gate.tags import TAGS, normal_version, release_tag
 from comet_git.git.committing import make_tag, write_atomically
 from comet_git.git.locks import locked
-from comet_git.model.cell import Inputs
 from comet_git.model.commands import comet
 from comet_git.model.errors import BadInput, Rejected
 from comet_git.model.fingerprint import sha256
@@ -31,10 +30,6 @@ class Publication:
     release: Release | None = None
     """None where the gate refuses."""
     archive: Path | None = None
-
-
-def cells_of(inputs: Inputs) -> dict[str, dict[str, str]]:
-    return {name: {c.task.id: c.fingerprint for c in cells} for name, cells in inputs.cells.items()}
 
 
 def publish(
@@ -71,7 +66,7 @@ def publish(
             verdict=Ruling.of(judgement.verdicts[0]),
             archive=archive,
             approvals=tuple(each.record.id for each in approvals if each.trusted),
-            cells=cells_of(inputs),
+            cells=inputs.fingerprints,
         )
         file = (folder or repo.state_dir / "releases") / archive.name
         if folder and file.exists() and file.read_bytes() != data:

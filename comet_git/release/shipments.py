@@ -3,12 +3,11 @@
 from collections import defaultdict
 from typing import NamedTuple
 
+from comet_git.gate.tags import TAGS
 from comet_git.git.remote import HEADS, usual_remote
 from comet_git.git.repository import Repository
 from comet_git.model.files import matches
 from comet_git.model.policy import Policy
-
-TAGS = "refs/tags/"
 
 
 class Tip(NamedTuple):

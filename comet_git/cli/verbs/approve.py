@@ -1,13 +1,10 @@
-import sys
-
 import click
 
-from comet_git.cli.options import finish, json_option, offline_option
+from comet_git.cli.options import as_typed, finish, json_option, offline_option
 from comet_git.gate.gate import Gate
 from comet_git.gate.grants import approval_case, approve, asked_of
 from comet_git.gate.opening import open_gate
 from comet_git.git.repository import Repository
-from comet_git.model.commands import comet
 from comet_git.reports.grants import approval_report
 
 
@@ -43,5 +40,5 @@ def command(
     due = [each.wanted for each in asked if each.approved_by is None]
     if due and not dry_run:
         approve(gate, tip, due, reason)
-    for_real = comet(*(argument for argument in sys.argv[1:] if argument != "--dry-run"))
+    for_real = as_typed(without="--dry-run")
     finish(approval_report(repo, tip.commit, asked, for_real if dry_run else None), as_json)

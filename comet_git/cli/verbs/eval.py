@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from comet_git.cli.options import finish, json_option, offline_option, skills_argument
+from comet_git.cli.options import as_typed, finish, json_option, offline_option, skills_argument
 from comet_git.evaluation.evaluate import evaluate
 from comet_git.evaluation.plan import estimate, make_plan
 from comet_git.evaluation.request import Request, Shard
@@ -12,7 +12,6 @@ from comet_git.evaluation.subject import open_subject
 from comet_git.evaluation.survey import survey
 from comet_git.export.after_eval import EvalExports
 from comet_git.git.repository import Repository
-from comet_git.model.commands import comet
 from comet_git.reports.evaluation import eval_report, plan_heading, plan_report
 from comet_git.reports.progress import showing_progress
 from comet_git.reports.report import say
@@ -75,7 +74,7 @@ def command(only_plan: bool, as_json: bool, targets: tuple[str, ...], **options:
     subject = open_subject(Repository(), request)
     exports = EvalExports(subject, targets)
     plan = make_plan(subject, request)
-    again = comet(*(argument for argument in sys.argv[1:] if argument != "--plan"))
+    again = as_typed(without="--plan")
     for note in (*subject.warnings(), *exports.warnings()):
         say(f"note: {note}", sys.stderr)
     if only_plan:

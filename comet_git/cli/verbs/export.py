@@ -1,9 +1,8 @@
-import sys
 from pathlib import Path
 
 import click
 
-from comet_git.cli.options import finish, json_option, skills_argument
+from comet_git.cli.options import as_typed, finish, json_option, skills_argument
 from comet_git.evaluation.survey import survey
 from comet_git.export.atif import Atif
 from comet_git.export.destination import Destination, Target
@@ -13,7 +12,6 @@ from comet_git.export.sending import Export, export_report
 from comet_git.gate.opening import open_gate
 from comet_git.gate.status import choose_project, describe
 from comet_git.git.repository import Repository
-from comet_git.model.commands import comet
 
 
 def _destination(target: Target, output: Path | None, wait: int | None, bare: bool) -> Destination:
@@ -67,4 +65,4 @@ def command(
         repo.resolve(baseline)
     found = survey(gate, project, describe(gate, project, skills), baseline=baseline)
     export.run(destination, repo, project, found, transcripts=not bare)
-    finish(export_report(export, found, comet(*sys.argv[1:])), as_json)
+    finish(export_report(export, found, as_typed()), as_json)

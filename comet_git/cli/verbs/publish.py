@@ -1,13 +1,11 @@
-import sys
 from pathlib import Path
 
 import click
 
-from comet_git.cli.options import finish, json_option, offline_option, skill_argument
+from comet_git.cli.options import as_typed, finish, json_option, offline_option, skill_argument
 from comet_git.gate.opening import open_gate
 from comet_git.git.remote import usual_remote
 from comet_git.git.repository import Repository
-from comet_git.model.commands import comet
 from comet_git.project.worktree import require_committed
 from comet_git.release.publish import publish
 from comet_git.reports.releases import publication_report
@@ -42,5 +40,5 @@ def command(
     if not revision:
         require_committed(tip, [skill])
     done = publish(gate, tip, tip.find(skill), version, output, dry_run=dry_run)
-    for_real = comet(*(argument for argument in sys.argv[1:] if argument != "--dry-run"))
+    for_real = as_typed(without="--dry-run")
     finish(publication_report(done, usual_remote(repo), for_real if dry_run else None), as_json)
