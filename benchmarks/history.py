@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from comet_git.evidence.ledger import LEDGER_REF
-from comet_git.evidence.statements import dump, file_name, folder_for
+from comet_git.evidence.statements import dump, prefix_for, record_path
 from comet_git.git.repository import Repository
 from comet_git.model.check import CheckOutcome, CheckResult
 from comet_git.model.records import Record, Run
@@ -63,7 +63,7 @@ def record(repo: Repo, versions: Sequence[tuple[str, str]]) -> None:
 
     def files(commit: str, path: str) -> dict[str, bytes]:
         dumped = ((each, dump(each)) for each in _records(projects, commit, path))
-        return {f"{folder_for(r.KIND, r.key)}/{file_name(data)}": data for r, data in dumped}
+        return {record_path(prefix_for(r.KIND, r.key), data): data for r, data in dumped}
 
     _import(repo, LEDGER_REF, (files(*version) for version in versions))
     git.close()

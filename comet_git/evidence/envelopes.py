@@ -6,7 +6,7 @@ from typing import Any
 
 from comet_git.evidence.ledger import Ledger, Stored
 from comet_git.evidence.signatures import PAYLOAD_TYPE, check, claimed_key
-from comet_git.evidence.statements import file_name, load
+from comet_git.evidence.statements import load
 from comet_git.model.evidence import Examined, R
 from comet_git.model.policy import Policy
 from comet_git.policy.trust import assess
@@ -33,7 +33,7 @@ def open_envelope(policy: Policy, kind: type[R], sealed: Mapping[str, Any]) -> E
         blobs = [base64.b64decode(each["sig"]) for each in sealed["signatures"]]
     except (KeyError, TypeError) as error:
         raise ValueError("it is not a DSSE envelope") from error
-    record = load(kind, file_name(payload), payload)
+    record = load(kind, payload)
     checked = [check(payload, blob, Cache(None)) for blob in blobs]
     return Examined(record, *assess(policy, kind.KIND, checked))
 

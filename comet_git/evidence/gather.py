@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cache
 
 from comet_git.evidence.ledger import Ledger
-from comet_git.evidence.statements import folder_for
+from comet_git.evidence.statements import prefix_for
 from comet_git.evidence.trust import examine, examine_stored
 from comet_git.model.cell import Inputs
 from comet_git.model.evidence import Evidence, Examined
@@ -17,14 +17,14 @@ from comet_git.model.stamps import timestamp
 def gather(ledger: Ledger, policy: Policy, inputs: Inputs, now: str | None = None) -> Evidence:
     cells = [cell.fingerprint for cells in inputs.cells.values() for cell in cells]
     found, voids = gather_trials(ledger, policy, cells)
-    folders = tuple(folder_for(Trial.KIND, cell) for cell in cells) if ledger.damaged else ()
+    prefixes = tuple(prefix_for(Trial.KIND, cell) for cell in cells) if ledger.damaged else ()
     return Evidence(
         trials={cell: [t.record for t in found[cell] if t.trusted] for cell in found},
         runs=cache(lambda: ledger.read(Run, inputs.skill.path)),
         damaged=tuple(
             f"damaged record, never a pass: {path}: {problem}"
             for path, problem in ledger.damaged.items()
-            if path.startswith(folders)
+            if path.startswith(prefixes)
         ),
         untrusted={cell: [t for t in found[cell] if not t.trusted] for cell in found},
         voids=voids,

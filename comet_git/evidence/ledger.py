@@ -11,19 +11,19 @@ from comet_git.evidence.history import differences, displaced, is_intact
 from comet_git.evidence.statements import (
     MAX_RECORD_BYTES,
     dump,
-    file_name,
-    folder_for,
     load,
     one_per_id,
-    signature_name,
+    prefix_for,
+    record_path,
+    signature_path,
 )
 from comet_git.git.locks import clear_dead_ref_locks, locked
-from comet_git.git.objects import Objects, Tree
+from comet_git.git.objects import Objects, parse_entry, raw_entries
 from comet_git.git.repository import Repository
 from comet_git.git.snapshot import Snapshot
 from comet_git.model.errors import CannotCheck
 from comet_git.model.evidence import Examined, R
-from comet_git.model.files import REGULAR, TREE, Entry
+from comet_git.model.files import REGULAR, TREE, Entry, Files
 from comet_git.model.records import Record, Trial
 from comet_git.model.values import immutable
 
@@ -59,6 +59,7 @@ class Ledger:
 
     def move_to(self, tip: str | None) -> None:
         self._files = Snapshot(self.objects, self.objects.commit(tip).tree) if tip else None
+        self._folders: dict[str, list[bytes]] = {}
         self.tip = tip
 
     def refresh(self) -> None:
@@ -67,9 +68,17 @@ class Ledger:
     def _entry(self, path: str) -> Entry | None:
         return self._files.peek(path) if self._files else None
 
-    def _folder(self, path: str) -> Tree:
-        entry = self._entry(path)
-        return self.objects.tree(entry.id) if entry and entry.mode == TREE else {}
+    def _starting(self, prefix: str) -> dict[str, Entry]:
+        """The files whose paths start so."""
+        folder, _, start = prefix.rpartition("/")
+        tree = self._entry(folder)
+        if not tree or tree.mode != TREE:
+            return {}
+        if folder not in self._folders:
+            self._folders[folder] = raw_entries(self.objects, tree.id)
+        wanted = start.encode()
+        near = [parse_entry(raw) for raw in self._folders[folder] if wanted in raw]
+        return {f"{folder}/{name}": entry for name, entry in near if name.startswith(start)}
 
     def read(self, kind: type[R], key: str) -> list[R]:
         """The intact records of one kind and key, oldest first, whoever wrote them."""
@@ -78,38 +87,41 @@ class Ledger:
 
     def stored(self, kind: type[R], key: str) -> list[Stored[R]]:
         """As `read`, file by file, copies included."""
-        return self._load(kind, key, self._folder(folder_for(kind.KIND, key)))
+        return self._load(kind, key, self._starting(prefix_for(kind.KIND, key)))
 
     def originals(self, kind: type[R], key: str) -> list[Stored[R]]:
         """What the damaged records of one key said, as far as the ledger's history still knows."""
-        folder = folder_for(kind.KIND, key)
-        if not self.tip or not any(path.startswith(folder) for path in self.damaged):
+        prefix = prefix_for(kind.KIND, key)
+        damaged = [path for path in self.damaged if path.startswith(prefix)]
+        if not self.tip or not damaged:
             return []
-        files = {n: entry for n, entry in self._folder(folder).items() if n.endswith(".sig")}
-        for path, old, _ in displaced(self.repo, self.tip, "--", folder):
-            if old and path in self.damaged and is_intact(self.repo, path, old):
-                files[path.removeprefix(f"{folder}/")] = Entry(REGULAR, old)
+        files = {p: entry for p, entry in self._starting(prefix).items() if p.endswith(".sig")}
+        for path, old, _ in displaced(self.repo, self.tip, "--", prefix.rpartition("/")[0]):
+            if old and path in damaged and is_intact(self.repo, path, old):
+                files[path] = Entry(REGULAR, old)
         return self._load(kind, key, files)
 
-    def _load(self, kind: type[R], key: str, files: Tree) -> list[Stored[R]]:
-        folder, found = folder_for(kind.KIND, key), []
-        signatures = defaultdict(list)
-        for name, entry in files.items():
-            if name.endswith(".sig") and entry.mode == REGULAR:
-                signatures[name.partition(".")[0] + ".json"].append(entry.id)
-        for name, entry in files.items():
-            if not name.endswith(".json"):
+    def _load(self, kind: type[R], key: str, files: Files) -> list[Stored[R]]:
+        prefix, found, signatures = prefix_for(kind.KIND, key), [], defaultdict(list)
+        for path, entry in files.items():
+            if path.endswith(".sig") and entry.mode == REGULAR:
+                signatures[path.rsplit(".", 2)[0] + ".json"].append(entry.id)
+        for path, entry in files.items():
+            if not path.endswith(".json"):
                 continue
             try:
                 if entry.mode != REGULAR or self.objects.size(entry.id) > MAX_RECORD_BYTES:
                     raise ValueError("it is too large, or not a plain file")
-                record = load(kind, name, self.objects.blob(entry.id))
+                data = self.objects.blob(entry.id)
+                if path != record_path(prefix, data):
+                    raise ValueError("its content does not match its name")
+                record = load(kind, data)
                 if record.key != key:
                     raise ValueError("it was moved here from another place in the ledger")
             except ValueError as problem:
-                self.damaged[f"{folder}/{name}"] = str(problem)
+                self.damaged[path] = str(problem)
             else:
-                found.append(Stored(record, f"{folder}/{name}", entry.id, tuple(signatures[name])))
+                found.append(Stored(record, path, entry.id, tuple(signatures[path])))
         return found
 
     def signatures(self, stored: Stored[R]) -> list[bytes]:
@@ -127,7 +139,7 @@ class Ledger:
         files, to_sign = {}, []
         for record in records:
             data = dump(record)
-            path = f"{folder_for(record.KIND, record.key)}/{file_name(data)}"
+            path = record_path(prefix_for(record.KIND, record.key), data)
             files[path] = data
             if self.repo.switch("comet.sign", self.must_sign(record)):
                 to_sign.append(path)
@@ -137,7 +149,7 @@ class Ledger:
                 from comet_git.evidence.signatures import sign
 
                 signature = sign(self.repo, files[path])
-                files[signature_name(path, signature)] = signature
+                files[signature_path(path, signature)] = signature
         except CannotCheck:
             # A trial was paid for, so it is kept even where the key has stopped working.
             if any(isinstance(record, Trial) for record in records):

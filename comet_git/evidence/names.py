@@ -9,7 +9,7 @@ from comet_git.model.errors import BadInput
 from comet_git.model.files import TREE
 from comet_git.project.project import Projects
 
-_FAN_OUT = (".*", "[0-9a-f]{2}", "[0-9a-f]{2}", "[0-9a-f]{28}")
+_LAYOUT = (".*", "[0-9a-f]{2}", r"[0-9a-f]{14}\.[0-9a-f]{32}\.json")
 
 
 def ledger_name(projects: Projects, default_branch: str | None, tip: str | None) -> str:
@@ -25,13 +25,12 @@ def ledger_name(projects: Projects, default_branch: str | None, tip: str | None)
 def is_ledger(objects: Objects, commit: str) -> bool:
     """False for a branch of ordinary work, whose files a union would replace with records."""
 
-    def fans_out(tree: str, patterns: tuple[str, ...]) -> bool:
-        return not patterns or any(
-            entry.mode == TREE
-            and re.fullmatch(patterns[0], name)
-            and fans_out(entry.id, patterns[1:])
+    def holds(tree: str, patterns: tuple[str, ...]) -> bool:
+        return any(
+            re.fullmatch(patterns[0], name)
+            and (not patterns[1:] or (entry.mode == TREE and holds(entry.id, patterns[1:])))
             for name, entry in objects.tree(tree).items()
         )
 
     top = objects.commit(commit).tree
-    return not fans_out(top, _FAN_OUT[:1]) or fans_out(top, _FAN_OUT)
+    return all(entry.mode != TREE for entry in objects.tree(top).values()) or holds(top, _LAYOUT)

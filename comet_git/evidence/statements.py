@@ -17,23 +17,31 @@ def predicate_type(kind: str) -> str:
     return f"urn:comet-git:{kind}:v1"
 
 
-def folder_for(kind: str, key: str) -> str:
-    # Two levels of fan-out keep every tree small, so a write costs the same at any ledger size.
+def prefix_for(kind: str, key: str) -> str:
+    """What the paths of a key's files start with.
+
+    Keys share 256 folders, and names are short, because the Git that receives a ledger reads
+    every one of its trees.
+    """
     digest = sha256(key.encode("utf-8", "surrogateescape"))
-    return f"{kind}/{digest[:2]}/{digest[2:4]}/{digest[4:32]}"
+    return f"{kind}/{digest[:2]}/{digest[2:16]}."
 
 
-def file_name(data: bytes) -> str:
-    return f"{sha256(data)}.json"
+def _digest(data: bytes) -> str:
+    return sha256(data)[:32]
 
 
-def signature_name(record_name: str, data: bytes) -> str:
+def record_path(prefix: str, data: bytes) -> str:
+    return f"{prefix}{_digest(data)}.json"
+
+
+def signature_path(signed: str, data: bytes) -> str:
     """Named by its own bytes too, so that no signature can take another's place."""
-    return f"{record_name.removesuffix('.json')}.{sha256(data)}.sig"
+    return f"{signed.removesuffix('.json')}.{_digest(data)}.sig"
 
 
 def is_named_for(path: str, data: bytes) -> bool:
-    return path.rpartition("/")[2].split(".")[-2:-1] == [sha256(data)]
+    return path.split(".")[-2:-1] == [_digest(data)]
 
 
 def _subject(record: Record) -> list[object]:
@@ -54,10 +62,8 @@ def dump(record: Record) -> bytes:
     return data
 
 
-def load(kind: type[R], name: str, data: bytes) -> R:
+def load(kind: type[R], data: bytes) -> R:
     """Raises ValueError, saying what is wrong with the file."""
-    if name != file_name(data):
-        raise ValueError("its content does not match its name")
     try:
         statement = json.loads(data)
     except (ValueError, RecursionError) as error:

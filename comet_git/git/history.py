@@ -1,12 +1,11 @@
 """Readers for a walk through a whole history: their memory stays flat however long it is."""
 
-import re
 from collections import OrderedDict
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from comet_git.git.objects import CatFileObjects, Tree, path_text
+from comet_git.git.objects import CatFileObjects, Tree, parse_entry, raw_entries
 from comet_git.git.repository import Repository
 from comet_git.model.files import ROOT, TREE, Entry, join
 
@@ -30,13 +29,12 @@ class HistoryObjects(CatFileObjects):
         self._raw_entries = lru_cache(maxsize=256)(self._split)
 
     def _split(self, tree_id: str) -> dict[bytes, None]:
-        pattern = rb"(?s)[0-7]+ [^\0]*\0.{%d}" % (len(tree_id) // 2)
-        return dict.fromkeys(re.findall(pattern, self.blob(tree_id)))
+        return dict.fromkeys(raw_entries(self, tree_id))
 
     def tree(self, object_id: str) -> Tree:
         found = self._recent.get(object_id)
         if found is None:
-            return self._keep(object_id, dict(map(_parse, self._raw_entries(object_id))))
+            return self._keep(object_id, dict(map(parse_entry, self._raw_entries(object_id))))
         self._recent.move_to_end(object_id)
         return found
 
@@ -56,8 +54,8 @@ class HistoryObjects(CatFileObjects):
             folder, old, new = pending.pop()
             before, after = (self._raw_entries(side) if side else {} for side in (old, new))
             differing = sorted(before.keys() ^ after.keys())
-            gone = dict(_parse(raw) for raw in differing if raw in before)
-            come = dict(_parse(raw) for raw in differing if raw in after)
+            gone = dict(parse_entry(raw) for raw in differing if raw in before)
+            come = dict(parse_entry(raw) for raw in differing if raw in after)
             if (
                 new
                 and new not in self._recent
@@ -113,9 +111,3 @@ def open_history(repo: Repository) -> HistoryObjects:
     if values - {"sha1", "files", "false"} or not repo.switch("comet.pygit2", True):
         return HistoryObjects(repo)
     return Pygit2Objects(repo)
-
-
-def _parse(raw: bytes) -> tuple[str, Entry]:
-    head, _, object_id = raw.partition(b"\0")
-    mode, _, name = path_text(head).partition(" ")
-    return name, Entry(mode.lstrip("0"), object_id.hex())

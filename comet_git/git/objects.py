@@ -1,5 +1,6 @@
 """Reading commits, trees and blobs: the interface, and the reader that works everywhere."""
 
+import re
 import subprocess
 import threading
 from collections.abc import Callable, Mapping
@@ -37,6 +38,17 @@ def unreadable(object_id: str) -> CannotCheck:
 
 def path_text(raw: bytes) -> str:
     return raw.decode("utf-8", "surrogateescape")
+
+
+def raw_entries(objects: Objects, tree_id: str) -> list[bytes]:
+    """A tree's entries as Git stores them, for a reader that parses only a few."""
+    return re.findall(rb"(?s)[0-7]+ [^\0]*\0.{%d}" % (len(tree_id) // 2), objects.blob(tree_id))
+
+
+def parse_entry(raw: bytes) -> tuple[str, Entry]:
+    head, _, object_id = raw.partition(b"\0")
+    mode, _, name = path_text(head).partition(" ")
+    return name, Entry(mode.lstrip("0"), object_id.hex())
 
 
 class CatFileObjects:
@@ -89,14 +101,7 @@ class CatFileObjects:
 
     def tree(self, object_id: str) -> Tree:
         if object_id not in self._trees:
-            raw, width = self.blob(object_id), len(object_id) // 2
-            entries, start = {}, 0
-            while start < len(raw):
-                end = raw.index(b"\0", start)
-                mode, _, name = path_text(raw[start:end]).partition(" ")
-                start = end + 1 + width
-                entries[name] = Entry(mode.lstrip("0"), raw[end + 1 : start].hex())
-            self._trees[object_id] = entries
+            self._trees[object_id] = dict(map(parse_entry, raw_entries(self, object_id)))
         return self._trees[object_id]
 
     def remember_listing(self, tree_id: str, listing: str) -> None:

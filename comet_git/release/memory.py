@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 
 from comet_git.evidence.history import differences
 from comet_git.evidence.ledger import Ledger, Stored
-from comet_git.evidence.statements import folder_for
+from comet_git.evidence.statements import prefix_for
 from comet_git.git.objects import Objects
 from comet_git.git.repository import Repository
 from comet_git.model.codec import decode, encode
@@ -30,7 +30,7 @@ class TracedLedger(Ledger):
         self._decoded = lru_cache(maxsize=KEPT_FOLDERS)(self._decode)
 
     def _decode(self, kind: Any, key: str) -> tuple[str, list[Any]]:
-        return _mark(folder_for(kind.KIND, key)), super().stored(kind, key)
+        return _mark(prefix_for(kind.KIND, key)), super().stored(kind, key)
 
     def stored(self, kind: type[R], key: str) -> list[Stored[R]]:
         mark, files = self._decoded(cast(Any, kind), key)
@@ -62,7 +62,7 @@ class Memory:
             self._results.clear()
             return
         files = differences(repo, earlier, self._ledger.tip)
-        moved = {_mark(each.path.rpartition("/")[0]) for each in files if "/" in each.path}
+        moved = {_mark(each.path.partition(".")[0] + ".") for each in files}
         for key, (marks, _) in list(self._results.items()):
             if not moved.isdisjoint(marks.split()):
                 del self._results[key]

@@ -38,7 +38,7 @@ def test_every_record_is_read_with_all_its_fields(stored, kind):
     records = {Path(path).name: data for path, data in files.items() if path.endswith(".json")}
     assert records
     for name, data in records.items():
-        assert is_within(json.loads(data), json.loads(dump(load(kind, name, data))))
+        assert is_within(json.loads(data), json.loads(dump(load(kind, data))))
         validate(json.loads(data)["predicate"], name, f"record-{kind.KIND}")
 
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from comet_git.evidence.statements import dump, file_name, load
+from comet_git.evidence.statements import dump, load
 from comet_git.gate.updates import pre_push_updates, pre_receive_updates
 from comet_git.loop.state_file import dump_state, load_state
 from comet_git.model.change import ChangeState, Handoff
@@ -33,16 +33,16 @@ WORDS = st.sampled_from(["a" * 40, "0" * 40, "refs/heads/é", "(delete)", "", "\
 def test_a_record_with_any_field_replaced_is_read_whole_or_refused(field, value):
     data = json.dumps({**FAILED, "predicate": {**FAILED["predicate"], field: value}}).encode()
     with contextlib.suppress(ValueError):
-        trial = load(Trial, file_name(data), data)
+        trial = load(Trial, data)
         assert trial.outcome is Outcome.FAILED
         again = dump(trial)
-        assert load(Trial, file_name(again), again) == trial
+        assert load(Trial, again) == trial
 
 
 @given(st.binary(max_size=40))
 def test_bytes_are_no_record(data):
     with pytest.raises(ValueError, match=r"it is not"):
-        load(Trial, file_name(data), data)
+        load(Trial, data)
 
 
 @pytest.mark.parametrize("parse", [pre_push_updates, pre_receive_updates])

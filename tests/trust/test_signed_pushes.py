@@ -3,7 +3,7 @@
 import json
 
 from comet_git.evidence.ledger import LEDGER_REF
-from comet_git.evidence.statements import folder_for
+from comet_git.evidence.statements import prefix_for
 from tests.support.ledgers import ledger_files, predicates, rewrite_ledger, sha256
 from tests.support.repos import BROKEN, WORKING
 
@@ -32,9 +32,9 @@ def evaluated(repo, step=WORKING, code=0):
 
 
 def filed(path, data, signature=None):
-    """A record in the folder of `path`, under the names that its bytes call for."""
-    stem = f"{path.rpartition('/')[0]}/{sha256(data)}"
-    beside = {f"{stem}.{sha256(signature)}.sig": signature} if signature else {}
+    """A record under the key of `path`, under the names that its bytes call for."""
+    stem = f"{path.partition('.')[0]}.{sha256(data)[:32]}"
+    beside = {f"{stem}.{sha256(signature)[:32]}.sig": signature} if signature else {}
     return {f"{stem}.json": data, **beside}
 
 
@@ -52,7 +52,7 @@ def test_each_kind_of_bad_record_is_refused_with_its_reason(governed, ci, manage
     path, failure, signature = evaluated(repo, BROKEN, code=1)
     lie = failure.replace(b'"outcome": "failed"', b'"outcome": "passed"')
     cell, good_cell = (json.loads(data)["predicate"]["cell"] for data in (failure, good))
-    assert path.startswith(folder_for("trial", cell))
+    assert path.startswith(prefix_for("trial", cell))
     relabelled = good.replace(good_cell.encode(), cell.encode())
 
     def signed_by(key, namespace="comet-git-evidence"):
