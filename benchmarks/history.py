@@ -87,7 +87,8 @@ def make_history(folder: Path, commits: int) -> Repo:
     repo.git("reset", "-q", "--hard")
     line = repo.git("rev-list", "--reverse", "HEAD").split()[1:]
     record(repo, [(commit, skill_path(number)) for number, commit in enumerate(line)])
-    repo.git("gc", "-q")
+    # As `git gc` packs the loose objects of real trials; it would keep the deltas of an import.
+    repo.git("repack", "-adfq")
     remote = folder.with_name(f"{folder.name}-remote.git")
     repo.git("clone", "-q", "--mirror", ".", remote)
     repo.git("remote", "add", "origin", remote)

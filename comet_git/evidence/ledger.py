@@ -18,7 +18,7 @@ from comet_git.evidence.statements import (
     signature_path,
 )
 from comet_git.git.locks import clear_dead_ref_locks, locked
-from comet_git.git.objects import Objects, parse_entry, raw_entries
+from comet_git.git.objects import Listing, Objects
 from comet_git.git.repository import Repository
 from comet_git.git.snapshot import Snapshot
 from comet_git.model.errors import CannotCheck
@@ -59,7 +59,7 @@ class Ledger:
 
     def move_to(self, tip: str | None) -> None:
         self._files = Snapshot(self.objects, self.objects.commit(tip).tree) if tip else None
-        self._folders: dict[str, list[bytes]] = {}
+        self._folders: dict[str, Listing] = {}
         self.tip = tip
 
     def refresh(self) -> None:
@@ -75,10 +75,8 @@ class Ledger:
         if not tree or tree.mode != TREE:
             return {}
         if folder not in self._folders:
-            self._folders[folder] = raw_entries(self.objects, tree.id)
-        wanted = start.encode()
-        near = [parse_entry(raw) for raw in self._folders[folder] if wanted in raw]
-        return {f"{folder}/{name}": entry for name, entry in near if name.startswith(start)}
+            self._folders[folder] = Listing(self.objects, tree.id)
+        return {f"{folder}/{name}": entry for name, entry in self._folders[folder].starting(start)}
 
     def read(self, kind: type[R], key: str) -> list[R]:
         """The intact records of one kind and key, oldest first, whoever wrote them."""

@@ -16,6 +16,7 @@ from comet_git.model.values import immutable
 from comet_git.model.wording import short
 from comet_git.project.project import Project, Projects
 from comet_git.project.skills import load_skill, override_for
+from comet_git.project.source import Source
 
 
 @immutable
@@ -56,7 +57,8 @@ def find_baseline(
     try:
         # A version from before `init` gets today's `needs` and `ignore`.
         config = (frozen if frozen.has_config else projects.at(inputs.commit)).config.skills
-        skill = load_skill(frozen.source, config, path)
+        source = frozen.source if frozen.has_config else Source(frozen.snapshot, projects.cache)
+        skill = load_skill(source, config, path)
     except BadInput as error:
         return replace(found, problem=f"the baseline, {name}, cannot be read: {error}")
     today, override = inputs.cells[SKILL], override_for(config, path)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from comet_git.evidence.ledger import Ledger
 from comet_git.gate.gate import Case, Gate
 from comet_git.model.config import CONFIG_PATH
 from comet_git.model.verdict import Judgement
@@ -26,8 +27,7 @@ def describe(gate: Gate, project: Project, skills: Sequence[str]) -> Judgement:
     if len(only or project.all_skills) > MANY_SKILLS:
         from comet_git.git.history import open_history
 
-        gate.ledger.objects = open_history(gate.repo)
-        gate.ledger.move_to(gate.ledger.tip)
+        gate = gate.with_ledger(Ledger(gate.repo, gate.ledger.tip, open_history(gate.repo)))
     return gate.judge(Case(project.commit, only=only, own=True), project)
 
 

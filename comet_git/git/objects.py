@@ -3,7 +3,8 @@
 import re
 import subprocess
 import threading
-from collections.abc import Callable, Mapping
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple, Protocol
 
 from comet_git.model.errors import CannotCheck
@@ -49,6 +50,25 @@ def parse_entry(raw: bytes) -> tuple[str, Entry]:
     head, _, object_id = raw.partition(b"\0")
     mode, _, name = path_text(head).partition(" ")
     return name, Entry(mode.lstrip("0"), object_id.hex())
+
+
+class Listing:
+    """A large tree, of which only the entries that are asked for are parsed."""
+
+    def __init__(self, objects: Objects, tree_id: str) -> None:
+        # Not trusted to be in order: a forged tree could then hide an entry.
+        self._entries = sorted(raw_entries(objects, tree_id), key=_from_name)
+
+    def starting(self, start: str) -> Iterator[tuple[str, Entry]]:
+        wanted = start.encode()
+        for place in range(bisect_left(self._entries, wanted, key=_from_name), len(self._entries)):
+            if not _from_name(self._entries[place]).startswith(wanted):
+                return
+            yield parse_entry(self._entries[place])
+
+
+def _from_name(raw: bytes) -> bytes:
+    return raw.partition(b" ")[2]
 
 
 class CatFileObjects:

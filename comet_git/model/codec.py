@@ -8,6 +8,7 @@ import dataclasses
 import math
 import types
 from collections.abc import Callable, Mapping
+from dataclasses import MISSING
 from enum import Enum
 from fractions import Fraction
 from functools import cache
@@ -15,10 +16,15 @@ from typing import Any, TypeVar, Union, cast, get_args, get_origin
 
 T = TypeVar("T")
 Decoder = Callable[[Any], Any]
+_PLAIN = (str, int, bool)
 
 
 def encode(value: Any) -> Any:
     """The JSON form of a value. Fields that hold None are left out."""
+    if type(value) in _PLAIN:
+        return value
+    if isinstance(value, tuple | list):
+        return [encode(item) for item in value]
     if dataclasses.is_dataclass(value):
         pairs = ((field.name, getattr(value, field.name)) for field in dataclasses.fields(value))
         return {name: encode(item) for name, item in pairs if item is not None}
@@ -28,8 +34,6 @@ def encode(value: Any) -> Any:
         return float(value)
     if isinstance(value, Mapping):
         return {str(key): encode(item) for key, item in value.items()}
-    if isinstance(value, tuple | list):
-        return [encode(item) for item in value]
     return value
 
 
@@ -79,25 +83,41 @@ def _scalar_decoder(kind: Any) -> Decoder:
     if kind is float:
         return lambda data: float(_number(data))
     if issubclass(kind, Enum):
-        return cast(Decoder, kind)
+        members = {member.value: member for member in kind}
+        return lambda data: (type(data) is str and members.get(data)) or kind(data)
     return lambda data: data if type(data) is kind else _expect(data, kind)
 
 
 def _dataclass_decoder(kind: Any) -> Decoder:
-    fields = {field.name: _decoder(cast(Any, field.type)) for field in dataclasses.fields(kind)}
-
-    # `encode` leaves None out, also of a field that has no default.
-    absent = {
-        field.name: None
-        for field in dataclasses.fields(kind)
-        if field.default is dataclasses.MISSING and type(None) in get_args(field.type)
-    }
+    """Fills an instance without calling the class, since an audit decodes a million of them."""
+    fields = dataclasses.fields(kind)
+    decoders = {field.name: _decoder(cast(Any, field.type)) for field in fields}
+    plain = {field.name: field.type for field in fields if field.type in _PLAIN}
+    defaults = {field.name: field.default for field in fields}
+    unset = [(field.name, _filler(kind, field)) for field in fields if field.default is MISSING]
 
     def build(data: Any) -> Any:
-        values = {k: fields[k](v) for k, v in _expect(data, dict).items() if k in fields}
-        try:
-            return kind(**{**absent, **values})
-        except TypeError as error:
-            raise ValueError(f"a field of {kind.__name__} is missing") from error
+        value = object.__new__(kind)
+        held = value.__dict__
+        held |= defaults
+        for name, item in (data if type(data) is dict else _expect(data, dict)).items():
+            if type(item) is plain.get(name):
+                held[name] = item
+            elif name in decoders:
+                held[name] = decoders[name](item)
+        for name, fill in unset:
+            if held[name] is MISSING:
+                held[name] = fill()
+        return value
 
     return build
+
+
+def _filler(kind: Any, field: "dataclasses.Field[Any]") -> Callable[[], Any]:
+    """For a field with no default. `encode` leaves None out of such a field too."""
+
+    def none() -> None:
+        if type(None) not in get_args(field.type):
+            raise ValueError(f"a field of {kind.__name__} is missing")
+
+    return none if field.default_factory is MISSING else field.default_factory

@@ -46,29 +46,35 @@ class Folder:
         return {self.origins[path]: entry.id for path, entry in self.files.items()}
 
 
+Shared = dict[Hashable, tuple[Any, Reads, str]]
+"""For `Source.once`: a result or its error, what it was derived from, and the last tree it fit."""
+
+
 class Source:
     """Read only through this: its trace is how a hook knows that a Skill is untouched."""
 
-    def __init__(self, snapshot: Snapshot, cache: Cache) -> None:
+    def __init__(self, snapshot: Snapshot, cache: Cache, shared: Shared | None = None) -> None:
+        """`shared` may serve several trees, if they have the same config."""
         self.snapshot = snapshot
         self.cache = cache
-        self._shared: dict[Hashable, tuple[Any, Reads]] = {}
+        self._shared = {} if shared is None else shared
 
     def traced(self) -> "Source":
         """The same files, with a trace of their own."""
-        source = Source(self.snapshot.traced(), self.cache)
-        source._shared = self._shared
-        return source
+        return Source(self.snapshot.traced(), self.cache, self._shared)
 
     def once(self, key: Hashable, read: Callable[["Source"], T]) -> T:
         """What many Skills need is read for the first, and enters the trace of each."""
-        if key not in self._shared:
-            source = self.traced()
-            try:
-                self._shared[key] = (read(source), source.snapshot.reads)
-            except BadInput as error:
-                self._shared[key] = (error, source.snapshot.reads)
-        value, reads = self._shared[key]
+        value, reads, tree = self._shared.get(key) or (None, {}, "")
+        if tree != self.snapshot.tree:
+            if not tree or not self.snapshot.holds(reads):
+                source = self.traced()
+                try:
+                    value = read(source)
+                except BadInput as error:
+                    value = error
+                reads = source.snapshot.reads
+            self._shared[key] = (value, reads, self.snapshot.tree)
         for path in reads:
             self.snapshot.entry(path)
         if isinstance(value, BadInput):

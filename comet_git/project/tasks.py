@@ -42,22 +42,27 @@ def load_tasks(
     names = tuple(
         dict.fromkeys([skill.name, frontmatter_of(source, skill.path).name or skill.name])
     )
-    search = _Search(source, Owner(skill.path, names, plugin and plugin.name))
-    search.add_suite(read_suite(source, join(skill.path, EVALS)))
-    for pattern in override_for(config, skill.path).tasks:
-        search.add_assigned(expand_setting(source, skill.path, "tasks", pattern))
-    if host := harbor.host_task(source, skill.path):
-        search.add_folder(read_suite(source, host), posixpath.basename(host))
-    if plugin and plugin.evals != join(skill.path, EVALS):
-        search.add_plugin_cases(plugin)
-    tasks, warnings = search.finish()
+    owner = Owner(skill.path, names, plugin and plugin.name)
+
+    def read(source: Source) -> tuple[tuple[Task, ...], tuple[str, ...]]:
+        search = _Search(source, owner)
+        search.add_suite(read_suite(source, join(skill.path, EVALS)))
+        for pattern in override_for(config, skill.path).tasks:
+            search.add_assigned(expand_setting(source, skill.path, "tasks", pattern))
+        if host := harbor.host_task(source, skill.path):
+            search.add_folder(read_suite(source, host), posixpath.basename(host))
+        if plugin and plugin.evals != join(skill.path, EVALS):
+            search.add_plugin_cases(plugin)
+        return search.finish()
+
+    tasks, warnings = source.once(("tasks", owner, plugin), read)
     if skill.explicit_only and any(task.spec.trigger for task in tasks):
         tasks = tuple(task for task in tasks if not task.spec.trigger)
         problem = (
             "sets disable-model-invocation and so never triggers; its trigger tasks do not run"
         )
-        warnings.append(f"{skill.path} {problem}")
-    return tasks, tuple(warnings)
+        warnings += (f"{skill.path} {problem}",)
+    return tasks, warnings
 
 
 def read_suite(source: Source, path: str) -> Folder:
@@ -165,7 +170,7 @@ class _Search:
         if (len(self.tasks), len(self.warnings)) == before[:2]:
             self._unread[before[2] :] = [folder]
 
-    def finish(self) -> tuple[tuple[Task, ...], list[str]]:
+    def finish(self) -> tuple[tuple[Task, ...], tuple[str, ...]]:
         used = {path for task in self.tasks.values() for path in task.manifest}
         for folder in self._unread:
             if not used.isdisjoint(folder.manifest):
@@ -176,7 +181,7 @@ class _Search:
                 self.warnings.append(f"{path} {problem}")
             else:
                 self.warnings.append(f"{folder.path} has no task.yaml or other task file")
-        return tuple(self.tasks[name] for name in sorted(self.tasks)), self.warnings
+        return tuple(self.tasks[name] for name in sorted(self.tasks)), tuple(self.warnings)
 
 
 def _refuse_misnamed(folder: Folder) -> None:

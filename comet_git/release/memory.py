@@ -16,18 +16,18 @@ from comet_git.project.cache import Cache
 
 T = TypeVar("T")
 
-KEPT_FOLDERS = 512
+KEPT_KEYS = 2048
 MOST_RESULTS = 60_000
 _KEY = "audit-results"
 
 
 class TracedLedger(Ledger):
-    """Notes which folders are looked at, and decodes a busy one, such as a control cell, once."""
+    """Notes which keys are looked at, and decodes a busy one, such as a control cell, once."""
 
     def __init__(self, repo: Repository, objects: Objects) -> None:
         super().__init__(repo, objects=objects)
         self.trace: set[str] = set()
-        self._decoded = lru_cache(maxsize=KEPT_FOLDERS)(self._decode)
+        self._decoded = lru_cache(maxsize=KEPT_KEYS)(self._decode)
 
     def _decode(self, kind: Any, key: str) -> tuple[str, list[Any]]:
         return _mark(prefix_for(kind.KIND, key)), super().stored(kind, key)
@@ -38,9 +38,9 @@ class TracedLedger(Ledger):
         return list(files)
 
 
-def _mark(folder: str) -> str:
-    """Short, since there are many. Two folders that share one only cost a needless repeat."""
-    return folder[0] + folder[-8:]
+def _mark(path: str) -> str:
+    """Short, since there are many. Two keys that share one only cost a needless repeat."""
+    return path[0] + path.partition(".")[0][-8:]
 
 
 class Memory:
@@ -52,7 +52,7 @@ class Memory:
         kept = self._cache.get(_KEY) or {"ledger": None, "results": {}}
         self._changed = kept["ledger"] != ledger.tip
         self._results: dict[str, list[str]] = kept["results"]
-        """Key to the marks of the folders that a result was drawn from, and its JSON."""
+        """Key to the marks of the records that a result was drawn from, and its JSON."""
         if self._changed and self._results:
             self._forget_since(kept["ledger"])
 
@@ -62,7 +62,7 @@ class Memory:
             self._results.clear()
             return
         files = differences(repo, earlier, self._ledger.tip)
-        moved = {_mark(each.path.partition(".")[0] + ".") for each in files}
+        moved = {_mark(each.path) for each in files}
         for key, (marks, _) in list(self._results.items()):
             if not moved.isdisjoint(marks.split()):
                 del self._results[key]

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -16,6 +16,7 @@ from comet_git.model.errors import BadInput
 from comet_git.model.files import ROOT, SYMLINK, TREE
 from comet_git.project.cache import Cache
 from comet_git.project.project import Project, Projects
+from comet_git.project.source import Shared, Source
 
 
 class Step(NamedTuple):
@@ -48,20 +49,23 @@ class _WalkedProject(Project):
 
 
 class WalkedProjects(Projects):
-    """Keeps the last few commits open, and shares a config among the commits that have it."""
+    """Keeps the last few commits open, and shares what was read among those with one config."""
 
     def __init__(self, repo: Repository, objects: HistoryObjects) -> None:
         super().__init__(repo, objects)
         self.history = objects
         self._open = lru_cache(maxsize=16)(self._project)
         self._configs: dict[str, Config] = {}
+        self._shared: Callable[[str], Shared] = lru_cache(maxsize=4)(lambda config: {})
 
     def at(self, commit: str, *, judge_decides: bool | None = None) -> Project:
         return self._open(commit, judge_decides)
 
     def _project(self, commit: str, judge_decides: bool | None) -> Project:
         project = _WalkedProject(self, commit, self.objects.commit(commit).tree, judge_decides)
-        if (stamp := config_stamp(project)) in self._configs:
+        stamp = config_stamp(project)
+        project.source = Source(project.snapshot, self.cache, self._shared(stamp))
+        if stamp in self._configs:
             project.config = self._configs[stamp]
         else:
             with contextlib.suppress(BadInput):

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
+from functools import lru_cache
 from typing import Any
 
 from comet_git.gate.push import RefJudgement
@@ -25,6 +26,12 @@ def _number(value: Fraction | None) -> float | None:
 
 
 def metrics_json(tallies: Sequence[Tally]) -> dict[str, Any]:
+    return dict(_metrics(tuple(each._replace(task="") for each in tallies)))
+
+
+@lru_cache(maxsize=1024)
+def _metrics(tallies: Sequence[Tally]) -> dict[str, Any]:
+    """Fractions are slow, and an audit meets the same few scores again and again."""
     ks = range(1, min(largest_k(tallies), MOST_K) + 1)
     return {
         "trials": sum(each.trials for each in tallies),
