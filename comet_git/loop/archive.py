@@ -18,7 +18,7 @@ def archive(change: Change) -> None:
             return
         change.require(on.Archived, "archived")
         target = f"{ARCHIVE}/{change.name}"
-        if change.folder == target:
+        if change.in_archive:
             change.apply(on.Archived())
             change.save()
             return

@@ -15,21 +15,21 @@ from comet_git.git.repository import Repository
 from comet_git.loop.agents import program_for, put, require_finished
 from comet_git.loop.change import Change
 from comet_git.loop.checking import Progress
-from comet_git.loop.export import Content, Exports, present
+from comet_git.loop.copies import Content, Copies, present
+from comet_git.loop.executions import ExecutionError, count_failure
 from comet_git.loop.handoff import handoff_from
-from comet_git.loop.request import Unusable, specs_of, without_nulls
-from comet_git.loop.secrets import scrubbed
+from comet_git.loop.reply import Unusable, without_nulls
+from comet_git.loop.request import specs_of
 from comet_git.loop.steps import submit
-from comet_git.loop.verifying import ExecutionError, Verifying
+from comet_git.loop.verifying import Verifying
 from comet_git.model import change_events as on
 from comet_git.model.agent import Role
-from comet_git.model.change import ChangeState
 from comet_git.model.codec import encode
 from comet_git.model.errors import BadInput, Paused, Rejected
 from comet_git.model.events import Turn
 from comet_git.model.files import CONFIG_FOLDER, is_within
 from comet_git.model.wording import short, some
-from comet_git.policy.loop_next import Action, needs_new_approach, next_action
+from comet_git.policy.loop_next import Action, next_action, repair_brief
 from comet_git.project.documents import validate
 from comet_git.project.setups import load_program
 
@@ -48,16 +48,6 @@ REPLY_SCHEMA = strict_object(
     approach=TEXT,
     items=list_of(strict_object(id=TEXT, evidence=TEXT, done={"type": "boolean"})),
 )
-
-
-def repair_brief(state: ChangeState, max_failures: int) -> dict[str, Any]:
-    return {
-        "unresolved": encode(state.unresolved),
-        "failures_left": max(0, max_failures - state.failed_iteration_count),
-        "new_approach": needs_new_approach(state),
-        "last_approach": state.handoff.approach if state.handoff else None,
-        "last_event": state.history[-1] if state.history else None,
-    }
 
 
 def run_unattended(change: Change, progress: Progress) -> None:
@@ -87,29 +77,28 @@ def _verify(change: Change, progress: Progress) -> None:
 
 
 def _build(change: Change, progress: Progress) -> None:
-    exports = Exports(change.project)
-    program = program_for(exports, change.config.builder, "loop.builder")
-    program_for(exports, change.config.verifier, "loop.verifier")
-    if edited := [path for path in change.dirty if path in exports.files]:
+    copies = Copies(change.project)
+    program = program_for(copies, change.config.builder, "loop.builder")
+    program_for(copies, change.config.verifier, "loop.verifier")
+    if edited := [path for path in change.dirty if path in copies.files]:
         message = f"commit or stash {some(edited)} first: the Builder starts from HEAD"
         raise BadInput("uncommitted_edits", message, "git status")
     progress(f"asking the Builder ({program.config.kind})")
-    with exports.set_up(program.config) as sandbox:
+    with copies.set_up(program.config) as sandbox:
         _make_repository(sandbox.workspace, change.repo)
         briefing = Briefing(Role.BUILDER, reply_schema=REPLY_SCHEMA)
-        conversation = start(program, briefing, sandbox, exports.blobs)
+        conversation = start(program, briefing, sandbox, copies.blobs)
         before = present(sandbox.workspace)
         turn = put(conversation, program, _request(change), change.config.builder_timeout)
-        edits = exports.edits(sandbox.workspace, before)
-    _commit_work(change, exports, edits)
+        edits = copies.edits(sandbox.workspace, before)
+    _commit_work(change, copies, edits)
     try:
         require_finished(turn, "Builder")
         submit(change, handoff_from(_document(turn)))
     except (Unusable, Rejected) as error:
         with change.editing():
             change.require(on.ExecutionFailed, "built")
-            change.apply(on.ExecutionFailed(scrubbed(str(error), change.project.config, 500)))
-            change.save()
+            count_failure(change, error)
 
 
 def _request(change: Change) -> dict[str, Any]:
@@ -148,10 +137,10 @@ def _make_repository(workspace: Path, repo: Repository) -> None:
         subprocess.run(("git", *arguments), cwd=workspace, env=env, capture_output=True)
 
 
-def _commit_work(change: Change, exports: Exports, edits: Mapping[str, Content | None]) -> None:
+def _commit_work(change: Change, copies: Copies, edits: Mapping[str, Content | None]) -> None:
     """Without its edits to the config and to the Verifier's program: those judge it."""
-    repo, project = change.repo, exports.project
-    verifier = load_program(project.source, exports.loop.verifier or project.config.agent)
+    repo, project = change.repo, copies.project
+    verifier = load_program(project.source, copies.loop.verifier or project.config.agent)
     files = {
         path: content and store(repo, content.data, content.mode)
         for path, content in edits.items()

@@ -17,7 +17,17 @@ from comet_git.loop.finding import current_branch, folder_of, way_to
 from comet_git.loop.local import clone_id, is_alive
 from comet_git.loop.state_file import dump_state, load_state
 from comet_git.model import change_events as on
-from comet_git.model.change import BRIEF, REPORT, SPECS, STATE, Activity, ChangeState, Pause, Why
+from comet_git.model.change import (
+    ARCHIVE,
+    BRIEF,
+    REPORT,
+    SPECS,
+    STATE,
+    Activity,
+    ChangeState,
+    Pause,
+    Why,
+)
 from comet_git.model.change_records import Verification
 from comet_git.model.commands import comet
 from comet_git.model.errors import BadInput, Paused, Rejected
@@ -61,12 +71,14 @@ class Change:
         data = file.read_bytes() if file.is_file() else None
         self._saved = load_state(data, f"{folder}/{STATE}", self.name)
         self.gate.ledger.refresh()
-        self.examined = verifications(self.gate.ledger, self.gate.policy(self.project), self.name)
+        examined = verifications(self.gate.ledger, self.gate.policy(self.project), self.name)
+        self.trusted = {each.record.id for each in examined if each.trusted}
+        """The ids of the records that the policy takes."""
         execution = self._saved.execution
         self.facts = Facts(
             contract=None if self.typed else contract_of(snapshot, folder),
             candidate=candidate_of(snapshot, folder),
-            records=[each.record for each in self.examined],
+            records=[each.record for each in examined],
             clone=clone_id(self.repo),
             execution_alive=bool(execution and is_alive(self.repo, execution)),
             max_failures=self.config.max_verify_failures,
@@ -83,6 +95,11 @@ class Change:
     def as_typed(self, paths: Collection[str]) -> Snapshot:
         """HEAD, with these files as they are in the work tree."""
         return Snapshot(self.repo.objects, make_tree(self.repo, self.project.commit, {}, paths))
+
+    @property
+    def in_archive(self) -> bool:
+        """It is done, or is being verified again."""
+        return is_within(self.folder, ARCHIVE)
 
     @property
     def misplaced(self) -> bool:
@@ -175,7 +192,6 @@ class Change:
 
 
 def subject(state: ChangeState) -> str:
-    last = re.sub(r"^[\d.]+ ", "", state.history[-1]) if state.history else "opened"
     # Only our own words: a forge acts on what a commit message says.
-    event = re.sub(r"(?s)(failed|blocked): .*| by .*", r"\1", last)
+    event = re.sub(r"(?s)(failed|blocked): .*| by .*", r"\1", state.last_event or "opened")
     return f"Change {state.name}: {event[:50]}"

@@ -12,7 +12,8 @@ from comet_git.checks.runner import Scene, log_path, run_checks
 from comet_git.gate.gate import Gate
 from comet_git.git.committing import write_atomically
 from comet_git.git.repository import Repository
-from comet_git.loop.export import Exports
+from comet_git.loop.copies import Copies
+from comet_git.loop.local import log_file
 from comet_git.loop.secrets import scrubbed
 from comet_git.model.change_records import Assurance, CheckRun, Verification, derive_result
 from comet_git.model.check import Check, CheckOutcome
@@ -27,20 +28,16 @@ MAX_DETAIL = 1100
 Progress = Callable[[str], None]
 
 
-def log_file(repo: Repository, digest: str) -> Path:
-    return repo.state_dir / "checks" / f"{digest}.log"
-
-
-def project_checks(exports: Exports, progress: Progress, *, fresh: bool) -> tuple[CheckRun, ...]:
+def project_checks(copies: Copies, progress: Progress, *, fresh: bool) -> tuple[CheckRun, ...]:
     """Raises `CannotCheck` where one cannot start."""
     runs = []
-    for check in exports.loop.checks:
-        key = [encode(check), exports.key(check.run or "", check.inputs), exports.setup_key]
-        saved = exports.repo.state_dir / "checks" / f"{fingerprint(key)}.json"
-        run = None if fresh else _reusable(exports.repo, saved)
+    for check in copies.loop.checks:
+        key = [encode(check), copies.key(check.run or "", check.inputs), copies.setup_key]
+        saved = copies.repo.state_dir / "checks" / f"{fingerprint(key)}.json"
+        run = None if fresh else _reusable(copies.repo, saved)
         if run is None:
             progress(f"running the check {check_name(check)}")
-            run = _run(exports, check, exports.env)
+            run = _run(copies, check, copies.env)
             write_atomically(saved, json.dumps(encode(run)).encode())
         if run.outcome is CheckOutcome.ERROR:
             raise CannotCheck(
@@ -51,17 +48,17 @@ def project_checks(exports: Exports, progress: Progress, *, fresh: bool) -> tupl
 
 
 def requested_checks(
-    exports: Exports, checks: Sequence[Check], progress: Progress
+    copies: Copies, checks: Sequence[Check], progress: Progress
 ) -> tuple[CheckRun, ...]:
     """An agent wrote these commands, so they get none of `loop.env`."""
     runs = []
     for check in checks:
-        if exports.configured is None:
+        if copies.configured is None:
             why = "could not start: the config names no sandbox"
             runs.append(CheckRun(check_name(check), CheckOutcome.ERROR, check.run or "", why))
         else:
             progress(f"running {check_name(check)}, which the Verifier asked for")
-            runs.append(_run(exports, check, {}, with_output=True))
+            runs.append(_run(copies, check, {}, with_output=True))
     return tuple(runs)
 
 
@@ -76,19 +73,19 @@ def _reusable(repo: Repository, saved: Path) -> CheckRun | None:
 
 
 def _run(
-    exports: Exports, check: Check, env: dict[str, str], *, with_output: bool = False
+    copies: Copies, check: Check, env: dict[str, str], *, with_output: bool = False
 ) -> CheckRun:
-    with exports.set_up() as sandbox, tempfile.TemporaryDirectory() as folder:
+    with copies.set_up() as sandbox, tempfile.TemporaryDirectory() as folder:
         started, logs = time.monotonic(), Path(folder)
-        (result,) = run_checks([check], Scene(sandbox, exports.blobs, env=env, log_dir=logs))
+        (result,) = run_checks([check], Scene(sandbox, copies.blobs, env=env, log_dir=logs))
         seconds = round(time.monotonic() - started, 2)
         written = log_path(logs, check)
         log = written.read_bytes() if written.exists() else result.detail.encode()
-    write_atomically(log_file(exports.repo, sha256(log)), log)
+    write_atomically(log_file(copies.repo, sha256(log)), log)
     detail = result.detail
     if with_output and result.passed:
         detail = log[-MAX_DETAIL:].decode(errors="replace")
-    config = exports.project.config
+    config = copies.project.config
     return CheckRun(
         id=scrubbed(result.name, config, 160),
         outcome=result.outcome,
@@ -107,7 +104,7 @@ def check_commit(
     project = gate.project(commit)
     if not project.config.loop.checks:
         return None
-    checks = project_checks(Exports(project), progress, fresh=fresh)
+    checks = project_checks(Copies(project), progress, fresh=fresh)
     record = Verification(
         id=new_id(),
         commit=commit,

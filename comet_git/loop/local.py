@@ -1,4 +1,4 @@
-"""What the loop knows of this clone alone: its id, and which Verifiers are at work here."""
+"""What the loop knows of this clone alone: its id, its logs, and the Verifiers at work here."""
 
 import fcntl
 import json
@@ -22,6 +22,10 @@ def clone_id(repo: Repository) -> str:
             if not path.exists():
                 write_atomically(path, new_id().encode())
     return path.read_text()
+
+
+def log_file(repo: Repository, digest: str) -> Path:
+    return repo.state_dir / "checks" / f"{digest}.log"
 
 
 def _name(execution: Execution) -> str:

@@ -154,5 +154,10 @@ class ChangeState:
     def closed(self) -> bool:
         return self.status in (Activity.DONE, Activity.CANCELLED)
 
+    @property
+    def last_event(self) -> str:
+        """The history's last line, without its iteration and attempt."""
+        return self.history[-1].partition(" ")[2] if self.history else ""
+
     def waits_for(self, *codes: Why) -> bool:
         return self.pause is not None and self.pause.code in codes

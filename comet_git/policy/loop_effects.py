@@ -21,6 +21,7 @@ MAX_IN_A_ROW = 3
 """Of execution failures, of interruptions, and of iterations without progress."""
 NEW_APPROACH_AT = 2
 MAX_CHECK_ROUNDS = 2
+THIRD_ROUND = "the Verifier asked for a third round of checks"
 MAX_HISTORY = 40
 MAX_HISTORY_LINE = 300
 
@@ -103,8 +104,7 @@ def start(state: ChangeState, event: on.VerifierStarted) -> ChangeState:
 def request_checks(state: ChangeState, event: on.ChecksRequested) -> ChangeState:
     assert state.execution
     if state.execution.check_rounds >= MAX_CHECK_ROUNDS:
-        reason = "the Verifier asked for a third round of checks"
-        return fail_execution(state, on.ExecutionFailed(reason))
+        return fail_execution(state, on.ExecutionFailed(THIRD_ROUND))
     execution = replace(state.execution, check_rounds=state.execution.check_rounds + 1)
     return noted(replace(state, execution=execution), "the Verifier requested checks")
 

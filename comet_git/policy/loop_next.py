@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from enum import StrEnum
+from typing import Any
 
 from comet_git.model.change import ChangeState, Handoff, Item, Phase, Result, Why
 from comet_git.model.change_records import failure_of
+from comet_git.model.codec import encode
 from comet_git.model.wording import some
 from comet_git.policy.loop_effects import NEW_APPROACH_AT
 from comet_git.policy.loop_recovery import Facts
@@ -49,6 +51,16 @@ def next_action(state: ChangeState) -> Action:
 
 def needs_new_approach(state: ChangeState) -> bool:
     return state.no_progress_count >= NEW_APPROACH_AT
+
+
+def repair_brief(state: ChangeState, max_failures: int) -> dict[str, Any]:
+    return {
+        "unresolved": encode(state.unresolved),
+        "failures_left": max(0, max_failures - state.failed_iteration_count),
+        "new_approach": needs_new_approach(state),
+        "last_approach": state.handoff.approach if state.handoff else None,
+        "last_event": state.history[-1] if state.history else None,
+    }
 
 
 def candidate_objection(state: ChangeState, facts: Facts) -> tuple[str, str] | None:

@@ -8,12 +8,10 @@ from typing import Any
 
 from comet_git.gate.push import RefJudgement
 from comet_git.git.repository import Repository
-from comet_git.loop.building import repair_brief
 from comet_git.loop.change import Change
-from comet_git.loop.checking import log_file
 from comet_git.loop.handoff import blank_handoff
+from comet_git.loop.local import log_file
 from comet_git.model.change import (
-    ARCHIVE,
     BRIEF,
     REPORT,
     ChangeState,
@@ -27,10 +25,9 @@ from comet_git.model.change_records import Verification
 from comet_git.model.codec import encode
 from comet_git.model.commands import comet
 from comet_git.model.errors import BadInput, CometError, Exit
-from comet_git.model.files import is_within
 from comet_git.model.wording import count, short, some
 from comet_git.policy.loop_effects import SETBACKS
-from comet_git.policy.loop_next import Action, needs_new_approach, next_action
+from comet_git.policy.loop_next import Action, needs_new_approach, next_action, repair_brief
 from comet_git.reports.figures import one_line
 from comet_git.reports.report import Report, columns
 from comet_git.reports.verdicts import ref_report
@@ -76,7 +73,7 @@ def next_command(change: Change) -> str | None:
         return change.way_home()
     if state.waits_for(Why.VERIFIER_UNAVAILABLE) or (state.execution and state.execution.external):
         return comet("verify", change.name, "--request")
-    if action is Action.VERIFY or (action is Action.BUILD and is_within(change.folder, ARCHIVE)):
+    if action is Action.VERIFY or (action is Action.BUILD and change.in_archive):
         return comet("verify", change.name)
     return change.command(_VERBS[action]) if action in _VERBS else None
 
@@ -85,11 +82,6 @@ def _items(change: Change) -> Sequence[Item]:
     with contextlib.suppress(BadInput):
         return change.brief().items
     return ()
-
-
-def _setback(state: ChangeState) -> list[str]:
-    last = state.history[-1].partition(" ")[2] if state.history else ""
-    return [f"why: {last}"] * (last in SETBACKS)
 
 
 def _advice(change: Change) -> list[str]:
@@ -130,7 +122,7 @@ def change_report(
         *([f"comet: {error}"] if failure and failure != pause else []),
         *lines,
         f"{change.name}: {standing(state)}" + (f": {pause[1]}" if pause else ""),
-        *_setback(state),
+        *[f"why: {state.last_event}"] * (state.last_event in SETBACKS),
         *_advice(change),
     ]
     exit = error.exit if error else Exit.PAUSED if pause else Exit.OK

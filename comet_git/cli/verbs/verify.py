@@ -12,9 +12,10 @@ from comet_git.gate.opening import Opened, judge_push_of_head, open_gate
 from comet_git.git.repository import Repository
 from comet_git.loop.change import Change
 from comet_git.loop.checking import check_commit
+from comet_git.loop.executions import ExecutionError
 from comet_git.loop.finding import find_change, open_here, snapshot_at
-from comet_git.loop.request import without_nulls
-from comet_git.loop.verifying import ExecutionError, Verifying
+from comet_git.loop.reply import without_nulls
+from comet_git.loop.verifying import Verifying
 from comet_git.model.commands import comet
 from comet_git.model.errors import BadInput, Rejected
 from comet_git.project.documents import read_json, validate

@@ -36,7 +36,7 @@ class Content(NamedTuple):
     data: bytes
 
 
-class Exports:
+class Copies:
     def __init__(self, project: Project) -> None:
         self.project = project
         self.repo = project.projects.repo

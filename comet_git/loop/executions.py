@@ -1,0 +1,132 @@
+"""What becomes of an execution, in the state and the ledger, from its saved start to its record."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NoReturn
+
+from comet_git.loop import local
+from comet_git.loop.change import Change
+from comet_git.loop.reply import Reply, Unusable
+from comet_git.loop.request import Request, change_base, change_paths, checks_in
+from comet_git.loop.secrets import scrubbed
+from comet_git.model import change_events as on
+from comet_git.model.agent import AgentKind
+from comet_git.model.change import Execution, Why
+from comet_git.model.change_records import Assurance, Verification, derive_result
+from comet_git.model.errors import CannotCheck, CometError, Exit, Rejected
+from comet_git.model.events import Transcript
+from comet_git.model.stamps import new_id, timestamp
+from comet_git.policy.loop_effects import THIRD_ROUND
+
+MAX_REASON = 500
+
+
+class ExecutionError(CometError):
+    """A failed execution that the state has counted already."""
+
+    exit = Exit.CANNOT_CHECK
+
+
+def begin(change: Change, execution: Execution) -> None:
+    """Call it while editing."""
+    change.brief()  # One that cannot be read must cost no attempt.
+    if earlier := change.state.execution:
+        local.drop_request(change.repo, earlier)
+    change.apply(on.VerifierStarted(execution))
+    change.save()
+    _require_current(change, execution)
+
+
+@contextmanager
+def editing(change: Change, execution: Execution) -> Iterator[None]:
+    """As `Change.editing`, but refuses an execution that has been overtaken."""
+    with change.editing():
+        _require_current(change, execution)
+        yield
+
+
+def count_check_round(change: Change, execution: Execution) -> None:
+    with editing(change, execution):
+        change.apply(on.ChecksRequested())
+        change.save()
+        if change.state.execution is None:
+            _end_in_failure(change, execution, THIRD_ROUND)
+
+
+def count_failure(change: Change, error: Exception) -> str:
+    """Call it while editing. Returns the reason as it was saved."""
+    reason = scrubbed(str(error), change.project.config, MAX_REASON)
+    change.apply(on.ExecutionFailed(reason))
+    change.save()
+    return reason
+
+
+@contextmanager
+def counting_failures(change: Change, execution: Execution) -> Iterator[None]:
+    try:
+        yield
+    except (Unusable, CannotCheck) as error:
+        with editing(change, execution):
+            _end_in_failure(change, execution, count_failure(change, error))
+
+
+def pause_for_verifier(change: Change, error: CannotCheck) -> NoReturn:
+    """Call it while editing."""
+    reason = scrubbed(error.message, change.project.config, MAX_REASON)
+    change.apply(on.VerifierUnavailable(f"no Verifier is available: {reason}"))
+    change.save()
+    raise change.refusal("verified")
+
+
+def conclude(
+    change: Change,
+    execution: Execution,
+    request: Request,
+    reply: Reply,
+    verifier: AgentKind | None = None,
+    transcript: Transcript | None = None,
+) -> None:
+    """`verifier` and `transcript` are known only where the runtime started the Verifier."""
+    checks = checks_in(request, "checks")
+    with editing(change, execution):
+        record = Verification(
+            id=new_id(),
+            commit=request["commit"],
+            created=timestamp(),
+            author=change.repo.author,
+            result=derive_result(reply.results, checks),
+            assurance=Assurance.INDEPENDENT if verifier else Assurance.UNPROVEN,
+            change=change.name,
+            candidate=change.facts.candidate,
+            contract=change.facts.contract,
+            execution=execution.id,
+            clone=change.facts.clone,
+            iteration=change.state.iteration,
+            attempt=change.state.attempt,
+            items=reply.results,
+            checks=checks,
+            requested_checks=checks_in(request, "requested_checks"),
+            risks=reply.risks,
+            paths=change_paths(change, change_base(change)),
+            verifier=verifier,
+            model=transcript.turns[-1].model if transcript else None,
+            usage=transcript.usage if transcript else None,
+        )
+        change.gate.ledger.append([record])
+        change.reload()
+        change.save()
+    local.drop_request(change.repo, execution)
+
+
+def _require_current(change: Change, execution: Execution) -> None:
+    state = change.state
+    if state.execution is None or state.execution.id != execution.id:
+        change.save()
+        raise Rejected("late_reply", f"this verification no longer counts: {state.last_event}")
+
+
+def _end_in_failure(change: Change, execution: Execution, reason: str) -> NoReturn:
+    local.drop_request(change.repo, execution)
+    if change.state.waits_for(Why.EXECUTION_FAILURES):
+        raise change.refusal("verified")
+    raise ExecutionError("execution_failed", reason)

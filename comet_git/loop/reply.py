@@ -1,0 +1,95 @@
+"""What a Verifier's reply must be."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from comet_git.agents.replies import TEXT, list_of, strict_object
+from comet_git.loop.secrets import scrubbed
+from comet_git.model.change import ItemResult, Result, Route
+from comet_git.model.check import Check
+from comet_git.model.config import Config
+from comet_git.model.errors import BadInput
+from comet_git.model.values import immutable
+from comet_git.model.wording import some
+from comet_git.project.documents import validate
+
+ECHOED = ("candidate", "execution", "iteration", "attempt")
+MOST_RISKS = 10
+
+REPLY_SCHEMA = strict_object(
+    candidate=TEXT,
+    execution=TEXT,
+    iteration={"type": "integer"},
+    attempt={"type": "integer"},
+    results=list_of(
+        strict_object(
+            id=TEXT,
+            reason=TEXT,
+            result={**TEXT, "enum": list(Result)},
+            route={**TEXT, "enum": list(Route)},
+        )
+    ),
+    request_checks=list_of(strict_object(id=TEXT, run=TEXT)),
+    risks=list_of(TEXT),
+)
+
+
+class Unusable(Exception):
+    """The execution gave nothing to go on."""
+
+
+@immutable
+class Reply:
+    results: tuple[ItemResult, ...] = ()
+    requested: tuple[Check, ...] = ()
+    risks: tuple[str, ...] = ()
+
+
+def without_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: without_nulls(item) for key, item in value.items() if item is not None}
+    return list(map(without_nulls, value)) if isinstance(value, list) else value
+
+
+def is_for_another(reply: Any, request: Mapping[str, Any]) -> bool:
+    return isinstance(reply, dict) and any(reply.get(k, request[k]) != request[k] for k in ECHOED)
+
+
+def read_reply(reply: Any, request: Mapping[str, Any], config: Config) -> Reply:
+    """Raises `Unusable`. Checks that have run already are left out of those requested."""
+    if not isinstance(reply, dict):
+        raise Unusable("the Verifier's last message is not a JSON object")
+    try:
+        validate(reply, "the Verifier's reply", "verifier-reply")
+    except BadInput as error:
+        raise Unusable(error.message) from error
+    if reply.get("request_checks"):
+        if reply.get("results"):
+            raise Unusable("the Verifier's reply has both results and request_checks")
+        done = {each["command"] for key in ("checks", "requested_checks") for each in request[key]}
+        wanted = {each["run"].strip(): each["id"] for each in reversed(reply["request_checks"])}
+        asked = (Check(run=run, id=id) for run, id in reversed(wanted.items()) if run not in done)
+        return Reply(requested=tuple(check for check in asked if check.run))
+    ids, results = [item["id"] for item in request["acceptance"]], reply.get("results", [])
+    _require_each_once(ids, (each["id"] for each in results))
+    by_id = {each["id"]: each for each in results}
+    risks = (scrubbed(risk, config, 300) for risk in reply.get("risks", [])[:MOST_RISKS])
+    return Reply(tuple(_result(by_id[id], config) for id in ids), risks=tuple(filter(None, risks)))
+
+
+def _require_each_once(wanted: Sequence[str], given: Iterable[str]) -> None:
+    times = Counter(given)
+    faults = {
+        "lacks": [id for id in wanted if id not in times],
+        "repeats": [id for id in wanted if times[id] > 1],
+        "has the unknown": [id[:20] for id in times if id not in wanted],
+    }
+    if problems := [f"{fault} {some(ids)}" for fault, ids in faults.items() if ids]:
+        raise Unusable(f"the Verifier's reply {' and '.join(problems)}")
+
+
+def _result(entry: Mapping[str, Any], config: Config) -> ItemResult:
+    result = Result(entry["result"])
+    route = Route(entry["route"]) if result is not Result.PASSED and "route" in entry else None
+    return ItemResult(entry["id"], result, scrubbed(entry["reason"], config, 500), route)
