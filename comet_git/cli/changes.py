@@ -49,6 +49,8 @@ def answer(
         result = work()
         report = result if isinstance(result, Report) else change_report(change, result or ())
     except CometError as error:
+        if not change.is_read:
+            change.read()  # Where reading is what failed, that error is the whole answer.
         report = change_report(change, error=error)
     finish(report, as_json)
 
@@ -60,6 +62,7 @@ def with_open_changes(report: Report, opened: Opened, project: Project, *, at_he
         try:
             if at_head and not opened.gate.repo.bare:
                 change = Change(opened, name, verification_markdown)
+                change.read()
                 state, next = change.shown, next or next_command(change)
             else:
                 path = f"{folder_of(project.snapshot, name)}/{STATE}"

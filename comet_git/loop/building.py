@@ -10,7 +10,7 @@ from typing import Any
 from comet_git.agents.base import Briefing
 from comet_git.agents.replies import TEXT, json_reply, list_of, strict_object
 from comet_git.agents.start import start
-from comet_git.git.committing import commit_files, make_commit, store
+from comet_git.git.committing import make_commit, store
 from comet_git.git.repository import Repository
 from comet_git.loop.agents import program_for, put, require_finished
 from comet_git.loop.change import Change
@@ -52,6 +52,7 @@ REPLY_SCHEMA = strict_object(
 
 def run_unattended(change: Change, progress: Progress) -> None:
     """Until it is ready to archive, or the user is needed. The table's counters bound the loop."""
+    change.read()
     while True:
         action = next_action(change.shown)
         if action is Action.BUILD:
@@ -159,5 +160,4 @@ def _commit_work(change: Change, copies: Copies, edits: Mapping[str, Content | N
             yours = [f":(top,literal){path}" for path in clashes if path in change.dirty]
             stash = f"git stash push --include-untracked -- {shlex.join(yours)} && " * bool(yours)
             raise Paused("edited_meanwhile", reason, f"{stash}git cherry-pick {commit}")
-        commit_files(repo, message, files)
-        change.reload()
+        change.commit(message, files)

@@ -7,14 +7,13 @@ from dataclasses import replace
 
 from comet_git.gate.changes import verifications
 from comet_git.gate.opening import Opened
-from comet_git.git.committing import Edits, catch_up, commit_files, make_tree, store
-from comet_git.git.locks import locked
+from comet_git.git.committing import Edits, commit_files, make_tree, store
 from comet_git.git.snapshot import Snapshot
-from comet_git.git.worktree import require_work_tree, uncommitted
+from comet_git.git.worktree import uncommitted
 from comet_git.loop.brief import Brief, read_brief
 from comet_git.loop.candidates import candidate_of, contract_of
 from comet_git.loop.finding import current_branch, folder_of, way_to
-from comet_git.loop.local import clone_id, is_alive
+from comet_git.loop.local import clone_id, holding_work_tree, is_alive
 from comet_git.loop.state_file import dump_state, load_state
 from comet_git.model import change_events as on
 from comet_git.model.change import (
@@ -25,6 +24,7 @@ from comet_git.model.change import (
     STATE,
     Activity,
     ChangeState,
+    Item,
     Pause,
     Why,
 )
@@ -38,26 +38,26 @@ from comet_git.project.documents import check_size
 from comet_git.project.litter import is_litter, is_local
 from comet_git.project.source import decode_text
 
-LOCK = "changes"
-
 Describe = Callable[["Change", Verification], str]
 """Writes `verification.md`."""
 
 
 class Change:
+    """It knows only its name until `read` or `editing`."""
+
     def __init__(self, opened: Opened, name: str, describe: Describe) -> None:
         self.opened = opened
         self.gate = opened.gate
         self.repo = opened.gate.repo
         self.name = name
         self._describe = describe
-        require_work_tree(self.repo)
-        with locked(self.repo, LOCK):
-            self.reload()
+        self.is_read = False
 
-    def reload(self) -> None:
-        """Hold the lock first."""
-        catch_up(self.repo)
+    def read(self) -> None:
+        with holding_work_tree(self.repo):
+            self._load()
+
+    def _load(self) -> None:
         self.project = self.gate.project(self.repo.resolve("HEAD"))
         self.config = self.project.config.loop
         snapshot = self.project.snapshot
@@ -70,6 +70,12 @@ class Change:
         file = self.repo.root / folder / STATE
         data = file.read_bytes() if file.is_file() else None
         self._saved = load_state(data, f"{folder}/{STATE}", self.name)
+        self.branch = current_branch(self.repo)
+        self._reconcile()
+        self.is_read = True
+
+    def _reconcile(self) -> None:
+        snapshot, folder = self.project.snapshot, self.folder
         self.gate.ledger.refresh()
         examined = verifications(self.gate.ledger, self.gate.policy(self.project), self.name)
         self.trusted = {each.record.id for each in examined if each.trusted}
@@ -84,7 +90,6 @@ class Change:
             max_failures=self.config.max_verify_failures,
         )
         self.state = reconcile(self._saved, self.facts)
-        self.branch = current_branch(self.repo)
 
     @property
     def typed(self) -> list[str]:
@@ -137,11 +142,19 @@ class Change:
         check_size(len(data), path)
         return read_brief(decode_text(data, path), path, self.state.highest_item)
 
+    @property
+    def items(self) -> tuple[Item, ...]:
+        """For showing: none where the brief cannot be read."""
+        try:
+            return self.brief().items
+        except BadInput:
+            return ()
+
     @contextmanager
     def editing(self, *, anywhere: bool = False) -> Iterator[None]:
         """Holds the lock, with the state read afresh. Nothing is written until `save`."""
-        with locked(self.repo, LOCK):
-            self.reload()
+        with holding_work_tree(self.repo):
+            self._load()
             if self.misplaced and not anywhere:
                 raise self.refusal("")
             try:
@@ -167,6 +180,11 @@ class Change:
         for event in events:
             self.state = step(self.state, event)
 
+    def add_record(self, record: Verification) -> None:
+        """The state follows from it, and is still to be saved."""
+        self.gate.ledger.append([record])
+        self._reconcile()
+
     def reopen(self) -> None:
         """An archived change, on whichever branch the user now is."""
         if self.branch is None:
@@ -187,8 +205,11 @@ class Change:
         if record := self.record:
             report = self._describe(self, record).encode(errors="replace")
             files[f"{folder}/{REPORT}"] = store(self.repo, report)
-        commit_files(self.repo, subject(self.state), files, typed)
-        self.reload()
+        self.commit(subject(self.state), files, typed)
+
+    def commit(self, message: str, edits: Edits, typed: Collection[str] = ()) -> None:
+        commit_files(self.repo, message, edits, typed)
+        self._load()
 
 
 def subject(state: ChangeState) -> str:

@@ -112,8 +112,7 @@ def conclude(
             model=transcript.turns[-1].model if transcript else None,
             usage=transcript.usage if transcript else None,
         )
-        change.gate.ledger.append([record])
-        change.reload()
+        change.add_record(record)
         change.save()
     local.drop_request(change.repo, execution)
 

@@ -10,6 +10,7 @@ from comet_git.git.remote import HEADS
 from comet_git.git.repository import Repository
 from comet_git.git.snapshot import Snapshot
 from comet_git.loop.candidates import change_names
+from comet_git.loop.local import holding_work_tree
 from comet_git.loop.state_file import load_state
 from comet_git.model.change import ARCHIVE, CANCELLED, OPEN, STATE
 from comet_git.model.commands import comet
@@ -18,7 +19,6 @@ from comet_git.model.wording import some
 
 PLACES = (OPEN, ARCHIVE, CANCELLED)
 
-_NAME = re.compile(r"[^\W_][\w.-]{0,63}")
 _UNFINISHED = re.compile(rb"(?m)^status: (active|await-user|blocked)")
 
 
@@ -26,13 +26,6 @@ class Elsewhere(NamedTuple):
     name: str
     branch: str
     snapshot: Snapshot
-
-
-def check_name(name: str) -> None:
-    if not _NAME.fullmatch(name):
-        plain = "-".join(re.findall(r"[^\W_]+", name.lower()))[:64] or "my-change"
-        message = f"{name!r} cannot name a change: use up to 64 letters, digits, '-', '_' and '.'"
-        raise BadInput("bad_name", message, comet("change", "new", plain))
 
 
 def snapshot_at(repo: Repository, commit: str) -> Snapshot:
@@ -89,7 +82,8 @@ def open_elsewhere(repo: Repository) -> Iterator[Elsewhere]:
 
 
 def find_change(repo: Repository, typed: str | None) -> str:
-    head = snapshot_at(repo, repo.resolve("HEAD"))
+    with holding_work_tree(repo):
+        head = snapshot_at(repo, repo.resolve("HEAD"))
     name = typed.rstrip("/").rpartition("/")[2] if typed else open_here(repo, head)
     if name and folder_of(head, name):
         return name

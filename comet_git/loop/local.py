@@ -1,4 +1,4 @@
-"""What the loop knows of this clone alone: its id, its logs, and the Verifiers at work here."""
+"""What the loop knows of this clone alone: its id, locks, logs and running Verifiers."""
 
 import fcntl
 import json
@@ -7,12 +7,22 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from comet_git.git.committing import write_atomically
+from comet_git.git.committing import catch_up, write_atomically
 from comet_git.git.locks import lock_path, locked
 from comet_git.git.repository import Repository
+from comet_git.git.worktree import require_work_tree
 from comet_git.model.change import Execution
 from comet_git.model.fingerprint import fingerprint
 from comet_git.model.stamps import new_id
+
+
+@contextmanager
+def holding_work_tree(repo: Repository) -> Iterator[None]:
+    """Keeps the loop's other commands out, and first finishes the commit of one that was killed."""
+    require_work_tree(repo)
+    with locked(repo, "changes"):
+        catch_up(repo)
+        yield
 
 
 def clone_id(repo: Repository) -> str:

@@ -1,6 +1,5 @@
 """A change for the terminal and for `--json`, always with its one next action."""
 
-import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +14,6 @@ from comet_git.model.change import (
     BRIEF,
     REPORT,
     ChangeState,
-    Item,
     Phase,
     Result,
     Why,
@@ -24,7 +22,7 @@ from comet_git.model.change import (
 from comet_git.model.change_records import Verification
 from comet_git.model.codec import encode
 from comet_git.model.commands import comet
-from comet_git.model.errors import BadInput, CometError, Exit
+from comet_git.model.errors import CometError, Exit
 from comet_git.model.wording import count, short, some
 from comet_git.policy.loop_effects import SETBACKS
 from comet_git.policy.loop_next import Action, needs_new_approach, next_action, repair_brief
@@ -62,9 +60,8 @@ def state_json(state: ChangeState) -> dict[str, Any]:
 def standing(state: ChangeState) -> str:
     if state.closed:
         return str(state.status)
-    return f"{state.phase}, {state.status}" + f", iteration {state.iteration}" * (
-        state.iteration > 0
-    )
+    iteration = f", iteration {state.iteration}" if state.iteration else ""
+    return f"{state.phase}, {state.status}{iteration}"
 
 
 def next_command(change: Change) -> str | None:
@@ -78,18 +75,13 @@ def next_command(change: Change) -> str | None:
     return change.command(_VERBS[action]) if action in _VERBS else None
 
 
-def _items(change: Change) -> Sequence[Item]:
-    with contextlib.suppress(BadInput):
-        return change.brief().items
-    return ()
-
-
 def _advice(change: Change) -> list[str]:
     state, action = change.shown, next_action(change.shown)
     if state.waits_for(Why.VERIFIER_UNAVAILABLE):
         return [f"Mend that and run `{comet('verify', change.name)}`, or verify it by other means."]
     if action is Action.CONFIRM:
-        return [f"List what must hold under `## Acceptance` in {change.folder}/{BRIEF}."]
+        verb = "Review" if change.items or change.typed else "List"
+        return [f"{verb} what must hold under `## Acceptance` in {change.folder}/{BRIEF}."]
     if action is not Action.BUILD:
         return []
     left = count(max(1, change.facts.max_failures - state.failed_iteration_count), "failure")
@@ -111,7 +103,7 @@ def change_report(
         "change": {**state_json(state), "folder": change.folder},
         "action": action,
         "needs_user": action.needs_user,
-        "acceptance": encode(items := _items(change)),
+        "acceptance": encode(items := change.items),
     }
     if action is Action.BUILD:
         data["repair"] = repair_brief(state, change.facts.max_failures)
@@ -139,7 +131,7 @@ def uncommitted_note(change: Change, handoff: Path | None = None) -> list[str]:
 
 def brief_lines(change: Change) -> list[str]:
     """For a Builder: what is unresolved, or else all that is wanted."""
-    state, texts = change.state, {item.id: item.text for item in _items(change)}
+    state, texts = change.state, {item.id: item.text for item in change.items}
     if state.phase is not Phase.BUILD or state.closed:
         return []
     lines = []
@@ -162,6 +154,11 @@ def record_lines(repo: Repository, record: Verification) -> list[str]:
     return lines + [f"assurance: {ASSURANCE[record.assurance]}"] * bool(record.change)
 
 
+def _failed(report: Report, record: Verification) -> Report:
+    failed = f"failed: {some([item.id for item in record.unresolved])}"
+    return replace(report, exit=Exit.REJECTED, error=("failed", failed))
+
+
 def checks_report(repo: Repository, record: Verification | None, push: RefJudgement) -> Report:
     """`verify` with no change to verify."""
     verdict = ref_report(push, "a push")
@@ -169,10 +166,8 @@ def checks_report(repo: Repository, record: Verification | None, push: RefJudgem
     data = {**verdict.data, "change": None, "verification": encode(record)}
     report = replace(verdict, lines=[*lines, *verdict.lines], data=data)
     if record and record.result is Result.FAILED:
-        failed = f"failed: {some([item.id for item in record.unresolved])}"
         note = "note: failed checks stop a push only through a change; see gate.require_change"
-        report = replace(report, lines=[*report.lines, note], next=comet("verify"))
-        return replace(report, exit=Exit.REJECTED, error=("failed", failed))
+        return _failed(replace(report, lines=[*report.lines, note], next=comet("verify")), record)
     return report
 
 
@@ -193,8 +188,7 @@ def verify_report(change: Change, push: RefJudgement) -> Report:
     if report.error:
         return report
     if record.result is Result.FAILED:
-        failed = f"failed: {some([item.id for item in record.unresolved])}"
-        return replace(report, exit=Exit.REJECTED, error=("failed", failed))
+        return _failed(report, record)
     findings = tuple(each for each in push.judgement.findings if each.name != change.name)
     lines = [*report.lines, *verdict.lines]
     otherwise_allowed = not push.problem and replace(push.judgement, findings=findings).allowed

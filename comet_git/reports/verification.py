@@ -1,11 +1,9 @@
 """`verification.md`. It is for people: nothing reads it back."""
 
-import contextlib
 from collections.abc import Sequence
 
 from comet_git.loop.change import Change
 from comet_git.model.change_records import Assurance, CheckRun, Verification
-from comet_git.model.errors import BadInput
 from comet_git.reports.figures import Table
 from comet_git.reports.markdown_text import blocks, bullet, code, fenced, inline, table
 
@@ -22,9 +20,7 @@ def how_it_ran(run: CheckRun) -> str:
 
 
 def verification_markdown(change: Change, record: Verification) -> str:
-    state, texts = change.state, {}
-    with contextlib.suppress(BadInput):
-        texts = {item.id: item.text for item in change.brief().items}
+    state, texts = change.state, {item.id: item.text for item in change.items}
     facts = [
         f"- Result: **{record.result}**",
         f"- Commit: {code(record.commit)}",

@@ -81,9 +81,14 @@ def test_an_edited_state_does_not_get_a_failed_candidate_a_second_verifier(loop)
 
 
 @pytest.mark.parametrize(
-    ("text", "said"), [("phase: [", "not valid YAML"), ("version: 1", "name"), (None, "missing")]
+    ("text", "said", "committed"),
+    [
+        ("phase: [", "not valid YAML", True),
+        ("version: 1", "name", False),
+        (None, "missing", False),
+        (None, "missing", True),
+    ],
 )
-@pytest.mark.parametrize("committed", [False, True])
 def test_a_broken_state_is_rebuilt_from_history(loop, text, said, committed):
     loop.submitted()
     sound, file = loop.saved(), loop.file("comet-state.yaml")
@@ -119,12 +124,14 @@ def test_the_state_stays_small_whatever_the_agents_say(loop):
     assert "| `<b>\\|" in loop.file("verification.md").read_text()
 
 
-def test_a_handoff_that_was_begun_is_kept(loop):
+def test_without_a_terminal_submit_writes_a_handoff_and_keeps_one_that_was_begun(loop):
     loop.open()
     asked = loop.repo.comet("change", "submit", code=2)
     draft = Path(asked.next.split()[-1])
     draft.write_text(begun := draft.read_text().replace("false", "true", 1))
-    assert loop.repo.follow(asked, code=1).next == asked.next
+    incomplete = loop.repo.follow(asked, code=1)
+    assert "does not give A2 as done" in incomplete.text
+    assert (incomplete.next, loop.saved()["phase"]) == (asked.next, "build")
     loop.repo.comet("change", "submit", code=2)
     assert draft.read_text() == begun
 

@@ -59,14 +59,16 @@ def test_requested_checks_are_evidence_only_and_run_once_on_a_copy(loop):
         ("sys.exit(3)", "crashed"),
         ("time.sleep(600)", "timed out"),
         ("reply = 'Looks good'", "not a JSON object"),
-        ("reply['results'].pop()", "lacks A2"),
-        ("reply['results'] *= 2", "repeats A1, A2"),
-        ("reply['results'][0]['id'] = 'A9'", "unknown A9"),
+        (
+            "reply['results'][1]['id'] = 'A9'; reply['results'] *= 2",
+            "lacks A2 and repeats A1 and has the unknown A9",
+        ),
         ("del reply['execution']", "execution"),
         ("reply.update(results=[], request_checks=[{'id': 'r', 'run': 'true'}])", "third round"),
-        ("open('src/A1.txt', 'w')", "changed src/A1.txt"),
-        ("open('new.txt', 'w')", "changed new.txt"),
-        ("os.remove('src/A2.txt')", "changed src/A2.txt"),
+        (
+            "open('new.txt', 'w'); open('src/A1.txt', 'w'); os.remove('src/A2.txt')",
+            "changed new.txt, src/A1.txt, src/A2.txt",
+        ),
     ],
 )
 def test_a_useless_execution_is_counted_and_records_nothing(loop, mode, said):

@@ -1,5 +1,4 @@
 import shutil
-import sys
 
 import pytest
 
@@ -8,29 +7,9 @@ from tests.support.loops import counters, place
 from tests.support.model_server import ModelServer, in_each_conversation
 from tests.support.programs import CHECKOUT
 
-BUILDER = """
-import json, os, pathlib, sys
-request = json.load(sys.stdin)
-repair = request["repair"]
-pathlib.Path("src").mkdir(exist_ok=True)
-def put(id, text): pathlib.Path("src", id + ".txt").write_text(text)
-items = [{"id": item["id"], "done": True} for item in request["acceptance"]]
-handoff = {"summary": "Built", "approach": repair["last_event"], "items": items}
-%s
-print(json.dumps(handoff))
-"""
-
-
-def start(loop, work):
-    loop.repo.write("builder.py", BUILDER % work)
-    loop.repo.write(".gitignore", "build/\n")
-    loop.configure(builder={"kind": "command", "command": [sys.executable, "builder.py"]})
-    loop.open()
-
 
 def test_it_builds_repairs_and_stops_when_ready_to_archive(loop):
-    start(
-        loop,
+    loop.with_builder(
         "put('A1', 'ok'); put('A2', 'ok' if repair['unresolved'] else 'wrong'); os.mkdir('build')\n"
         "for name in ('build/out', 'verifier.py', '.comet-git/config.yaml'): open(name, 'w')",
     )
@@ -52,12 +31,12 @@ def test_it_builds_repairs_and_stops_when_ready_to_archive(loop):
     ],
 )
 def test_a_builder_that_gets_nowhere_ends_in_a_pause(loop, work, pause):
-    start(loop, work)
+    loop.with_builder(work)
     assert loop.change("run", code=4)["error"]["code"] == pause
 
 
 def test_it_does_not_confirm_a_brief_or_overwrite_an_edit(loop):
-    start(loop, "")
+    loop.with_builder("")
     loop.repo.write("builder.py", "mine")
     assert loop.change("run", code=2)["error"]["code"] == "uncommitted_edits"
     loop.file("brief.md").write_text("## Acceptance\n- New\n")
@@ -88,7 +67,7 @@ def test_the_bundled_skills_tasks_can_be_passed_and_do_not_pass_by_themselves(em
 
 
 def test_an_untracked_file_in_the_builders_way_is_kept(loop):
-    start(loop, "put('A1', 'ok')")
+    loop.with_builder("put('A1', 'ok')")
     mine = loop.repo.write("src/A1.txt", "mine")
     loop.repo.follow(loop.repo.comet("change", "run", code=4))
     assert (mine.read_text(), loop.repo.git("show", "stash^3:src/A1.txt")) == ("ok", "mine")

@@ -162,13 +162,6 @@ def test_submit_asks_at_a_terminal(loop):
     assert loop.saved()["handoff"]["summary"] == "Wrote both"
 
 
-def test_without_a_terminal_submit_writes_a_handoff_to_fill_in(loop):
-    loop.open()
-    asked = loop.repo.comet("change", "submit", code=2)
-    assert "does not give A1, A2 as done" in loop.repo.follow(asked, code=1).text
-    assert loop.saved()["phase"] == "build"
-
-
 def test_commands_commit_only_their_own_files(loop):
     repo = loop.repo
     start = repo.head

@@ -7,7 +7,7 @@ import yaml
 
 from tests.support.ledgers import predicates
 
-# `mode.txt`, in the candidate, makes it misbehave. $SIGNALS is a folder shared with the test.
+# $SIGNALS is a folder shared with the test; its file `mode` makes the Verifier misbehave.
 VERIFIER = r"""
 import json, os, pathlib, sys, time
 
@@ -30,6 +30,18 @@ reply = {key: request[key] for key in ("candidate", "execution", "iteration", "a
 reply["results"] = [judge(item) for item in request["acceptance"]]
 exec(mode)
 print(json.dumps(reply))
+"""
+
+BUILDER = """
+import json, os, pathlib, sys
+request = json.load(sys.stdin)
+repair = request["repair"]
+pathlib.Path("src").mkdir(exist_ok=True)
+def put(id, text): pathlib.Path("src", id + ".txt").write_text(text)
+items = [{"id": item["id"], "done": True} for item in request["acceptance"]]
+handoff = {"summary": "Built", "approach": repair["last_event"], "items": items}
+%s
+print(json.dumps(handoff))
 """
 
 
@@ -60,6 +72,13 @@ class Loop:
         listed = [f"--item=Thing {id} holds" for id in self.ids]
         self.change("new", name, "--branch", branch or name, *listed)
         return self.change("confirm")
+
+    def with_builder(self, work):
+        """Opens a change whose Builder runs this Python before it prints `handoff`."""
+        self.repo.write("builder.py", BUILDER % work)
+        self.repo.write(".gitignore", "build/\n")
+        self.configure(builder={"kind": "command", "command": [sys.executable, "builder.py"]})
+        self.open()
 
     def build(self, **texts):
         """Every item holds, but for those named."""

@@ -5,7 +5,7 @@ import click
 from comet_git.cli.changes import INPUT_FILE, open_change, read_input
 from comet_git.cli.options import finish, json_option
 from comet_git.git.repository import Repository
-from comet_git.loop.steps import create
+from comet_git.loop.creating import NewChange, create
 from comet_git.project.documents import check_size
 from comet_git.reports.change import change_report
 
@@ -25,8 +25,9 @@ def command(
     text = read_input(brief) if brief else None
     check_size(len(text or b""), str(brief))
     repo = Repository()
-    create(repo, name, text, items, branch)
+    create(repo, NewChange(name, items, str(brief) if brief else None, branch), text)
     change = open_change(name, repo)
+    change.read()
     notes = []
     if change.opened.default.ref == repo.branch():
         notes = [f"note: {change.branch} cannot be pushed until this is archived or cancelled"]

@@ -11,4 +11,5 @@ from comet_git.reports.change import brief_lines
 def command(name: str | None, as_json: bool) -> None:
     """Say the one next action. It changes nothing."""
     change = open_change(name)
+    change.read()
     answer(change, as_json, lambda: brief_lines(change))

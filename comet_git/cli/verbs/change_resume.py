@@ -4,7 +4,8 @@ from comet_git.cli.changes import answer, name_argument, open_change
 from comet_git.cli.options import finish, json_option
 from comet_git.git.repository import Repository
 from comet_git.loop.finding import find_change
-from comet_git.loop.steps import rebuild, resume
+from comet_git.loop.rebuilding import rebuild
+from comet_git.loop.steps import resume
 from comet_git.reports.report import Report
 
 
@@ -21,5 +22,6 @@ def command(name: str | None, here: bool, broken: bool, as_json: bool) -> None:
         finish(Report([said], {"change": None}, f"git {operation} --continue"), as_json)
     change = open_change(name, repo)
     if broken and not here:
+        change.read()
         answer(change, as_json, lambda: ["The state is restored from its last sound version."])
     answer(change, as_json, lambda: resume(change, here=here))

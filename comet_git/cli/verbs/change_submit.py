@@ -27,8 +27,6 @@ def command(name: str | None, file: Path | None, as_json: bool) -> None:
     change = open_change(name)
 
     def work() -> list[str]:
-        with change.editing():
-            require_submittable(change)
         try:
             submit(change, read_handoff(read_input(file), str(file)) if file else _ask(change))
         except CometError as error:
@@ -46,6 +44,8 @@ def _draft(change: Change) -> Path:
 
 
 def _ask(change: Change) -> Handoff:
+    with change.editing():
+        require_submittable(change)
     items = change.brief().items
     if not sys.stdin.isatty():
         if not (blank := _draft(change)).exists():
