@@ -25,7 +25,7 @@ from comet_git.project.project import Project, Projects
 from comet_git.project.worktree import worktree_project
 from comet_git.sandbox.diagnosis import diagnose
 from comet_git.sandbox.hosts import sandbox_host
-from comet_git.setup.hooks import hook_name, installed_at, managed_by
+from comet_git.setup.hooks import hook_name, installed_at, is_skipped, managed_by
 from comet_git.setup.suggestions import Suggestion, suggest
 
 OLDEST_GIT = (2, 39)
@@ -105,6 +105,9 @@ def _skills(project: Project) -> str:
 
 def _hook(repo: Repository) -> str:
     if path := installed_at(repo):
+        if is_skipped(path):
+            message = f"{path} is not executable, so pushes go unchecked"
+            raise CannotCheck("no_hook", message, comet("hooks", "install"))
         return str(path)
     if manager := managed_by(repo):
         return f"through {manager}; docs/hooks.md says what that misses"

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from comet_git.agents.base import Access, Briefing
-from comet_git.agents.replies import json_reply
+from comet_git.agents.replies import TEXT, json_reply, list_of, strict_object
 from comet_git.agents.secrets import redact
 from comet_git.agents.start import ask, preflight
 from comet_git.git.materialize import write_files
@@ -27,7 +27,7 @@ from comet_git.project.project import Project
 from comet_git.project.skills import skill_file
 from comet_git.sandbox.hosts import sandbox_host
 from comet_git.setup.config_text import set_key
-from comet_git.setup.new_task import ORACLE_FILE, TASK_NAME, Suite, check_name
+from comet_git.setup.new_task import ORACLE_FILE, TASK_NAME, Suite, require_free_name
 
 TIMEOUT = 600.0
 ATTEMPTS = 2
@@ -59,19 +59,8 @@ Skill's files. It starts in the workspace, and what it prints stands for the age
 End with one JSON object:
 {{"tasks": [{{"name": "short-kebab-case", "files": [{{"path": "{TASK_FILE}", "text": "..."}}]}}]}}
 """
-
-
-def _list_of(**properties: Any) -> dict[str, Any]:
-    return {"type": "array", "items": _object(**properties)}
-
-
-def _object(**properties: Any) -> dict[str, Any]:
-    rules = {"required": list(properties), "additionalProperties": False}
-    return {"type": "object", "properties": properties, **rules}
-
-
-_TEXT = {"type": "string"}
-_REPLY_SCHEMA = _object(tasks=_list_of(name=_TEXT, files=_list_of(path=_TEXT, text=_TEXT)))
+_FILE = strict_object(path=TEXT, text=TEXT)
+_REPLY_SCHEMA = strict_object(tasks=list_of(strict_object(name=TEXT, files=list_of(_FILE))))
 
 
 @dataclass
@@ -91,7 +80,8 @@ def draft_tasks(project: Project, skill: str, name: str | None, wanted: int) -> 
     inputs, suite = project.inputs(skill), Suite(project, skill)
     agent, sandbox = inputs.setup.agent, inputs.setup.sandbox
     if name is not None:
-        check_name(suite, name, inputs.handle)
+        counted = ("--count", str(wanted)) if wanted > 1 else ()
+        require_free_name(suite, name, inputs.handle, "--from-skill", *counted)
     if agent is None or sandbox is None:
         message = f"{CONFIG_PATH} must name an agent and a sandbox to draft tasks with"
         raise BadInput("no_agent", message, comet("init"))
@@ -100,7 +90,12 @@ def draft_tasks(project: Project, skill: str, name: str | None, wanted: int) -> 
     for _ in range(ATTEMPTS):
         due = wanted - len(drafts.folders)
         request = {"count": due, "existing_prompts": prompts, "problems": drafts.dropped}
-        turn = _ask(project, inputs, agent, sandbox, request)
+        try:
+            turn = _ask(project, inputs, agent, sandbox, request)
+        except CannotCheck:
+            if not drafts.folders:
+                raise
+            break  # What the first reply got right is written, and must be reported.
         drafts.author, drafts.dropped = _author(agent.config, turn), []
         for entry in _entries(json_reply(turn), drafts.dropped)[:due]:
             try:

@@ -4,6 +4,7 @@ Git 2.54's config hooks are not used: an older Git, such as a graphical client's
 them without a word, and the gate must fail closed.
 """
 
+import os
 import re
 import shlex
 import shutil
@@ -90,7 +91,7 @@ def _write_script(path: Path, template: str, **values: str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.new")
     draft.write_text(text, errors="surrogateescape")
-    draft.chmod(0o755)
+    draft.chmod(0o755)  # Before it is in place: Git skips a hook that it cannot run.
     draft.replace(path)
 
 
@@ -180,6 +181,11 @@ def installed_at(repo: Repository) -> Path | None:
         return script if script.exists() and _HUSKY_BLOCK.search(script.read_bytes()) else None
     path = _server_script(repo) or _hook_file(folder, hook_name(repo))
     return path if _is_ours(path) else None
+
+
+def is_skipped(hook: Path) -> bool:
+    """Whether our script has lost its executable bit. Husky's needs none."""
+    return _is_ours(hook) and not os.access(hook, os.X_OK)
 
 
 def managed_by(repo: Repository) -> str | None:

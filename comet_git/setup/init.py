@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from comet_git.agents.kinds import KINDS
+from comet_git.git.committing import write_atomically
 from comet_git.git.repository import Repository
 from comet_git.git.worktree import require_work_tree, uncommitted
 from comet_git.model.agent import AgentKind
@@ -112,10 +113,7 @@ def _edit_config(repo: Repository, settings: dict[tuple[str, ...], Any]) -> dict
         text = set_key(text, key, value)
     config: dict[str, Any] = read_yaml(text.encode(), CONFIG_PATH, "config")
     if settings:
-        path.parent.mkdir(exist_ok=True)
-        draft = path.with_suffix(".new")
-        draft.write_text(text, "utf-8")
-        draft.replace(path)
+        write_atomically(path, text.encode())
     return config
 
 
@@ -182,8 +180,7 @@ def _write_ci(repo: Repository, service: str, done: Initialized) -> None:
     if _holds_other(path, text):
         done.lines.append(f"Kept your {name}; delete it and run this again for a fresh one.")
         return
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(text)
+    write_atomically(path, text)
     done.files.append(name)
     done.lines.append(f"Wrote {name}; its first lines say which variables to set.{remark}")
 

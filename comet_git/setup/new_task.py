@@ -88,12 +88,13 @@ class Suite:
         return join(self.path, name)
 
 
-def check_name(suite: Suite, name: str, handle: str) -> None:
+def require_free_name(suite: Suite, name: str, handle: str, *options: str) -> None:
+    """`options` are the user's, for the command that a refusal offers."""
     if not TASK_NAME.fullmatch(name):
         problem = f"{name!r} cannot name a task: use up to 64 letters, digits, '-', '_' and '.'"
-        raise BadInput("usage", problem, comet("task", "new", handle))
+        raise BadInput("usage", problem, comet("task", "new", handle, *options))
     if suite.has(name):
-        another = comet("task", "new", handle, suite.free_name(name[:60]))
+        another = comet("task", "new", handle, suite.free_name(name[:60]), *options)
         raise BadInput("task_exists", f"{handle} already has a task {name!r}", another)
 
 
@@ -101,7 +102,7 @@ def scaffold(project: Project, skill: str, name: str | None) -> Scaffold:
     """Its one check always fails, so no unedited scaffold can satisfy the gate."""
     suite = Suite(project, skill)
     if name is not None:
-        check_name(suite, name, project.handle(skill))
+        require_free_name(suite, name, project.handle(skill))
     elif waiting := suite.unedited_scaffold():
         return Scaffold(join(suite.path, waiting), created=False)
     return Scaffold(suite.add(name or suite.free_name("task"), _SCAFFOLD), created=True)

@@ -63,3 +63,12 @@ def test_doctor_is_content_once_its_advice_is_followed(repo):
     assert {check["name"]: check["ok"] for check in checks} == dict.fromkeys(
         ["git", "identity", "config", "skills", "sandbox", "agent", "hook", "remote"], True
     )
+
+
+def test_doctor_finds_a_hook_that_git_would_skip(repo):
+    hook = Path(repo.comet("hooks", "install", "--json").json["path"])
+    hook.chmod(0o644)
+    found = repo.comet("doctor", "--offline", code=3)
+    assert "is not executable" in found.text
+    repo.follow(found)
+    assert os.access(hook, os.X_OK)
