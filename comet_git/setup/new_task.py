@@ -16,6 +16,7 @@ from comet_git.project.formats.native import TASK_FILE
 from comet_git.project.plugins import EVALS
 from comet_git.project.project import Project
 
+DEFAULT_NAME = "typical-request"
 ORACLE_FILE = "solution/solve.sh"
 TASK_NAME = re.compile(r"\w[\w.-]{0,63}(?<!\.)")
 
@@ -105,4 +106,4 @@ def scaffold(project: Project, skill: str, name: str | None) -> Scaffold:
         require_free_name(suite, name, project.handle(skill))
     elif waiting := suite.unedited_scaffold():
         return Scaffold(join(suite.path, waiting), created=False)
-    return Scaffold(suite.add(name or suite.free_name("task"), _SCAFFOLD), created=True)
+    return Scaffold(suite.add(name or suite.free_name(DEFAULT_NAME), _SCAFFOLD), created=True)

@@ -24,7 +24,10 @@ from comet_git.setup.new_task import scaffold
 def command(
     skill: str, name: str | None, from_skill: bool, count: int | None, as_json: bool
 ) -> None:
-    """Start a task in the Skill's evals/ folder. Nothing is committed."""
+    """Start a task in the Skill's evals/ folder. Nothing is committed.
+
+    NAME names its folder, and the task in reports. Default: typical-request, or the agent's choice.
+    """
     if count and not from_skill:
         raise click.UsageError("--count goes only with --from-skill")
     projects = Projects(Repository())
