@@ -11,7 +11,7 @@ from tests.support.repos import Repo
 # A shell starts a background job with Ctrl-C ignored, which every child would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
-pytest_plugins = ["tests.support.docker_engine", "tests.support.governance"]
+pytest_plugins = ["tests.support.docker_engine", "tests.support.governance", "tests.support.kills"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")

@@ -1,30 +1,10 @@
-import json
-
 import pytest
 import yaml
 
 from tests.support.agents import use_agent
+from tests.support.drafts import EVALS, ORACLE, draft, drafting_agent
 from tests.support.model_server import ModelServer
-from tests.support.repos import GREETING_TASK, SHELL_AGENT
-
-EVALS = "skills/greet/evals"
-ORACLE = "echo hello > greeting.txt\n"
-
-
-def draft(name, task=GREETING_TASK, **more):
-    files = {"task.yaml": yaml.safe_dump(task), "solution/solve.sh": ORACLE, **more}
-    return {"name": name, "files": [{"path": path, "text": text} for path, text in files.items()]}
-
-
-def drafting_agent(repo, folder, *replies):
-    """Gives each reply in turn, and keeps the requests."""
-    for number, reply in enumerate(replies):
-        (folder / f"reply-{number}").write_text(json.dumps(reply))
-    drafter = f"""if [ "$COMET_ROLE" = drafter ]; then
-      n=$(ls {folder} | grep -c request); cat SKILL.md - > {folder}/request-$n
-      exec cat {folder}/reply-$n
-    fi"""
-    repo.write("agent.sh", drafter + SHELL_AGENT)
+from tests.support.repos import GREETING_TASK
 
 
 def test_from_a_refusal_through_the_scaffold_to_an_accepted_push(repo):
@@ -38,12 +18,12 @@ def test_from_a_refusal_through_the_scaffold_to_an_accepted_push(repo):
     written = repo.follow(refusal, cwd="skills")
     assert "impossible" in repo.follow(written, code=1).text
     assert "Still unedited" in repo.follow(refusal).text
-    assert [each.name for each in (repo.path / EVALS).iterdir()] == ["task"]
+    assert [each.name for each in (repo.path / EVALS).iterdir()] == ["typical-request"]
     repo.commit()
     assert repo.comet("eval", "--json", code=1).json["skills"][0]["status"] == "failing"
 
-    repo.write(f"{EVALS}/task/task.yaml", GREETING_TASK)
-    repo.write(f"{EVALS}/task/solution/solve.sh", ORACLE)
+    repo.write(f"{EVALS}/typical-request/task.yaml", GREETING_TASK)
+    repo.write(f"{EVALS}/typical-request/solution/solve.sh", ORACLE)
     assert "sound" in repo.follow(written).text
     repo.commit()
     repo.comet("eval")

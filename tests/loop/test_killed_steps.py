@@ -2,22 +2,12 @@
 
 import json
 
-import pytest
-
-from tests.ledger import test_kills
 from tests.support.loops import counters, place, reply_to
-
-killed = test_kills.killed
-
-
-@pytest.fixture(autouse=True)
-def few_points(monkeypatch):
-    monkeypatch.setattr(test_kills, "POINTS", 3)
 
 
 def test_new(killed, loop):
     arguments = ("change", "new", "login", "--branch", "login", "--item", "It holds")
-    for repo in killed(loop.repo, *arguments):
+    for repo in killed(loop.repo, *arguments, points=3):
         again = repo.comet(*arguments, "--json", code=None).json
         assert "error" not in again or again["error"]["code"] == "name_taken"
         assert "- It holds" in loop.file("brief.md").read_text()
@@ -28,7 +18,7 @@ def test_accept(killed, loop):
     loop.submitted()
     reply = reply_to(loop.verify("--request")["request"])
     loop.verify("--response", "-", stdin=json.dumps(reply), code=4)
-    for repo in killed(loop.repo, "change", "accept"):
+    for repo in killed(loop.repo, "change", "accept", points=3):
         assert place(loop.change("accept", code=None)) == ("archive", "active")
         assert [record["assurance"] for record in loop.records] == ["unproven", "accepted"]
         assert repo.git("status", "--short") == ""
@@ -38,7 +28,7 @@ def test_resume(killed, loop):
     loop.configure(max_verify_failures=1)
     loop.open()
     loop.round(4, A1="wrong")
-    for repo in killed(loop.repo, "change", "resume"):
+    for repo in killed(loop.repo, "change", "resume", points=3):
         answer = loop.change("resume", code=None)
         assert (place(answer), counters(answer)) == (("build", "active"), (0, 0, 0))
         assert str(loop.saved()["history"]).count("resumed by") == 1
@@ -47,7 +37,7 @@ def test_resume(killed, loop):
 
 def test_cancel(killed, loop):
     loop.open()
-    for repo in killed(loop.repo, "change", "cancel"):
+    for repo in killed(loop.repo, "change", "cancel", points=3):
         loop.change("cancel", code=None)
         assert loop.saved(place="cancelled")["status"] == "cancelled"
         assert (loop.file("").exists(), repo.git("status", "--short")) == (False, "")
@@ -55,7 +45,7 @@ def test_cancel(killed, loop):
 
 def test_run(killed, loop):
     loop.with_builder("put('A1', 'ok'); put('A2', 'ok')")
-    for repo in killed(loop.repo, "change", "run"):
+    for repo in killed(loop.repo, "change", "run", points=3):
         answer = loop.change("run")
         assert (place(answer), counters(answer)) == (("archive", "active"), (0, 0, 0))
         assert (answer["change"]["iteration"], len(loop.records)) == (1, 1)

@@ -1,4 +1,4 @@
-from tests.formats.test_task_new import EVALS, draft, drafting_agent
+from tests.support.drafts import EVALS, draft, drafting_agent
 
 
 def test_a_refused_name_still_leads_to_drafts(repo):
