@@ -1,16 +1,18 @@
 """Looking up the records for one Skill's verdict, by key: no verdict scans the ledger."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache, partial
 
 from comet_git.evidence.ledger import Ledger
 from comet_git.evidence.statements import prefix_for
 from comet_git.evidence.trust import examine, examine_stored
+from comet_git.git.repository import Repository
 from comet_git.model.cell import Inputs
 from comet_git.model.evidence import Evidence, Examined
 from comet_git.model.grants import Void, Waiver
 from comet_git.model.policy import Policy
 from comet_git.model.records import Outcome, Run, Trial
+from comet_git.model.skill import SKILL
 from comet_git.model.stamps import timestamp
 
 
@@ -21,6 +23,8 @@ def gather(ledger: Ledger, policy: Policy, inputs: Inputs, now: str | None = Non
     return Evidence(
         trials={cell: [t.record for t in found[cell] if t.trusted] for cell in found},
         runs=cache(lambda: ledger.read(Run, inputs.skill.path)),
+        was_tried=partial(_was_tried, ledger),
+        is_later=lambda run: _is_later(ledger.repo, run.commit, inputs.commit),
         damaged=tuple(
             f"damaged record, never a pass: {path}: {problem}"
             for path, problem in ledger.damaged.items()
@@ -31,6 +35,23 @@ def gather(ledger: Ledger, policy: Policy, inputs: Inputs, now: str | None = Non
         waivers=examine(ledger, policy, Waiver, inputs.digest) if policy.allow_waivers else (),
         now=now or timestamp(),
     )
+
+
+def _was_tried(ledger: Ledger, run: Run) -> bool:
+    cells = run.cells.get(SKILL, {}).values()
+    return any(t.outcome is not Outcome.ERROR for cell in cells for t in ledger.read(Trial, cell))
+
+
+def _is_later(repo: Repository, one: str, other: str) -> bool:
+    """By commit time, since asking Git for ancestry would start a process for each."""
+    return 0 < _time_of(repo, other) < _time_of(repo, one)
+
+
+@lru_cache(maxsize=4096)
+def _time_of(repo: Repository, commit: str) -> int:
+    """0 where this clone lacks it."""
+    known = commit.isalnum() and repo.commit_at(commit) == commit
+    return repo.objects.commit(commit).time if known else 0
 
 
 def gather_trials(

@@ -49,6 +49,10 @@ class Evidence:
     """By cell fingerprint: those that are trusted, and not voided."""
     runs: Callable[[], Sequence[Run]] = tuple
     """The Skill's runs. Called only to explain a refusal, since they grow with its history."""
+    was_tried: Callable[[Run], bool] = lambda run: True
+    """Whether any of a run's cells has a valid trial."""
+    is_later: Callable[[Run], bool] = lambda run: False
+    """Whether a run's commit is newer than the one being judged."""
     damaged: tuple[str, ...] = ()
     """One line for each record that could not be used."""
     untrusted: Mapping[str, Sequence[Examined[Trial]]] = field(default_factory=dict)

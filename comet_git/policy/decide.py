@@ -173,12 +173,11 @@ def _on_trials(policy: Policy, inputs: Inputs, evidence: Evidence, arms: Arms) -
         if shortfall := first_shortfall(policy, arms):
             return Verdict(path, *shortfall[:3], shortfall.remedy(inputs.handle))
         return Verdict(path, Status.PASSED, "policy_met", _summary(arms))
-    runs = evidence.runs()
     untried = any(not each.trials and not each.errors for each in tallies)
-    if untried and (stale := staleness(policy, inputs, runs)):
+    if untried and (stale := staleness(policy, inputs, evidence)):
         return Verdict(path, Status.STALE, *stale, evaluate)
     errors = sum(each.errors for each in tallies)
-    if errors or _valid(tallies) or any(is_current(policy, inputs, run) for run in runs):
+    if errors or _valid(tallies) or any(is_current(policy, inputs, run) for run in evidence.runs()):
         due = sum(policy.min_trials - each.trials for each in short)
         reason = f"{count(due, 'valid trial')} still due for {some([t.task for t in short])}"
         reason += f"; {count(errors, 'trial')} ended in an error" if errors else ""
