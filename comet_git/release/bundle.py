@@ -182,7 +182,8 @@ def check_bundle(data: bytes, source: str) -> Checked:
     try:
         return _check(bundle, index.get("baseline"), sealed)
     except (CometError, ValueError, KeyError, zipfile.BadZipFile) as error:
-        raise Rejected("bundle_refused", f"{source} does not hold: {error}") from error
+        message = f"{source} does not hold: {error}. Ask its publisher to export it again"
+        raise Rejected("bundle_refused", message, comet("evidence", "export", "-h")) from error
 
 
 def _check(bundle: zipfile.ZipFile, baseline: Any, sealed: Any) -> Checked:

@@ -18,9 +18,12 @@ def _share(repo: Repository) -> str | None:
 
 
 def approval_report(
-    repo: Repository, commit: str, asked: Sequence[Asked], instead: str | None
+    repo: Repository, commit: str, asked: Sequence[Asked], instead: str | None, then: str | None
 ) -> Report:
-    """`instead` is the command that would record, where this one was a dry run."""
+    """`instead` is the command that would record, where this one was a dry run.
+
+    `then` is the command that was waiting for these approvals.
+    """
     is_new = any(each.approved_by is None for each in asked)
     done = "to approve" if instead else "approved"
     rows = [
@@ -40,7 +43,8 @@ def approval_report(
         for wanted, earlier in asked
     ]
     data = {"commit": commit, "approvals": approvals}
-    return Report([heading, *columns(rows)], data, (instead or _share(repo)) if is_new else None)
+    steps = [instead] if is_new and instead else [_share(repo) if is_new else None, then]
+    return Report([heading, *columns(rows)], data, " && ".join(filter(None, steps)) or None)
 
 
 def waiver_report(repo: Repository, waiver: Waiver) -> Report:

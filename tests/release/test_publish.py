@@ -115,8 +115,8 @@ def bundle(governed, ci, manager, tmp_path):
         ci.use_in(repo)
         evaluate(repo)
         manager.use_in(repo)
-        repo.follow(repo.comet("publish", "greet", version, code=1))
-        repo.comet("publish", "greet", version)
+        approved = repo.follow(repo.comet("publish", "greet", version, code=1))
+        assert f"v{version}" in repo.follow(approved).text
     repo.follow(repo.comet("evidence", "export", "greet", "1.0.0"))
     (tmp_path / "auditor").mkdir()
     (repo.path / ".git/comet/releases/greet-1.0.0.evidence.zip").rename(
@@ -129,7 +129,8 @@ def test_a_bundle_is_judged_with_no_repository_and_cannot_be_altered(bundle, man
     check = ("evidence", "check", "bundle.zip", "--json")
     found = bundle.comet(*check, "--key", f"{manager.path}.pub").json
     assert (found["signer"], found["skills"][0]["status"]) == ("manager", "passed")
-    bundle.comet(*check, "--key", f"{stranger.path}.pub", code=1)
+    refusal = bundle.comet(*check[:3], "--key", f"{stranger.path}.pub", code=1)
+    assert "SHA256:" in bundle.follow(refusal).text
 
     with zipfile.ZipFile(bundle.path / "bundle.zip") as archive:
         files = {name: archive.read(name) for name in archive.namelist()}

@@ -5,6 +5,7 @@ from comet_git.gate.gate import Gate
 from comet_git.gate.grants import approval_case, approve, asked_of
 from comet_git.gate.opening import open_gate
 from comet_git.git.repository import Repository
+from comet_git.model.commands import comet
 from comet_git.reports.grants import approval_report
 
 
@@ -41,4 +42,8 @@ def command(
     if due and not dry_run:
         approve(gate, tip, due, reason)
     for_real = as_typed(without="--dry-run")
-    finish(approval_report(repo, tip.commit, asked, for_real if dry_run else None), as_json)
+    then = None
+    if publish:
+        elsewhere = ("--rev", tip.commit[:12]) if tip.commit != repo.commit_at("HEAD") else ()
+        then = comet("publish", tip.handle(tip.find(publish[0])), publish[1], *elsewhere)
+    finish(approval_report(repo, tip.commit, asked, for_real if dry_run else None, then), as_json)

@@ -1,3 +1,4 @@
+import shlex
 from pathlib import Path
 
 import click
@@ -21,5 +22,6 @@ def command(bundle: Path, key: Path | None, as_json: bool) -> None:
     checked = check_bundle(bundle.read_bytes(), str(bundle))
     if key and set(checked.keys.values()).isdisjoint(key.read_text(errors="replace").split()):
         signed = f"signed with {', '.join(checked.keys)}" if checked.keys else "not signed"
-        raise Rejected("unknown_signer", f"the release is {signed}, so by no key of {key}")
+        message = f"the release is {signed}, so by no key of {key}"
+        raise Rejected("unknown_signer", message, shlex.join(["ssh-keygen", "-lf", str(key)]))
     finish(checked_report(checked, key_given=bool(key)), as_json)
