@@ -10,7 +10,7 @@ from comet_git.evidence.ledger import Ledger
 from comet_git.gate.baseline import with_baseline
 from comet_git.gate.changes import changes_at_stake, judge_changes
 from comet_git.gate.excuses import changed_skills
-from comet_git.gate.remedies import next_command
+from comet_git.gate.remedies import remedy_for
 from comet_git.gate.tags import released_by
 from comet_git.model.cell import Inputs, Setup
 from comet_git.model.commands import comet
@@ -138,13 +138,10 @@ class Gate:
         notes = case.notes
         if own_policy != policy and (verdicts or findings):
             notes += ("the policy is the default branch's; this commit's applies once it is there",)
-        as_own = replace(case, own=True) if self.authority else case
-        way_out = next_command(verdicts, findings, lambda: self.revision_options(as_own, tip))
-        if way_out and way_out.endswith(_TRUST) and self.authority:
-            notes += (f"this commit brings its own agent or sandbox, which {_TRUST} runs as it is",)
-            if not self._is_own(case):
-                notes += (f"once you have read its diff, run: {way_out}",)
-                way_out = f"git diff {self.authority.commit[:12]} {case.commit[:12]}"
+        way_out = next((each.next for each in findings if not each.status.allowed), None)
+        if remedy := remedy_for(verdicts):
+            way_out, cautions = self._way_out(case, tip, remedy)
+            notes += cautions
         return Judgement(
             commit=case.commit,
             verdicts=verdicts,
@@ -154,6 +151,21 @@ class Gate:
             notes=notes,
             next=way_out,
         )
+
+    def _way_out(
+        self, case: Case, tip: Project, remedy: tuple[str, ...]
+    ) -> tuple[str, tuple[str, ...]]:
+        """The command for a remedy, and what to know before running it."""
+        as_own = replace(case, own=True) if self.authority else case
+        options = self.revision_options(as_own, tip).get(remedy[0], ())
+        command = comet(*remedy, *options)
+        if _TRUST not in options or self.authority is None:
+            return command, ()
+        caution = f"this commit brings its own agent or sandbox, which {_TRUST} runs as it is"
+        if self._is_own(case):
+            return command, (caution,)
+        diff = f"git diff {self.authority.commit[:12]} {case.commit[:12]}"
+        return diff, (caution, f"once you have read its diff, run: {command}")
 
     def revision_options(self, case: Case, tip: Project) -> dict[str, tuple[str, ...]]:
         """By verb, what makes a command speak of this commit where it is not HEAD."""

@@ -26,11 +26,13 @@ def store(repo: Repository, data: bytes, mode: str = REGULAR) -> Entry:
     return Entry(mode, repo.git("hash-object", "-w", "--stdin", stdin=data))
 
 
-def write_atomically(path: Path, data: bytes) -> None:
+def write_atomically(path: Path, data: bytes, *, executable: bool = False) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}.swp")
     try:
         draft.write_bytes(data)
+        if executable:
+            draft.chmod(0o755)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

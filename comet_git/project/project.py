@@ -108,6 +108,11 @@ class Project:
         return covers(path, self.config.skills.exclude)
 
     @cached_property
+    def gated_skills(self) -> tuple[str, ...]:
+        """By this commit's own config. `Gate.gated` also heeds the default branch's."""
+        return tuple(path for path in self.all_skills if not self.excludes(path))
+
+    @cached_property
     def _name_counts(self) -> Counter[str]:
         return Counter(posixpath.basename(path) for path in self.all_skills)
 

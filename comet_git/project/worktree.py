@@ -22,8 +22,7 @@ def worktree_project(projects: Projects, judge_decides: bool | None = None) -> P
 
 
 def _chosen(project: Project, typed: Sequence[str]) -> list[str]:
-    gated = (path for path in project.all_skills if not project.excludes(path))
-    return list(map(project.find, typed) if typed else gated)
+    return list(map(project.find, typed) if typed else project.gated_skills)
 
 
 def _inputs_among(project: Project, skills: Sequence[str], files: Sequence[str]) -> list[str]:

@@ -98,7 +98,7 @@ def _config(project: Project) -> str:
 
 
 def _skills(project: Project) -> str:
-    gated = [path for path in project.all_skills if not project.excludes(path)]
+    gated = project.gated_skills
     tasks = sum(len(project.inputs(path).tasks) for path in gated)
     return f"{count(len(gated), 'gated Skill')}, {count(tasks, 'task')}"
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import comet_git
+from comet_git.git.committing import write_atomically
 from comet_git.git.repository import Repository
 from comet_git.model.errors import BadInput
 from comet_git.project.bundled import bundled
@@ -88,11 +89,7 @@ def _server_script(repo: Repository) -> Path | None:
 def _write_script(path: Path, template: str, **values: str) -> None:
     """`values` are shell words."""
     text = re.sub(r"@([A-Z]+)@", lambda m: values[m[1]], bundled("hooks", template).read_text())
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.new")
-    draft.write_text(text, errors="surrogateescape")
-    draft.chmod(0o755)  # Before it is in place: Git skips a hook that it cannot run.
-    draft.replace(path)
+    write_atomically(path, text.encode(errors="surrogateescape"), executable=True)
 
 
 def _write_hook(repo: Repository, path: Path, earlier: str = "''") -> None:

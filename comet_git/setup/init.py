@@ -93,7 +93,7 @@ def initialize(repo: Repository, choices: Choices) -> Initialized:
         hook = install(repo)
         done.lines.append(f"Installed the {hook.name} hook. {hook.remark}".strip())
         done.files.extend(filter(None, [hook.to_commit]))
-    gated = [path for path in project.all_skills if not project.excludes(path)]
+    gated = project.gated_skills
     when = "once edited" if choices.adopt else "to be pushed"
     done.lines.append(f"{count(len(gated), 'Skill')} will need evidence {when}.")
     done.suggestions = suggest(repo, project)

@@ -46,7 +46,7 @@ class Suggestion:
 
 
 def suggest(repo: Repository, project: Project) -> tuple[Suggestion, ...]:
-    gated = [path for path in project.all_skills if not project.excludes(path)]
+    gated = project.gated_skills
     found = [Suggestion(None, Kind.INVALID, warning) for warning in project.warnings]
     found.extend(_exclusions(project, gated))
     shipped = [path for path in gated if not _unshipped_folder(project, path)]

@@ -24,7 +24,7 @@ def command(
     projects = Projects(Repository())
     project = worktree_project(projects) if worktree else projects.at(projects.repo.resolve("HEAD"))
     named = list(dict.fromkeys(map(project.find, skills)))
-    paths = named or [path for path in project.all_skills if not project.excludes(path)]
+    paths = named or project.gated_skills
     if not worktree:
         require_committed(project, paths)
     finish(
