@@ -9,7 +9,7 @@ from comet_git.model.errors import BadInput
 from comet_git.model.files import TREE
 from comet_git.project.project import Projects
 
-_LAYOUT = (".*", "[0-9a-f]{2}", r"[0-9a-f]{14}\.[0-9a-f]{32}\.json")
+_LAYOUT = (".*", "[0-9a-f]", "[0-9a-f]", r"[0-9a-f]{14}\.[0-9a-f]{32}\.json")
 
 
 def ledger_name(projects: Projects, default_branch: str | None, tip: str | None) -> str:

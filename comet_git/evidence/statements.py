@@ -21,10 +21,10 @@ def prefix_for(kind: str, key: str) -> str:
     """What the paths of a key's files start with.
 
     Keys share 256 folders, and names are short, because the Git that receives a ledger reads
-    every one of its trees.
+    every one of its trees. They are on two levels so that a write rewrites little.
     """
     digest = sha256(key.encode("utf-8", "surrogateescape"))
-    return f"{kind}/{digest[:2]}/{digest[2:16]}."
+    return f"{kind}/{digest[0]}/{digest[1]}/{digest[2:16]}."
 
 
 def _digest(data: bytes) -> str:
@@ -82,8 +82,7 @@ def one_per_id(copies: Iterable[Examined[R]]) -> list[Examined[R]]:
     """Oldest first. A copy never counts twice, and never hides a trusted record or a failure."""
 
     def precedence(copy: Examined[R]) -> tuple[bool, bool, bool]:
-        failed = any(getattr(copy.record, name, None) == "failed" for name in ("outcome", "result"))
-        return not copy.trusted, not failed, copy.signer is None
+        return not copy.trusted, not copy.record.is_failure, copy.signer is None
 
     kept: dict[str, Examined[R]] = {}
     for copy in sorted(copies, key=precedence):

@@ -68,6 +68,10 @@ class Verification(Record):
         return change_key(self.change) if self.change else commit_key(self.commit)
 
     @property
+    def is_failure(self) -> bool:
+        return self.result is Result.FAILED
+
+    @property
     def unresolved(self) -> tuple[ItemResult, ...]:
         return unresolved_in(self.items, self.checks)
 

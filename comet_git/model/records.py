@@ -28,6 +28,10 @@ class Record:
         """What records of this kind are looked up by."""
         raise NotImplementedError
 
+    @property
+    def is_failure(self) -> bool:
+        return False
+
 
 class Outcome(StrEnum):
     PASSED = "passed"
@@ -95,6 +99,10 @@ class Trial(Record):
     @property
     def key(self) -> str:
         return self.cell
+
+    @property
+    def is_failure(self) -> bool:
+        return self.outcome is Outcome.FAILED
 
 
 @immutable(kw_only=True)
