@@ -5,7 +5,7 @@ from functools import cache, lru_cache, partial
 
 from comet_git.evidence.ledger import Ledger
 from comet_git.evidence.statements import prefix_for
-from comet_git.evidence.trust import examine, examine_stored
+from comet_git.evidence.trust import examine, examine_results
 from comet_git.git.repository import Repository
 from comet_git.model.cell import Inputs
 from comet_git.model.evidence import Evidence, Examined
@@ -58,17 +58,10 @@ def gather_trials(
     ledger: Ledger, policy: Policy, cells: Sequence[str]
 ) -> tuple[dict[str, list[Examined[Trial]]], list[Examined[Void]]]:
     """Each cell's trials without those of voided runs, and the voids that were found."""
-    found = {cell: _trials(ledger, policy, cell) for cell in cells}
+    found = {cell: examine_results(ledger, policy, Trial, cell) for cell in cells}
     if not policy.allow_waivers:
         return found, []
     runs = sorted({each.record.run for trials in found.values() for each in trials})
     voids = [void for run in runs for void in examine(ledger, policy, Void, run)]
     voided = {void.record.run for void in voids if void.trusted}
     return {cell: [t for t in found[cell] if t.record.run not in voided] for cell in found}, voids
-
-
-def _trials(ledger: Ledger, policy: Policy, cell: str) -> list[Examined[Trial]]:
-    files = ledger.stored(Trial, cell)
-    # Damaging a failure must not be a way to be rid of it.
-    files += [s for s in ledger.originals(Trial, cell) if s.record.outcome is Outcome.FAILED]
-    return examine_stored(ledger, policy, files)

@@ -20,6 +20,13 @@ def examine(
     return examine_stored(ledger, policy, ledger.stored(kind, key), identify=identify)
 
 
+def examine_results(ledger: Ledger, policy: Policy, kind: type[R], key: str) -> list[Examined[R]]:
+    """As `examine`, with the damaged failures: damage must not be a way to be rid of one."""
+    files = ledger.stored(kind, key)
+    files += [stored for stored in ledger.originals(kind, key) if stored.record.is_failure]
+    return examine_stored(ledger, policy, files)
+
+
 def trusted(ledger: Ledger, policy: Policy, kind: type[R], key: str) -> list[R]:
     """As `Ledger.read`, without the records that the policy does not take."""
     return [each.record for each in examine(ledger, policy, kind, key) if each.trusted]

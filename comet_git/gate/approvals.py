@@ -21,7 +21,7 @@ from comet_git.model.skill import SKILL
 from comet_git.model.verdict import Finding, Status, Tally
 from comet_git.model.wording import some
 from comet_git.policy.decide import deciding_tasks, meets
-from comet_git.policy.loosening import Edit, policy_edits
+from comet_git.policy.loosening import SettingEdit, policy_edits
 from comet_git.project.project import Project
 from comet_git.project.setups import load_program
 from comet_git.scoring.metrics import tally
@@ -52,7 +52,7 @@ def for_loosening(base: Project, tip: Project) -> Iterator[Wanted]:
         yield Wanted(Action.LOOSEN_POLICY, CONFIG_PATH, f"loosens {', '.join(loosened)}", details)
 
 
-def _describe(edit: Edit) -> str:
+def _describe(edit: SettingEdit) -> str:
     if isinstance(edit.before, list | dict):
         return edit.key
     before, after = ("unset" if value is None else str(value).lower() for value in edit[1:3])

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from comet_git.evidence.ledger import Ledger
-from comet_git.evidence.trust import examine_stored
+from comet_git.evidence.trust import examine_results
 from comet_git.git.snapshot import Snapshot
 from comet_git.loop.candidates import candidate_of, change_names, contract_of, stamp, touched
-from comet_git.model.change import ARCHIVE, OPEN, Result
+from comet_git.model.change import ARCHIVE, OPEN
 from comet_git.model.change_records import Verification, change_key
 from comet_git.model.commands import comet
 from comet_git.model.evidence import Examined
@@ -20,11 +20,7 @@ from comet_git.project.project import Project
 
 def verifications(ledger: Ledger, policy: Policy, name: str) -> list[Examined[Verification]]:
     """A change's records, oldest first."""
-    files = ledger.stored(Verification, change_key(name))
-    # Damaging a failure must not be a way to be rid of it.
-    originals = ledger.originals(Verification, change_key(name))
-    files += [stored for stored in originals if stored.record.result is Result.FAILED]
-    return examine_stored(ledger, policy, files)
+    return examine_results(ledger, policy, Verification, change_key(name))
 
 
 def changes_at_stake(policy: Policy, tip: Project, base: Project | None) -> bool:

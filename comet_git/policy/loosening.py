@@ -10,7 +10,7 @@ from comet_git.model.config import Config
 from comet_git.model.policy import Duty, Freshness, Policy, Signer
 
 
-class Edit(NamedTuple):
+class SettingEdit(NamedTuple):
     """One setting that differs, with its values as JSON."""
 
     key: str
@@ -83,7 +83,7 @@ _LOOSENS: Mapping[str, Callable[[Any, Any], bool]] = {
 }
 
 
-def policy_edits(before: Config, after: Config) -> list[Edit]:
+def policy_edits(before: Config, after: Config) -> list[SettingEdit]:
     """In `gate`, and in the two `skills` settings that keep files from it."""
     settings = [("gate", field.name) for field in fields(Policy)]
     settings += [("skills", "exclude"), ("skills", "ignore")]
@@ -92,5 +92,5 @@ def policy_edits(before: Config, after: Config) -> list[Edit]:
         old, new = (getattr(getattr(config, section), name) for config in (before, after))
         if old != new:
             loosens = name not in _LOOSENS or _LOOSENS[name](old, new)
-            edits.append(Edit(f"{section}.{name}", encode(old), encode(new), loosens))
+            edits.append(SettingEdit(f"{section}.{name}", encode(old), encode(new), loosens))
     return edits

@@ -9,6 +9,7 @@ from comet_git.model.policy import Policy
 from comet_git.model.verdict import Status, Verdict
 
 CLOCK_SKEW = timedelta(hours=1)
+WAIVERS_OFF = "not taken: gate.allow_waivers is off"
 
 
 def with_waivers(policy: Policy, evidence: Evidence, refusal: Verdict) -> Verdict:
@@ -26,7 +27,7 @@ def with_waivers(policy: Policy, evidence: Evidence, refusal: Verdict) -> Verdic
 def waiver_problem(policy: Policy, examined: Examined[Waiver], now: str) -> str | None:
     """Reads on from "the waiver is"."""
     if not policy.allow_waivers:
-        return "not taken: gate.allow_waivers is off"
+        return WAIVERS_OFF
     if examined.objection:
         return examined.objection.reason
     waiver = examined.record

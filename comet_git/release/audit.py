@@ -26,7 +26,7 @@ from comet_git.model.release import Ruling
 from comet_git.model.stamps import timestamp
 from comet_git.model.verdict import Finding, Status
 from comet_git.model.wording import short
-from comet_git.release.findings import Findings
+from comet_git.release.inquiry import Inquiry
 from comet_git.release.loosenings import unapproved
 from comet_git.release.selection import Selection, commits_in, select
 from comet_git.release.shipments import Tip, tags_by_commit, tips_by_commit
@@ -61,23 +61,23 @@ def _standing(allowed: bool, met: Sequence[Standing]) -> Standing:
 
 def audit(repo: Repository, default: DefaultBranch, selection: Selection) -> Audit:
     head, line = commits_in(repo, selection.range)
-    findings = Findings(repo, default, head)
-    walk = _Walk(findings, selection)
+    inquiry = Inquiry(repo, default, head)
+    walk = _Walk(inquiry, selection)
     try:
         commits = walk.along(line)
     finally:
         walk.timeline.save()
-        findings.memory.save()
-    selection.require_known_skills(walk.seen, lambda: findings.projects.at(head).all_skills)
+        inquiry.memory.save()
+    selection.require_known_skills(walk.seen, lambda: inquiry.projects.at(head).all_skills)
     commits = select(commits, selection)
     notes = []
-    if line and line[0][1] is None and findings.projects.objects.commit(line[0][0]).parents:
+    if line and line[0][1] is None and inquiry.projects.objects.commit(line[0][0]).parents:
         notes.append(f"this clone is shallow: its history begins at {short(line[0][0])}")
     return Audit(
         selection.range,
         tuple(reversed(commits)),
-        findings.ledger.tip,
-        findings.policy_commit,
+        inquiry.ledger.tip,
+        inquiry.policy_commit,
         tuple(notes),
         _way_out(commits),
     )
@@ -96,17 +96,17 @@ def _way_out(commits: Sequence[AuditedCommit]) -> str | None:
 
 
 class _Walk:
-    def __init__(self, findings: Findings, selection: Selection) -> None:
-        self.findings, self.selection = findings, selection
-        repo, default, gate = findings.projects.repo, findings.default, findings.gate
+    def __init__(self, inquiry: Inquiry, selection: Selection) -> None:
+        self.inquiry, self.selection = inquiry, selection
+        repo, default, gate = inquiry.projects.repo, inquiry.default, inquiry.gate
         above = gate.authority
         self.timeline = Timeline(
-            findings.projects, above.config.gate.judged_tasks if above else None
+            inquiry.projects, above.config.gate.judged_tasks if above else None
         )
         self.seen: set[str] = set()
         self._always_gated = set(gate.gated(above)) if above else set()
-        self._tags = tags_by_commit(repo, findings.policy)
-        self._tips = tips_by_commit(repo, findings.policy, default.ref, default.tip)
+        self._tags = tags_by_commit(repo, inquiry.policy)
+        self._tips = tips_by_commit(repo, inquiry.policy, default.ref, default.tip)
         self._line: list[str] = []
         self._live: dict[str, _Life] = {}
         self._unpushed: dict[str, _Life] = {}
@@ -126,7 +126,7 @@ class _Walk:
 
     def along(self, line: Sequence[tuple[str, str | None]]) -> list[AuditedCommit]:
         if base := line and line[0][1]:
-            self._take_config(base, config_stamp(self.findings.projects.at(base)))
+            self._take_config(base, config_stamp(self.inquiry.projects.at(base)))
         else:
             self._own_policy_applied = True
         visited = [self._visit(commit, parent) for commit, parent in line]
@@ -150,7 +150,7 @@ class _Walk:
 
     def _audited(self, life: _Life, passed: set[str]) -> AuditedSkill:
         standing = _standing(life.version.verdict.status.allowed, life.standings)
-        failures = self.findings.earlier_failures(life.version, passed)
+        failures = self.inquiry.earlier_failures(life.version, passed)
         return AuditedSkill(life.version, standing, failures)
 
     def _take_config(self, commit: str, config: str) -> None:
@@ -161,8 +161,8 @@ class _Walk:
             self._note_policy()
 
     def _note_policy(self) -> None:
-        if self._config and self.findings.policy_of(self._configured_at):
-            key = self.findings.policy_key(self._configured_at)
+        if self._config and self.inquiry.policy_of(self._configured_at):
+            key = self.inquiry.policy_key(self._configured_at)
             self._since_tip[key] = self._all_policies[key] = self._configured_at
         else:
             self._own_policy_applied = True
@@ -185,7 +185,7 @@ class _Walk:
                 life = _Life(self._version(commit, path), step.time, len(self._line), authorities)
                 self._live[path] = self._unpushed[path] = life
                 lives.append(life)
-        landings = [*map(_Landing, self.findings.landed(commit, parent))] if step.lands else []
+        landings = [*map(_Landing, self.inquiry.landed(commit, parent))] if step.lands else []
         self._unpushed_changes += landings
         if parent and edits_config:
             self._config_edits[parent, commit] = landings
@@ -201,18 +201,18 @@ class _Walk:
             timestamp(step.time)[:19] + "Z",
             step.subject,
             removed=tuple(filter(self.selection.wants, step.removed)),
-            approvals=self.findings.approvals(CONFIG_PATH, commit),
+            approvals=self.inquiry.approvals(CONFIG_PATH, commit),
             shipments=tuple(shipments),
-            checks=self.findings.checks(commit),
+            checks=self.inquiry.checks(commit),
         )
         return audited, lives, landings
 
     def _note_ungated_edits(self, tip: str, landings: list[_Landing]) -> None:
         """What the gate judges over a whole push, and so only at a tip."""
-        projects, ledger = self.findings.projects, self.findings.ledger
+        projects, ledger = self.inquiry.projects, self.inquiry.ledger
         refused = unapproved(projects, ledger, list(self._config_edits))
         found = [(refused[c], own) for (_, c), own in self._config_edits.items() if c in refused]
-        if (since := self._guarded_since) and (policy := self.findings.policy_of(since)):
+        if (since := self._guarded_since) and (policy := self.inquiry.policy_of(since)):
             edits = unverified_edits(ledger, policy, projects.at(tip), projects.at(since))
             found += [(finding, landings) for finding in edits]
         for finding, own in found:
@@ -221,8 +221,8 @@ class _Walk:
         self._config_edits, self._guarded_since = {}, tip
 
     def _version(self, commit: str, path: str) -> Version:
-        version = self.findings.version(commit, path, self._configured_at)
-        return self.findings.with_approvals(commit, version)
+        version = self.inquiry.version(commit, path, self._configured_at)
+        return self.inquiry.with_approvals(commit, version)
 
     def _shipped(self, version: Version, then: Ruling, life: _Life | None) -> Shipped:
         now = Ruling.of(version.verdict)
@@ -241,24 +241,24 @@ class _Walk:
         self, version: Version, commits: Iterable[str], since: int, authorities: Sequence[str]
     ) -> Ruling:
         """The best that the gate could have said of it, at one of these commits."""
-        findings, now = self.findings, Ruling.of(version.verdict)
-        today = findings.policy_key(findings.policy_commit or self._configured_at)
-        if now.status.allowed and today in map(findings.policy_key, authorities):
+        inquiry, now = self.inquiry, Ruling.of(version.verdict)
+        today = inquiry.policy_key(inquiry.policy_commit or self._configured_at)
+        if now.status.allowed and today in map(inquiry.policy_key, authorities):
             return now
         rulings = []
         for commit in commits:
-            rulings.append(findings.best(commit, version.verdict.path, since, authorities))
+            rulings.append(inquiry.best(commit, version.verdict.path, since, authorities))
             if rulings[-1].status.allowed:
                 return rulings[-1]
         return rulings[0]
 
     def _any_policy(self) -> tuple[str, ...]:
         """A tag or a side branch may have been pushed under any policy up to today's."""
-        today = filter(None, [self.findings.policy_commit])
+        today = filter(None, [self.inquiry.policy_commit])
         return (self._configured_at, *today, *reversed(self._all_policies.values()))
 
     def _by_commit(self, authorities: Iterable[str]) -> bool:
-        policies = (self.findings.policy, *map(self.findings.policy_of, authorities))
+        policies = (self.inquiry.policy, *map(self.inquiry.policy_of, authorities))
         return any(policy and policy.freshness is Freshness.COMMIT for policy in policies)
 
     def _tip(self, commit: str, tip: Tip) -> Shipment:
@@ -298,12 +298,12 @@ class _Walk:
         return self._shipped(version, then, life)
 
     def _tag(self, commit: str, step: Step, name: str) -> Shipment:
-        findings = self.findings
-        project = findings.gate.project(commit)
+        inquiry = self.inquiry
+        project = inquiry.gate.project(commit)
         if released := released_by(TAGS + name, project.all_skills):
             return self._release(commit, step, name, released[0])
         try:
-            paths = findings.gate.gated(project)
+            paths = inquiry.gate.gated(project)
         except BadInput:
             paths = list(project.all_skills)
         contents = [self._at_tag(commit, step, p) for p in paths if self.selection.wants(p)]
@@ -313,7 +313,7 @@ class _Walk:
         shipment = Shipment(ShipmentKind.RELEASE, name)
         if not self.selection.wants(path):
             return shipment
-        named = [each for each in self.findings.releases(path) if each.record.tag == name]
+        named = [each for each in self.inquiry.releases(path) if each.record.tag == name]
         records = [each for each in named if each.record.commit == commit]
         then, notes = None, []
         if found := min(records, key=lambda each: not each.trusted, default=None):
@@ -323,7 +323,7 @@ class _Walk:
             )
             if found.objection:
                 notes.append(f"its release record is {found.objection.reason}")
-            if (then := self.findings.when_released(record)) is None:
+            if (then := self.inquiry.when_released(record)) is None:
                 notes.append("its record names a policy or a ledger that this history lacks")
         elif named:
             notes.append(f"the tag was moved: it was published at {short(named[0].record.commit)}")

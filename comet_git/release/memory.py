@@ -16,7 +16,7 @@ from comet_git.project.cache import Cache
 
 T = TypeVar("T")
 
-KEPT_KEYS = 2048
+KEPT_KEYS = 512
 MOST_RESULTS = 60_000
 _KEY = "audit-results"
 

@@ -12,17 +12,15 @@ from comet_git.model.errors import BadInput
 from comet_git.model.evidence import Examined
 from comet_git.model.grants import Approval, Void, Waiver
 from comet_git.model.policy import Freshness, Policy
-from comet_git.model.records import Outcome, Run, Trial
+from comet_git.model.records import RUN_DIGITS, Outcome, Run, Trial
 from comet_git.model.skill import SKILL
 from comet_git.model.stamps import timestamp
 from comet_git.model.values import immutable
 from comet_git.model.wording import count
 from comet_git.policy.decide import decide, meets
-from comet_git.policy.waivers import waiver_problem
+from comet_git.policy.waivers import WAIVERS_OFF, waiver_problem
 from comet_git.project.project import Project
 from comet_git.scoring.metrics import tally
-
-_WAIVERS_OFF = "not taken: gate.allow_waivers is off"
 
 
 def describe_version(gate: Gate, project: Project, path: str) -> Version:
@@ -83,8 +81,8 @@ def _waiver(policy: Policy, each: Examined[Waiver]) -> Grant:
 
 
 def _void(policy: Policy, each: Examined[Void], trials: int) -> Grant:
-    about = f"run {each.record.run[:12]}, {count(trials, 'trial')}"
-    return _grant(each, about, _objection(each) if policy.allow_waivers else _WAIVERS_OFF)
+    about = f"run {each.record.run[:RUN_DIGITS]}, {count(trials, 'trial')}"
+    return _grant(each, about, _objection(each) if policy.allow_waivers else WAIVERS_OFF)
 
 
 def approvals_of(ledger: Ledger, policy: Policy, subject: str) -> list[tuple[Approval, Grant]]:

@@ -45,7 +45,7 @@ class _Landed:
     findings: tuple[Finding, ...]
 
 
-class Findings:
+class Inquiry:
     def __init__(self, repo: Repository, default: DefaultBranch, head: str) -> None:
         self.default = default
         self.projects = WalkedProjects(repo, open_history(repo))
