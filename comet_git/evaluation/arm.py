@@ -7,6 +7,7 @@ from comet_git.model.cell import Cell
 from comet_git.model.events import Transcript
 from comet_git.model.files import Blobs
 from comet_git.model.skill import Treatment
+from comet_git.model.task import Task
 from comet_git.sandbox.base import Process, Sandbox
 from comet_git.scoring.invocation import expectation, lacking, skills_of
 
@@ -29,6 +30,9 @@ while :; do
 done
 """
 
+# Images that hold no Skill, each with its working folder. Looking costs a trial one more process.
+_clean_images: set[tuple[str, str]] = set()
+
 
 def task_problem(cell: Cell) -> str | None:
     """Why this task can never give a fair trial under this treatment."""
@@ -46,15 +50,25 @@ def task_problem(cell: Cell) -> str | None:
 
 def stage_problem(cell: Cell, sandbox: Sandbox) -> str | None:
     """A Skill from the image or the `setup`. Call it before the treatment is installed."""
-    for folder in _SKILL_FOLDERS:
-        for found_file in sandbox.workspace.glob(f"{folder}/*/SKILL.md"):
-            return _smuggled("workspace", found_file.relative_to(sandbox.workspace).as_posix())
-    spec, config = cell.task.spec, cell.setup.sandbox
-    if not (spec.image or cell.task.build or (config and config.image)):
+    for place, root in (("workspace", sandbox.workspace), ("home folder", sandbox.home)):
+        for folder in _SKILL_FOLDERS:
+            for found in root.glob(f"{folder}/*/SKILL.md"):
+                return _smuggled(place, found.relative_to(root).as_posix())
+    path = _skill_in_image(cell.task, sandbox)
+    return _smuggled("image", path) if path else None
+
+
+def _skill_in_image(task: Task, sandbox: Sandbox) -> str | None:
+    if sandbox.image is None:
+        return None
+    key = sandbox.image, sandbox.inside(sandbox.workspace)
+    as_built = not task.spec.setup  # Which can write outside our folders.
+    if as_built and key in _clean_images:
         return None
     found = sandbox.run(Process(("sh", "-c", _FIND_SKILLS, "sh", *_SKILL_FOLDERS), timeout=60))
-    path = found.stdout.partition("\n")[0]
-    return _smuggled("image", path) if path else None
+    if as_built and found.exit_code == 0 and not found.stdout:
+        _clean_images.add(key)
+    return found.stdout.partition("\n")[0]
 
 
 def _smuggled(place: str, path: str) -> str:

@@ -84,6 +84,10 @@ class Sandbox(Protocol):
     def harness(self) -> Path:
         """Our own files. Read-only to processes where the sandbox kind can enforce that."""
 
+    @property
+    def image(self) -> str | None:
+        """Its image's id, which names the content. None for the local kind."""
+
     def inside(self, path: Path) -> str: ...
 
     def run(self, process: Process) -> Finished:

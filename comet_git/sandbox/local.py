@@ -87,6 +87,8 @@ class LocalHost:
 
 
 class LocalSandbox:
+    image = None
+
     def __init__(self, host: LocalHost, folders: Folders) -> None:
         self._host = host
         self._tmp = folders.tmp

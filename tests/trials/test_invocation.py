@@ -1,5 +1,6 @@
 import pytest
 
+from comet_git.evaluation import arm
 from comet_git.model.events import FaultKind
 from comet_git.model.records import Cause, Outcome
 from tests.support.trials import deliver, scenario, trial_of, user_messages
@@ -95,8 +96,9 @@ def test_a_skill_in_the_workspace_voids_the_trial(repo, place):
     assert (trial.fault.kind, trial.attribution.cause) == (FaultKind.WRONG_SKILLS, Cause.TASK)
 
 
-def test_so_does_one_that_the_setup_writes(repo):
-    scenario(repo, setup="mkdir -p .claude/skills/other; touch .claude/skills/other/SKILL.md")
+@pytest.mark.parametrize("place", [".claude/skills/other", "~/.agents/skills/other"])
+def test_so_does_one_that_the_setup_writes(repo, place):
+    scenario(repo, setup=f"mkdir -p {place}; touch {place}/SKILL.md")
     assert trial_of(repo, "control").fault.kind is FaultKind.WRONG_SKILLS
 
 
@@ -107,7 +109,20 @@ def test_so_does_one_in_the_image(repo, docker_engine):
     dockerfile = f"FROM {docker_engine.image}\nCOPY extra.md /.claude/skills/other/SKILL.md\n"
     repo.write("skills/greet/evals/hello/Dockerfile", dockerfile)
     repo.commit()
-    assert "image holds /.claude/skills/other/SKILL.md" in trial_of(repo, "control").fault.message
+    for treatment in ("control", "skill"):
+        message = trial_of(repo, treatment).fault.message
+        assert "image holds /.claude/skills/other/SKILL.md" in message
+
+
+@pytest.mark.docker
+def test_an_image_is_searched_once_unless_a_setup_has_run(repo, docker_engine, monkeypatch):
+    repo.configure(sandbox=docker_engine.sandbox)
+    repo.commit()
+    assert trial_of(repo, "control").fault is None
+    monkeypatch.setattr(arm, "_FIND_SKILLS", "echo /late/SKILL.md")
+    assert trial_of(repo, "control").fault is None
+    scenario(repo, setup="true")
+    assert "/late/SKILL.md" in trial_of(repo, "control").fault.message
 
 
 def test_a_control_trial_that_got_at_the_skill_does_not_count(repo):

@@ -56,6 +56,7 @@ class DockerSandbox:
         self.workspace = folders.workspace
         self.home = folders.home
         self.harness = folders.harness
+        self.image = blueprint.image
         self._engine = engine
         self._blueprint = blueprint
         self._stopped = stopped
