@@ -1,5 +1,7 @@
 """One trial, from an empty sandbox to a record."""
 
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from comet_git.agents.base import Briefing
@@ -32,17 +34,25 @@ from comet_git.scoring.rubric import rubric_checks
 
 def run_trial(order: Order, blobs: Blobs, host: SandboxHost) -> Delivery:
     """Raises only `Stopped`. Every other trouble becomes the trial's outcome."""
+    with finished_trial(order, blobs, host) as delivery:
+        return delivery
+
+
+@contextmanager
+def finished_trial(order: Order, blobs: Blobs, host: SandboxHost) -> Iterator[Delivery]:
+    """As `run_trial`, but the sandbox is removed only when the block ends."""
     trial = _RunningTrial(order, blobs, host)
-    try:
-        trial.run()
-    except Stopped:
-        raise
-    except CometError as error:
-        trial.void(FaultKind.SANDBOX, error.message, task_at_fault=is_task_fault(error))
-    except Exception as error:
-        # One trial's surprise must not cost a run the trials that are under way beside it.
-        trial.void(FaultKind.SANDBOX, f"{type(error).__name__}: {error}")
-    return trial.delivery()
+    with ExitStack() as cleanup:
+        try:
+            trial.run(cleanup)
+        except Stopped:
+            raise
+        except CometError as error:
+            trial.void(FaultKind.SANDBOX, error.message, task_at_fault=is_task_fault(error))
+        except Exception as error:
+            # One trial's surprise must not cost a run the trials that are under way beside it.
+            trial.void(FaultKind.SANDBOX, f"{type(error).__name__}: {error}")
+        yield trial.delivery()
 
 
 class _RunningTrial:
@@ -70,20 +80,20 @@ class _RunningTrial:
             fault = Fault(kind, message)
             self._facts = replace(self._facts, fault=fault, task_at_fault=task_at_fault)
 
-    def run(self) -> None:
+    def run(self, cleanup: ExitStack) -> None:
         cell, task = self._cell, self._cell.task
         program = cell.setup.agent
         if program is None:
             return self.void(FaultKind.PROGRAM, "the config names no agent")
         if problem := arm.task_problem(cell):
             return self.void(FaultKind.WRONG_SKILLS, problem, task_at_fault=True)
-        with stage(task, program.config, self._host, self._blobs) as sandbox:
-            if problem := arm.stage_problem(cell, sandbox):
-                return self.void(FaultKind.WRONG_SKILLS, problem, task_at_fault=True)
-            scene = self._converse(program, sandbox)
-            self._confirm_arm(sandbox)
-            if self._facts.fault is None:
-                self._check(scene)
+        sandbox = cleanup.enter_context(stage(task, program.config, self._host, self._blobs))
+        if problem := arm.stage_problem(cell, sandbox):
+            return self.void(FaultKind.WRONG_SKILLS, problem, task_at_fault=True)
+        scene = self._converse(program, sandbox)
+        self._confirm_arm(sandbox)
+        if self._facts.fault is None:
+            self._check(scene)
         return None
 
     def _converse(self, program: Program, sandbox: Sandbox) -> Scene:

@@ -4,7 +4,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Protocol
 
 from comet_git.evaluation.order import Delivery, Order
-from comet_git.evaluation.trial import run_trial
+from comet_git.evaluation.trial import finished_trial
 from comet_git.model.files import Blobs
 from comet_git.sandbox.base import SandboxHost
 
@@ -23,14 +23,26 @@ class Workers(Protocol):
 
 
 class LocalWorkers:
+    """A trial is saved, and the next one starts, while its sandbox is being removed."""
+
     def __init__(self, host: SandboxHost, blobs: Blobs, slots: int) -> None:
         self.slots = slots
         self._host = host
         self._blobs = blobs
-        self._threads = ThreadPoolExecutor(slots)
+        self._threads = ThreadPoolExecutor(2 * slots)
 
     def submit(self, order: Order) -> Future[Delivery]:
-        return self._threads.submit(run_trial, order, self._blobs, self._host)
+        result: Future[Delivery] = Future()
+        self._threads.submit(self._run, order, result)
+        return result
+
+    def _run(self, order: Order, result: Future[Delivery]) -> None:
+        try:
+            with finished_trial(order, self._blobs, self._host) as delivery:
+                result.set_result(delivery)
+        except BaseException as error:
+            if not result.done():
+                result.set_exception(error)
 
     def stop(self) -> None:
         self._host.stop()
