@@ -9,6 +9,7 @@ from comet_git.evaluation.history import Version, history
 from comet_git.gate.baseline import Baseline, add_baseline, dropped_tasks, find_baseline
 from comet_git.gate.gate import Gate
 from comet_git.model.cell import Inputs
+from comet_git.model.commands import comet
 from comet_git.model.policy import Policy
 from comet_git.model.records import Attribution, Outcome, Trial
 from comet_git.model.skill import BASELINE, CONTROL, SKILL
@@ -43,6 +44,8 @@ class Analysis:
     """The baseline's tasks that are gone."""
     versions: tuple[Version, ...]
     older_versions: int
+    eval_options: tuple[str, ...]
+    """What makes an `eval` speak of these inputs."""
 
     @property
     def skill(self) -> Arm:
@@ -53,6 +56,17 @@ class Analysis:
         """The Skill against each other treatment."""
         others = {name: arm for name, arm in self.arms.items() if name != SKILL}
         return {name: compare(self.skill.by_task, arm.by_task) for name, arm in others.items()}
+
+    def top_up_command(self, other: str, trials: int) -> str:
+        """The `eval` for the cells in which the Skill is compared with `other`, and no more."""
+        found, options = self.comparisons[other], list(self.eval_options)
+        if other == BASELINE and self.baseline and self.baseline.commit:
+            options += ["--baseline", self.baseline.commit[:12]]
+        if self.trials.keys() - {SKILL, other}:
+            options += ["--treatment", SKILL, "--treatment", other]
+        if len(found.ours) < len(self.trials[SKILL]):
+            options += [word for each in found.ours for word in ("--task", each.task)]
+        return comet("eval", self.inputs.handle, *options, "--trials", str(found.top_up_to(trials)))
 
     def trials_of(self, treatment: str) -> list[Trial]:
         return [trial for each in self.trials.get(treatment, {}).values() for trial in each]
@@ -147,6 +161,7 @@ def analyse(
     *,
     baseline: str | None = None,
     wanted: int | None = None,
+    eval_options: tuple[str, ...] = (),
 ) -> Analysis:
     """Raises `BadInput` if the Skill's files cannot be read.
 
@@ -189,6 +204,7 @@ def analyse(
             for each in versions
         ),
         older_versions=older,
+        eval_options=eval_options,
     )
 
 

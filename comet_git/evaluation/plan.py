@@ -66,8 +66,11 @@ def make_plan(subject: Subject, request: Request) -> Plan:
     wanted = request.trials or max(settings.trials, trials_wanted(gate.policy(project)))
     needs: dict[str, Need] = {}
     every = [gate.inputs(project, path) for path in subject.skills]
-    _require_known("task", request.tasks, {task.id for each in every for task in each.tasks})
-    _require_known("treatment", request.treatments, {name for each in every for name in each.cells})
+    tasks = {task.id for each in every for task in each.tasks}
+    treatments = {name for each in every for name in each.cells}
+    listing = comet("eval", *request.skills, *subject.eval_options, "--plan")
+    _require_known("task", request.tasks, tasks, listing)
+    _require_known("treatment", request.treatments, treatments, listing)
     for inputs in every:
         evidence = gate.evidence(project, inputs)
         for cell in _cells(inputs, request):
@@ -81,10 +84,10 @@ def make_plan(subject: Subject, request: Request) -> Plan:
     return Plan(wanted, request.jobs or settings.jobs, tuple(needs.values()))
 
 
-def _require_known(noun: str, asked: Sequence[str], known: set[str]) -> None:
+def _require_known(noun: str, asked: Sequence[str], known: set[str], listing: str) -> None:
     if unknown := [name for name in asked if name not in known]:
         message = f"no {noun} {unknown[0]!r}; there are: {', '.join(sorted(known)) or 'none'}"
-        raise BadInput(f"unknown_{noun}", message, comet("eval", "--plan"))
+        raise BadInput(f"unknown_{noun}", message, listing)
 
 
 def _cells(inputs: Inputs, request: Request) -> list[Cell]:

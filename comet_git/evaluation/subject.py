@@ -58,12 +58,12 @@ class Subject:
     project: Project
     skills: tuple[str, ...]
     notes: tuple[str, ...]
-    own: bool
+    eval_options: tuple[str, ...]
+    """What makes a further `eval` speak of the same files and set-up."""
 
     def judgement(self) -> Judgement:
-        return self.gate.judge(
-            Case(self.project.commit, only=self.skills, own=self.own), self.project
-        )
+        case = Case(self.project.commit, only=self.skills, own=self.gate.setup is None)
+        return self.gate.judge(case, self.project)
 
     def warnings(self) -> list[str]:
         found = list(self.notes)
@@ -90,7 +90,13 @@ def open_subject(repo: Repository, request: Request) -> Subject:
     skills = tuple(dict.fromkeys(map(project.find, request.skills))) or _all(gate, project)
     if request.revision and not request.trust_setup:
         notes += _borrow_setup(gate, project, request)
-    return Subject(gate, project, skills, (*notes, *project.warnings), gate.setup is None)
+    return Subject(gate, project, skills, (*notes, *project.warnings), _options(request, project))
+
+
+def _options(request: Request, project: Project) -> tuple[str, ...]:
+    if request.revision:
+        return ("--rev", project.commit[:12], *(("--trust-setup",) if request.trust_setup else ()))
+    return ("--worktree",) if request.worktree else ()
 
 
 def _all(gate: Gate, project: Project) -> tuple[str, ...]:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from comet_git.evaluation.analysis import Analysis, analyse
-from comet_git.gate.gate import Gate
+from comet_git.gate.gate import Case, Gate
 from comet_git.model.commands import comet
 from comet_git.model.errors import BadInput
 from comet_git.model.records import Trial
@@ -26,14 +26,23 @@ def survey(
     *,
     baseline: str | None = None,
     wanted: int | None = None,
+    eval_options: tuple[str, ...] = (),
 ) -> Survey:
     """The options are those of `analyse`."""
+    readable = (each.path for each in judgement.verdicts if each.reason_code != INVALID_INPUTS)
     analyses = {
-        verdict.path: analyse(gate, project, verdict.path, baseline=baseline, wanted=wanted)
-        for verdict in judgement.verdicts
-        if verdict.reason_code != INVALID_INPUTS
+        path: analyse(
+            gate, project, path, baseline=baseline, wanted=wanted, eval_options=eval_options
+        )
+        for path in readable
     }
     return Survey(judgement, analyses)
+
+
+def eval_options_for(gate: Gate, project: Project) -> tuple[str, ...]:
+    """What makes an `eval` speak of this commit. Only HEAD's history is trusted with its set-up."""
+    case = Case(project.commit, own=gate.repo.is_ancestor(project.commit, "HEAD"))
+    return gate.revision_options(case, project).get("eval", ())
 
 
 def find_trial(found: Survey, typed: str) -> tuple[Analysis, Trial]:

@@ -49,6 +49,12 @@ def settling(found: Comparison) -> str:
     return f"; about {count(found.more_trials, 'more trial')} would settle it"
 
 
+def _how_to_settle(analysis: Analysis, other: str) -> str:
+    found = analysis.comparisons[other]
+    command = f": `{analysis.top_up_command(other, found.settled_at)}`" if found.settled_at else ""
+    return settling(found) + command
+
+
 def _partial(analysis: Analysis, *treatments: str) -> str:
     partial = any(analysis.arms[name].partial for name in treatments)
     return " (partial)" if partial else ""
@@ -72,7 +78,7 @@ def _helps(analysis: Analysis) -> Answer:
     }
     word, tone = words[found.conclusion]
     word += _partial(analysis, SKILL, CONTROL)
-    return Answer(question, word, detail + settling(found), tone)
+    return Answer(question, word, detail + _how_to_settle(analysis, CONTROL), tone)
 
 
 def _reliable(analysis: Analysis) -> Answer:
@@ -131,7 +137,7 @@ def _worse(analysis: Analysis) -> Answer:
     }
     word, tone = words[found.conclusion]
     word += _partial(analysis, SKILL, BASELINE)
-    return Answer(question, word, detail + settling(found), tone)
+    return Answer(question, word, detail + _how_to_settle(analysis, BASELINE), tone)
 
 
 def further_answers(analysis: Analysis) -> list[tuple[str, str]]:

@@ -28,7 +28,7 @@ def heading_line(verdict: Verdict) -> str:
 def summary_lines(analysis: Analysis, most_advice: int | None = MOST_ADVICE) -> list[str]:
     rows = [(each.question, f"{each.word}: {each.detail}") for each in answers(analysis)]
     rows += further_answers(analysis)
-    lines = [heading_line(analysis.verdict), *columns([(q, one_line(a, 400)) for q, a in rows])]
+    lines = [heading_line(analysis.verdict), *columns([(q, one_line(a, 2000)) for q, a in rows])]
     lines += table_lines(arms_table(analysis), "    ") if analysis.trials_of(SKILL) else []
     lines += [f"  {line}" for line in rubric_lines(analysis)]
     if judged := judge_lines(analysis):

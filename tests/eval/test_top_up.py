@@ -174,3 +174,9 @@ def test_another_revision_runs_with_the_default_branchs_agent(repo, calls):
     assert lines_of(calls) == []
     repo.comet("eval", "--rev", "fork", "--trust-setup", code=1)
     assert len(lines_of(calls)) == 6
+
+
+def test_an_unknown_task_leads_to_the_plan_of_the_same_files(repo):
+    repo.write("skills/greet/evals/draft/task.yaml", GREETING_TASK)
+    refused = repo.comet("eval", "greet", "--worktree", "--task", "daft", code=2)
+    assert "draft" in repo.follow(refused).stdout

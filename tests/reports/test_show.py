@@ -1,3 +1,4 @@
+import re
 from xml.etree import ElementTree
 
 import pytest
@@ -66,3 +67,26 @@ def test_the_page_in_a_browser(evaluated, tmp_path):
         assert browser.evaluate(background) == "rgb(255, 255, 255)"
         browser.emulate(width=360)
         assert browser.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+def settling_command(result, question):
+    line = next(line for line in result.stdout.splitlines() if question in line)
+    more, command = re.search(r"about (\d+) more trials? would settle it: `(.*)`$", line).groups()
+    return int(more), command
+
+
+def test_an_inconclusive_answer_names_the_eval_that_settles_it(repo):
+    repo.configure(eval={"trials": 2}, gate={"min_trials": 2})
+    edit_skill(repo, "broken", step=BROKEN)
+    broken = repo.head
+    edit_skill(repo, "mended", step=WORKING)
+    mended = repo.head
+    _, at_head = settling_command(repo.comet("eval", "--baseline", broken), "Helps?")
+    assert at_head == "git comet eval greet --treatment skill --treatment control --trials 4"
+
+    edit_skill(repo, "later", step=f"{WORKING} # later")
+    show = ("show", "--rev", mended, "--baseline", broken)
+    for question, word in (("Helps?", "yes"), ("Worse?", "no, better")):
+        more, command = settling_command(repo.comet(*show), question)
+        assert repo.run("sh", "-c", f"{command} --json").json["ran"] == more
+        assert re.search(f"{re.escape(question)} +{word}", repo.comet(*show).stdout)

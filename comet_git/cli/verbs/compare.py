@@ -2,7 +2,7 @@ import click
 
 from comet_git.cli.options import finish, json_option, skills_argument
 from comet_git.evaluation.contrast import compare_revisions
-from comet_git.gate.gate import Case
+from comet_git.evaluation.survey import eval_options_for
 from comet_git.gate.opening import open_gate
 from comet_git.git.repository import Repository
 from comet_git.reports.compare import compare_markdown, compare_report
@@ -27,10 +27,7 @@ def command(first: str, second: str, skills: tuple[str, ...], kind: str, as_json
         raise click.UsageError(f"--json and --format {kind} cannot be used together")
     gate = open_gate(Repository(), fetch=False).gate
     compared = compare_revisions(gate, first, second, skills)
-    commit = compared.second.commit
-    case = Case(commit, own=gate.repo.is_ancestor(commit, "HEAD"))
-    options = gate.revision_options(case, gate.project(commit))
-    report = compare_report(compared, options.get("eval", ()))
+    report = compare_report(compared, eval_options_for(gate, gate.project(compared.second.commit)))
     if kind == "markdown":
         report = deliver(compare_markdown(compared, report.next), None, report)
     finish(report, as_json)

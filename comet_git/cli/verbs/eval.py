@@ -82,5 +82,11 @@ def command(only_plan: bool, as_json: bool, targets: tuple[str, ...], **options:
     say(plan_heading(plan), sys.stderr)
     with showing_progress(plan.due) as progress:
         tab = evaluate(subject, request, plan, progress, exports.context)
-    found = survey(subject.gate, subject.project, subject.judgement(), wanted=plan.wanted)
+    found = survey(
+        subject.gate,
+        subject.project,
+        subject.judgement(),
+        wanted=plan.wanted,
+        eval_options=subject.eval_options,
+    )
     finish(exports.added_to(eval_report(request, plan, tab, found, again), found, again), as_json)
