@@ -7,7 +7,7 @@ from enum import StrEnum
 
 from comet_git.checks.names import check_name
 from comet_git.checks.runner import Scene, run_checks
-from comet_git.evaluation import arm
+from comet_git.evaluation import fairness
 from comet_git.evaluation.apart import tests_sandbox
 from comet_git.evaluation.stage import is_task_fault, mishap, stage, starting_state
 from comet_git.git.materialize import write_files
@@ -92,7 +92,7 @@ def check_tasks(
 def _check(skill: str, cell: Cell, host: SandboxHost, blobs: Blobs) -> TaskReport:
     report = TaskReport(skill, cell.task.id, cell.task.source)
     try:
-        if problem := arm.task_problem(cell):
+        if problem := fairness.task_problem(cell):
             raise _Broken(problem)
         return _examine(report, cell, host, blobs)
     except _Broken as error:
@@ -126,7 +126,7 @@ def _idle(
 ) -> tuple[CheckResult, ...]:
     interaction = cell.task.spec.interaction
     with stage(cell.task, None, host, blobs) as sandbox:
-        if problem := arm.stage_problem(cell, sandbox):
+        if problem := fairness.stage_problem(cell, sandbox):
             raise _Broken(problem)
         goal = interaction and interaction.done_when
         scene = _scene(report, cell.task, "idle", sandbox, host, blobs)
@@ -176,7 +176,8 @@ def _solve(task: Task, sandbox: Sandbox, blobs: Blobs) -> Finished:
             f'mkdir -p "$COMET_SOLUTION_DIR" && cp -R "$1/." "$COMET_SOLUTION_DIR" && {command}'
         )
     env = {**task.spec.env, "COMET_SOLUTION_DIR": place}
-    return sandbox.run(Process(("sh", "-c", command, "sh", source), task.spec.timeout, env))
+    argv = ("sh", "-c", command, "sh", source)
+    return sandbox.run(Process(argv, task.spec.timeout, env, as_root=True))
 
 
 def _scene(

@@ -8,7 +8,7 @@ from comet_git.agents.base import Briefing
 from comet_git.agents.kinds import KINDS
 from comet_git.agents.start import start
 from comet_git.checks.runner import Scene, run_checks
-from comet_git.evaluation import arm
+from comet_git.evaluation import fairness
 from comet_git.evaluation.apart import tests_sandbox
 from comet_git.evaluation.conversation import Dialogue
 from comet_git.evaluation.judge import Opinion, judge_trial
@@ -85,13 +85,13 @@ class _RunningTrial:
         program = cell.setup.agent
         if program is None:
             return self.void(FaultKind.PROGRAM, "the config names no agent")
-        if problem := arm.task_problem(cell):
+        if problem := fairness.task_problem(cell):
             return self.void(FaultKind.WRONG_SKILLS, problem, task_at_fault=True)
         sandbox = cleanup.enter_context(stage(task, program.config, self._host, self._blobs))
-        if problem := arm.stage_problem(cell, sandbox):
+        if problem := fairness.stage_problem(cell, sandbox):
             return self.void(FaultKind.WRONG_SKILLS, problem, task_at_fault=True)
         scene = self._converse(program, sandbox)
-        self._confirm_arm(sandbox)
+        self._confirm_treatment(sandbox)
         if self._facts.fault is None:
             self._check(scene)
         return None
@@ -136,12 +136,12 @@ class _RunningTrial:
         )
         return scene
 
-    def _confirm_arm(self, sandbox: Sandbox) -> None:
+    def _confirm_treatment(self, sandbox: Sandbox) -> None:
         treatment, transcript = self._cell.treatment, self._dialogue.transcript
-        problem = arm.offer_problem(treatment, transcript, self._blobs)
+        problem = fairness.offer_problem(treatment, transcript, self._blobs)
         # What the agent says that it invoked instead must not turn its failure into an error.
         if not problem and not lacking(self._facts.required, transcript.invoked):
-            problem = arm.use_problem(treatment, transcript, sandbox)
+            problem = fairness.use_problem(treatment, transcript, sandbox)
         if problem:
             self.void(FaultKind.WRONG_SKILLS, problem)
 

@@ -78,7 +78,8 @@ def test_a_harbor_tasks_oracle_runs_in_its_own_container(repo, docker_engine):
         )
         repo.write(f"{folder}/tests/test.sh", verifier)
         repo.write(f"{folder}/solution/word", word)
-        repo.write(f"{folder}/solution/solve.sh", "#!/bin/bash\ncp /solution/word /app/out\n")
+        oracle = "#!/bin/bash\ntouch /usr/bin/installed && cp /solution/word /app/out\n"
+        repo.write(f"{folder}/solution/solve.sh", oracle)
     repo.commit()
     result = repo.comet("task", "check", "--task", "right", "--task", "wrong", "--json", code=1)
     assert [task["status"] for task in result.json["tasks"]] == ["sound", "impossible"]
