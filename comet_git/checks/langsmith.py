@@ -24,7 +24,7 @@ def confirm(trace: Trace, timeout: float, scene: Scene) -> Finding:
             while (problem := _absent(api, trace, since)) and time.monotonic() < deadline:
                 time.sleep(min(POLL_SECONDS, timeout))
     except CometError as error:
-        return Finding(CheckOutcome.ERROR, ": ".join(filter(None, (error.message, error.next))))
+        return Finding(CheckOutcome.ERROR, error.message)
     return Finding.unless(problem)
 
 

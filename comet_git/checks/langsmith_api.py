@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
+from comet_git.checks.extras import missing_extra
 from comet_git.model.errors import BadInput, CannotCheck
 
 if TYPE_CHECKING:
@@ -29,8 +30,7 @@ def require_langsmith() -> None:
     try:
         import langsmith  # noqa: F401
     except ImportError as error:
-        install = "pip install 'comet-git[langsmith]'"
-        raise BadInput("missing_extra", "LangSmith's SDK is not installed", install) from error
+        raise missing_extra("LangSmith", "langsmith") from error
 
 
 @contextmanager

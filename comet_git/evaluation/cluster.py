@@ -7,9 +7,10 @@ from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
 from typing import Any
 
+from comet_git.checks.extras import missing_extra
 from comet_git.evaluation.order import Delivery, Order
 from comet_git.evaluation.trial import run_trial
-from comet_git.model.errors import BadInput, CannotCheck
+from comet_git.model.errors import CannotCheck
 from comet_git.model.files import Blobs, Entry
 from comet_git.model.stamps import new_id
 from comet_git.model.values import immutable
@@ -70,8 +71,7 @@ class ClusterWorkers:
         try:
             from distributed import Client
         except ImportError as error:
-            message = "--scheduler needs dask.distributed: install comet-git with its [dask] extra"
-            raise BadInput("missing_extra", message) from error
+            raise missing_extra("--scheduler", "dask") from error
         connect: Any = Client
         try:
             self._client = connect(address, timeout=CONNECT_SECONDS, set_as_default=False)

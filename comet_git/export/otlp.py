@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 from comet_git import __version__
+from comet_git.checks.extras import missing_extra
 from comet_git.export.destination import Receipt
 from comet_git.export.experiments import Experiment, Result
 from comet_git.model.errors import BadInput, CannotCheck
@@ -82,8 +83,7 @@ class Otlp:
         try:
             from comet_git.export import otlp_spans
         except ImportError as error:
-            install = "pip install 'comet-git[otlp]'"
-            raise BadInput("missing_extra", "OTLP support is not installed", install) from error
+            raise missing_extra("OTLP", "otlp") from error
         self._encoding = otlp_spans
 
     def context(self, experiment: Experiment, trial_id: str) -> Mapping[str, str]:

@@ -1,5 +1,6 @@
 import json
 import os
+import shlex
 import sys
 from datetime import UTC, datetime
 
@@ -165,7 +166,8 @@ def test_it_needs_the_key_and_the_extra(export, langsmith, monkeypatch):
     monkeypatch.setenv("LANGSMITH_API_KEY", "wrong")
     assert "Authentication failed" in export("langsmith", code=3).text
     monkeypatch.setitem(sys.modules, "langsmith", None)
-    assert export("langsmith", code=2).next == "pip install 'comet-git[langsmith]'"
+    install = shlex.split(export("langsmith", code=2).next)
+    assert install == [sys.executable, "-m", "pip", "install", "comet-git[langsmith]"]
     monkeypatch.delenv("LANGSMITH_API_KEY")
     assert "LANGSMITH_API_KEY is not set" in export("langsmith", code=2).text
     assert totals(langsmith) == [0] * 5
