@@ -11,10 +11,11 @@ from comet_git.checks.text import clauses, forbidden, lacking
 from comet_git.checks.workspace import Workspace
 from comet_git.model.check import Check
 from comet_git.model.files import covers
+from comet_git.model.wording import some
 
 
 def _listed(paths: Sequence[str]) -> str:
-    return ", ".join(paths[:5]) + (f" and {len(paths) - 5} more" if len(paths) > 5 else "")
+    return some(paths, 5)
 
 
 def _absence(pattern: str, workspace: Workspace) -> str:

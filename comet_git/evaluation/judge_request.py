@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from itertools import islice
 from typing import Any
 
-from comet_git.agents.replies import TEXT, strict_object
+from comet_git.agents.replies import TEXT, list_of, strict_object
 from comet_git.checks.text import Unjudgeable
 from comet_git.checks.workspace import INSTRUCTION_FILES, Workspace
 from comet_git.model.files import Blobs
@@ -42,14 +42,8 @@ End with one JSON object, with every dimension and every assertion exactly once:
 
 
 REPLY_SCHEMA = strict_object(
-    scores={
-        "type": "array",
-        "items": strict_object(dimension=TEXT, reason=TEXT, score={"type": "number"}),
-    },
-    verdicts={
-        "type": "array",
-        "items": strict_object(id=TEXT, evidence=TEXT, passed={"type": "boolean"}),
-    },
+    scores=list_of(strict_object(dimension=TEXT, reason=TEXT, score={"type": "number"})),
+    verdicts=list_of(strict_object(id=TEXT, evidence=TEXT, passed={"type": "boolean"})),
 )
 
 

@@ -1,15 +1,16 @@
 """Where to invest next, by rule, each with its evidence."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from enum import StrEnum
 from fractions import Fraction
 
-from comet_git.model.records import Attribution, Cause, Outcome, Trial
+from comet_git.model.records import Attribution, Cause, Outcome
 from comet_git.model.values import immutable
 from comet_git.model.verdict import Tally
+from comet_git.model.wording import some
 from comet_git.scoring.attribution import refine
-from comet_git.scoring.metrics import largest_k, pass_at_k, pass_hat_k, tally
+from comet_git.scoring.metrics import ByTask, largest_k, pass_at_k, pass_hat_k, tally
 from comet_git.scoring.rubric import COMPLETION, RubricScore
 
 LOW = Fraction(7, 10)
@@ -23,8 +24,6 @@ _BLAME = {
     Cause.TASK: "the task",
     Cause.MODEL: "the model",
 }
-
-TrialsByTask = Mapping[str, Sequence[Trial]]
 
 
 class AdviceKind(StrEnum):
@@ -42,7 +41,7 @@ class Advice:
 
 
 def advise(
-    trials_by_task: TrialsByTask, rubric: RubricScore, control_by_task: TrialsByTask | None = None
+    trials_by_task: ByTask, rubric: RubricScore, control_by_task: ByTask | None = None
 ) -> tuple[Advice, ...]:
     """The most useful first. Empty when no rule finds anything."""
     setbacks = _setbacks(trials_by_task, control_by_task or {})
@@ -54,7 +53,7 @@ def advise(
     return (*others, *own) if 2 * outside > len(setbacks) else (*own, *others)
 
 
-def _setbacks(treated: TrialsByTask, control: TrialsByTask) -> list[tuple[str, Attribution]]:
+def _setbacks(treated: ByTask, control: ByTask) -> list[tuple[str, Attribution]]:
     return [
         (task, blame)
         for task, trials in treated.items()
@@ -89,15 +88,15 @@ def _capability(rubric: RubricScore) -> Iterator[Advice]:
 
 def _stability(tallies: Sequence[Tally]) -> Iterator[Advice]:
     k = min(largest_k(tallies), MOST_K)
-    some, every = pass_at_k(tallies, k), pass_hat_k(tallies, k)
-    if k < 2 or some is None or every is None or some - every < WIDE_GAP:
+    once, always = pass_at_k(tallies, k), pass_hat_k(tallies, k)
+    if k < 2 or once is None or always is None or once - always < WIDE_GAP:
         return
     mixed = [f"{t.task} {t.passed}/{t.trials}" for t in tallies if 0 < t.passed < t.trials]
     yield Advice(
         AdviceKind.STABILITY,
         "Invest in stability: it can do the work, but not every time. Compare a passing trial "
         "with a failing one, and turn the step where they part into a rule or a script.",
-        f"pass@{k} is {float(some):.0%} but pass^{k} is {float(every):.0%} ({_some(mixed)})",
+        f"pass@{k} is {float(once):.0%} but pass^{k} is {float(always):.0%} ({some(mixed)})",
     )
 
 
@@ -113,14 +112,10 @@ def _not_the_skill(setbacks: Sequence[tuple[str, Attribution]]) -> Iterator[Advi
         blamed = [(task, blame) for task, blame in setbacks if blame.cause is cause]
         if blamed:
             commonest, _ = Counter(blame for _, blame in blamed).most_common(1)[0]
-            tasks = _some(list(dict.fromkeys(task for task, _ in blamed)))
+            tasks = some(list(dict.fromkeys(task for task, _ in blamed)))
             share = f"{len(blamed)} of {len(setbacks)} trials that did not pass"
             yield Advice(
                 AdviceKind.NOT_THE_SKILL,
                 f"This is not the Skill, but {culprit}. {commonest.advice}".strip(),
                 f"{share} ({tasks}): {' '.join(commonest.reason.split())[:300]}",
             )
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")

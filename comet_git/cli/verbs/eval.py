@@ -35,7 +35,9 @@ def _shard(ctx: click.Context, param: click.Parameter, typed: str | None) -> Sha
 @click.option("--jobs", "-j", type=_COUNT, metavar="N", help="Run N trials at once.")
 @click.option("--worktree", is_flag=True, help="Preview the files as they are; record nothing.")
 @click.option("--task", "tasks", multiple=True, metavar="NAME", help="Only this task.")
-@click.option("--treatment", "treatments", multiple=True, metavar="NAME", help="Only this arm.")
+@click.option(
+    "--treatment", "treatments", multiple=True, metavar="NAME", help="Only this treatment."
+)
 @click.option("--no-control", is_flag=True, help="Skip the trials without the Skill.")
 @click.option("--fail-fast", is_flag=True, help="Stop once the gate cannot be met.")
 @click.option("--max-trials", type=click.IntRange(1), metavar="N", help="Start at most N trials.")
