@@ -9,6 +9,7 @@ from comet_git.evaluation.survey import Survey
 from comet_git.model.codec import encode
 from comet_git.model.commands import comet
 from comet_git.model.errors import Exit
+from comet_git.model.records import Cause
 from comet_git.model.skill import SKILL
 from comet_git.model.verdict import Judgement, Status
 from comet_git.model.wording import count, some
@@ -16,6 +17,7 @@ from comet_git.reports.analysis_json import survey_json
 from comet_git.reports.report import Report, columns
 from comet_git.reports.summary import summary_lines
 from comet_git.reports.verdicts import judgement_json, judgement_lines, refusal_summary
+from comet_git.scoring.metrics import valid
 
 MOST_SUMMARIES = 5
 """Past this many Skills, each gets one row; `show` has the rest."""
@@ -57,10 +59,11 @@ def plan_report(plan: Plan, estimate: Estimate | None, judgement: Judgement, run
 def eval_report(request: Request, plan: Plan, tab: Tab, found: Survey, again: str) -> Report:
     """`again` is the command line that resumes this run."""
     judgement = found.judgement
-    partial = bool(tab.given_up or tab.cap or tab.failure or tab.interrupted or request.partial)
+    given_up = tab.given_up if len(valid(tab.trials)) < plan.due else set()
+    partial = bool(given_up or tab.cap or tab.failure or tab.interrupted or request.partial)
     lines = _outcome_lines(found)
-    if tab.given_up:
-        skills = some(sorted(tab.given_up))
+    if given_up:
+        skills = some(sorted(given_up))
         lines.append(f"Partial figures: {skills} could no longer pass, so the run stopped early.")
     if tab.cap and judgement.allowed:
         lines.append(f"Partial figures: the run stopped at {tab.cap}.")
@@ -73,15 +76,26 @@ def eval_report(request: Request, plan: Plan, tab: Tab, found: Survey, again: st
         report = replace(report, next=comet("status"))
     if ending := _ending(request, tab, judgement):
         code, message, exit_code = ending
-        resume = code != "refused"
+        way_on = _broken_task_command(request, tab, found) if code == "trial_errors" else None
         report = replace(
             report,
             lines=[*lines, f"comet: {message}"],
             exit=exit_code,
             error=(code, message),
-            next=again if resume else report.next,
+            next=report.next if code == "refused" else way_on or again,
         )
     return report
+
+
+def _broken_task_command(request: Request, tab: Tab, found: Survey) -> str | None:
+    """Where the last error lies in a task's own files, a further `eval` would only repeat it."""
+    last = next(trial for trial in reversed(tab.trials) if trial.fault)
+    if not last.attribution or last.attribution.cause is not Cause.TASK:
+        return None
+    inputs = found.analyses[last.skill].inputs
+    if request.revision:  # `task check` takes no revision.
+        return comet("show", inputs.handle, "--rev", inputs.commit[:12])
+    return comet("task", "check", "--worktree", inputs.handle)
 
 
 def _outcome_lines(found: Survey) -> list[str]:

@@ -15,8 +15,7 @@ def task_check_report(
     project: Project, skills: Sequence[str], reports: Sequence[TaskReport], only: Sequence[str]
 ) -> Report:
     if not reports:
-        which = f" that matches {some(only)}" if only else ""
-        raise BadInput("no_tasks", f"there is no task{which} to check", comet("status"))
+        raise _no_tasks(project, skills, only)
     lines: list[str] = []
     for skill in skills:
         if own := [report for report in reports if report.skill == skill]:
@@ -36,6 +35,16 @@ def task_check_report(
         comet("task", "check", "--worktree", *handles),
         Exit.REJECTED,
         ("unsound_tasks", message),
+    )
+
+
+def _no_tasks(project: Project, skills: Sequence[str], only: Sequence[str]) -> BadInput:
+    known = sorted({task.id for skill in skills for task in project.inputs(skill).tasks})
+    if not known:
+        return BadInput("no_tasks", "there is no task to check", comet("status"))
+    message = f"there is no task that matches {some(only)}; there are: {some(known, 20)}"
+    return BadInput(
+        "no_tasks", message, comet("task", "check", "--worktree", *map(project.handle, skills))
     )
 
 

@@ -10,7 +10,7 @@ from comet_git.reports.answers import judge_line
 from comet_git.reports.figures import ABSENT, Table, dollars, duration, one_line, task_remarks
 from comet_git.reports.report import Report
 
-NO_TRANSCRIPT = "The transcript is not in this clone: it stays where the trial ran."
+NO_TRANSCRIPT = "The transcript is left out, or is not in this clone: it stays where the trial ran."
 
 
 def trial_facts(analysis: Analysis, trial: Trial) -> list[tuple[str, str]]:

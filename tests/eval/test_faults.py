@@ -90,3 +90,10 @@ def test_a_disk_that_fills_up_still_takes_the_finished_trial(repo, calls, tmp_pa
     assert "exit 3" in done.stdout
     assert "1 trial to run, 2 reused" in done.stderr
     assert len(lines_of(calls)) == 3
+
+
+def test_a_broken_task_leads_to_task_check_and_not_to_the_same_errors(repo):
+    repo.skill(task={"prompt": "Greet.", "setup": "false", "checks": [{"file": "greeting.txt"}]})
+    repo.commit()
+    stopped = repo.comet("eval", "--no-control", code=3)
+    assert "correct skills/greet/evals/hello/task.yaml" in repo.follow(stopped, code=1).stdout

@@ -180,3 +180,10 @@ def test_an_unknown_task_leads_to_the_plan_of_the_same_files(repo):
     repo.write("skills/greet/evals/draft/task.yaml", GREETING_TASK)
     refused = repo.comet("eval", "greet", "--worktree", "--task", "daft", code=2)
     assert "draft" in repo.follow(refused).stdout
+
+
+def test_a_fail_fast_run_that_left_nothing_out_is_not_partial(repo):
+    repo.skill(step=BROKEN)
+    repo.commit()
+    result = repo.comet("eval", "--fail-fast", "--no-control", "--jobs=3", "--json", code=1).json
+    assert (result["ran"], result["partial"]) == (3, False)

@@ -56,7 +56,9 @@ def test_a_draft_is_checked_in_the_work_tree_until_it_is_right(repo):
 
 
 def test_nothing_to_check_is_not_a_pass(repo):
-    assert "no task that matches x*" in repo.comet("task", "check", "--task", "x*", code=2).text
+    refused = repo.comet("task", "check", "--task", "x*", code=2)
+    assert "no task that matches x*; there are: hello" in refused.text
+    assert "1 task checked" in repo.follow(refused).stdout
 
 
 def test_a_missing_engine_is_not_blamed_on_the_task(repo):
