@@ -29,6 +29,8 @@ class Request:
     fail_fast: bool = False
     max_trials: int | None = None
     max_cost: float | None = None
+    typed: tuple[str, ...] = ()
+    """The arguments, so that a refusal can offer them again with none of their caps dropped."""
 
     @property
     def partial(self) -> bool:

@@ -117,7 +117,7 @@ def _borrow_setup(gate: EvalGate, project: Project, request: Request) -> list[st
             "no_trusted_setup",
             f"--rev takes the agent and sandbox from the remote's default branch, which has no "
             f"{CONFIG_PATH}. If you trust this revision, use its own",
-            comet("eval", *request.skills, "--rev", project.commit[:12], "--trust-setup"),
+            comet("eval", "--trust-setup", *request.typed),
         )
     gate.setup = gate.authority.setup()
     if gate.setup == project.setup():

@@ -97,3 +97,10 @@ def test_a_broken_task_leads_to_task_check_and_not_to_the_same_errors(repo):
     repo.commit()
     stopped = repo.comet("eval", "--no-control", code=3)
     assert "correct skills/greet/evals/hello/task.yaml" in repo.follow(stopped, code=1).stdout
+
+
+def test_with_docker_down_nothing_is_recorded(repo):
+    repo.configure(sandbox={"kind": "docker"})
+    repo.commit()
+    assert repo.comet("eval", "--json", code=3).json["error"]["code"] == "docker_unavailable"
+    assert repo.git("for-each-ref", "refs/comet") == ""

@@ -187,3 +187,10 @@ def test_a_fail_fast_run_that_left_nothing_out_is_not_partial(repo):
     repo.commit()
     result = repo.comet("eval", "--fail-fast", "--no-control", "--jobs=3", "--json", code=1).json
     assert (result["ran"], result["partial"]) == (3, False)
+
+
+def test_the_offer_to_trust_a_setup_keeps_what_was_typed(repo):
+    refusal = repo.comet("eval", "--rev", "HEAD", "--plan", "--", "greet", code=2)
+    assert refusal.next == "git comet eval --trust-setup --rev HEAD --plan -- greet"
+    repo.follow(refusal)
+    assert repo.git("for-each-ref", "refs/comet") == ""

@@ -68,7 +68,7 @@ def _shard(ctx: click.Context, param: click.Parameter, typed: str | None) -> Sha
 @json_option
 def command(only_plan: bool, as_json: bool, targets: tuple[str, ...], **options: Any) -> None:
     """Run the trials that Skills still lack, with and without the Skill."""
-    request = Request(**options)
+    request = Request(**options, typed=tuple(sys.argv[2:]))
     if request.worktree and request.revision:
         raise click.UsageError("--worktree and --rev cannot be used together")
     if request.worktree and targets:
