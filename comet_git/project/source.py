@@ -64,7 +64,10 @@ class Source:
         return Source(self.snapshot.traced(), self.cache, self._shared)
 
     def once(self, key: Hashable, read: Callable[["Source"], T]) -> T:
-        """What many Skills need is read for the first, and enters the trace of each."""
+        """What many Skills need is read for the first, and enters the trace of each.
+
+        `key` must hold all that `read` depends on, but for the config and what it reads itself.
+        """
         value, reads, tree = self._shared.get(key) or (None, {}, "")
         if tree != self.snapshot.tree:
             if not tree or not self.snapshot.holds(reads):
@@ -78,7 +81,7 @@ class Source:
         for path in reads:
             self.snapshot.entry(path)
         if isinstance(value, BadInput):
-            raise value
+            raise value.with_traceback(None)
         return cast(T, value)
 
     def derived(self, kind: str, inputs: Any, compute: Callable[[], T]) -> T:

@@ -89,7 +89,7 @@ def plugin_case_folders(source: Source, plugin: Plugin) -> list[Folder]:
             yield from [below] if plugin_cases.is_case(below) else cases(below)
 
     return source.once(
-        ("cases", plugin.path), lambda source: list(cases(read_suite(source, plugin.evals)))
+        ("cases", plugin.evals), lambda source: list(cases(read_suite(source, plugin.evals)))
     )
 
 

@@ -104,7 +104,7 @@ def _fields(source: Source, folder: Folder) -> Document:
         return source.derived("plugin-fields", definition, lambda: parse(source))
 
     definition = folder.only(_is_definition).files
-    return source.once(("case", folder.path), read)
+    return source.once(("case", folder.path, *definition.items()), read)
 
 
 def _convert(fields: Document, path: str, owner: Owner) -> Document:
