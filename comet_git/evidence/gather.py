@@ -50,8 +50,7 @@ def _is_later(repo: Repository, one: str, other: str) -> bool:
 @lru_cache(maxsize=4096)
 def _time_of(repo: Repository, commit: str) -> int:
     """0 where this clone lacks it."""
-    known = commit.isalnum() and repo.commit_at(commit) == commit
-    return repo.objects.commit(commit).time if known else 0
+    return repo.objects.commit(commit).time if repo.has_commit(commit) else 0
 
 
 def gather_trials(

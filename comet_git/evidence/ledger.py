@@ -78,6 +78,9 @@ class Ledger:
             self._folders[folder] = Listing(self.objects, tree.id)
         return {f"{folder}/{name}": entry for name, entry in self._folders[folder].starting(start)}
 
+    def has_any(self, kind: type[Record]) -> bool:
+        return self._entry(kind.KIND) is not None
+
     def read(self, kind: type[R], key: str) -> list[R]:
         """The intact records of one kind and key, oldest first, whoever wrote them."""
         copies = (Examined(stored.record) for stored in self.stored(kind, key))

@@ -27,9 +27,9 @@ from comet_git.project.setups import load_program
 from comet_git.scoring.metrics import tally
 
 
-def for_publishing(inputs: Inputs, version: str) -> Wanted:
-    path = inputs.skill.path
-    return Wanted(Action.PUBLISH, path, f"publishes {path} {version}", [version, inputs.digest])
+def for_publishing(path: str, digest: str, version: str) -> Wanted:
+    """`digest` is that of the Skill's inputs."""
+    return Wanted(Action.PUBLISH, path, f"publishes {path} {version}", [version, digest])
 
 
 def for_edits(

@@ -193,7 +193,8 @@ class Gate:
             wanted += for_edits(self.ledger, policy, before, tip, self._to_judge(case, tip))
         if release and Action.PUBLISH in policy.require_approval:
             with contextlib.suppress(BadInput):  # The Skill's verdict refuses it, and says why.
-                wanted.append(for_publishing(tip.inputs(release[0]), release[1]))
+                path, version = release
+                wanted.append(for_publishing(path, tip.inputs(path).digest, version))
         return wanted
 
     def _edited_from(self, case: Case, tip: Project) -> Project | None:

@@ -146,6 +146,10 @@ class Repository:
         """The commit behind a full ref name or an object id, with tags peeled."""
         return self.objects.lookup(f"{name}^{{commit}}")
 
+    def has_commit(self, claimed: str) -> bool:
+        """For a full id from a record, which may be any text."""
+        return claimed.isalnum() and self.commit_at(claimed) == claimed
+
     def resolve(self, revision: str) -> str:
         """The commit that a revision typed by the user names."""
         if revision == "HEAD" and (head := self.commit_at(revision)):

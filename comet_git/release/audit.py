@@ -12,6 +12,7 @@ from comet_git.model.audit import (
     AuditedChange,
     AuditedCommit,
     AuditedSkill,
+    Grant,
     Shipment,
     ShipmentKind,
     Shipped,
@@ -19,7 +20,6 @@ from comet_git.model.audit import (
     Version,
 )
 from comet_git.model.commands import comet
-from comet_git.model.config import CONFIG_PATH
 from comet_git.model.errors import BadInput
 from comet_git.model.policy import Freshness
 from comet_git.model.release import Ruling
@@ -68,7 +68,13 @@ def audit(repo: Repository, default: DefaultBranch, selection: Selection) -> Aud
     finally:
         walk.timeline.save()
         inquiry.memory.save()
-    selection.require_known_skills(walk.seen, lambda: inquiry.projects.at(head).all_skills)
+
+    def every_skill() -> set[str]:
+        return walk.seen.union(inquiry.projects.at(head).all_skills)
+
+    selection.require_known_skills(every_skill)
+    given = inquiry.approvals_by_commit(lambda: sorted(every_skill()))
+    commits = [_with_approvals(c, given[c.commit]) if c.commit in given else c for c in commits]
     commits = select(commits, selection)
     notes = []
     if line and line[0][1] is None and inquiry.projects.objects.commit(line[0][0]).parents:
@@ -81,6 +87,13 @@ def audit(repo: Repository, default: DefaultBranch, selection: Selection) -> Aud
         tuple(notes),
         _way_out(commits),
     )
+
+
+def _with_approvals(commit: AuditedCommit, given: Sequence[Grant]) -> AuditedCommit:
+    versions = [each.version for each in commit.skills]
+    versions += [c.version for each in commit.shipments for c in each.contents if c.version]
+    shown = {grant for version in versions for grant in version.grants}
+    return replace(commit, approvals=tuple(grant for grant in given if grant not in shown))
 
 
 def _way_out(commits: Sequence[AuditedCommit]) -> str | None:
@@ -201,7 +214,6 @@ class _Walk:
             timestamp(step.time)[:19] + "Z",
             step.subject,
             removed=tuple(filter(self.selection.wants, step.removed)),
-            approvals=self.inquiry.approvals(CONFIG_PATH, commit),
             shipments=tuple(shipments),
             checks=self.inquiry.checks(commit),
         )
@@ -301,7 +313,7 @@ class _Walk:
         inquiry = self.inquiry
         project = inquiry.gate.project(commit)
         if released := released_by(TAGS + name, project.all_skills):
-            return self._release(commit, step, name, released[0])
+            return self._release(commit, step, name, *released)
         try:
             paths = inquiry.gate.gated(project)
         except BadInput:
@@ -309,7 +321,7 @@ class _Walk:
         contents = [self._at_tag(commit, step, p) for p in paths if self.selection.wants(p)]
         return Shipment(ShipmentKind.TAG, name, _notable(contents + self._changes()))
 
-    def _release(self, commit: str, step: Step, name: str, path: str) -> Shipment:
+    def _release(self, commit: str, step: Step, name: str, path: str, number: str) -> Shipment:
         shipment = Shipment(ShipmentKind.RELEASE, name)
         if not self.selection.wants(path):
             return shipment
@@ -329,7 +341,9 @@ class _Walk:
             notes.append(f"the tag was moved: it was published at {short(named[0].record.commit)}")
         else:
             notes.append("it has no release record, so `git comet publish` did not make it")
-        contents = (self._at_tag(commit, step, path, then),)
+        shipped = self._at_tag(commit, step, path, then)
+        assert shipped.version
+        contents = (replace(shipped, version=self.inquiry.as_released(shipped.version, number)),)
         return replace(shipment, contents=contents, notes=tuple(notes))
 
 

@@ -99,7 +99,8 @@ def _judge_again(gate: Gate, release: Release, baseline: str | None) -> tuple[Ve
         name: cells for name, cells in release.cells.items() if cells
     }:
         raise ValueError("its files are not those that the release record speaks of")
-    approvals = given(gate.ledger, policy, for_publishing(inputs, release.version))
+    wanted = for_publishing(release.skill, inputs.digest, release.version)
+    approvals = given(gate.ledger, policy, wanted)
     if Action.PUBLISH in policy.require_approval and not any(a.trusted for a in approvals):
         raise ValueError("the policy asks for an approval, and it holds none that counts")
     verdict = decide(policy, inputs, gate.evidence(tip, inputs))

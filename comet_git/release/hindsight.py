@@ -60,16 +60,12 @@ def judge_of_release(default: DefaultBranch, gate: Gate, release: Release) -> Ga
     The record's own verdict and policy are only its author's word, so neither is taken.
     """
     repo, named = gate.projects.repo, release.policy_commit
-    if not named or not release.ledger or not _is_commit(gate, named, release.ledger):
+    if not named or not release.ledger or not all(map(repo.has_commit, (named, release.ledger))):
         return None
     if not repo.is_ancestor(named, default.tip or release.commit):
         return None
     then = Ledger(repo, release.ledger, gate.projects.objects)
     return Gate(gate.projects, then, named)
-
-
-def _is_commit(gate: Gate, *ids: str) -> bool:
-    return all(each.isalnum() and gate.projects.repo.commit_at(each) == each for each in ids)
 
 
 def when_released(then: Gate, release: Release) -> Verdict:

@@ -2,11 +2,12 @@
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cache
 
 from comet_git.evidence.trust import examine, trusted
+from comet_git.gate.approvals import for_publishing
 from comet_git.gate.changes import landed_changes
 from comet_git.gate.gate import Gate
 from comet_git.gate.updates import DefaultBranch
@@ -15,10 +16,11 @@ from comet_git.git.repository import Repository
 from comet_git.model.audit import FailedVersion, Grant, Version
 from comet_git.model.change_records import Verification, commit_key
 from comet_git.model.codec import encode
+from comet_git.model.config import CONFIG_PATH
 from comet_git.model.errors import BadInput
 from comet_git.model.evidence import Examined
 from comet_git.model.fingerprint import fingerprint
-from comet_git.model.grants import Waiver
+from comet_git.model.grants import Approval, Waiver
 from comet_git.model.policy import Policy
 from comet_git.model.release import Release, Ruling
 from comet_git.model.skill import BASELINE
@@ -59,7 +61,7 @@ class Inquiry:
         self.policy_key = cache(self._policy_key)
         self._key = self.policy_key(self.policy_commit or head)
         self._judge_under = cache(lambda commit: Gate(self.projects, self.ledger, commit))
-        self._approvals = cache(self._index_approvals)
+        self._approvals = cache(lambda subject: approvals_of(self.ledger, self.policy, subject))
         self._attempts = cache(self._index_attempts)
         self.releases = cache(self._releases)
 
@@ -90,20 +92,25 @@ class Inquiry:
         return self.memory.recall(Version, f"now {policy} {commit} {path}", work_out)
 
     def with_approvals(self, commit: str, version: Version) -> Version:
-        given = self.approvals(version.verdict.path, commit, version.inputs)
+        given = [g for a, g in self._approvals(version.verdict.path) if a.commit == commit]
         return replace(version, grants=(*given, *version.grants)) if given else version
 
-    def approvals(self, subject: str, *about: str | None) -> tuple[Grant, ...]:
-        """Those given at a commit, or for a digest."""
-        index = self._approvals(subject)
-        return tuple(dict.fromkeys(grant for key in about if key in index for grant in index[key]))
+    def as_released(self, version: Version, number: str) -> Version:
+        """With this release's approvals, at whichever commit they were given, and no other's."""
+        path = version.verdict.path
+        wanted = for_publishing(path, version.inputs or "", number)
+        found = [(a, g) for a, g in self._approvals(path) if a.action == wanted.action]
+        own = [grant for approval, grant in found if approval.content == wanted.content]
+        rest = set(version.grants).difference(grant for _, grant in found)
+        return replace(version, grants=(*own, *(each for each in version.grants if each in rest)))
 
-    def _index_approvals(self, subject: str) -> dict[str | None, list[Grant]]:
-        index: dict[str | None, list[Grant]] = defaultdict(list)
-        for approval, grant in approvals_of(self.ledger, self.policy, subject):
-            index[approval.commit].append(grant)
-            index[approval.content].append(grant)
-        return index
+    def approvals_by_commit(self, skills: Callable[[], Iterable[str]]) -> dict[str, list[Grant]]:
+        """Those of the config, and of these Skills."""
+        found = defaultdict(list)
+        for subject in (CONFIG_PATH, *skills()) if self.ledger.has_any(Approval) else ():
+            for approval, grant in self._approvals(subject):
+                found[approval.commit].append(grant)
+        return found
 
     def _index_attempts(self, path: str) -> tuple[Attempts, dict[str | None, int]]:
         found = self.memory.recall(Attempts, f"runs {path}", lambda: attempts_at(self.ledger, path))

@@ -50,7 +50,7 @@ def publish(
         inputs, policy = gate.inputs(tip, path), gate.policy(tip)
         data = package(inputs.skill, gate.projects.objects)
         archive = Archive(package_name(inputs.skill, version), sha256(data))
-        approvals = given(gate.ledger, policy, for_publishing(inputs, version))
+        approvals = given(gate.ledger, policy, for_publishing(path, inputs.digest, version))
         release = Release(
             id=new_id(),
             commit=tip.commit,

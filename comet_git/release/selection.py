@@ -28,11 +28,11 @@ class Selection:
     def wants(self, path: str) -> bool:
         return not self.skills or path in self.skills or posixpath.basename(path) in self.skills
 
-    def require_known_skills(self, seen: set[str], more: Callable[[], Iterable[str]]) -> None:
+    def require_known_skills(self, known: Callable[[], Iterable[str]]) -> None:
         """A mistyped name must not pass for a clean audit."""
         if not self.skills:
             return
-        names = {name for path in (*seen, *more()) for name in (path, posixpath.basename(path))}
+        names = {name for path in known() for name in (path, posixpath.basename(path))}
         for typed in (each for each in self.skills if each not in names):
             close = difflib.get_close_matches(typed, names, n=1)
             hint = f"; did you mean {close[0]!r}?" if close else ""

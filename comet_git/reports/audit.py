@@ -1,6 +1,6 @@
 """An audit for the terminal and for `--json`, and the phrases that its other forms share."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -81,11 +81,14 @@ def _marked(reason: str, standing: Standing) -> str:
     return f"{reason}  [{STANDINGS[standing]}]" if STANDINGS[standing] else reason
 
 
-def _shipped_lines(shipment: Shipment, each: Shipped, shown: Sequence[str]) -> list[str]:
+def _shipped_lines(
+    shipment: Shipment, each: Shipped, shown: Mapping[str, Sequence[str]]
+) -> list[str]:
     when = "when pushed" if shipment.kind is ShipmentKind.TIP else "when released"
     rows = [(f"{when}:", each.then.status, each.then.reason)]
     rows += [("now:", each.now.status, each.now.reason)]
-    more = details(each.version) if each.version and each.name not in shown else []
+    said = shown.get(each.name, ())
+    more = [line for line in details(each.version) if line not in said] if each.version else []
     lines = [*columns(rows, ""), *more]
     return [f"    {_marked(each.name, each.standing)}", *(f"      {line}" for line in lines)]
 
@@ -113,7 +116,7 @@ def commit_lines(commit: AuditedCommit) -> Iterator[str]:
     if commit.checks:
         yield f"  the project's checks {commit.checks}"
     yield from (f"  {grant_line(grant)}" for grant in commit.approvals)
-    shown = [each.verdict.path for each in commit.skills]
+    shown = {each.verdict.path: details(each.version) for each in commit.skills}
     for shipment in commit.shipments:
         yield f"  {shipment_heading(shipment)}"
         yield from (f"    note: {note}" for note in shipment.notes)

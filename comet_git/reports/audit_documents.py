@@ -83,7 +83,7 @@ def _rows(commit: AuditedCommit) -> Iterator[Mapping[str, object]]:
         found = {name: getattr(change.finding, name) for name in _COLUMNS[4:8]}
         yield {**found, "standing": change.standing}
     yield from ({"kind": "skill", "name": path, "status": "removed"} for path in commit.removed)
-    yield from ({"kind": "config", "grants": grant_line(each)} for each in commit.approvals)
+    yield from ({"kind": "approval", "grants": grant_line(each)} for each in commit.approvals)
     if commit.checks:
         yield {"kind": "checks", "status": commit.checks}
     for shipment in commit.shipments:

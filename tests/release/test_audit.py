@@ -130,3 +130,27 @@ def test_an_edit_that_needed_a_change(governed):
     repo.comet("audit")
     repo.push("--no-verify", "origin", "HEAD")
     assert "edit src/a.txt  missing" in repo.comet("audit", code=1).text
+
+
+def test_a_release_shows_its_own_approval_wherever_that_was_given(governed):
+    repo = governed(require_approval=["publish"])
+    edit_skill(repo, "only version")
+    evaluate(repo)
+    repo.comet("approve", "--publish", "greet", "1.0", "--reason", "First")
+    repo.comet("publish", "greet", "1.0")
+    for version, reason in (("1.1", "Second"), ("1.2", "Never published")):
+        repo.git("commit", "--allow-empty", "-m", version)
+        repo.comet("approve", "--publish", "greet", version, "--reason", reason)
+    repo.comet("publish", "greet", "1.1")
+
+    newest, *older = repo.comet("audit", "--json").json["commits"]
+    assert [each["reason"] for each in newest["approvals"]] == ["Never published"]
+    reasons = [
+        [each["reason"] for each in shipment["contents"][0]["now"]["approvals"]]
+        for commit in (newest, *older)
+        for shipment in commit["shipments"]
+        if shipment["kind"] == "release"
+    ]
+    assert reasons == [["Second"], ["First"]]
+    assert repo.comet("audit").text.count(": First") == 1
+    assert ": Second" in repo.comet("audit", "--tag", "*/v1.1").text
