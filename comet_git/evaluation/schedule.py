@@ -80,6 +80,9 @@ class Schedule:
         self._remarked: set[str] = set()
 
     def run(self) -> Tab:
+        if self.request.fail_fast:
+            for need in {cell.need.inputs.skill.path: cell.need for cell in self._cells}.values():
+                self._give_up_if_hopeless(need)
         try:
             while not self._must_stop():
                 self._start_trials()

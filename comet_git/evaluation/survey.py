@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from comet_git.evaluation.analysis import Analysis, analyse
 from comet_git.gate.gate import Case, Gate
+from comet_git.git.repository import Repository
 from comet_git.model.commands import comet
 from comet_git.model.errors import BadInput
 from comet_git.model.records import Trial
@@ -45,7 +46,7 @@ def eval_options_for(gate: Gate, project: Project) -> tuple[str, ...]:
     return gate.revision_options(case, project).get("eval", ())
 
 
-def find_trial(found: Survey, typed: str) -> tuple[Analysis, Trial]:
+def find_trial(repo: Repository, found: Survey, typed: str) -> tuple[Analysis, Trial]:
     """By its id, or a start of it that no other trial shares."""
     matches = {
         trial.id: (analysis, trial)
@@ -60,5 +61,11 @@ def find_trial(found: Survey, typed: str) -> tuple[Analysis, Trial]:
     if matches:
         message = f"{len(matches)} trials start with {typed!r}; give more of the id"
         raise BadInput("ambiguous_trial", message, listing)
-    message = f"no trial {typed!r} counts at this commit; another version's needs --rev"
-    raise BadInput("unknown_trial", message, listing)
+    message = f"no trial {typed!r} counts at this commit"
+    for path, analysis in found.analyses.items():
+        for version in (each for each in analysis.versions if not each.current):
+            for trial in (*version.skill.trials, *version.control.trials):
+                if trial.id.startswith(typed) and repo.has_commit(trial.commit):
+                    there = comet("show", "--rev", trial.commit[:12], "--trial", typed, "--", path)
+                    raise BadInput("unknown_trial", f"{message}; it is another version's", there)
+    raise BadInput("unknown_trial", f"{message}; another version's needs --rev", listing)

@@ -206,13 +206,14 @@ def _failing(policy: Policy, inputs: Inputs, tallies: Sequence[Tally]) -> Verdic
     if never:
         code, reason = "task_never_passes", f"{_score(tallies)} passed; no pass in {some(never)}"
         return Verdict(inputs.skill.path, Status.FAILING, code, reason, remedy)
-    rate = percent(pass_rate(tallies) or 0)
+    rate = pass_rate(tallies) or 0
     code = "low_pass_rate"
-    reason = (
-        f"{_score(tallies)} passed ({rate}); the policy asks for {percent(policy.min_pass_rate)}"
-    )
+    asked = percent(policy.min_pass_rate)
+    reason = f"{_score(tallies)} passed ({percent(rate)}); the policy asks for {asked}"
     more = max(policy.min_trials, *(each.trials for each in tallies)) + policy.min_trials
-    if more <= NEAR_MISS_ROUNDS * policy.min_trials and meets(policy, _best_case(tallies, more)):
+    # After a run that stopped early, even 0% could still be made up.
+    is_near = 2 * rate >= policy.min_pass_rate and more <= NEAR_MISS_ROUNDS * policy.min_trials
+    if is_near and meets(policy, _best_case(tallies, more)):
         code, remedy = "near_miss", ("eval", inputs.handle, "--trials", str(more))
     return Verdict(inputs.skill.path, Status.FAILING, code, reason, remedy)
 

@@ -36,7 +36,8 @@ def answers(analysis: Analysis) -> list[Answer]:
 
 def difference_text(found: Comparison, other: str) -> str:
     if found.difference is None or found.interval is None:
-        return f"{other} ran on another model" if found.set_aside else f"{other} has no trials"
+        lack = "ran on another model" if found.set_aside else "has no trials on these tasks"
+        return f"{other} {lack}"
     low, high = map(points, found.interval)
     return f"{points(found.difference)} points against {other} (95%: {low} to {high})"
 
@@ -129,7 +130,7 @@ def _worse(analysis: Analysis) -> Answer:
         return Answer(question, "not measured", UNCHECKED)
     detail = difference_text(found, baseline.name)
     if found.conclusion is Conclusion.NOT_MEASURED:
-        return Answer(question, "not measured", detail + ("" if found.set_aside else " of its own"))
+        return Answer(question, "not measured", detail)
     words: dict[Conclusion, tuple[str, Tone]] = {
         Conclusion.BETTER: ("no, better", "good"),
         Conclusion.WORSE: ("yes", "bad"),

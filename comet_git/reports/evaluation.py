@@ -56,8 +56,10 @@ def plan_report(plan: Plan, estimate: Estimate | None, judgement: Judgement, run
     return Report(lines, data, run if plan.due else judgement.next)
 
 
-def eval_report(request: Request, plan: Plan, tab: Tab, found: Survey, again: str) -> Report:
-    """`again` is the command line that resumes this run."""
+def eval_report(
+    request: Request, plan: Plan, tab: Tab, found: Survey, again: str, *, shared: bool
+) -> Report:
+    """`again` is the command line that resumes this run. `shared`: there is a remote."""
     judgement = found.judgement
     given_up = tab.given_up if len(valid(tab.trials)) < plan.due else set()
     partial = bool(given_up or tab.cap or tab.failure or tab.interrupted or request.partial)
@@ -74,6 +76,8 @@ def eval_report(request: Request, plan: Plan, tab: Tab, found: Survey, again: st
     report = Report(lines, data, judgement.next)
     if request.worktree:
         report = replace(report, next=comet("status"))
+    elif request.shard and shared:
+        report = replace(report, next=comet("evidence", "sync"))
     if ending := _ending(request, tab, judgement):
         code, message, exit_code = ending
         way_on = _broken_task_command(request, tab, found) if code == "trial_errors" else None

@@ -114,8 +114,10 @@ def _not_the_skill(setbacks: Sequence[tuple[str, Attribution]]) -> Iterator[Advi
             commonest, _ = Counter(blame for _, blame in blamed).most_common(1)[0]
             tasks = some(list(dict.fromkeys(task for task, _ in blamed)))
             share = f"{len(blamed)} of {len(setbacks)} trials that did not pass"
+            # A wrong result cannot tell a weak model from a vague Skill.
+            lead = "This may be" if cause is Cause.MODEL else "This is not the Skill, but"
             yield Advice(
                 AdviceKind.NOT_THE_SKILL,
-                f"This is not the Skill, but {culprit}. {commonest.advice}".strip(),
+                f"{lead} {culprit}. {commonest.advice}".strip(),
                 f"{share} ({tasks}): {' '.join(commonest.reason.split())[:300]}",
             )

@@ -33,9 +33,11 @@ def test_shards_in_separate_clones_add_up(repo, tmp_path):
     ran = []
     for number in (1, 2, 3):
         clone = remote.clone(tmp_path / f"shard{number}", "--depth", "1")
-        ran.append(clone.comet("eval", "--shard", f"{number}/3", "--json").json["ran"])
-        clone.comet("evidence", "sync")
+        shard = clone.comet("eval", "--shard", f"{number}/3", "--json").json
+        ran.append(shard["ran"])
+        clone.run("sh", "-c", shard["next"])
     assert sorted(ran) == [3, 3, 6]
+    assert "evidence sync` fetches" in repo.comet("status").text
     assert "6/6 trials, +100 points" in repo.comet("gate").stdout
     assert "expected I/N" in repo.comet("eval", "--shard", "4/3", code=2).stderr
 

@@ -4,6 +4,7 @@ import os
 import pty
 import subprocess
 
+from tests.support.ledgers import predicates
 from tests.support.processes import lines_of, start_comet
 from tests.support.repos import BROKEN, GREETING_TASK, WORKING
 
@@ -125,6 +126,24 @@ def test_fail_fast_stops_once_the_gate_cannot_be_met(repo):
     stopped = repo.comet("eval", "--fail-fast", "--jobs", "1", "--json", code=1).json
     assert (stopped["ran"], stopped["partial"]) == (1, True)
     assert stopped["skills"][0]["status"] == "failing"
+
+
+def test_fail_fast_offers_no_more_trials_to_a_skill_that_never_passed(repo):
+    repo.skill(step=BROKEN)
+    for name in ("second", "third"):
+        repo.write(f"skills/greet/evals/{name}/task.yaml", {**GREETING_TASK, "prompt": name})
+    repo.commit()
+    for ran in (2, 0):
+        stopped = repo.comet("eval", "--fail-fast", "--jobs", "1", "--json", code=1).json
+        assert (stopped["ran"], stopped["next"]) == (ran, "git comet show greet")
+
+
+def test_a_trial_of_an_earlier_version_is_found_by_the_printed_command(repo):
+    repo.comet("eval", "--trials=1", "--no-control", code=1)
+    (trial,) = (each["id"] for each in predicates(repo, "trial").values())
+    repo.skill(step=BROKEN)
+    repo.commit()
+    assert trial[:8] in repo.follow(repo.comet("show", "--trial", trial[:8], code=2)).text
 
 
 def test_a_cap_stops_the_run_and_the_same_command_goes_on(repo):

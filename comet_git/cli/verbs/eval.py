@@ -91,4 +91,5 @@ def command(only_plan: bool, as_json: bool, targets: tuple[str, ...], **options:
         wanted=plan.wanted,
         eval_options=subject.eval_options,
     )
-    finish(exports.added_to(eval_report(request, plan, tab, found, again), found, again), as_json)
+    report = eval_report(request, plan, tab, found, again, shared=bool(subject.gate.repo.remotes))
+    finish(exports.added_to(report, found, again), as_json)

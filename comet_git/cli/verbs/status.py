@@ -25,12 +25,14 @@ def command(
     gate = opened.gate
     project = choose_project(gate, revision, worktree=worktree)
     judgement = describe(gate, project, skills)
-    pending: list[str] = []
+    remarks: list[str] = []
     if not worktree and not revision:
-        judgement, pending = with_pending_edits(judgement, project, skills)
+        judgement, remarks = with_pending_edits(judgement, project, skills)
     place = "in the work tree" if worktree else f"at {short(project.commit)}"
     report = status_report(judgement, place, everything=everything, as_json=as_json)
-    notes = [f"note: {note}" for note in (*project.warnings, *pending)]
+    if not judgement.allowed and gate.ledger.tip is None and gate.repo.remotes:
+        remarks.append("this clone has no ledger; `git comet evidence sync` fetches the remote's")
+    notes = [f"note: {note}" for note in (*project.warnings, *remarks)]
     report = replace(report, lines=[*report.lines, *notes], data={**report.data, "changes": []})
     if project.snapshot.peek(OPEN) or project.snapshot.peek(ARCHIVE):
         from comet_git.cli.changes import with_open_changes  # Slow to import, and seldom needed.

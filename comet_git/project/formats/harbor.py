@@ -136,7 +136,7 @@ def _place_tests(
 
 
 def _build_context(source: Source, folder: Folder) -> Files:
-    """`environment/` without its Skills, for every treatment: the harness installs them, or does not."""
+    """`environment/` without its Skills: the treatment decides which are installed."""
     context = folder.sub("environment")
     if "Dockerfile" not in context.files:
         return {}
