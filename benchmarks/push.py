@@ -6,6 +6,7 @@ from pathlib import Path
 
 from benchmarks.history import make_history, record, skill_path, skill_text
 from benchmarks.timing import medians, show, timed
+from comet_git.evidence.ledger import LEDGER_REF
 from tests.support.repos import Repo
 
 ROUNDS = 21
@@ -26,6 +27,11 @@ def push_skill(repo: Repo) -> float:
     return timed(repo.path, "git", "push", "origin", "main")
 
 
+def push_ledger(repo: Repo) -> float:
+    """Git's own share: the records of the last `push_skill`, to a second remote, with no hook."""
+    return timed(repo.path, "git", "push", "--no-verify", f"{repo.path}-second.git", LEDGER_REF)
+
+
 def main(folder: Path) -> None:
     bare, pre_commit, lefthook, small = (make_history(folder / name, 100) for name in "abcd")
     large = make_history(folder / "large", 10_000)
@@ -36,6 +42,7 @@ def main(folder: Path) -> None:
     lefthook.run("lefthook", "install")
     for repo in (small, large):
         repo.comet("hooks", "install")
+        repo.git("clone", "-q", "--mirror", ".", f"{repo.path}-second.git")
     assert set(large.statuses().values()) == {"passed"}
     contenders = {
         "no hook": partial(push_unrelated, bare),
@@ -44,6 +51,8 @@ def main(folder: Path) -> None:
         "comet-git, no Skill to judge": partial(push_unrelated, small),
         "comet-git, one Skill, 1,000 records": partial(push_skill, small),
         "comet-git, one Skill, 100,000 records": partial(push_skill, large),
+        "plain Git, the ledger alone, 1,000 records": partial(push_ledger, small),
+        "plain Git, the ledger alone, 100,000 records": partial(push_ledger, large),
         "status, 350 Skills, 100,000 records": partial(timed, large.path, "git", "comet", "status"),
     }
     show(medians(contenders, ROUNDS), PEER)

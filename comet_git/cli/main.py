@@ -11,8 +11,8 @@ from comet_git.model.errors import CannotCheck, CometError, Exit, Interrupted
 
 
 def main() -> None:
-    # What a short process imports is never garbage, and looking through it takes time.
-    gc.set_threshold(20_000, 2, 10)
+    # What we import and read is seldom garbage, and looking through it takes time.
+    gc.set_threshold(200_000, 5, 10)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     code = run(sys.argv[1:])

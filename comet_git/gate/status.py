@@ -27,6 +27,7 @@ def describe(gate: Gate, project: Project, skills: Sequence[str]) -> Judgement:
     if len(only or project.all_skills) > MANY_SKILLS:
         from comet_git.git.history import open_history
 
+        gate.projects.read_ahead(project.snapshot.tree)
         gate = gate.with_ledger(Ledger(gate.repo, gate.ledger.tip, open_history(gate.repo)))
     return gate.judge(Case(project.commit, only=only, own=True), project)
 

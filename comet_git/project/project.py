@@ -5,6 +5,7 @@ import os
 import posixpath
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -24,6 +25,7 @@ from comet_git.project.reach import would_be_input
 from comet_git.project.setups import load_setup
 from comet_git.project.skills import (
     SkillFinder,
+    have_same_skills,
     load_skill,
     override_for,
     skill_name,
@@ -31,6 +33,8 @@ from comet_git.project.skills import (
 from comet_git.project.source import Source
 from comet_git.project.tasks import load_tasks
 from comet_git.project.treatments import load_cells
+
+_LAST_SKILLS = "skills"
 
 
 class Projects:
@@ -47,12 +51,25 @@ class Projects:
         """`judge_decides` is the policy's `judged_tasks`; by default, the commit's own."""
         return Project(self, commit, self.objects.commit(commit).tree, judge_decides)
 
-    def skills_in(self, tree: str) -> tuple[str, ...]:
+    def skills_in(self, tree: str) -> Sequence[str]:
+        if self.objects is not self.repo.objects:
+            return self.finder.find(tree)
+        last = self.cache.get(_LAST_SKILLS)
+        if last and have_same_skills(self.objects, last["tree"], tree):
+            paths: Sequence[str] = last["paths"]
+        else:
+            self.read_ahead(tree)
+            paths = self.finder.find(tree)
+        if not last or last["tree"] != tree:
+            self.cache.put(_LAST_SKILLS, {"tree": tree, "paths": paths})
+        return paths
+
+    def read_ahead(self, tree: str) -> None:
+        """Before a look at every folder. Other trees share most of them, so once is enough."""
         if not self._listed:
             self._listed = True
             listing = self.repo.git("ls-tree", "-r", "-t", "-z", "--full-tree", tree)
             self.repo.objects.remember_listing(tree, listing)
-        return self.finder.find(tree)
 
 
 class Project:

@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterator, Mapping
 
 from comet_git.git.objects import Objects
+from comet_git.git.snapshot import Snapshot, changed_paths
 from comet_git.model.config import CONFIG_PATH, SkillOverride, SkillsConfig
-from comet_git.model.errors import BadInput
+from comet_git.model.errors import BadInput, CannotCheck
 from comet_git.model.files import (
     CONFIG_FOLDER,
     ROOT,
@@ -56,6 +57,20 @@ class SkillFinder:
                     paths.extend(join(name, path) for path in self.find(entry.id))
             self._found[tree_id] = tuple(paths)
         return self._found[tree_id]
+
+
+def have_same_skills(objects: Objects, one: str, other: str) -> bool:
+    """From the files in which two trees differ, and without a search of either."""
+    sides = Snapshot(objects, one), Snapshot(objects, other)
+    try:
+        for path in changed_paths(objects, one, other):
+            if posixpath.basename(path).lower() == "skill.md":
+                entries = (side.peek(path) for side in sides)
+                if not all(entry and entry.mode not in (TREE, SUBMODULE) for entry in entries):
+                    return False
+    except CannotCheck:  # `git gc` has taken one of them.
+        return False
+    return True
 
 
 def parent_of(path: str) -> str:

@@ -98,3 +98,18 @@ def test_a_renamed_default_branch_is_followed(hooked, remote):
     assert "changed Skill" in refused(hooked, "origin", "main:trunk").text
     evaluate(hooked)
     hooked.push("origin", "main:trunk")
+
+
+def test_the_remembered_list_of_skills_follows_every_kind_of_edit(repo):
+    def skills(*arguments):
+        return sorted(repo.statuses(*arguments))
+
+    assert skills() == ["skills/greet"]
+    repo.write("skills/wave/skill.md", "Wave.")
+    assert skills("--worktree") == ["skills/greet", "skills/wave"]
+    repo.git("gc", "--quiet", "--prune=now")
+    assert skills() == ["skills/greet"]
+    repo.git("rm", "--quiet", "skills/greet/SKILL.md")
+    repo.write("skills/greet/SKILL.md/inside.txt", "A folder is no Skill's text.")
+    repo.commit()
+    assert skills() == ["skills/wave"]
