@@ -13,6 +13,9 @@ from comet_git.model.commands import comet
 from comet_git.model.errors import BadInput
 from comet_git.model.values import immutable
 
+Line = Sequence[tuple[str, str | None]]
+"""Commits with their first parents, oldest first."""
+
 
 @immutable
 class Selection:
@@ -56,8 +59,8 @@ def moment(typed: str | None, *, end_of_day: bool) -> str | None:
     return when.isoformat()[:19] + "Z"
 
 
-def commits_in(repo: Repository, typed: str) -> tuple[str, list[tuple[str, str | None]]]:
-    """The range's end, and its commits with their first parents, oldest first."""
+def commits_in(repo: Repository, typed: str) -> tuple[str, Line]:
+    """The range's end, and its commits."""
     if "..." in typed:
         message = f"{typed!r} is not one line of history; give REV or OLD..NEW"
         raise BadInput("bad_range", message, comet("audit", typed.replace("...", "..")))

@@ -1,4 +1,6 @@
 import posixpath
+import sys
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,13 +14,22 @@ from comet_git.git.repository import Repository
 from comet_git.model.audit import Standing
 from comet_git.model.verdict import Status
 from comet_git.release.audit import audit
-from comet_git.release.selection import Selection, moment
+from comet_git.release.selection import Line, Selection, moment
 from comet_git.reports.audit import audit_lines, audit_report
 from comet_git.reports.audit_documents import audit_document
 from comet_git.reports.documents import deliver
 
 _STATUSES = [str(each) for each in (*Status, *Standing)]
 _FORMATS = ("text", "json", "csv", "html")
+_LONG_HISTORY = 500
+
+
+def _with_progress(line: Line) -> Iterator[tuple[str, str | None]]:
+    hidden = len(line) < _LONG_HISTORY or not sys.stderr.isatty()
+    with click.progressbar(
+        line, label="Auditing", show_eta=False, file=sys.stderr, hidden=hidden
+    ) as commits:
+        yield from commits
 
 
 @click.command()
@@ -79,9 +90,8 @@ def command(
     )
     repo = Repository()
     gate, default = open_gate(repo, fetch=not offline)
-    found = audit(
-        repo, own_default_branch(repo) if repo.bare and not default.tip else default, selection
-    )
+    default = own_default_branch(repo) if repo.bare and not default.tip else default
+    found = audit(repo, default, selection, _with_progress)
     found = replace(found, notes=(*found.notes, *loss_notes(gate.ledger)))
     as_json = as_json or (kind == "json" and not output)
     plain = kind == "text" and not output
