@@ -18,11 +18,14 @@ def changed_skills(
     # is untouched and none of its files need be parsed.
     key = f"reads-{tip.judge_decides}"
     index = dict(tip.projects.cache.get(key) or {})
+    # With the same files, a fixture becomes a Skill once the SKILL.md above it is gone.
+    earlier = set(base.all_skills)
     changed, index_grew = [], False
     for path in paths:
         if path not in index or not tip.snapshot.holds(index[path]):
             index[path], index_grew = tip.reads(path), True
-        if not base.snapshot.holds(index[path]) and not _has_twin(tip, base, path):
+        untouched = path in earlier and base.snapshot.holds(index[path])
+        if not untouched and not _has_twin(tip, base, path):
             changed.append(path)
     if index_grew:
         tip.projects.cache.put(key, index)

@@ -113,3 +113,13 @@ def test_the_remembered_list_of_skills_follows_every_kind_of_edit(repo):
     repo.write("skills/greet/SKILL.md/inside.txt", "A folder is no Skill's text.")
     repo.commit()
     assert skills() == ["skills/wave"]
+
+
+def test_a_fixture_that_becomes_a_skill_is_not_excused(hooked):
+    fixture = "skills/greet/evals/hello/workspace/inner"
+    hooked.write(f"{fixture}/SKILL.md", "---\nname: inner\ndescription: A fixture.\n---\n")
+    hooked.commit()
+    through_the_gate(hooked)
+    hooked.git("rm", "--quiet", "skills/greet/SKILL.md")
+    hooked.commit()
+    assert listed(refused(hooked)) == {fixture: "missing"}
