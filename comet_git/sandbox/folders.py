@@ -2,8 +2,8 @@
 
 import fcntl
 import os
-import shutil
 import stat
+import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -107,15 +107,16 @@ def _locked(folder: Path) -> Iterator[int]:
 
 def _remove(root: Path) -> None:
     """Never raises: a folder that stays must not cost a finished trial."""
-    with suppress(RecursionError):
-        shutil.rmtree(root, ignore_errors=True)
+    with suppress(OSError):
+        # `shutil.rmtree` recurses, and an agent can nest folders past Python's stack.
+        subprocess.run(["/bin/rm", "-rf", "--", root], capture_output=True)
     if root.exists():
         with suppress(OSError):
             _remove_stubborn(root)
 
 
 def _remove_stubborn(root: Path) -> None:
-    """For read-only folders, and for nesting too deep to recurse into or to name."""
+    """For read-only folders, and for nesting too deep to name."""
     root.chmod(stat.S_IRWXU)
     while folders := [path for path in root.iterdir() if not _unlinked(path)]:
         for folder in folders:
