@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 from comet_git.evaluation.analysis import Analysis, analyse
 from comet_git.gate.gate import Case, Gate
-from comet_git.git.repository import Repository
 from comet_git.model.commands import comet
 from comet_git.model.errors import BadInput
 from comet_git.model.records import Trial
@@ -46,13 +45,18 @@ def eval_options_for(gate: Gate, project: Project) -> tuple[str, ...]:
     return gate.revision_options(case, project).get("eval", ())
 
 
-def find_trial(repo: Repository, found: Survey, typed: str) -> tuple[Analysis, Trial]:
-    """By its id, or a start of it that no other trial shares."""
+def _every_trial(analysis: Analysis) -> list[Trial]:
+    past = (arm.by_task for each in analysis.versions for arm in (each.skill, each.control))
+    treatments = (*analysis.trials.values(), *past)
+    return [trial for by_task in treatments for trials in by_task.values() for trial in trials]
+
+
+def find_trial(found: Survey, typed: str) -> tuple[Analysis, Trial]:
+    """By its id, or a start of it that no other trial shares. It may be an earlier version's."""
     matches = {
         trial.id: (analysis, trial)
         for analysis in found.analyses.values()
-        for treatment in analysis.trials
-        for trial in analysis.trials_of(treatment)
+        for trial in _every_trial(analysis)
         if trial.id.startswith(typed)
     }
     if len(matches) == 1:
@@ -61,11 +65,5 @@ def find_trial(repo: Repository, found: Survey, typed: str) -> tuple[Analysis, T
     if matches:
         message = f"{len(matches)} trials start with {typed!r}; give more of the id"
         raise BadInput("ambiguous_trial", message, listing)
-    message = f"no trial {typed!r} counts at this commit"
-    for path, analysis in found.analyses.items():
-        for version in (each for each in analysis.versions if not each.current):
-            for trial in (*version.skill.trials, *version.control.trials):
-                if trial.id.startswith(typed) and repo.has_commit(trial.commit):
-                    there = comet("show", "--rev", trial.commit[:12], "--trial", typed, "--", path)
-                    raise BadInput("unknown_trial", f"{message}; it is another version's", there)
-    raise BadInput("unknown_trial", f"{message}; another version's needs --rev", listing)
+    message = f"no trial {typed!r} here; for a Skill that has moved, give --rev from before that"
+    raise BadInput("unknown_trial", message, listing)

@@ -14,7 +14,7 @@ NO_TRANSCRIPT = "The transcript is left out, or is not in this clone: it stays w
 
 
 def trial_facts(analysis: Analysis, trial: Trial) -> list[tuple[str, str]]:
-    blame, usage = analysis.attributions.get(trial.id), trial.usage
+    blame, usage = analysis.attributions.get(trial.id, trial.attribution), trial.usage
     used = [
         count(trial.turns, "turn"),
         count(trial.tool_calls, "tool call"),
@@ -22,6 +22,7 @@ def trial_facts(analysis: Analysis, trial: Trial) -> list[tuple[str, str]]:
         count(usage.input_tokens + usage.output_tokens, "token") if usage.input_tokens else ABSENT,
         dollars(usage.cost_usd),
     ]
+    is_current = trial in analysis.trials_of(trial.treatment)
     program = (trial.agent, trial.agent_version, trial.model, trial.sandbox)
     facts = {
         "ran": f"{trial.created[:19].replace('T', ' ')} UTC, at {short(trial.commit)}",
@@ -29,7 +30,8 @@ def trial_facts(analysis: Analysis, trial: Trial) -> list[tuple[str, str]]:
         "with": ", ".join(filter(None, program)),
         "used": ", ".join(each for each in used if each != ABSENT),
         "invoked": ", ".join(trial.invoked) or "no Skill",
-        "task": task_remarks(analysis).get(trial.task),
+        "task": task_remarks(analysis).get(trial.task) if is_current else None,
+        "version": None if is_current else "not this commit's",
         "cause": blame and f"{blame.cause}: {blame.reason}",
         "try": blame and blame.advice,
         "judge error": trial.judge_error,
@@ -95,6 +97,9 @@ def trial_report(analysis: Analysis, trial: Trial, transcript: Transcript | None
         lines += ["", NO_TRANSCRIPT, *_quoted("agent, at last", trial.summary)]
     for number, turn in enumerate(transcript.turns if transcript else (), 1):
         lines += _turn_lines(number, turn)
-    record = {**encode(trial), "attribution": encode(analysis.attributions.get(trial.id))}
+    record = {
+        **encode(trial),
+        "attribution": encode(analysis.attributions.get(trial.id, trial.attribution)),
+    }
     data = {"commit": analysis.inputs.commit, "trial": record, "transcript": encode(transcript)}
     return Report(lines, data)

@@ -138,12 +138,12 @@ def test_fail_fast_offers_no_more_trials_to_a_skill_that_never_passed(repo):
         assert (stopped["ran"], stopped["next"]) == (ran, "git comet show greet")
 
 
-def test_a_trial_of_an_earlier_version_is_found_by_the_printed_command(repo):
+def test_a_trial_of_an_earlier_version_is_shown_as_such(repo):
     repo.comet("eval", "--trials=1", "--no-control", code=1)
     (trial,) = (each["id"] for each in predicates(repo, "trial").values())
     repo.skill(step=BROKEN)
     repo.commit()
-    assert trial[:8] in repo.follow(repo.comet("show", "--trial", trial[:8], code=2)).text
+    assert "version: not this commit's" in repo.comet("show", "--trial", trial[:8]).text
 
 
 def test_a_cap_stops_the_run_and_the_same_command_goes_on(repo):

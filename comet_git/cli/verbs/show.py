@@ -65,7 +65,7 @@ def command(
         return None if no_transcripts else load_transcript(repo, record.transcript)
 
     if trial is not None:
-        analysis, record = find_trial(repo, found, trial)
+        analysis, record = find_trial(found, trial)
         finish(trial_report(analysis, record, transcript(record)), as_json)
     report = show_report(found, ("--rev", project.commit[:12]) if revision else ())
     if output or kind != "text":
