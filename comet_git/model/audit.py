@@ -144,7 +144,7 @@ class AuditedCommit:
     removed: tuple[str, ...] = ()
     changes: tuple[AuditedChange, ...] = ()
     approvals: tuple[Grant, ...] = ()
-    """Those given at this commit that none of its Skills or shipments shows."""
+    """Those given at this commit, or for its edits, that none of its Skills or shipments shows."""
     shipments: tuple[Shipment, ...] = ()
     checks: str | None = None
     """The result of the last `verify` of the project's checks on this very commit."""

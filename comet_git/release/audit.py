@@ -12,6 +12,7 @@ from comet_git.model.audit import (
     Standing,
 )
 from comet_git.model.commands import comet
+from comet_git.model.config import CONFIG_PATH
 from comet_git.model.wording import short
 from comet_git.release.inquiry import Inquiry
 from comet_git.release.selection import Line, Selection, commits_in, select
@@ -37,7 +38,9 @@ def audit(
         return walk.seen.union(inquiry.projects.at(head).all_skills)
 
     selection.require_known_skills(every_skill)
-    given = inquiry.approvals_by_commit(lambda: sorted(every_skill()))
+    given = inquiry.approvals_by_commit(
+        lambda: filter(selection.wants, (CONFIG_PATH, *sorted(every_skill())))
+    )
     commits = [_with_approvals(c, given[c.commit]) if c.commit in given else c for c in commits]
     commits = select(commits, selection)
     notes = []
@@ -56,8 +59,9 @@ def audit(
 def _with_approvals(commit: AuditedCommit, given: Sequence[Grant]) -> AuditedCommit:
     versions = [each.version for each in commit.skills]
     versions += [c.version for each in commit.shipments for c in each.contents if c.version]
+    every = dict.fromkeys((*commit.approvals, *given))
     shown = {grant for version in versions for grant in version.grants}
-    return replace(commit, approvals=tuple(grant for grant in given if grant not in shown))
+    return replace(commit, approvals=tuple(g for g in every if g not in shown))
 
 
 def _way_out(commits: Sequence[AuditedCommit]) -> str | None:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cache
 
 from comet_git.evidence.trust import examine, trusted
-from comet_git.gate.approvals import for_publishing
+from comet_git.gate.approvals import for_edits, for_publishing
 from comet_git.gate.changes import landed_changes
 from comet_git.gate.gate import Gate
 from comet_git.gate.updates import DefaultBranch
@@ -21,7 +21,7 @@ from comet_git.model.errors import BadInput
 from comet_git.model.evidence import Examined
 from comet_git.model.fingerprint import fingerprint
 from comet_git.model.grants import Approval, Waiver
-from comet_git.model.policy import Policy
+from comet_git.model.policy import Action, Policy
 from comet_git.model.release import Release, Ruling
 from comet_git.model.skill import BASELINE
 from comet_git.model.stamps import timestamp
@@ -91,23 +91,32 @@ class Inquiry:
         policy = self.policy_key(self.policy_commit or configured_at)
         return self.memory.recall(Version, f"now {policy} {commit} {path}", work_out)
 
-    def with_approvals(self, commit: str, version: Version) -> Version:
-        given = [g for a, g in self._approvals(version.verdict.path) if a.commit == commit]
-        return replace(version, grants=(*given, *version.grants)) if given else version
-
     def as_released(self, version: Version, number: str) -> Version:
-        """With this release's approvals, at whichever commit they were given, and no other's."""
+        """With this release's approvals, at whichever commit they were given."""
         path = version.verdict.path
-        wanted = for_publishing(path, version.inputs or "", number)
-        found = [(a, g) for a, g in self._approvals(path) if a.action == wanted.action]
-        own = [grant for approval, grant in found if approval.content == wanted.content]
-        rest = set(version.grants).difference(grant for _, grant in found)
-        return replace(version, grants=(*own, *(each for each in version.grants if each in rest)))
+        content = for_publishing(path, version.inputs or "", number).content
+        own = [grant for approval, grant in self._approvals(path) if approval.content == content]
+        return replace(version, grants=(*own, *version.grants))
 
-    def approvals_by_commit(self, skills: Callable[[], Iterable[str]]) -> dict[str, list[Grant]]:
-        """Those of the config, and of these Skills."""
+    def approvals_of_edits(
+        self, parent: str, commit: str, subjects: Sequence[str]
+    ) -> list[tuple[str, Grant]]:
+        """With their subjects. By content, since a merge leaves the approved commit behind."""
+        given = [pair for each in subjects for pair in self._approvals(each)]
+        if all(approval.action == Action.PUBLISH for approval, _ in given):
+            return []
+        policy = replace(self.policy, require_approval=tuple(Action))
+        before, after = self.gate.project(parent), self.gate.project(commit)
+        skills = [each for each in subjects if each != CONFIG_PATH]
+        try:
+            done = {each.content for each in for_edits(self.ledger, policy, before, after, skills)}
+        except BadInput:
+            return []
+        return [(approval.subject, grant) for approval, grant in given if approval.content in done]
+
+    def approvals_by_commit(self, subjects: Callable[[], Iterable[str]]) -> dict[str, list[Grant]]:
         found = defaultdict(list)
-        for subject in (CONFIG_PATH, *skills()) if self.ledger.has_any(Approval) else ():
+        for subject in subjects() if self.ledger.has_any(Approval) else ():
             for approval, grant in self._approvals(subject):
                 found[approval.commit].append(grant)
         return found

@@ -110,6 +110,6 @@ def _narrowed(commit: AuditedCommit, selection: Selection) -> AuditedCommit:
         skills=tuple(each for each in commit.skills if fits(each.verdict.status, each.standing)),
         removed=() if selection.statuses else commit.removed,
         changes=tuple(each for each in changes if fits(each.finding.status, each.standing)),
-        approvals=(),
+        approvals=() if selection.statuses else commit.approvals,
         shipments=tuple(each for each in map(part_of, commit.shipments) if each.contents),
     )

@@ -15,6 +15,7 @@ from comet_git.model.audit import (
     Standing,
     Version,
 )
+from comet_git.model.config import CONFIG_PATH
 from comet_git.model.errors import BadInput
 from comet_git.model.policy import Freshness
 from comet_git.model.release import Ruling
@@ -138,13 +139,20 @@ class Walk:
         self._take_config(commit, step.config)
         self._line.append(commit)
         self.seen.update(step.changed, step.removed)
+        # An edit of the agent's script changes every Skill, and not the config.
+        may_edit_setup = edits_config or 0 < len(step.changed) >= len(self._live)
+        subjects = [*filter(self.selection.wants, [CONFIG_PATH] * may_edit_setup + [*step.changed])]
+        approvals = self.inquiry.approvals_of_edits(parent, commit, subjects) if parent else []
         for path in (*step.removed, *step.changed):
             self._live.pop(path, None)
             self._unpushed.pop(path, None)
         lives = []
         for path in filter(self.selection.wants, step.changed):
             if path not in step.excluded or path in self._always_gated:
-                life = _Life(self._version(commit, path), step.time, len(self._line), authorities)
+                version = self._version(commit, path)
+                if own := [grant for subject, grant in approvals if subject == path]:
+                    version = replace(version, grants=(*own, *version.grants))
+                life = _Life(version, step.time, len(self._line), authorities)
                 self._live[path] = self._unpushed[path] = life
                 lives.append(life)
         landings = [*map(_Landing, self.inquiry.landed(commit, parent))] if step.lands else []
@@ -163,6 +171,7 @@ class Walk:
             timestamp(step.time)[:19] + "Z",
             step.subject,
             removed=tuple(filter(self.selection.wants, step.removed)),
+            approvals=tuple(grant for subject, grant in approvals if subject == CONFIG_PATH),
             shipments=tuple(shipments),
             checks=self.inquiry.checks(commit),
         )
@@ -182,8 +191,7 @@ class Walk:
         self._config_edits, self._guarded_since = {}, tip
 
     def _version(self, commit: str, path: str) -> Version:
-        version = self.inquiry.version(commit, path, self._configured_at)
-        return self.inquiry.with_approvals(commit, version)
+        return self.inquiry.version(commit, path, self._configured_at)
 
     def _shipped(self, version: Version, then: Ruling, life: _Life | None) -> Shipped:
         now = Ruling.of(version.verdict)

@@ -153,4 +153,28 @@ def test_a_release_shows_its_own_approval_wherever_that_was_given(governed):
     ]
     assert reasons == [["Second"], ["First"]]
     assert repo.comet("audit").text.count(": First") == 1
+    assert ": Never published" in repo.comet("audit", "--skill", "greet").text
     assert ": Second" in repo.comet("audit", "--tag", "*/v1.1").text
+
+
+@pytest.mark.parametrize("merge", ["--squash", "--no-ff"])
+def test_the_approvals_of_a_branch_show_where_it_was_merged(governed, merge):
+    asked = ["loosen_policy", "remove_failing_task"]
+    repo = governed(require_approval=asked)
+    repo.write("skills/greet/evals/hard/task.yaml", {"prompt": "Wave.", "checks": [{"file": "w"}]})
+    edit_skill(repo, "first")
+    evaluate(repo, code=1)
+    repo.push("--no-verify", "origin", "HEAD")
+    repo.git("switch", "-c", "easier")
+    repo.git("rm", "-r", "skills/greet/evals/hard")
+    repo.configure(gate={"min_trials": 1, "require_approval": asked, "min_pass_rate": 0.5})
+    repo.commit()
+    repo.comet("approve", "--reason", "Agreed")
+    repo.git("switch", "main")
+    repo.git("merge", merge, "--no-commit", "easier")
+    repo.commit("Merge")
+
+    (merged,) = repo.comet("audit", "HEAD^..", "--json").json["commits"]
+    (loosening,), (removal,) = merged["approvals"], merged["skills"][0]["approvals"]
+    assert "min_pass_rate" in loosening["about"]
+    assert "removes hard" in removal["about"]
