@@ -68,6 +68,10 @@ class Analysis:
             options += [word for each in found.ours for word in ("--task", each.task)]
         return comet("eval", self.inputs.handle, *options, "--trials", str(found.top_up_to(trials)))
 
+    def attribution_of(self, trial: Trial) -> Attribution | None:
+        """An earlier version's trial has only that of its record."""
+        return self.attributions.get(trial.id, trial.attribution)
+
     def trials_of(self, treatment: str) -> list[Trial]:
         return [trial for each in self.trials.get(treatment, {}).values() for trial in each]
 

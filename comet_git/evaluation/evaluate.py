@@ -22,7 +22,7 @@ from comet_git.model.errors import BadInput
 from comet_git.model.rubric import Profile
 from comet_git.model.stamps import new_id
 from comet_git.project.profiles import load_profile
-from comet_git.sandbox.hosts import require_engine, sandbox_host
+from comet_git.sandbox.hosts import sandbox_host
 
 TraceContext = Callable[[Inputs, str, str], Mapping[str, str]]
 """From a trial's inputs, treatment and id to the variables that join a process to its trace."""
@@ -94,8 +94,9 @@ def _workers(subject: Subject, request: Request, plan: Plan) -> Workers:
         return ClusterWorkers(request.scheduler, blobs, request.jobs)
     for program in programs:
         preflight(program, setup.sandbox)
-    require_engine(setup.sandbox)
-    return LocalWorkers(sandbox_host(setup.sandbox, subject.gate.repo.state_dir), blobs, plan.jobs)
+    host = sandbox_host(setup.sandbox, subject.gate.repo.state_dir)
+    host.require_ready()
+    return LocalWorkers(host, blobs, plan.jobs)
 
 
 @contextlib.contextmanager

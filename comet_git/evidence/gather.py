@@ -11,9 +11,10 @@ from comet_git.model.cell import Inputs
 from comet_git.model.evidence import Evidence, Examined
 from comet_git.model.grants import Void, Waiver
 from comet_git.model.policy import Policy
-from comet_git.model.records import Outcome, Run, Trial
+from comet_git.model.records import Run, Trial
 from comet_git.model.skill import SKILL
 from comet_git.model.stamps import timestamp
+from comet_git.scoring.metrics import valid
 
 
 def gather(ledger: Ledger, policy: Policy, inputs: Inputs, now: str | None = None) -> Evidence:
@@ -39,7 +40,7 @@ def gather(ledger: Ledger, policy: Policy, inputs: Inputs, now: str | None = Non
 
 def _was_tried(ledger: Ledger, run: Run) -> bool:
     cells = run.cells.get(SKILL, {}).values()
-    return any(t.outcome is not Outcome.ERROR for cell in cells for t in ledger.read(Trial, cell))
+    return any(valid(ledger.read(Trial, cell)) for cell in cells)
 
 
 def _is_later(repo: Repository, one: str, other: str) -> bool:

@@ -62,6 +62,10 @@ class Ledger:
         self._folders: dict[str, Listing] = {}
         self.tip = tip
 
+    def read_through(self, objects: Objects) -> None:
+        self.objects = objects
+        self.move_to(self.tip)
+
     def refresh(self) -> None:
         self.move_to(self.repo.commit_at(LEDGER_REF))
 
@@ -88,7 +92,8 @@ class Ledger:
 
     def stored(self, kind: type[R], key: str) -> list[Stored[R]]:
         """As `read`, file by file, copies included."""
-        return self._load(kind, key, self._starting(prefix_for(kind.KIND, key)))
+        prefix = prefix_for(kind.KIND, key)
+        return self._load(kind, key, prefix, self._starting(prefix))
 
     def originals(self, kind: type[R], key: str) -> list[Stored[R]]:
         """What the damaged records of one key said, as far as the ledger's history still knows."""
@@ -100,10 +105,10 @@ class Ledger:
         for path, old, _ in displaced(self.repo, self.tip, "--", prefix.rpartition("/")[0]):
             if old and path in damaged and is_intact(self.repo, path, old):
                 files[path] = Entry(REGULAR, old)
-        return self._load(kind, key, files)
+        return self._load(kind, key, prefix, files)
 
-    def _load(self, kind: type[R], key: str, files: Files) -> list[Stored[R]]:
-        prefix, found, signatures = prefix_for(kind.KIND, key), [], defaultdict(list)
+    def _load(self, kind: type[R], key: str, prefix: str, files: Files) -> list[Stored[R]]:
+        found, signatures = [], defaultdict(list)
         for path, entry in files.items():
             if path.endswith(".sig") and entry.mode == REGULAR:
                 signatures[path.rsplit(".", 2)[0] + ".json"].append(entry.id)

@@ -55,9 +55,12 @@ def find_baseline(
     if path is None:
         return replace(found, moot=f"the Skill is new since {name}")
     try:
-        # A version from before `init` gets today's `needs` and `ignore`.
-        config = (frozen if frozen.has_config else projects.at(inputs.commit)).config.skills
-        source = frozen.source if frozen.has_config else Source(frozen.snapshot, projects.cache)
+        if frozen.has_config:
+            source, config = frozen.source, frozen.config.skills
+        else:
+            # From before `init`, so it gets today's `needs` and `ignore`, and shares no reading.
+            source = Source(frozen.snapshot, projects.cache)
+            config = projects.at(inputs.commit).config.skills
         skill = load_skill(source, config, path)
     except BadInput as error:
         return replace(found, problem=f"the baseline, {name}, cannot be read: {error}")

@@ -63,9 +63,6 @@ class Gate:
         self._changed: dict[tuple[str, str], list[str]] = {}
         ledger.must_sign = self._must_sign
 
-    def with_ledger(self, ledger: Ledger) -> "Gate":
-        return Gate(self.projects, ledger, self._authority, self._now)
-
     @cached_property
     def authority(self) -> Project | None:
         """None where that commit has no valid config; then each tip's own applies."""

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from comet_git.evidence.ledger import Ledger
 from comet_git.gate.gate import Case, Gate
 from comet_git.model.config import CONFIG_PATH
 from comet_git.model.verdict import Judgement
@@ -28,7 +27,7 @@ def describe(gate: Gate, project: Project, skills: Sequence[str]) -> Judgement:
         from comet_git.git.history import open_history
 
         gate.projects.read_ahead(project.snapshot.tree)
-        gate = gate.with_ledger(Ledger(gate.repo, gate.ledger.tip, open_history(gate.repo)))
+        gate.ledger.read_through(open_history(gate.repo))
     return gate.judge(Case(project.commit, only=only, own=True), project)
 
 

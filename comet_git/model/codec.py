@@ -89,7 +89,7 @@ def _scalar_decoder(kind: Any) -> Decoder:
 
 
 def _dataclass_decoder(kind: Any) -> Decoder:
-    """Fills an instance without calling the class, since an audit decodes a million of them."""
+    """Fills an instance without calling the class, since an audit decodes so many."""
     fields = dataclasses.fields(kind)
     decoders = {field.name: _decoder(cast(Any, field.type)) for field in fields}
     plain = {field.name: field.type for field in fields if field.type in _PLAIN}

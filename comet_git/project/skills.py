@@ -65,8 +65,8 @@ def have_same_skills(objects: Objects, one: str, other: str) -> bool:
     try:
         for path in changed_paths(objects, one, other):
             if posixpath.basename(path).lower() == "skill.md":
-                entries = (side.peek(path) for side in sides)
-                if not all(entry and entry.mode not in (TREE, SUBMODULE) for entry in entries):
+                before, after = (skill_file(side.children(parent_of(path))) for side in sides)
+                if (before is None) != (after is None):
                     return False
     except CannotCheck:  # `git gc` has taken one of them.
         return False

@@ -5,12 +5,7 @@ from dataclasses import replace
 
 from comet_git.gate.updates import DefaultBranch
 from comet_git.git.repository import Repository
-from comet_git.model.audit import (
-    Audit,
-    AuditedCommit,
-    Grant,
-    Standing,
-)
+from comet_git.model.audit import Audit, AuditedCommit, Grant, Standing
 from comet_git.model.commands import comet
 from comet_git.model.config import CONFIG_PATH
 from comet_git.model.wording import short

@@ -100,19 +100,19 @@ class Inquiry:
 
     def approvals_of_edits(
         self, parent: str, commit: str, subjects: Sequence[str]
-    ) -> list[tuple[str, Grant]]:
-        """With their subjects. By content, since a merge leaves the approved commit behind."""
-        given = [pair for each in subjects for pair in self._approvals(each)]
-        if all(approval.action == Action.PUBLISH for approval, _ in given):
-            return []
+    ) -> dict[str, list[Grant]]:
+        """By subject. Found by content, since a merge leaves the approved commit behind."""
+        given = {each: self._approvals(each) for each in subjects}
+        if all(a.action == Action.PUBLISH for pairs in given.values() for a, _ in pairs):
+            return {}
         policy = replace(self.policy, require_approval=tuple(Action))
         before, after = self.gate.project(parent), self.gate.project(commit)
         skills = [each for each in subjects if each != CONFIG_PATH]
         try:
             done = {each.content for each in for_edits(self.ledger, policy, before, after, skills)}
         except BadInput:
-            return []
-        return [(approval.subject, grant) for approval, grant in given if approval.content in done]
+            return {}
+        return {each: [g for a, g in pairs if a.content in done] for each, pairs in given.items()}
 
     def approvals_by_commit(self, subjects: Callable[[], Iterable[str]]) -> dict[str, list[Grant]]:
         found = defaultdict(list)

@@ -9,6 +9,7 @@ from comet_git.model.audit import (
     AuditedChange,
     AuditedCommit,
     AuditedSkill,
+    Grant,
     Shipment,
     ShipmentKind,
     Shipped,
@@ -139,10 +140,7 @@ class Walk:
         self._take_config(commit, step.config)
         self._line.append(commit)
         self.seen.update(step.changed, step.removed)
-        # An edit of the agent's script changes every Skill, and not the config.
-        may_edit_setup = edits_config or 0 < len(step.changed) >= len(self._live)
-        subjects = [*filter(self.selection.wants, [CONFIG_PATH] * may_edit_setup + [*step.changed])]
-        approvals = self.inquiry.approvals_of_edits(parent, commit, subjects) if parent else []
+        approvals = self._approved_edits(commit, parent, step, edits_config) if parent else {}
         for path in (*step.removed, *step.changed):
             self._live.pop(path, None)
             self._unpushed.pop(path, None)
@@ -150,7 +148,7 @@ class Walk:
         for path in filter(self.selection.wants, step.changed):
             if path not in step.excluded or path in self._always_gated:
                 version = self._version(commit, path)
-                if own := [grant for subject, grant in approvals if subject == path]:
+                if own := approvals.get(path):
                     version = replace(version, grants=(*own, *version.grants))
                 life = _Life(version, step.time, len(self._line), authorities)
                 self._live[path] = self._unpushed[path] = life
@@ -171,11 +169,20 @@ class Walk:
             timestamp(step.time)[:19] + "Z",
             step.subject,
             removed=tuple(filter(self.selection.wants, step.removed)),
-            approvals=tuple(grant for subject, grant in approvals if subject == CONFIG_PATH),
+            approvals=tuple(approvals.get(CONFIG_PATH, ())),
             shipments=tuple(shipments),
             checks=self.inquiry.checks(commit),
         )
         return audited, lives, landings
+
+    def _approved_edits(
+        self, commit: str, parent: str, step: Step, edits_config: bool
+    ) -> dict[str, list[Grant]]:
+        # An edit of the agent's script changes every Skill, and not the config.
+        may_edit_setup = edits_config or 0 < len(step.changed) >= len(self._live)
+        subjects = (CONFIG_PATH, *step.changed) if may_edit_setup else step.changed
+        wanted = [*filter(self.selection.wants, subjects)]
+        return self.inquiry.approvals_of_edits(parent, commit, wanted)
 
     def _note_ungated_edits(self, tip: str, landings: list[_Landing]) -> None:
         """What the gate judges over a whole push, and so only at a tip."""

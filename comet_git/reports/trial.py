@@ -14,7 +14,7 @@ NO_TRANSCRIPT = "The transcript is left out, or is not in this clone: it stays w
 
 
 def trial_facts(analysis: Analysis, trial: Trial) -> list[tuple[str, str]]:
-    blame, usage = analysis.attributions.get(trial.id, trial.attribution), trial.usage
+    blame, usage = analysis.attribution_of(trial), trial.usage
     used = [
         count(trial.turns, "turn"),
         count(trial.tool_calls, "tool call"),
@@ -97,9 +97,6 @@ def trial_report(analysis: Analysis, trial: Trial, transcript: Transcript | None
         lines += ["", NO_TRANSCRIPT, *_quoted("agent, at last", trial.summary)]
     for number, turn in enumerate(transcript.turns if transcript else (), 1):
         lines += _turn_lines(number, turn)
-    record = {
-        **encode(trial),
-        "attribution": encode(analysis.attributions.get(trial.id, trial.attribution)),
-    }
+    record = {**encode(trial), "attribution": encode(analysis.attribution_of(trial))}
     data = {"commit": analysis.inputs.commit, "trial": record, "transcript": encode(transcript)}
     return Report(lines, data)

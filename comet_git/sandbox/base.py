@@ -112,5 +112,8 @@ class SandboxHost(Protocol):
     def open(self, needs: Needs, blobs: Blobs) -> AbstractContextManager[Sandbox]:
         """Raises `CannotCheck` if no sandbox can be had; never falls back to another kind."""
 
+    def require_ready(self) -> None:
+        """Raises `CannotCheck` where no sandbox could be opened, for want of an engine."""
+
     def stop(self) -> None:
         """Ends every running process, and refuses new ones."""

@@ -14,11 +14,3 @@ def sandbox_host(config: SandboxConfig, state_dir: Path | None) -> SandboxHost:
     from comet_git.sandbox.docker.host import DockerHost  # The SDK is slow to import.
 
     return DockerHost(config, state_dir)
-
-
-def require_engine(config: SandboxConfig) -> None:
-    """Raises `CannotCheck` where the config asks for Docker, and no engine answers."""
-    if config.kind is SandboxKind.DOCKER:
-        from comet_git.sandbox.docker.engine import connect
-
-        connect().api.close()

@@ -45,6 +45,9 @@ class LocalHost:
         with fresh_folders(needs.name) as folders:
             yield LocalSandbox(self, folders)
 
+    def require_ready(self) -> None:
+        """It needs no engine."""
+
     def stop(self) -> None:
         with self._lock:
             self.stopped = True

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from comet_git.evidence.statements import dump, load
+from comet_git.evidence.statements import dump, is_named_for, load
 from comet_git.model.change_records import Verification
 from comet_git.model.grants import Approval, Void, Waiver
 from comet_git.model.records import Run, Trial
@@ -38,6 +38,7 @@ def test_every_record_is_read_with_all_its_fields(stored, kind):
     records = {Path(path).name: data for path, data in files.items() if path.endswith(".json")}
     assert records
     for name, data in records.items():
+        assert is_named_for(name, data)
         assert is_within(json.loads(data), json.loads(dump(load(kind, data))))
         validate(json.loads(data)["predicate"], name, f"record-{kind.KIND}")
 

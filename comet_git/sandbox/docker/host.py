@@ -42,6 +42,9 @@ class DockerHost:
                     layout.open_top_folder(sandbox)
                 yield sandbox
 
+    def require_ready(self) -> None:
+        self._connect()
+
     def stop(self) -> None:
         self._stopped.set()
         for running in self._containers.copy():
