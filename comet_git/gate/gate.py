@@ -136,7 +136,7 @@ class Gate:
         if own_policy != policy and (verdicts or findings):
             notes += ("the policy is the default branch's; this commit's applies once it is there",)
         if any(each.kind == "approval" and not each.status.allowed for each in findings):
-            notes += ("an approver in another clone needs this commit: push it to a new branch",)
+            notes += ("an approver elsewhere needs this commit on the remote, on any branch",)
         way_out = next((each.next for each in findings if not each.status.allowed), None)
         if remedy := remedy_for(verdicts):
             way_out, cautions = self._way_out(case, tip, remedy)
