@@ -14,7 +14,7 @@ from comet_git.checks.scene import Scene
 from comet_git.checks.text import Unjudgeable
 from comet_git.checks.workspace import installed_paths, read_regular
 from comet_git.git.materialize import write_files
-from comet_git.model.check import CheckOutcome, Finding
+from comet_git.model.check import CheckOutcome, Observation
 from comet_git.model.events import EventKind
 from comet_git.model.files import EXECUTABLE
 from comet_git.sandbox.base import Finished, Process
@@ -33,19 +33,19 @@ def output_tail(finished: Finished, limit: int = 1000) -> str:
     return "".join(f"\n{text[-(limit // len(streams)) :]}" for text in streams)
 
 
-def abnormal_end(finished: Finished, timeout: float) -> Finding | None:
-    """The finding for a process that gave no answer of its own."""
+def abnormal_end(finished: Finished, timeout: float) -> Observation | None:
+    """The observation for a process that gave no answer of its own."""
     if finished.suspended and finished.timed_out:
-        return Finding(CheckOutcome.ERROR, "the machine slept while it ran")
+        return Observation(CheckOutcome.ERROR, "the machine slept while it ran")
     if finished.timed_out:
         late = f"timed out after {timeout:g} s"
-        return Finding(CheckOutcome.CRASHED, late + output_tail(finished))
+        return Observation(CheckOutcome.CRASHED, late + output_tail(finished))
     code = finished.exit_code
     if code is None:
-        return Finding(CheckOutcome.ERROR, f"could not start: {finished.start_error}")
+        return Observation(CheckOutcome.ERROR, f"could not start: {finished.start_error}")
     if code < 0 or _SIGNALLED < code < _SIGNALLED + 32:
         killed = f"killed by signal {-code if code < 0 else code - _SIGNALLED}"
-        return Finding(CheckOutcome.CRASHED, killed + output_tail(finished))
+        return Observation(CheckOutcome.CRASHED, killed + output_tail(finished))
     return None
 
 
@@ -122,7 +122,7 @@ class Shell:
         folders = {"HOME": home, "COMET_TESTS_DIR": self.tests}
         return {**self.scene.env, **{name: sandbox.inside(path) for name, path in folders.items()}}
 
-    def run(self, command: str, timeout: float, log: Path | None) -> Finding:
+    def run(self, command: str, timeout: float, log: Path | None) -> Observation:
         workspace = self.scene.sandbox.workspace
         # Checked here, since a process that cannot start would count as nobody's fault.
         if workspace.is_symlink() or not os.access(f"{workspace}/.", os.R_OK | os.X_OK):
@@ -141,15 +141,15 @@ class Shell:
         _remove(workspace / CONTEXT_FILE)
         _remove(workspace / RESULTS_FILE)
 
-    def _answer(self, command: str, finished: Finished) -> Finding:
+    def _answer(self, command: str, finished: Finished) -> Observation:
         if finished.exit_code in (_NOT_EXECUTABLE, _NOT_FOUND) and (
             obstacle := self._obstacle(command)
         ):
-            return Finding(CheckOutcome.ERROR, f"could not start: {obstacle}")
+            return Observation(CheckOutcome.ERROR, f"could not start: {obstacle}")
         reported = _reported_failures(self.scene.sandbox.workspace / RESULTS_FILE)
         if reported or not finished.exit_code:
-            return Finding.unless(reported)
-        return Finding.unless(f"exit {finished.exit_code}{output_tail(finished)}")
+            return Observation.unless(reported)
+        return Observation.unless(f"exit {finished.exit_code}{output_tail(finished)}")
 
     def _obstacle(self, command: str) -> str | None:
         """Why the command's own program cannot run, where the agent's work cannot be the reason.

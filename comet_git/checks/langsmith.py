@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from comet_git.checks.langsmith_api import Api, langsmith_api
 from comet_git.checks.scene import Scene
 from comet_git.checks.text import quote
-from comet_git.model.check import CheckOutcome, Finding, Trace
+from comet_git.model.check import CheckOutcome, Observation, Trace
 from comet_git.model.errors import CometError
 
 INGEST_SECONDS = 30
@@ -14,7 +14,7 @@ INGEST_SECONDS = 30
 POLL_SECONDS = 2
 
 
-def confirm(trace: Trace, timeout: float, scene: Scene) -> Finding:
+def confirm(trace: Trace, timeout: float, scene: Scene) -> Observation:
     turns = scene.transcript.turns
     yesterday = datetime.now(UTC) - timedelta(days=1)
     since = datetime.fromtimestamp(turns[0].started, UTC) if turns else yesterday
@@ -24,8 +24,8 @@ def confirm(trace: Trace, timeout: float, scene: Scene) -> Finding:
             while (problem := _absent(api, trace, since)) and time.monotonic() < deadline:
                 time.sleep(min(POLL_SECONDS, timeout))
     except CometError as error:
-        return Finding(CheckOutcome.ERROR, error.message)
-    return Finding.unless(problem)
+        return Observation(CheckOutcome.ERROR, error.message)
+    return Observation.unless(problem)
 
 
 def _absent(api: Api, trace: Trace, since: datetime) -> str | None:

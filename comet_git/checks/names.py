@@ -1,7 +1,7 @@
 """Checks in words, for results and reports."""
 
 from comet_git.checks.text import clauses, quote
-from comet_git.model.check import Check, CheckResult, Finding, Step
+from comet_git.model.check import Check, CheckResult, Observation, Step
 
 MAX_NAME = 160
 MAX_DETAIL = 1500
@@ -80,12 +80,12 @@ def check_name(check: Check) -> str:
     return check.id or _shorten(" ".join(_describe(check).split()), MAX_NAME)
 
 
-def result_of(check: Check, finding: Finding) -> CheckResult:
+def result_of(check: Check, observation: Observation) -> CheckResult:
     return CheckResult(
         check_name(check),
         check.kind,
-        finding.outcome,
-        _shorten(finding.detail, MAX_DETAIL),
+        observation.outcome,
+        _shorten(observation.detail, MAX_DETAIL),
         check.dimension,
         check.advisory,
     )

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from comet_git.checks.commands import Shell, abnormal_end, output_tail
 from comet_git.checks.text import Unjudgeable, quote
-from comet_git.model.check import Check, CheckOutcome, Finding
+from comet_git.model.check import Check, CheckOutcome, Observation
 from comet_git.sandbox.base import Process
 
 LOGS = "/logs/verifier"
@@ -25,10 +25,10 @@ def parse_rewards(text: str) -> dict[str, float]:
     return rewards
 
 
-def reward(command: str, check: Check, shell: Shell, log: Path | None) -> Finding:
+def reward(command: str, check: Check, shell: Shell, log: Path | None) -> Observation:
     scene = shell.scene
     if scene.container is None:
-        return Finding(CheckOutcome.ERROR, "a reward check needs a task with a container")
+        return Observation(CheckOutcome.ERROR, "a reward check needs a task with a container")
     env = {**scene.env, "COMET_TESTS_DIR": scene.container.tests}
     with scene.tests_sandbox(scene.sandbox) as sandbox:
         # An image that was built for the tests holds them already.
@@ -44,10 +44,10 @@ def reward(command: str, check: Check, shell: Shell, log: Path | None) -> Findin
         written = next((data for data in files if data is not None), None)
     if written is None:
         missing = f"wrote neither reward.json nor reward.txt in {LOGS} (exit {finished.exit_code})"
-        return Finding(CheckOutcome.ERROR, missing + output_tail(finished))
+        return Observation(CheckOutcome.ERROR, missing + output_tail(finished))
     least = 1.0 if check.min is None else check.min
     rewards = parse_rewards(written.decode("utf-8-sig", errors="replace"))
     found = ", ".join(f"{name} is {value:g}" for name, value in rewards.items())
     if min(rewards.values()) >= least:
-        return Finding(CheckOutcome.PASSED, found)
-    return Finding.unless(f"expected at least {least:g}; {found}{output_tail(finished)}")
+        return Observation(CheckOutcome.PASSED, found)
+    return Observation.unless(f"expected at least {least:g}; {found}{output_tail(finished)}")

@@ -13,7 +13,7 @@ from comet_git.checks.reward import reward
 from comet_git.checks.scene import Scene
 from comet_git.checks.text import Unjudgeable
 from comet_git.checks.workspace import Workspace, installed_paths
-from comet_git.model.check import Check, CheckOutcome, CheckResult, Finding
+from comet_git.model.check import Check, CheckOutcome, CheckResult, Observation
 from comet_git.model.skill import Treatment
 from comet_git.sandbox.base import Sandbox
 
@@ -43,19 +43,19 @@ def run_checks(checks: Iterable[Check], scene: Scene) -> tuple[CheckResult, ...]
         )
 
 
-def _guarded(check: Check, shell: Shell) -> Finding:
+def _guarded(check: Check, shell: Shell) -> Observation:
     try:
         return _examine(check, shell)
     except Unjudgeable as error:
-        return Finding(CheckOutcome.CRASHED, str(error))
+        return Observation(CheckOutcome.CRASHED, str(error))
     except (PermissionError, FileNotFoundError, NotADirectoryError) as error:
         # The sandbox's folders were whole when the agent got them.
-        return Finding(CheckOutcome.CRASHED, f"the sandbox was left unusable: {error}")
+        return Observation(CheckOutcome.CRASHED, f"the sandbox was left unusable: {error}")
     except OSError as error:
-        return Finding(CheckOutcome.ERROR, f"could not start: {error}")
+        return Observation(CheckOutcome.ERROR, f"could not start: {error}")
 
 
-def _examine(check: Check, shell: Shell) -> Finding:
+def _examine(check: Check, shell: Shell) -> Observation:
     scene = shell.scene
     if check.run:
         return shell.run(check.run, check.timeout, _log(check, scene))
@@ -65,11 +65,11 @@ def _examine(check: Check, shell: Shell) -> Finding:
         return confirm(check.langsmith, check.timeout, scene)
     if check.file:
         workspace = workspace_of(scene.sandbox, scene.treatment)
-        return Finding.unless(files.file(check.file, check, workspace, scene.at_start))
+        return Observation.unless(files.file(check.file, check, workspace, scene.at_start))
     if state := check.survives_restart:
         workspace = workspace_of(scene.sandbox, scene.treatment)
-        return Finding.unless(files.survives_restart(state, check, workspace, scene.at_restart))
-    return Finding.unless(_event_problem(check, scene))
+        return Observation.unless(files.survives_restart(state, check, workspace, scene.at_restart))
+    return Observation.unless(_event_problem(check, scene))
 
 
 def _event_problem(check: Check, scene: Scene) -> str | None:

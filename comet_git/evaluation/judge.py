@@ -22,7 +22,7 @@ from comet_git.evaluation.judge_request import (
 from comet_git.evaluation.order import Order
 from comet_git.model.agent import AgentKind, Role
 from comet_git.model.cell import Program
-from comet_git.model.check import Check, CheckOutcome, CheckResult, Finding
+from comet_git.model.check import Check, CheckOutcome, CheckResult, Observation
 from comet_git.model.errors import CannotCheck
 from comet_git.model.events import Ending, Fault, FaultKind, Transcript, Turn, Usage
 from comet_git.model.files import Blobs
@@ -111,11 +111,11 @@ def _read(turn: Turn, dimensions: Collection[str], assertions: Mapping[str, Chec
         errors.append(str(error))
     try:
         entries = _entries(turn, "verdicts", "id", assertions)
-        findings = [_verdict(key, entries[key]) for key in assertions]
+        observations = [_verdict(key, entries[key]) for key in assertions]
     except _Malformed as error:
         errors.append(str(error))
-        findings = [Finding(CheckOutcome.ERROR, str(error))] * len(assertions)
-    checks = tuple(map(result_of, assertions.values(), findings))
+        observations = [Observation(CheckOutcome.ERROR, str(error))] * len(assertions)
+    checks = tuple(map(result_of, assertions.values(), observations))
     problems = "; ".join(dict.fromkeys(errors)) or None
     return Opinion(checks, scores, problems, turn.model, usage=turn.usage)
 
@@ -153,8 +153,8 @@ def _score(name: str, entry: Mapping[str, Any]) -> JudgeScore:
     return JudgeScore(name, float(score), reason if reason == " ".join(words) else reason + "...")
 
 
-def _verdict(key: str, entry: Mapping[str, Any]) -> Finding:
+def _verdict(key: str, entry: Mapping[str, Any]) -> Observation:
     if not isinstance(entry.get("passed"), bool):
         raise _Malformed(f"the judge's verdict on {key} is not true or false")
     outcome = CheckOutcome.PASSED if entry["passed"] else CheckOutcome.FAILED
-    return Finding(outcome, " ".join(_words(entry, "evidence", key)))
+    return Observation(outcome, " ".join(_words(entry, "evidence", key)))

@@ -128,13 +128,13 @@ class CheckResult:
         return self.outcome is CheckOutcome.PASSED
 
 
-class Finding(NamedTuple):
+class Observation(NamedTuple):
     """What one check saw."""
 
     outcome: CheckOutcome
     detail: str = ""
 
     @classmethod
-    def unless(cls, problem: str | None) -> "Finding":
+    def unless(cls, problem: str | None) -> "Observation":
         """A pass, unless there is a problem."""
         return cls(CheckOutcome.FAILED, problem) if problem else cls(CheckOutcome.PASSED)

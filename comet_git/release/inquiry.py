@@ -32,11 +32,11 @@ from comet_git.release.memory import Memory, TracedLedger
 from comet_git.release.timeline import WalkedProjects
 from comet_git.release.versions import (
     Attempts,
-    Ending,
+    Fate,
     approvals_of,
     attempts_at,
     describe_version,
-    ending_of,
+    fate_of,
 )
 
 MOST_EARLIER_VERSIONS = 20
@@ -132,15 +132,15 @@ class Inquiry:
         for attempt in reversed(attempts.each[max(0, place - MOST_EARLIER_VERSIONS) : place]):
             if attempt.inputs in passed:
                 break
-            ending = self.memory.recall(
-                Ending,
-                f"ending {self._key} {attempt.inputs} {attempt.commit}",
-                lambda: ending_of(self.ledger, self.policy, attempt),  # noqa: B023
+            fate = self.memory.recall(
+                Fate,
+                f"fate {self._key} {attempt.inputs} {attempt.commit}",
+                lambda: fate_of(self.ledger, self.policy, attempt),  # noqa: B023
             )
-            if ending.met:
+            if fate.met:
                 break
-            if ending.figures.trials:
-                failures.append(ending.figures)
+            if fate.figures.trials:
+                failures.append(fate.figures)
         return tuple(failures)
 
     def landed(self, commit: str, parent: str | None) -> tuple[Finding, ...]:

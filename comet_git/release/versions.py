@@ -117,16 +117,16 @@ def attempts_at(ledger: Ledger, path: str) -> Attempts:
 
 
 @immutable
-class Ending:
+class Fate:
     met: bool
     figures: FailedVersion
 
 
-def ending_of(ledger: Ledger, policy: Policy, attempt: Attempt) -> Ending:
+def fate_of(ledger: Ledger, policy: Policy, attempt: Attempt) -> Fate:
     """By the pass rate alone, since the attempt's commit may be in no clone."""
     tallies = [tally(cell, ledger.read(Trial, cell)) for cell in attempt.cells]
     tried = [each for each in tallies if each.trials]
     trials, passed = sum(t.trials for t in tried), sum(t.passed for t in tried)
-    return Ending(
+    return Fate(
         meets(policy, tried), FailedVersion(attempt.commit, attempt.created, trials, passed)
     )

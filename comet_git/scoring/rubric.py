@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 
-from comet_git.model.check import Check, CheckOutcome, CheckResult, Finding
+from comet_git.model.check import Check, CheckOutcome, CheckResult, Observation
 from comet_git.model.events import Ending
 from comet_git.model.records import Outcome, Trial
 from comet_git.model.rubric import Profile
@@ -71,7 +71,7 @@ def _needs_file(check: Check) -> bool:
 
 
 def _fact(name: str, dimension: str, problem: str | None) -> CheckResult:
-    return CheckResult(name, "trial", *Finding.unless(problem), dimension)
+    return CheckResult(name, "trial", *Observation.unless(problem), dimension)
 
 
 def _counted(trial: Trial) -> Iterator[CheckResult]:
