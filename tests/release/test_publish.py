@@ -161,6 +161,15 @@ def test_a_bundle_is_judged_with_no_repository_and_cannot_be_altered(bundle, man
     bundle.comet(*check, code=2)
 
 
+def test_no_key_vouches_for_an_unsigned_release(ready, manager):
+    ready.comet("publish", "greet", "1.0")
+    ready.comet("evidence", "export", "greet", "1.0")
+    bundle = ready.path / ".git/comet/releases/greet-1.0.evidence.zip"
+    refusal = ready.comet("evidence", "check", bundle, "--key", f"{manager.path}.pub", code=1)
+    assert "the release is not signed" in refusal.text
+    ready.follow(refusal)
+
+
 def test_an_adopted_skill_is_published_as_legacy_and_stays_so_in_hindsight(repo):
     repo.comet("init", "--adopt")
     repo.commit()
