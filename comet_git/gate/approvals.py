@@ -23,7 +23,6 @@ from comet_git.model.wording import some
 from comet_git.policy.decide import deciding_tasks, meets
 from comet_git.policy.loosening import SettingEdit, policy_edits
 from comet_git.project.project import Project
-from comet_git.project.setups import load_program
 from comet_git.scoring.metrics import tally
 
 
@@ -36,15 +35,25 @@ def for_edits(
     ledger: Ledger, policy: Policy, base: Project, tip: Project, paths: Sequence[str]
 ) -> Iterator[Wanted]:
     """For what `tip` changes since `base`, in the config and in these Skills."""
+    yield from for_config(policy, base, tip)
+    yield from for_tasks(ledger, policy, base, tip, paths)
+
+
+def for_config(policy: Policy, base: Project, tip: Project) -> Iterator[Wanted]:
     if Action.LOOSEN_POLICY in policy.require_approval:
-        yield from for_loosening(base, tip)
+        yield from _for_loosening(base, tip)
     if Action.CHANGE_AGENT in policy.require_approval:
         yield from _for_changing_agent(base, tip)
+
+
+def for_tasks(
+    ledger: Ledger, policy: Policy, base: Project, tip: Project, paths: Sequence[str]
+) -> Iterator[Wanted]:
     if Action.REMOVE_FAILING_TASK in policy.require_approval:
         yield from _for_removing_tasks(ledger, policy, base, tip, changed_skills(tip, base, paths))
 
 
-def for_loosening(base: Project, tip: Project) -> Iterator[Wanted]:
+def _for_loosening(base: Project, tip: Project) -> Iterator[Wanted]:
     edits = policy_edits(base.config, tip.config)
     if loosened := [_describe(edit) for edit in edits if edit.loosens]:
         # The other edits are bound too: a lower bar may have been traded for a higher one.
@@ -66,16 +75,10 @@ def _for_changing_agent(base: Project, tip: Project) -> Iterator[Wanted]:
 
 
 def _agents(project: Project) -> dict[str, Any]:
-    """Every program whose word becomes evidence, and the image that it is found in."""
-    config = project.config
-    agents = {
-        "agent": config.agent,
-        "simulator": config.simulator,
-        "judge": config.judge,
-        "loop.verifier": config.loop.verifier,
-    }
-    found = {key: encode(load_program(project.source, agent)) for key, agent in agents.items()}
-    return {**found, "sandbox": config.sandbox and [config.sandbox.kind, config.sandbox.image]}
+    """With the images that they are found in."""
+    sandboxes = {"sandbox": project.config.sandbox, "loop.sandbox": project.config.loop.sandbox}
+    images = {key: each and [each.kind, each.image] for key, each in sandboxes.items()}
+    return {**encode(project.programs), **images}
 
 
 def _for_removing_tasks(

@@ -94,6 +94,8 @@ class AuditedSkill:
 class AuditedChange:
     finding: Finding
     standing: Standing
+    of_skill: bool = False
+    """It is about one of the chosen Skills."""
 
 
 class ShipmentKind(StrEnum):

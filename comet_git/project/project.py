@@ -12,7 +12,7 @@ from functools import cached_property
 from comet_git.git.objects import Objects
 from comet_git.git.repository import Repository
 from comet_git.git.snapshot import Reads, Snapshot
-from comet_git.model.cell import Inputs, Setup
+from comet_git.model.cell import Inputs, Program, Setup
 from comet_git.model.codec import decode
 from comet_git.model.commands import comet
 from comet_git.model.config import CONFIG_PATH, Config
@@ -22,7 +22,7 @@ from comet_git.project.cache import Cache
 from comet_git.project.lfs import refuse_pointers
 from comet_git.project.litter import is_litter, is_local
 from comet_git.project.reach import would_be_input
-from comet_git.project.setups import load_setup
+from comet_git.project.setups import load_program, load_setup
 from comet_git.project.skills import (
     SkillFinder,
     have_same_skills,
@@ -164,6 +164,18 @@ class Project:
 
     def setup(self, source: Source | None = None) -> Setup:
         return load_setup(source or self.source, self.config, judge_decides=self.judge_decides)
+
+    @cached_property
+    def programs(self) -> dict[str, Program | None]:
+        """Every agent whose word becomes evidence, by its key in the config."""
+        config = self.config
+        agents = {
+            "agent": config.agent,
+            "simulator": config.simulator,
+            "judge": config.judge,
+            "loop.verifier": config.loop.verifier,
+        }
+        return {key: load_program(self.source, agent) for key, agent in agents.items()}
 
     def inputs(self, path: str) -> Inputs:
         """Raises `BadInput` if the config, the Skill or one of its tasks cannot be read."""

@@ -36,6 +36,8 @@ def audit(
     given = inquiry.approvals_by_commit(
         lambda: filter(selection.wants, (CONFIG_PATH, *sorted(every_skill())))
     )
+    for commit, grants in walk.approved.items():
+        given[commit] += grants
     commits = [_with_approvals(c, given[c.commit]) if c.commit in given else c for c in commits]
     commits = select(commits, selection)
     notes = []

@@ -104,7 +104,7 @@ def _narrowed(commit: AuditedCommit, selection: Selection) -> AuditedCommit:
         )
         return replace(shipment, contents=tuple(chosen))
 
-    changes = () if selection.skills else commit.changes
+    changes = (each for each in commit.changes if each.of_skill or not selection.skills)
     return replace(
         commit,
         skills=tuple(each for each in commit.skills if fits(each.verdict.status, each.standing)),

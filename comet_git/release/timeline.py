@@ -14,6 +14,7 @@ from comet_git.model.change import ARCHIVE
 from comet_git.model.config import CONFIG_PATH, Config
 from comet_git.model.errors import BadInput
 from comet_git.model.files import ROOT, SYMLINK, TREE
+from comet_git.policy.decide import deciding_tasks
 from comet_git.project.cache import Cache
 from comet_git.project.project import Project, Projects
 from comet_git.project.source import Shared, Source
@@ -29,9 +30,12 @@ class Step(NamedTuple):
     """Skills that are new, have other fingerprints, or are no longer excluded."""
     excluded: Sequence[str]
     """Those of `changed` that this commit's config excludes."""
+    lost_tasks: Sequence[str]
+    """Those of `changed` that may have lost a deciding task."""
     removed: Sequence[str]
     config: str
     """Empty where there is none; otherwise the same for the same config."""
+    edits_programs: bool
     lands: bool
     """It touches the archive of changes."""
 
@@ -40,6 +44,7 @@ class _Known(NamedTuple):
     digest: str
     excluded: bool
     reads: Reads
+    tasks: Sequence[str]
 
 
 class _WalkedProject(Project):
@@ -142,12 +147,16 @@ class Timeline:
         gated_removed = [path for path in removed if not self._known[path].excluded]
         for path in removed:
             self._learn(path, None)
-        changed = []
+        changed, lost_tasks = [], []
         for path in sorted(suspects):
             before, now = self._known.get(path), _read(project, path)
             if not before or before.digest != now.digest or before.excluded > now.excluded:
                 changed.append(path)
+            # A new Skill may be one that moved.
+            if set(before.tasks).difference(now.tasks) if before else removed:
+                lost_tasks.append(path)
             self._learn(path, now)
+        other_programs = self._at is not None and edits_programs(self._at, project)
         self._at, commit = project, self._projects.objects.commit(project.commit)
         return Step(
             commit.author,
@@ -155,8 +164,10 @@ class Timeline:
             commit.subject,
             changed,
             [path for path in changed if self._known[path].excluded],
+            lost_tasks,
             gated_removed,
             config_stamp(project),
+            other_programs,
             any(edit.path == ARCHIVE for edit in edits),
         )
 
@@ -189,13 +200,21 @@ def _same_for_skills(one: Project, other: Project) -> bool:
         return False
 
 
+def edits_programs(before: Project, after: Project) -> bool:
+    try:
+        return before.programs != after.programs
+    except BadInput:
+        return False
+
+
 def _read(project: Project, path: str) -> _Known:
     try:
-        digest = project.inputs(path).digest
+        inputs = project.inputs(path)
+        digest, tasks = inputs.digest, sorted(deciding_tasks(inputs))
     except BadInput as error:
-        digest = f"{project.snapshot.stamp(path)} {error}"
+        digest, tasks = f"{project.snapshot.stamp(path)} {error}", []
     try:
         excluded = project.excludes(path)
     except BadInput:
         excluded = False
-    return _Known(digest, excluded, project.reads(path))
+    return _Known(digest, excluded, project.reads(path), tasks)

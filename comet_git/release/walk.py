@@ -1,5 +1,6 @@
 """One walk along the first parents, oldest first: what each commit made, and what shipped it."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -24,7 +25,7 @@ from comet_git.model.stamps import timestamp
 from comet_git.model.verdict import Finding, Status
 from comet_git.model.wording import short
 from comet_git.release.inquiry import Inquiry
-from comet_git.release.loosenings import unapproved
+from comet_git.release.pushes import Pushes
 from comet_git.release.selection import Selection
 from comet_git.release.shipments import Tip, tags_by_commit, tips_by_commit
 from comet_git.release.timeline import Step, Timeline, config_stamp
@@ -48,7 +49,12 @@ class _Life:
 @dataclass
 class _Landing:
     finding: Finding
+    of_skill: bool = False
     standings: list[Standing] = field(default_factory=list)
+
+    def audited(self) -> AuditedChange:
+        standing = _standing(self.finding.status.allowed, self.standings)
+        return AuditedChange(self.finding, standing, self.of_skill)
 
 
 def _standing(allowed: bool, met: Sequence[Standing]) -> Standing:
@@ -72,8 +78,10 @@ class Walk:
         self._live: dict[str, _Life] = {}
         self._unpushed: dict[str, _Life] = {}
         self._unpushed_changes: list[_Landing] = []
-        self._config_edits: dict[tuple[str, str], list[_Landing]] = {}
-        """Since the default branch's last known tip, each with its commit's landings."""
+        self._pushes = Pushes(inquiry.projects, inquiry.ledger)
+        self._landings: dict[str, list[_Landing]] = {}
+        self.approved: dict[str, list[Grant]] = defaultdict(list)
+        """By commit, the approvals of edits that took several commits and ended there."""
         self._guarded_since: str | None = None
         self._config: str | None = None
         self._configured_at = ""
@@ -96,7 +104,7 @@ class Walk:
         visited = [self._visit(commit, parent) for commit, parent in line]
         passed = {
             life.version.inputs or ""
-            for _, lives, _ in visited
+            for _, lives in visited
             for life in lives
             if life.version.verdict.status is Status.PASSED
         }
@@ -104,12 +112,9 @@ class Walk:
             replace(
                 commit,
                 skills=tuple(self._audited(life, passed) for life in lives),
-                changes=tuple(
-                    AuditedChange(c.finding, _standing(c.finding.status.allowed, c.standings))
-                    for c in landings
-                ),
+                changes=tuple(each.audited() for each in self._landings[commit.commit]),
             )
-            for commit, lives, landings in visited
+            for commit, lives in visited
         ]
 
     def _audited(self, life: _Life, passed: set[str]) -> AuditedSkill:
@@ -131,16 +136,14 @@ class Walk:
         else:
             self._own_policy_applied = True
 
-    def _visit(
-        self, commit: str, parent: str | None
-    ) -> tuple[AuditedCommit, list[_Life], list[_Landing]]:
+    def _visit(self, commit: str, parent: str | None) -> tuple[AuditedCommit, list[_Life]]:
         step = self.timeline.step(commit, parent)
         authorities = () if self._own_policy_applied else tuple(reversed(self._since_tip.values()))
-        edits_config = step.config != self._config
+        edits_setup = step.config != self._config or step.edits_programs
         self._take_config(commit, step.config)
         self._line.append(commit)
         self.seen.update(step.changed, step.removed)
-        approvals = self._approved_edits(commit, parent, step, edits_config) if parent else {}
+        approvals = self._note_edits(commit, parent, step, edits_setup) if parent else {}
         for path in (*step.removed, *step.changed):
             self._live.pop(path, None)
             self._unpushed.pop(path, None)
@@ -155,11 +158,10 @@ class Walk:
                 lives.append(life)
         landings = [*map(_Landing, self.inquiry.landed(commit, parent))] if step.lands else []
         self._unpushed_changes += landings
-        if parent and edits_config:
-            self._config_edits[parent, commit] = landings
+        self._landings[commit] = landings
         tip = self._tips.get(commit)
         if tip and tip.default:
-            self._note_ungated_edits(commit, landings)
+            self._note_ungated_edits(commit)
         shipments = [self._tag(commit, step, name) for name in self._tags.get(commit, ())]
         if tip:
             shipments.append(self._tip(commit, tip))
@@ -173,29 +175,36 @@ class Walk:
             shipments=tuple(shipments),
             checks=self.inquiry.checks(commit),
         )
-        return audited, lives, landings
+        return audited, lives
 
-    def _approved_edits(
-        self, commit: str, parent: str, step: Step, edits_config: bool
+    def _note_edits(
+        self, commit: str, parent: str, step: Step, edits_setup: bool
     ) -> dict[str, list[Grant]]:
-        # An edit of the agent's script changes every Skill, and not the config.
-        may_edit_setup = edits_config or 0 < len(step.changed) >= len(self._live)
-        subjects = (CONFIG_PATH, *step.changed) if may_edit_setup else step.changed
-        wanted = [*filter(self.selection.wants, subjects)]
+        """Returns the approvals of this commit's own edits, by subject."""
+        edited = (CONFIG_PATH, *step.changed) if edits_setup else step.changed
+        for subject in filter(self.selection.wants, (*edited, *step.removed)):
+            suspect = subject == CONFIG_PATH or subject in step.lost_tasks
+            self._pushes.note(parent, commit, subject, may_need_approval=suspect)
+        wanted = [*filter(self.selection.wants, edited)]
         return self.inquiry.approvals_of_edits(parent, commit, wanted)
 
-    def _note_ungated_edits(self, tip: str, landings: list[_Landing]) -> None:
+    def _note_ungated_edits(self, tip: str) -> None:
         """What the gate judges over a whole push, and so only at a tip."""
-        projects, ledger = self.inquiry.projects, self.inquiry.ledger
-        refused = unapproved(projects, ledger, list(self._config_edits))
-        found = [(refused[c], own) for (_, c), own in self._config_edits.items() if c in refused]
-        if (since := self._guarded_since) and (policy := self.inquiry.policy_of(since)):
-            edits = unverified_edits(ledger, policy, projects.at(tip), projects.at(since))
-            found += [(finding, landings) for finding in edits]
-        for finding, own in found:
-            own.append(_Landing(finding))
-            self._unpushed_changes.append(own[-1])
-        self._config_edits, self._guarded_since = {}, tip
+        inquiry, projects = self.inquiry, self.inquiry.projects
+        found = []
+        for push, refusals in self._pushes.judge(tip):
+            of_skill = CONFIG_PATH not in push.subjects
+            found += [(push.tip, _Landing(finding, of_skill)) for finding in refusals]
+            if push.may_need_approval:
+                given = inquiry.approvals_of_edits(push.base, push.tip, push.subjects)
+                self.approved[push.tip] += [grant for each in given.values() for grant in each]
+        if (since := self._guarded_since) and (policy := inquiry.policy_of(since)):
+            edits = unverified_edits(inquiry.ledger, policy, projects.at(tip), projects.at(since))
+            found += [(tip, _Landing(finding)) for finding in edits]
+        for commit, landing in found:
+            self._landings[commit].append(landing)
+            self._unpushed_changes.append(landing)
+        self._guarded_since = tip
 
     def _version(self, commit: str, path: str) -> Version:
         return self.inquiry.version(commit, path, self._configured_at)

@@ -18,6 +18,7 @@ def test_loosening_needs_an_approver_and_binds_the_exact_edit(governed, ci, mana
 
     result = repo.push(code=1)
     assert "loosens gate.min_pass_rate from 0.8 to 0.7; that needs an approval" in result.text
+    assert "an approver elsewhere needs this commit on the remote" in result.text
     assert repo.push("--no-verify", "origin", "HEAD", code=1).next.startswith(result.next)
     assert repo.comet("gate", "--base", "origin/main", code=1).next == result.next
     ci.use_in(repo)
@@ -84,6 +85,13 @@ def test_changing_the_agent_and_publishing_need_approval(governed):
     repo.follow(result)
     repo.push("origin", "skills/greet/v1.0.0")
     repo.push("origin", "skills/greet/v2.0.0", code=1)
+
+
+def test_the_verifiers_own_sandbox_is_a_part_of_the_agent(governed):
+    repo = governed(require_approval=["change_agent"])
+    repo.configure(loop={"sandbox": {"kind": "docker", "image": "another"}})
+    repo.commit()
+    assert "changes loop.sandbox; that needs an approval" in repo.push(code=1).text
 
 
 def test_only_a_task_that_was_failing_needs_approval_to_go(governed):
