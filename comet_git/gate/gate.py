@@ -81,8 +81,7 @@ class Gate:
         return [
             path
             for path in tip.all_skills
-            if not tip.excludes(path)
-            or (above is not None and not above.excludes(path) and path in above.all_skills)
+            if not tip.excludes(path) or (above is not None and above.gates(path))
         ]
 
     def inputs(self, tip: Project, path: str) -> Inputs:

@@ -165,7 +165,10 @@ class Repository:
                 "this repository has no commits yet, and only commits are judged",
                 "git add -A && git commit -m 'First commit'",
             )
-        raise BadInput("bad_revision", f"{revision!r} names no commit", "git log --oneline -10")
+        is_id = len(revision) >= 7 and not revision.strip("0123456789abcdef")
+        unfetched = self.remotes and (is_id or revision.partition("/")[0] in self.remotes)
+        way_out = "git fetch --all" if unfetched else "git log --oneline -10"
+        raise BadInput("bad_revision", f"{revision!r} names no commit in this clone", way_out)
 
     def branch(self) -> str | None:
         """The full name of the branch that HEAD is on."""

@@ -94,8 +94,6 @@ class AuditedSkill:
 class AuditedChange:
     finding: Finding
     standing: Standing
-    of_skill: bool = False
-    """It is about one of the chosen Skills."""
 
 
 class ShipmentKind(StrEnum):
@@ -167,6 +165,8 @@ class Audit:
     range: str
     commits: tuple[AuditedCommit, ...]
     """First-parent, newest first."""
+    merged: tuple[AuditedCommit, ...]
+    """Those off that line which have a tag, or got past the gate."""
     ledger: str | None
     policy_commit: str | None
     """What supplies the policy for "now". None where each commit's own applies."""
@@ -174,5 +174,9 @@ class Audit:
     next: str | None = None
 
     @property
+    def every_commit(self) -> tuple[AuditedCommit, ...]:
+        return self.commits + self.merged
+
+    @property
     def got_past(self) -> bool:
-        return any(commit.got_past for commit in self.commits)
+        return any(commit.got_past for commit in self.every_commit)

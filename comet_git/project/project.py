@@ -124,6 +124,9 @@ class Project:
     def excludes(self, path: str) -> bool:
         return covers(path, self.config.skills.exclude)
 
+    def gates(self, path: str) -> bool:
+        return not self.excludes(path) and path in self.all_skills
+
     @cached_property
     def gated_skills(self) -> tuple[str, ...]:
         """By this commit's own config. `Gate.gated` also heeds the default branch's."""

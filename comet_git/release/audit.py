@@ -1,16 +1,18 @@
 """`audit`, from a range to the commits that are shown."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 
 from comet_git.gate.updates import DefaultBranch
 from comet_git.git.repository import Repository
-from comet_git.model.audit import Audit, AuditedCommit, Grant, Standing
+from comet_git.model.audit import Audit, AuditedCommit, Grant, ShipmentKind, Standing
 from comet_git.model.commands import comet
 from comet_git.model.config import CONFIG_PATH
-from comet_git.model.wording import short
+from comet_git.model.wording import short, some
 from comet_git.release.inquiry import Inquiry
-from comet_git.release.selection import Line, Selection, commits_in, select
+from comet_git.release.lines import Line, Range, line_to, merged_lines, parse_range
+from comet_git.release.selection import Selection, select
 from comet_git.release.walk import Walk
 
 
@@ -20,37 +22,57 @@ def audit(
     selection: Selection,
     with_progress: Callable[[Line], Iterable[tuple[str, str | None]]],
 ) -> Audit:
-    head, line = commits_in(repo, selection.range)
-    inquiry = Inquiry(repo, default, head)
-    walk = Walk(inquiry, selection)
+    within = parse_range(repo, selection.range)
+    line = line_to(repo, within.head, *within.excluded)
+    inquiry = Inquiry(repo, default, within.head)
+    shipped = inquiry.default_tips.union(inquiry.tags)
+    merged: list[AuditedCommit] = []
     try:
-        commits = walk.along(line[0][1] if line else None, with_progress(line))
+        walks = [Walk(inquiry, selection, line[0][1] if line else None)]
+        commits = walks[0].along(with_progress(line))[::-1]
+        for side in merged_lines(repo, within, line, shipped):
+            walks.append(Walk(inquiry, selection, side[0][1]))
+            merged += filter(_is_notable, reversed(walks[-1].along(side)))
     finally:
-        walk.timeline.save()
-        inquiry.memory.save()
+        inquiry.save()
 
     def every_skill() -> set[str]:
-        return walk.seen.union(inquiry.projects.at(head).all_skills)
+        return set(inquiry.projects.at(within.head).all_skills).union(*(w.seen for w in walks))
 
     selection.require_known_skills(every_skill)
     given = inquiry.approvals_by_commit(
         lambda: filter(selection.wants, (CONFIG_PATH, *sorted(every_skill())))
     )
-    for commit, grants in walk.approved.items():
+    for commit, grants in (pair for walk in walks for pair in walk.approved.items()):
         given[commit] += grants
+    commits += merged
     commits = [_with_approvals(c, given[c.commit]) if c.commit in given else c for c in commits]
-    commits = select(commits, selection)
-    notes = []
-    if line and line[0][1] is None and inquiry.projects.objects.commit(line[0][0]).parents:
-        notes.append(f"this clone is shallow: its history begins at {short(line[0][0])}")
+    commits, off_line = select(commits, selection), {each.commit for each in merged}
     return Audit(
         selection.range,
-        tuple(reversed(commits)),
+        tuple(each for each in commits if each.commit not in off_line),
+        tuple(each for each in commits if each.commit in off_line),
         inquiry.ledger.tip,
         inquiry.policy_commit,
-        tuple(notes),
+        tuple(_blind_spots(inquiry, within, line)),
         _way_out(commits),
     )
+
+
+def _is_notable(commit: AuditedCommit) -> bool:
+    return commit.got_past or any(each.kind is not ShipmentKind.TIP for each in commit.shipments)
+
+
+def _blind_spots(inquiry: Inquiry, within: Range, line: Line) -> Iterator[str]:
+    if line and inquiry.is_cut_off(*line[0]):
+        yield (
+            f"this clone is shallow, so nothing that {short(line[0][0])} or an earlier commit "
+            "changed is judged; `git fetch --unshallow` brings them"
+        )
+    apart = (f"--no-{relation}={within.head}" for relation in ("merged", "contains"))
+    listing = inquiry.projects.repo.git("tag", "--list", "--no-column", *apart)
+    if tags := sorted(set(listing.split()).intersection(chain(*inquiry.tags.values()))):
+        yield f"these tags are on other branches, and `audit TAG` judges one: {some(tags)}"
 
 
 def _with_approvals(commit: AuditedCommit, given: Sequence[Grant]) -> AuditedCommit:

@@ -7,8 +7,9 @@ from dataclasses import replace
 from functools import cache
 
 from comet_git.evidence.trust import examine, trusted
-from comet_git.gate.approvals import for_edits, for_publishing
+from comet_git.gate.approvals import for_edits, for_publishing, judge_approval
 from comet_git.gate.changes import landed_changes
+from comet_git.gate.excuses import changed_skills
 from comet_git.gate.gate import Gate
 from comet_git.gate.updates import DefaultBranch
 from comet_git.git.history import open_history
@@ -16,6 +17,7 @@ from comet_git.git.repository import Repository
 from comet_git.model.audit import FailedVersion, Grant, Version
 from comet_git.model.change_records import Verification, commit_key
 from comet_git.model.codec import encode
+from comet_git.model.commands import comet
 from comet_git.model.config import CONFIG_PATH
 from comet_git.model.errors import BadInput
 from comet_git.model.evidence import Examined
@@ -29,7 +31,8 @@ from comet_git.model.values import immutable
 from comet_git.model.verdict import Finding
 from comet_git.release.hindsight import best_since, judge_of_release, when_released
 from comet_git.release.memory import Memory, TracedLedger
-from comet_git.release.timeline import WalkedProjects
+from comet_git.release.shipments import tags_by_commit, tips_by_commit
+from comet_git.release.timeline import Timeline, WalkedProjects
 from comet_git.release.versions import (
     Attempts,
     Fate,
@@ -64,6 +67,41 @@ class Inquiry:
         self._approvals = cache(lambda subject: approvals_of(self.ledger, self.policy, subject))
         self._attempts = cache(self._index_attempts)
         self.releases = cache(self._releases)
+        above = self.gate.authority
+        self.timeline = Timeline(self.projects, above.config.gate.judged_tasks if above else None)
+        self.tags = tags_by_commit(repo, self.policy)
+        self.tips = tips_by_commit(repo, self.policy, default.ref, default.tip)
+        self.default_tips = {commit for commit, tip in self.tips.items() if tip.default}
+
+    def save(self) -> None:
+        self.timeline.save()
+        self.memory.save()
+
+    def is_cut_off(self, commit: str, parent: str | None) -> bool:
+        """Whether a shallow clone begins here."""
+        return parent is None and bool(self.projects.objects.commit(commit).parents)
+
+    def gated_from_above(self, commit: str, earlier: str, path: str) -> bool:
+        """Whether a Skill that `commit` excludes was surely gated by the default branch.
+
+        If the commit is on that branch, it may have been pushed when that stood at `earlier`.
+        """
+
+        def gates(*commits: str) -> bool:
+            try:
+                return all(self.gate.project(each).gates(path) for each in commits)
+            except BadInput:
+                return False
+
+        today = self.policy_commit
+        if not today or not (gates(today) or gates(earlier)):
+            return False
+        fork = self.projects.repo.merge_base(today, commit) or today
+        return gates(earlier) if fork == commit else gates(fork, today)
+
+    def is_excused(self, commit: str, path: str, bases: Iterable[str]) -> bool:
+        tip = self.gate.project(commit)
+        return any(not changed_skills(tip, self.gate.project(base), [path]) for base in bases)
 
     def _policy_of(self, commit: str) -> Policy | None:
         try:
@@ -97,6 +135,19 @@ class Inquiry:
         content = for_publishing(path, version.inputs or "", number).content
         own = [grant for approval, grant in self._approvals(path) if approval.content == content]
         return replace(version, grants=(*own, *version.grants))
+
+    def lacks_approval(
+        self, version: Version, number: str, authorities: Iterable[str]
+    ) -> Finding | None:
+        """The refusal of a release, where each of these commits' policies would have given one."""
+        wanted, finding = for_publishing(version.verdict.path, version.inputs or "", number), None
+        for policy in map(self.policy_of, authorities):
+            if not policy or Action.PUBLISH not in policy.require_approval:
+                return None
+            finding = judge_approval(self.ledger, policy, wanted, comet("audit"))
+            if finding.status.allowed:
+                return None
+        return finding
 
     def approvals_of_edits(
         self, parent: str, commit: str, subjects: Sequence[str]

@@ -20,10 +20,8 @@ from comet_git.model.grants import Wanted
 from comet_git.model.stamps import timestamp
 from comet_git.model.verdict import Finding
 from comet_git.project.project import Projects
-from comet_git.release.selection import commits_in
+from comet_git.release.lines import LONGEST_PUSH, line_to
 from comet_git.release.timeline import edits_programs
-
-MOST_EDITS_IN_A_PUSH = 30
 
 
 class Push(NamedTuple):
@@ -41,10 +39,10 @@ class Judged(NamedTuple):
 
 
 class Pushes:
-    def __init__(self, projects: Projects, ledger: Ledger) -> None:
+    def __init__(self, projects: Projects, ledger: Ledger, last_tip: str | None) -> None:
         self._projects, self._ledger = projects, ledger
         self._edits: dict[str, list[Push]] = defaultdict(list)
-        self._last_tip: str | None = None
+        self._last_tip = last_tip
 
     def note(self, parent: str, commit: str, subject: str, *, may_need_approval: bool) -> None:
         # By folder name, as the gate follows a Skill that moves.
@@ -70,7 +68,7 @@ class Pushes:
 
         best: dict[int, list[Judged]] = {len(edits): []}
         for first in reversed(range(len(edits))):
-            ends = range(first + 1, min(len(edits), first + MOST_EDITS_IN_A_PUSH) + 1)
+            ends = range(first + 1, min(len(edits), first + LONGEST_PUSH) + 1)
             possible = (end for end in ends if end == first + 1 or not judged(first, end).refusals)
             options = ([judged(first, end), *best[end]] for end in possible)
             best[first] = min(options, key=lambda all: sum(len(each.refusals) for each in all))
@@ -88,15 +86,21 @@ class Pushes:
             return []
         return [] if found and self._was_pulled(push) else found
 
+    def pulled(self, commit: str) -> str | None:
+        """A merge's second parent, if the default branch may have stood there: `git pull`."""
+        parents = self._projects.objects.commit(commit).parents
+        if len(parents) != 2:
+            return None
+        follows = not self._last_tip or self._projects.repo.is_ancestor(self._last_tip, parents[1])
+        return parents[1] if follows else None
+
     def _was_pulled(self, push: Push) -> bool:
-        """`git pull` makes the default branch's own past a merge's second parent."""
-        repo, parents = self._projects.repo, self._projects.objects.commit(push.tip).parents
-        if len(parents) != 2 or parents[0] != push.base:
+        theirs = self.pulled(push.tip)
+        if not theirs or push.base != self._projects.objects.commit(push.tip).parents[0]:
             return False
-        could_follow = not self._last_tip or repo.is_ancestor(self._last_tip, parents[1])
-        if not could_follow or self._refusals(push._replace(base=parents[1])):
+        if self._refusals(push._replace(base=theirs)):
             return False
-        _, line = commits_in(repo, "..".join(parents))
+        line = line_to(self._projects.repo, theirs, f"^{push.base}")
         steps = (push._replace(base=parent, tip=commit) for commit, parent in line if parent)
         return not any(each.refusals for each in self._kindest([*filter(self._is_edit, steps)]))
 

@@ -7,14 +7,10 @@ from dataclasses import replace
 from datetime import UTC, date, datetime, time
 from fnmatch import fnmatchcase
 
-from comet_git.git.repository import Repository
 from comet_git.model.audit import AuditedCommit, Shipment, ShipmentKind
 from comet_git.model.commands import comet
 from comet_git.model.errors import BadInput
 from comet_git.model.values import immutable
-
-Line = Sequence[tuple[str, str | None]]
-"""Commits with their first parents, oldest first."""
 
 
 @immutable
@@ -59,19 +55,6 @@ def moment(typed: str | None, *, end_of_day: bool) -> str | None:
     return when.isoformat()[:19] + "Z"
 
 
-def commits_in(repo: Repository, typed: str) -> tuple[str, Line]:
-    """The range's end, and its commits."""
-    if "..." in typed:
-        message = f"{typed!r} is not one line of history; give REV or OLD..NEW"
-        raise BadInput("bad_range", message, comet("audit", typed.replace("...", "..")))
-    old, dots, new = typed.rpartition("..")
-    head = repo.resolve(new or "HEAD")
-    limit = [f"^{repo.resolve(old or 'HEAD')}"] if dots else []
-    listing = repo.git("rev-list", "--first-parent", "--parents", "--reverse", head, *limit, "--")
-    lines = (line.split(" ") for line in listing.splitlines())
-    return head, [(ids[0], ids[1] if len(ids) > 1 else None) for ids in lines]
-
-
 def select(commits: Sequence[AuditedCommit], selection: Selection) -> list[AuditedCommit]:
     since, until = selection.since, selection.until
     kept = [c for c in commits if (not since or since <= c.date) and (not until or c.date <= until)]
@@ -104,7 +87,10 @@ def _narrowed(commit: AuditedCommit, selection: Selection) -> AuditedCommit:
         )
         return replace(shipment, contents=tuple(chosen))
 
-    changes = (each for each in commit.changes if each.of_skill or not selection.skills)
+    # An unapproved agent or policy bears on every Skill.
+    changes = (
+        each for each in commit.changes if each.finding.kind == "approval" or not selection.skills
+    )
     return replace(
         commit,
         skills=tuple(each for each in commit.skills if fits(each.verdict.status, each.standing)),

@@ -1,5 +1,6 @@
 """One walk along the first parents, oldest first: what each commit made, and what shipped it."""
 
+import contextlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -25,10 +26,12 @@ from comet_git.model.stamps import timestamp
 from comet_git.model.verdict import Finding, Status
 from comet_git.model.wording import short
 from comet_git.release.inquiry import Inquiry
+from comet_git.release.lines import lead_in
+from comet_git.release.policies import Policies
 from comet_git.release.pushes import Pushes
 from comet_git.release.selection import Selection
-from comet_git.release.shipments import Tip, tags_by_commit, tips_by_commit
-from comet_git.release.timeline import Step, Timeline, config_stamp
+from comet_git.release.shipments import Tip
+from comet_git.release.timeline import Step, config_stamp
 
 _GRAVITY = list(Standing)
 
@@ -49,12 +52,11 @@ class _Life:
 @dataclass
 class _Landing:
     finding: Finding
-    of_skill: bool = False
     standings: list[Standing] = field(default_factory=list)
 
     def audited(self) -> AuditedChange:
         standing = _standing(self.finding.status.allowed, self.standings)
-        return AuditedChange(self.finding, standing, self.of_skill)
+        return AuditedChange(self.finding, standing)
 
 
 def _standing(allowed: bool, met: Sequence[Standing]) -> Standing:
@@ -63,44 +65,33 @@ def _standing(allowed: bool, met: Sequence[Standing]) -> Standing:
 
 
 class Walk:
-    def __init__(self, inquiry: Inquiry, selection: Selection) -> None:
+    def __init__(self, inquiry: Inquiry, selection: Selection, base: str | None) -> None:
+        """`base` is the parent of the oldest commit."""
         self.inquiry, self.selection = inquiry, selection
-        repo, default, gate = inquiry.projects.repo, inquiry.default, inquiry.gate
-        above = gate.authority
-        self.timeline = Timeline(
-            inquiry.projects, above.config.gate.judged_tasks if above else None
-        )
         self.seen: set[str] = set()
-        self._always_gated = set(gate.gated(above)) if above else set()
-        self._tags = tags_by_commit(repo, inquiry.policy)
-        self._tips = tips_by_commit(repo, inquiry.policy, default.ref, default.tip)
+        self.approved: dict[str, list[Grant]] = defaultdict(list)
+        """By commit, the approvals of edits that took several commits and ended there."""
         self._line: list[str] = []
         self._live: dict[str, _Life] = {}
         self._unpushed: dict[str, _Life] = {}
         self._unpushed_changes: list[_Landing] = []
-        self._pushes = Pushes(inquiry.projects, inquiry.ledger)
         self._landings: dict[str, list[_Landing]] = {}
-        self.approved: dict[str, list[Grant]] = defaultdict(list)
-        """By commit, the approvals of edits that took several commits and ended there."""
-        self._guarded_since: str | None = None
-        self._config: str | None = None
-        self._configured_at = ""
-        """The commit that brought the present config."""
-        self._gate_exists = above is None
-        self._since_tip: dict[str, str] = {}
-        """Each policy that the default branch may have had since its last known tip."""
-        self._all_policies: dict[str, str] = {}
-        self._own_policy_applied = False
-        """The default branch may have had no config yet, so that a tip's own applied."""
-
-    def along(
-        self, base: str | None, line: Iterable[tuple[str, str | None]]
-    ) -> list[AuditedCommit]:
-        """`base` is the parent of the oldest commit."""
-        if base:
-            self._take_config(base, config_stamp(self.inquiry.projects.at(base)))
+        self._policies = Policies(inquiry)
+        before = lead_in(inquiry.projects.repo, base, inquiry.default_tips) if base else []
+        start = before[0][1] if before else base
+        known = start if start in inquiry.default_tips else None
+        self._pushes = Pushes(inquiry.projects, inquiry.ledger, known)
+        if start:
+            self._policies.take(start, config_stamp(inquiry.projects.at(start)))
         else:
-            self._own_policy_applied = True
+            self._policies.begin_with_none()
+        for commit, parent in before:
+            self._advance(commit, parent)
+        self._guarded_since = base
+        self._bases = [each for each in (start, base) if each]
+        """Where the default branch may have stood, so that its Skills were excused."""
+
+    def along(self, line: Iterable[tuple[str, str | None]]) -> list[AuditedCommit]:
         visited = [self._visit(commit, parent) for commit, parent in line]
         passed = {
             life.version.inputs or ""
@@ -122,47 +113,54 @@ class Walk:
         failures = self.inquiry.earlier_failures(life.version, passed)
         return AuditedSkill(life.version, standing, failures)
 
-    def _take_config(self, commit: str, config: str) -> None:
-        if config != self._config:
-            self._config, self._configured_at = config, commit
+    def _advance(self, commit: str, parent: str | None) -> tuple[Step, Sequence[str]]:
+        """Also returns what the commit edits: Skills, and the config with its programs."""
+        step = self.inquiry.timeline.step(commit, parent)
+        if self.inquiry.is_cut_off(commit, parent):
+            step = step._replace(changed=(), lands=False)
+        edits_config = step.config != self._policies.config
+        if edits_config:
             self._guarded_since = commit
-            self._gate_exists |= bool(config)
-            self._note_policy()
-
-    def _note_policy(self) -> None:
-        if self._config and self.inquiry.policy_of(self._configured_at):
-            key = self.inquiry.policy_key(self._configured_at)
-            self._since_tip[key] = self._all_policies[key] = self._configured_at
-        else:
-            self._own_policy_applied = True
+        self._policies.take(commit, step.config)
+        if parent is None:
+            return step, ()
+        skills = [*filter(self.selection.wants, step.changed)]
+        for path in (*skills, *filter(self.selection.wants, step.removed)):
+            self._pushes.note(parent, commit, path, may_need_approval=path in step.lost_tasks)
+        if edits_config or step.edits_programs:
+            self._pushes.note(parent, commit, CONFIG_PATH, may_need_approval=True)
+            return step, (CONFIG_PATH, *skills)
+        return step, skills
 
     def _visit(self, commit: str, parent: str | None) -> tuple[AuditedCommit, list[_Life]]:
-        step = self.timeline.step(commit, parent)
-        authorities = () if self._own_policy_applied else tuple(reversed(self._since_tip.values()))
-        edits_setup = step.config != self._config or step.edits_programs
-        self._take_config(commit, step.config)
+        inquiry, authorities = self.inquiry, self._policies.of_default()
+        step, edited = self._advance(commit, parent)
+        if CONFIG_PATH in edited and self._pushes.pulled(commit):
+            authorities = self._policies.of_default()
         self._line.append(commit)
         self.seen.update(step.changed, step.removed)
-        approvals = self._note_edits(commit, parent, step, edits_setup) if parent else {}
+        approvals = inquiry.approvals_of_edits(parent, commit, edited) if parent else {}
         for path in (*step.removed, *step.changed):
             self._live.pop(path, None)
             self._unpushed.pop(path, None)
         lives = []
         for path in filter(self.selection.wants, step.changed):
-            if path not in step.excluded or path in self._always_gated:
+            if path not in step.excluded or (
+                parent and inquiry.gated_from_above(commit, parent, path)
+            ):
                 version = self._version(commit, path)
                 if own := approvals.get(path):
                     version = replace(version, grants=(*own, *version.grants))
                 life = _Life(version, step.time, len(self._line), authorities)
                 self._live[path] = self._unpushed[path] = life
                 lives.append(life)
-        landings = [*map(_Landing, self.inquiry.landed(commit, parent))] if step.lands else []
+        landings = [*map(_Landing, inquiry.landed(commit, parent))] if step.lands else []
         self._unpushed_changes += landings
         self._landings[commit] = landings
-        tip = self._tips.get(commit)
+        tip = inquiry.tips.get(commit)
         if tip and tip.default:
             self._note_ungated_edits(commit)
-        shipments = [self._tag(commit, step, name) for name in self._tags.get(commit, ())]
+        shipments = [self._tag(commit, step, name) for name in inquiry.tags.get(commit, ())]
         if tip:
             shipments.append(self._tip(commit, tip))
         audited = AuditedCommit(
@@ -173,28 +171,18 @@ class Walk:
             removed=tuple(filter(self.selection.wants, step.removed)),
             approvals=tuple(approvals.get(CONFIG_PATH, ())),
             shipments=tuple(shipments),
-            checks=self.inquiry.checks(commit),
+            checks=inquiry.checks(commit),
         )
         return audited, lives
-
-    def _note_edits(
-        self, commit: str, parent: str, step: Step, edits_setup: bool
-    ) -> dict[str, list[Grant]]:
-        """Returns the approvals of this commit's own edits, by subject."""
-        edited = (CONFIG_PATH, *step.changed) if edits_setup else step.changed
-        for subject in filter(self.selection.wants, (*edited, *step.removed)):
-            suspect = subject == CONFIG_PATH or subject in step.lost_tasks
-            self._pushes.note(parent, commit, subject, may_need_approval=suspect)
-        wanted = [*filter(self.selection.wants, edited)]
-        return self.inquiry.approvals_of_edits(parent, commit, wanted)
 
     def _note_ungated_edits(self, tip: str) -> None:
         """What the gate judges over a whole push, and so only at a tip."""
         inquiry, projects = self.inquiry, self.inquiry.projects
         found = []
         for push, refusals in self._pushes.judge(tip):
-            of_skill = CONFIG_PATH not in push.subjects
-            found += [(push.tip, _Landing(finding, of_skill)) for finding in refusals]
+            if push.tip not in self._landings:
+                continue  # It is before the range.
+            found += [(push.tip, _Landing(finding)) for finding in refusals]
             if push.may_need_approval:
                 given = inquiry.approvals_of_edits(push.base, push.tip, push.subjects)
                 self.approved[push.tip] += [grant for each in given.values() for grant in each]
@@ -207,7 +195,7 @@ class Walk:
         self._guarded_since = tip
 
     def _version(self, commit: str, path: str) -> Version:
-        return self.inquiry.version(commit, path, self._configured_at)
+        return self.inquiry.version(commit, path, self._policies.configured_at)
 
     def _shipped(self, version: Version, then: Ruling, life: _Life | None) -> Shipped:
         now = Ruling.of(version.verdict)
@@ -215,10 +203,10 @@ class Walk:
         return Shipped(version.verdict.path, now, then, standing, version)
 
     def _ship(self, now: Ruling, then: Ruling, standings: list[Standing]) -> Standing:
-        if then.status.allowed or (now.status.allowed and not self._gate_exists):
+        if then.status.allowed or (now.status.allowed and not self._policies.gate_exists):
             standing = Standing.ALLOWED if now.status.allowed else Standing.ALLOWED_THEN
         else:
-            standing = Standing.GOT_PAST if self._gate_exists else Standing.BEFORE_GATE
+            standing = Standing.GOT_PAST if self._policies.gate_exists else Standing.BEFORE_GATE
         standings.append(standing)
         return standing
 
@@ -227,7 +215,7 @@ class Walk:
     ) -> Ruling:
         """The best that the gate could have said of it, at one of these commits."""
         inquiry, now = self.inquiry, Ruling.of(version.verdict)
-        today = inquiry.policy_key(inquiry.policy_commit or self._configured_at)
+        today = inquiry.policy_key(inquiry.policy_commit or self._policies.configured_at)
         if now.status.allowed and today in map(inquiry.policy_key, authorities):
             return now
         rulings = []
@@ -237,11 +225,6 @@ class Walk:
                 return rulings[-1]
         return rulings[0]
 
-    def _any_policy(self) -> tuple[str, ...]:
-        """A tag or a side branch may have been pushed under any policy up to today's."""
-        today = filter(None, [self.inquiry.policy_commit])
-        return (self._configured_at, *today, *reversed(self._all_policies.values()))
-
     def _by_commit(self, authorities: Iterable[str]) -> bool:
         policies = (self.inquiry.policy, *map(self.inquiry.policy_of, authorities))
         return any(policy and policy.freshness is Freshness.COMMIT for policy in policies)
@@ -250,17 +233,27 @@ class Walk:
         """A branch is excused what it had before, so only the versions new since then count."""
         contents = []
         for life in self._unpushed.values():
-            authorities = (tip.default and life.authorities) or self._any_policy()
+            authorities = (tip.default and life.authorities) or self._policies.any()
             # Any commit of its life may have been the tip that brought it.
             whole_life = self._by_commit(authorities)
             commits = self._line[life.commits - 1 : None if whole_life else life.commits][::-1]
             then = self._then(life.version, commits, life.born, authorities)
-            contents.append(self._shipped(life.version, then, life))
+            if not then.status.allowed and self._was_excused(life, tip):
+                life.standings.append(Standing.ALLOWED_THEN)
+            else:
+                contents.append(self._shipped(life.version, then, life))
         if tip.default:
             contents += self._changes()
-            self._unpushed, self._since_tip, self._own_policy_applied = {}, {}, False
-            self._note_policy()
+            self._unpushed, self._bases = {}, [commit]
+            self._policies.pass_tip()
         return Shipment(ShipmentKind.TIP, tip.name, _notable(contents))
+
+    def _was_excused(self, life: _Life, tip: Tip) -> bool:
+        """It moved, came back, or was merged in from the default branch."""
+        inquiry, born = self.inquiry, self._line[life.commits - 1]
+        merged = inquiry.projects.objects.commit(born).parents[1:]
+        theirs = (each for each in merged if not tip.default or each in inquiry.default_tips)
+        return inquiry.is_excused(born, life.version.verdict.path, (*self._bases, *theirs))
 
     def _changes(self) -> list[Shipped]:
         contents = []
@@ -274,7 +267,7 @@ class Walk:
         return contents
 
     def _at_tag(self, commit: str, step: Step, path: str, then: Ruling | None = None) -> Shipped:
-        authorities, life = self._any_policy(), self._live.get(path)
+        authorities, life = self._policies.any(), self._live.get(path)
         if life and not self._by_commit(authorities):
             version, place = life.version, self._line[life.commits - 1]
         else:
@@ -287,10 +280,13 @@ class Walk:
         project = inquiry.gate.project(commit)
         if released := released_by(TAGS + name, project.all_skills):
             return self._release(commit, step, name, *released)
-        try:
-            paths = inquiry.gate.gated(project)
-        except BadInput:
-            paths = list(project.all_skills)
+        paths = list(project.all_skills)
+        with contextlib.suppress(BadInput):
+            paths = [
+                path
+                for path in paths
+                if not project.excludes(path) or inquiry.gated_from_above(commit, commit, path)
+            ]
         contents = [self._at_tag(commit, step, p) for p in paths if self.selection.wants(p)]
         return Shipment(ShipmentKind.TAG, name, _notable(contents + self._changes()))
 
@@ -300,7 +296,7 @@ class Walk:
             return shipment
         named = [each for each in self.inquiry.releases(path) if each.record.tag == name]
         records = [each for each in named if each.record.commit == commit]
-        then, notes = None, []
+        then, notes, authorities = None, [], self._policies.recent()
         if found := min(records, key=lambda each: not each.trusted, default=None):
             record = found.record
             shipment = replace(
@@ -310,10 +306,19 @@ class Walk:
                 notes.append(f"its release record is {found.objection.reason}")
             if (then := self.inquiry.when_released(record)) is None:
                 notes.append("its record names a policy or a ledger that this history lacks")
+            elif record.policy_commit:
+                authorities = (record.policy_commit,)
         elif named:
             notes.append(f"the tag was moved: it was published at {short(named[0].record.commit)}")
         else:
             notes.append("it has no release record, so `git comet publish` did not make it")
+        version = self._version(commit, path)
+        if refusal := self.inquiry.lacks_approval(version, number, authorities):
+            then = Ruling.of(refusal)
+        elif refusal := self.inquiry.lacks_approval(
+            version, number, [self.inquiry.policy_commit or commit]
+        ):
+            notes.append(f"by today's policy, {refusal.reason}")
         shipped = self._at_tag(commit, step, path, then)
         assert shipped.version
         contents = (replace(shipped, version=self.inquiry.as_released(shipped.version, number)),)

@@ -128,18 +128,21 @@ def summary(audit: Audit) -> str:
     if audit.got_past:
         names = [
             f"{shipment.name} at {short(commit.commit)}"
-            for commit in audit.commits
+            for commit in audit.every_commit
             for shipment in commit.shipments
             if shipment.got_past
         ]
-        names = names or [short(commit.commit) for commit in audit.commits if commit.got_past]
+        names = names or [short(each.commit) for each in audit.every_commit if each.got_past]
         return f"got past the gate: {some(names)}"
-    return "no release, tag or pushed tip got past the gate"
+    return "no release, tag or pushed tip among them got past the gate"
 
 
 def audit_lines(audit: Audit) -> list[str]:
     eventful = [commit for commit in audit.commits if commit.eventful]
     lines = [line for commit in eventful for line in commit_lines(commit)]
+    if audit.merged:
+        lines.append("Off the first-parent line:")
+        lines += (line for commit in audit.merged for line in commit_lines(commit))
     return [*lines, *closing_lines(audit)]
 
 
@@ -206,6 +209,7 @@ def audit_json(audit: Audit) -> dict[str, Any]:
         "got_past_gate": audit.got_past,
         "notes": audit.notes,
         "commits": [_commit_json(commit) for commit in audit.commits],
+        "merged": [_commit_json(commit) for commit in audit.merged],
     }
 
 

@@ -48,7 +48,7 @@ def _csv(audit: Audit) -> str:
     text = io.StringIO()
     writer = csv.DictWriter(text, _COLUMNS, quoting=csv.QUOTE_ALL, lineterminator="\n")
     writer.writeheader()
-    for commit in audit.commits:
+    for commit in audit.every_commit:
         own = {name: getattr(commit, name) for name in _COLUMNS[:4]}
         for row in list(_rows(commit)) or [{}]:
             writer.writerow({name: _cell(value) for name, value in {**own, **row}.items()})
@@ -97,7 +97,7 @@ def _rows(commit: AuditedCommit) -> Iterator[Mapping[str, object]]:
 
 
 def _page(audit: Audit) -> str:
-    eventful = [commit for commit in audit.commits if commit.eventful]
+    eventful = [commit for commit in audit.every_commit if commit.eventful]
     rows = [commit for commit in eventful if commit.skills or commit.removed or commit.shipments]
     shown = rows[:MOST_ROWS]
     edits = Counter(p for c in shown for p in (*(s.verdict.path for s in c.skills), *c.removed))

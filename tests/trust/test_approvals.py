@@ -25,6 +25,8 @@ def test_loosening_needs_an_approver_and_binds_the_exact_edit(governed, ci, mana
     assert "signed by ci, who may not approve" in repo.follow(result, code=1).text
 
     office = repo.remote.clone(tmp_path / "office")
+    office.git("update-ref", "-d", "refs/remotes/origin/proposal")
+    office.follow(office.comet("approve", "origin/proposal", code=2))
     manager.use_in(office)
     preview = office.comet("approve", "origin/proposal", "--reason", "Noisy tasks", "--dry-run")
     assert office.git("for-each-ref", "refs/comet/evidence") == ""

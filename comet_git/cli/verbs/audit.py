@@ -14,7 +14,8 @@ from comet_git.git.repository import Repository
 from comet_git.model.audit import Standing
 from comet_git.model.verdict import Status
 from comet_git.release.audit import audit
-from comet_git.release.selection import Line, Selection, moment
+from comet_git.release.lines import Line
+from comet_git.release.selection import Selection, moment
 from comet_git.reports.audit import audit_lines, audit_report
 from comet_git.reports.audit_documents import audit_document
 from comet_git.reports.documents import deliver
