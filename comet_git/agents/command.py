@@ -4,7 +4,7 @@ import json
 import uuid
 
 from comet_git.agents.command_events import CommandReader
-from comet_git.agents.session import Session, Unsupported
+from comet_git.agents.session import Session
 from comet_git.agents.workspace import add_instructions, write_plugins, write_skills_apart
 from comet_git.model.events import Fault, FaultKind
 from comet_git.sandbox.base import Finished, Process
@@ -17,8 +17,6 @@ class CommandAgent(Session[CommandReader]):
 
     def install(self) -> None:
         briefing, treatment = self.briefing, self.briefing.treatment
-        if treatment.guard:
-            raise Unsupported("cannot run a guard, since its file writes pass through no hook")
         skills = write_skills_apart(treatment, self.blobs, self.folder)
         add_instructions(self.sandbox.workspace, "AGENTS.md", treatment.contract)
         self.env |= {

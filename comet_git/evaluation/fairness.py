@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+from comet_git.model.agent import AgentKind
 from comet_git.model.cell import Cell
 from comet_git.model.events import Transcript
 from comet_git.model.files import Blobs
@@ -42,6 +43,12 @@ def task_problem(cell: Cell) -> str | None:
         return (
             f"{', '.join(absent)} must be invoked, but the {treatment.name} treatment does not "
             f"install it: list it under `needs` for {treatment.entry}, or drop it from `requires`"
+        )
+    agent = cell.setup.agent
+    if treatment.guard and agent and agent.config.kind is AgentKind.COMMAND:
+        return (
+            "a `command` agent cannot run a guard, since its file writes pass through no hook: "
+            "use another kind of agent, or drop `guard` from the config"
         )
     if smuggled := next(filter(_LOADABLE.search, cell.task.workspace), None):
         return _smuggled("workspace", smuggled)

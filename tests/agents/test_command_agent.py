@@ -127,8 +127,6 @@ def test_preflight_explains_subscription_tokens(monkeypatch):
 
 
 def test_what_a_kind_cannot_honour_is_said(bench):
-    guarded = bench.greet(extra={"greet/guard.sh": "exit 2"}, guard="greet/guard.sh")
-    assert "cannot run a guard" in bench.script("", treatment=guarded).send("", 60).fault.message
     with_plugin = replace(bench.greet(), plugins={"kit": {}})
     for kind in (AgentKind.CODEX, AgentKind.GEMINI):
         agent = bench.start(Program(AgentConfig(kind, command=("true",))), treatment=with_plugin)
