@@ -78,7 +78,9 @@ def make_plan(subject: Subject, request: Request) -> Plan:
             needs.setdefault(cell.fingerprint, Need(inputs, cell, have, max(0, wanted - have)))
     if shard := request.shard:
         # By whole cells, in an order that no ledger affects: shards start at different times.
-        ordered = sorted(needs, key=lambda key: (needs[key].cell.treatment.name, key))
+        # Control comes last, so that leaving it out moves no other cell.
+        arms = {key: need.cell.treatment.name for key, need in needs.items()}
+        ordered = sorted(needs, key=lambda key: (arms[key] == CONTROL, arms[key], key))
         mine = set(ordered[shard.number - 1 :: shard.of])
         needs = {key: need for key, need in needs.items() if key in mine}
     return Plan(wanted, request.jobs or settings.jobs, tuple(needs.values()))

@@ -36,7 +36,7 @@ def answers(analysis: Analysis) -> list[Answer]:
 
 def difference_text(found: Comparison, other: str) -> str:
     if found.difference is None or found.interval is None:
-        lack = "ran on another model" if found.set_aside else "has no trials on these tasks"
+        lack = "ran on another model" if found.set_aside else "has no trials on the same tasks"
         return f"{other} {lack}"
     low, high = map(points, found.interval)
     return f"{points(found.difference)} points against {other} (95%: {low} to {high})"
@@ -228,7 +228,7 @@ def _trial_notes(analysis: Analysis) -> Iterator[str]:
     for arm in tried_arms(analysis):
         if arm.partial:
             due = count(arm.due, "valid trial")
-            yield f"partial: {arm.name} is {due} short, and a run that stops early can mislead"
+            yield f"partial: {arm.name} is {due} short, so its figures can mislead"
     faults = [each.latest.fault for each in analysis.failures if each.latest.fault]
     if analysis.skill.errors and faults:
         errors = count(analysis.skill.errors, "trial")

@@ -28,7 +28,9 @@ def plan_heading(plan: Plan) -> str:
     return f"{count(plan.due, 'trial')} to run, {plan.reused} reused"
 
 
-def plan_report(plan: Plan, estimate: Estimate | None, judgement: Judgement, run: str) -> Report:
+def plan_report(
+    request: Request, plan: Plan, estimate: Estimate | None, judgement: Judgement, run: str
+) -> Report:
     cells = [
         {
             "skill": need.inputs.skill.path,
@@ -51,6 +53,13 @@ def plan_report(plan: Plan, estimate: Estimate | None, judgement: Judgement, run
         lines.append(f"About {time}{cost} with {count(plan.jobs, 'job')}, going by {basis}.")
     elif plan.due:
         lines.append("No earlier trial to estimate time and cost from.")
+    stops = {
+        "--fail-fast": request.fail_fast,
+        "--max-trials": request.max_trials,
+        "--max-cost": request.max_cost,
+    }
+    if plan.due and (given := [option for option, value in stops.items() if value]):
+        lines.append(f"That is at most: {' or '.join(given)} may stop it sooner.")
     summary = {"due": plan.due, "reused": plan.reused, "cells": cells, "estimate": encode(estimate)}
     data = {**judgement_json(judgement), "plan": summary}
     return Report(lines, data, run if plan.due else judgement.next)

@@ -30,6 +30,12 @@ def test_shards_in_separate_clones_add_up(repo, tmp_path):
     repo.commit()
     remote = repo.add_remote()
     repo.push("origin", "main")
+
+    def skill_cells(*options):
+        cells = repo.comet("eval", "--plan", "--shard", "1/3", "--json", *options).json["plan"]
+        return [each["cell"] for each in cells["cells"] if each["treatment"] == "skill"]
+
+    assert skill_cells() == skill_cells("--no-control") != []
     ran = []
     for number in (1, 2, 3):
         clone = remote.clone(tmp_path / f"shard{number}", "--depth", "1")

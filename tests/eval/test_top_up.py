@@ -47,7 +47,9 @@ def test_each_edit_reruns_only_the_cells_that_it_touches(repo):
     repo.skill(step=f"{WORKING} # edited")
     repo.commit()
     assert due(repo) == {("again", "skill"): 3, ("hello", "skill"): 3}
-    assert "going by 12 earlier trials" in repo.comet("eval", "--plan").stdout
+    said = repo.comet("eval", "--plan", "--max-trials", "1").stdout
+    assert "going by 12 earlier trials" in said and "--max-trials may stop it sooner" in said
+    repo.comet("eval", "--no-control", "--treatment", "control", code=2)
 
     repo.write("agent.sh", (repo.path / "agent.sh").read_text() + "# edited\n")
     repo.commit()
@@ -213,3 +215,11 @@ def test_the_offer_to_trust_a_setup_keeps_what_was_typed(repo):
     assert refusal.next == "git comet eval --trust-setup --rev HEAD --plan -- greet"
     repo.follow(refusal)
     assert repo.git("for-each-ref", "refs/comet") == ""
+
+
+def test_a_guard_that_the_agent_cannot_run_leads_to_the_cause(repo):
+    repo.write("skills/greet/guard.sh", "exit 2")
+    repo.configure(skills={"overrides": {"skills/greet": {"guard": "guard.sh"}}})
+    repo.commit()
+    refusal = repo.comet("eval", "--no-control", code=3)
+    assert "drop `guard`" in repo.follow(refusal, code=1).text

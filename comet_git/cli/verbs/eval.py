@@ -12,6 +12,7 @@ from comet_git.evaluation.subject import open_subject
 from comet_git.evaluation.survey import survey
 from comet_git.export.after_eval import EvalExports
 from comet_git.git.repository import Repository
+from comet_git.model.skill import CONTROL
 from comet_git.reports.evaluation import eval_report, plan_heading, plan_report
 from comet_git.reports.progress import showing_progress
 from comet_git.reports.report import say
@@ -55,7 +56,7 @@ def _shard(ctx: click.Context, param: click.Parameter, typed: str | None) -> Sha
     help="Evaluate this commit, with the default branch's agent, variables and sandbox.",
 )
 @click.option("--trust-setup", is_flag=True, help="With --rev: use that commit's own instead.")
-@click.option("--shard", callback=_shard, metavar="I/N", help="Run the I-th of N shares.")
+@click.option("--shard", callback=_shard, metavar="I/N", help="Run the I-th of N shards.")
 @click.option("--scheduler", metavar="ADDRESS", help="Run trials on a dask.distributed cluster.")
 @click.option(
     "--export",
@@ -73,6 +74,8 @@ def command(only_plan: bool, as_json: bool, targets: tuple[str, ...], **options:
         raise click.UsageError("--worktree and --rev cannot be used together")
     if request.worktree and targets:
         raise click.UsageError("--worktree records nothing, so there is nothing to --export")
+    if request.no_control and CONTROL in request.treatments:
+        raise click.UsageError("--no-control and --treatment control cannot be used together")
     subject = open_subject(Repository(), request)
     exports = EvalExports(subject, targets)
     plan = make_plan(subject, request)
@@ -80,7 +83,8 @@ def command(only_plan: bool, as_json: bool, targets: tuple[str, ...], **options:
     for note in (*subject.warnings(), *exports.warnings()):
         say(f"note: {note}", sys.stderr)
     if only_plan:
-        finish(plan_report(plan, estimate(subject, plan), subject.judgement(), again), as_json)
+        guess = estimate(subject, plan)
+        finish(plan_report(request, plan, guess, subject.judgement(), again), as_json)
     say(plan_heading(plan), sys.stderr)
     with showing_progress(plan.due) as progress:
         tab = evaluate(subject, request, plan, progress, exports.context)

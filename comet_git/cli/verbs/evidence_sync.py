@@ -19,8 +19,9 @@ def command(remote_name: str | None, fetch_only: bool, as_json: bool) -> None:
     remote, ledger = require_remote(repo, remote_name), Ledger(repo)
     remote.ask_default_branch()
     synced = sync(ledger, remote, publish=not fetch_only)
-    moves = {"received records": synced.received, "published records": synced.published}
-    done = " and ".join(move for move, happened in moves.items() if happened) or "nothing new"
+    moves = {"received": synced.received, "published": synced.published}
+    moved = " and ".join(move for move, happened in moves.items() if happened)
+    done = f"{moved} records" if moved else "nothing new"
     data = {"ledger": ledger.tip, **synced._asdict(), "removed": sorted(ledger.removed)}
     warnings = [f"warning: {note}" for note in loss_notes(ledger)]
     finish(Report([*warnings, f"Synced with {remote.name}: {done}."], data), as_json)
