@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cache
 
 from comet_git.evidence.trust import examine, trusted
-from comet_git.gate.approvals import for_edits, for_publishing, judge_approval
+from comet_git.gate.approvals import for_edits, for_publishing
 from comet_git.gate.changes import landed_changes
 from comet_git.gate.excuses import changed_skills
 from comet_git.gate.gate import Gate
@@ -17,7 +17,6 @@ from comet_git.git.repository import Repository
 from comet_git.model.audit import FailedVersion, Grant, Version
 from comet_git.model.change_records import Verification, commit_key
 from comet_git.model.codec import encode
-from comet_git.model.commands import comet
 from comet_git.model.config import CONFIG_PATH
 from comet_git.model.errors import BadInput
 from comet_git.model.evidence import Examined
@@ -63,7 +62,7 @@ class Inquiry:
         """For what belongs to no one commit, such as which refs are drafts."""
         self.policy_key = cache(self._policy_key)
         self._key = self.policy_key(self.policy_commit or head)
-        self._judge_under = cache(lambda commit: Gate(self.projects, self.ledger, commit))
+        self.judge_under = cache(lambda commit: Gate(self.projects, self.ledger, commit))
         self._approvals = cache(lambda subject: approvals_of(self.ledger, self.policy, subject))
         self._attempts = cache(self._index_attempts)
         self.releases = cache(self._releases)
@@ -136,19 +135,6 @@ class Inquiry:
         own = [grant for approval, grant in self._approvals(path) if approval.content == content]
         return replace(version, grants=(*own, *version.grants))
 
-    def lacks_approval(
-        self, version: Version, number: str, authorities: Iterable[str]
-    ) -> Finding | None:
-        """The refusal of a release, where each of these commits' policies would have given one."""
-        wanted, finding = for_publishing(version.verdict.path, version.inputs or "", number), None
-        for policy in map(self.policy_of, authorities):
-            if not policy or Action.PUBLISH not in policy.require_approval:
-                return None
-            finding = judge_approval(self.ledger, policy, wanted, comet("audit"))
-            if finding.status.allowed:
-                return None
-        return finding
-
     def approvals_of_edits(
         self, parent: str, commit: str, subjects: Sequence[str]
     ) -> dict[str, list[Grant]]:
@@ -210,7 +196,7 @@ class Inquiry:
         """The best verdict since a time, under the policy of any of these commits."""
         rulings = []
         for authority in authorities:
-            gate = self._judge_under(authority)
+            gate = self.judge_under(authority)
             rulings.append(
                 self.memory.recall(
                     Ruling,

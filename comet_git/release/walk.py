@@ -24,10 +24,10 @@ from comet_git.model.policy import Freshness
 from comet_git.model.release import Ruling
 from comet_git.model.stamps import timestamp
 from comet_git.model.verdict import Finding, Status
-from comet_git.model.wording import short
 from comet_git.release.inquiry import Inquiry
 from comet_git.release.lines import lead_in
 from comet_git.release.policies import Policies
+from comet_git.release.provenance import ReleaseTag, trace_release
 from comet_git.release.pushes import Pushes
 from comet_git.release.selection import Selection
 from comet_git.release.shipments import Tip
@@ -117,7 +117,7 @@ class Walk:
         """Also returns what the commit edits: Skills, and the config with its programs."""
         step = self.inquiry.timeline.step(commit, parent)
         if self.inquiry.is_cut_off(commit, parent):
-            step = step._replace(changed=(), lands=False)
+            step, self._bases = step._replace(changed=(), lands=False), [commit]
         edits_config = step.config != self._policies.config
         if edits_config:
             self._guarded_since = commit
@@ -136,6 +136,7 @@ class Walk:
         inquiry, authorities = self.inquiry, self._policies.of_default()
         step, edited = self._advance(commit, parent)
         if CONFIG_PATH in edited and self._pushes.pulled(commit):
+            # The default branch may have had the merge's policy already.
             authorities = self._policies.of_default()
         self._line.append(commit)
         self.seen.update(step.changed, step.removed)
@@ -279,7 +280,7 @@ class Walk:
         inquiry = self.inquiry
         project = inquiry.gate.project(commit)
         if released := released_by(TAGS + name, project.all_skills):
-            return self._release(commit, step, name, *released)
+            return self._release(ReleaseTag(name, commit, *released), step)
         paths = list(project.all_skills)
         with contextlib.suppress(BadInput):
             paths = [
@@ -290,39 +291,14 @@ class Walk:
         contents = [self._at_tag(commit, step, p) for p in paths if self.selection.wants(p)]
         return Shipment(ShipmentKind.TAG, name, _notable(contents + self._changes()))
 
-    def _release(self, commit: str, step: Step, name: str, path: str, number: str) -> Shipment:
-        shipment = Shipment(ShipmentKind.RELEASE, name)
-        if not self.selection.wants(path):
-            return shipment
-        named = [each for each in self.inquiry.releases(path) if each.record.tag == name]
-        records = [each for each in named if each.record.commit == commit]
-        then, notes, authorities = None, [], self._policies.recent()
-        if found := min(records, key=lambda each: not each.trusted, default=None):
-            record = found.record
-            shipment = replace(
-                shipment, author=record.author, signer=found.signer, created=record.created
-            )
-            if found.objection:
-                notes.append(f"its release record is {found.objection.reason}")
-            if (then := self.inquiry.when_released(record)) is None:
-                notes.append("its record names a policy or a ledger that this history lacks")
-            elif record.policy_commit:
-                authorities = (record.policy_commit,)
-        elif named:
-            notes.append(f"the tag was moved: it was published at {short(named[0].record.commit)}")
-        else:
-            notes.append("it has no release record, so `git comet publish` did not make it")
-        version = self._version(commit, path)
-        if refusal := self.inquiry.lacks_approval(version, number, authorities):
-            then = Ruling.of(refusal)
-        elif refusal := self.inquiry.lacks_approval(
-            version, number, [self.inquiry.policy_commit or commit]
-        ):
-            notes.append(f"by today's policy, {refusal.reason}")
-        shipped = self._at_tag(commit, step, path, then)
+    def _release(self, tag: ReleaseTag, step: Step) -> Shipment:
+        if not self.selection.wants(tag.path):
+            return Shipment(ShipmentKind.RELEASE, tag.name)
+        shipment, then = trace_release(self.inquiry, tag, self._policies.recent())
+        shipped = self._at_tag(tag.commit, step, tag.path, then)
         assert shipped.version
-        contents = (replace(shipped, version=self.inquiry.as_released(shipped.version, number)),)
-        return replace(shipment, contents=contents, notes=tuple(notes))
+        version = self.inquiry.as_released(shipped.version, tag.number)
+        return replace(shipment, contents=(replace(shipped, version=version),))
 
 
 def _notable(contents: Iterable[Shipped]) -> tuple[Shipped, ...]:

@@ -164,6 +164,27 @@ def test_what_a_push_was_excused_did_not_get_past(governed, tmp_path):
     assert "git fetch --unshallow" in Repo(tmp_path / "shallow").comet("audit").text
 
 
+def test_a_pull_brings_the_policy_that_its_skills_met(governed):
+    repo = governed(min_trials=2)
+    start = repo.head
+    repo.configure(gate={"min_trials": 1})
+    repo.commit()
+    repo.push()
+    edit_skill(repo, "one trial is enough")
+    through_the_gate(repo)
+    repo.git("reset", "--hard", start)
+    repo.write("notes.txt", "Meanwhile")
+    repo.commit()
+    repo.git("pull", "--no-rebase", "--no-edit", "origin", "main")
+    repo.push()
+    repo.comet("audit")
+    # As a clone that saw neither of the two pushes.
+    repo.git("reflog", "expire", "--expire=all", "--all")
+    repo.git("update-ref", "refs/remotes/origin/main", start)
+    repo.git("fetch")
+    repo.comet("audit")
+
+
 def test_a_pull_hides_no_tip_and_no_release(governed):
     repo = governed(require_approval=["publish"])
     start, skipped = repo.head, edit_skill(repo, "never evaluated")
