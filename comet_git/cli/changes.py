@@ -10,9 +10,12 @@ import click
 
 from comet_git.cli.options import finish
 from comet_git.gate.opening import Opened, open_gate
+from comet_git.git.committing import Stopped
 from comet_git.git.repository import Repository
-from comet_git.loop.change import Change
+from comet_git.git.worktree import checkout_note
+from comet_git.loop.change import Change, changed_by
 from comet_git.loop.finding import find_change, folder_of, unfinished
+from comet_git.loop.local import holding_work_tree
 from comet_git.loop.state_file import load_state
 from comet_git.model.change import STATE
 from comet_git.model.errors import BadInput, CometError
@@ -27,8 +30,28 @@ name_argument = click.argument("name", required=False)
 INPUT_FILE = click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path)
 
 
+def finish_stopped(repo: Repository) -> Stopped | None:
+    """Any step would finish a stopped command's commit; this also tells the user."""
+    if not checkout_note(repo).exists():
+        return None
+    with holding_work_tree(repo) as stopped:
+        if stopped:
+            made = f'a command was stopped after it committed "{stopped.subject}"'
+            if stopped.taken_back:
+                progress(f"note: {made}, and a later commit took that back")
+            else:
+                progress(f"note: {made}; the index and work tree now have that commit")
+        return stopped
+
+
+def open_repository() -> Repository:
+    repo = Repository()
+    finish_stopped(repo)
+    return repo
+
+
 def open_change(name: str | None, repo: Repository | None = None) -> Change:
-    repo = repo or Repository()
+    repo = repo or open_repository()
     return Change(open_gate(repo, fetch=False), find_change(repo, name), verification_markdown)
 
 
@@ -53,6 +76,14 @@ def answer(
             change.read()  # Where reading is what failed, that error is the whole answer.
         report = change_report(change, error=error)
     finish(report, as_json)
+
+
+def close(name: str | None, step: Callable[[Change], None], event: str, as_json: bool) -> NoReturn:
+    """A rerun means the change that the stopped command closed, though it is open no more."""
+    repo = Repository()
+    closed = changed_by(finish_stopped(repo), event)
+    change = open_change(name or closed, repo)
+    answer(change, as_json, lambda: change.read() if change.name == closed else step(change))
 
 
 def with_open_changes(report: Report, opened: Opened, project: Project, *, at_head: bool) -> Report:

@@ -6,12 +6,17 @@ moves first and the work tree follows; a note of what is left to do outlives a k
 
 import json
 import os
+import signal
 import tempfile
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from comet_git.git.repository import Repository
+from comet_git.git.snapshot import changed_paths
+from comet_git.git.worktree import checkout_note
+from comet_git.model.commands import comet
 from comet_git.model.errors import BadInput, CannotCheck
 from comet_git.model.files import REGULAR, Entry
 
@@ -20,6 +25,14 @@ Edits = Mapping[str, Entry | None]
 
 _UNFINISHED = {"MERGE_HEAD": "merge", "CHERRY_PICK_HEAD": "cherry-pick", "REVERT_HEAD": "revert"}
 _LITERAL = {"GIT_LITERAL_PATHSPECS": "1"}
+
+
+class Stopped(NamedTuple):
+    """A commit whose command did not get to its end."""
+
+    subject: str
+    taken_back: bool
+    """The user has since committed the index that lagged behind it."""
 
 
 def store(repo: Repository, data: bytes, mode: str = REGULAR) -> Entry:
@@ -103,39 +116,79 @@ def commit_files(repo: Repository, message: str, edits: Edits, typed: Collection
         raise BadInput("operation_unfinished", f"finish or abort the {verb} first", "git status")
     parent = repo.resolve("HEAD")
     commit = make_commit(repo, parent, message, edits, typed)
-    note = {"commit": commit, "written": list(edits), "typed": list(typed)}
-    write_atomically(_note(repo), json.dumps(note).encode())
-    _shielded(repo, "update-ref", "-m", f"comet: {message}", "HEAD", commit, parent)
-    catch_up(repo)
-
-
-def _note(repo: Repository) -> Path:
-    return repo.own_dir / "comet-checkout.json"
-
-
-def catch_up(repo: Repository) -> None:
-    """Does what the last `commit_files` left undone."""
-    path = _note(repo)
-    if not path.exists():
+    if commit == parent:
+        _check_out(repo, edits, typed)
         return
-    note = json.loads(path.read_bytes())
-    if note["commit"] == repo.resolve("HEAD"):
-        from_stdin = ("--pathspec-from-file=-", "--pathspec-file-nul")
-        if note["typed"]:
-            _shielded(repo, "reset", "--quiet", *from_stdin, stdin=_listed(note["typed"]))
-        # Git refuses a path that is in neither the commit nor the index.
-        known = set(repo.git("ls-files", "-z", "--with-tree=HEAD").split("\0"))
-        if written := [path for path in note["written"] if path in known]:
+    note = {"commit": commit, "written": list(edits), "typed": list(typed)}
+    write_atomically(checkout_note(repo), json.dumps(note).encode())
+    with _signals_put_off():
+        _shielded(repo, "update-ref", "-m", f"comet: {message}", "HEAD", commit, parent)
+        _check_out(repo, edits, typed)
+    # A signal leaves the note, so that the next command can tell that the commit was made.
+    checkout_note(repo).unlink()
+
+
+@contextmanager
+def _signals_put_off() -> Iterator[None]:
+    caught: list[int] = []
+    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    earlier = {each: signal.signal(each, lambda got, _: caught.append(got)) for each in numbers}
+    try:
+        yield
+    finally:
+        for each, handler in earlier.items():
+            signal.signal(each, handler)
+        for number in caught:
+            signal.raise_signal(number)
+
+
+def _check_out(repo: Repository, written: Collection[str], typed: Collection[str]) -> None:
+    """Gives the index HEAD's version of all these paths, and the work tree that of `written`."""
+    from_stdin = ("--pathspec-from-file=-", "--pathspec-file-nul")
+    # Git refuses a path that is in neither the commit nor the index.
+    known = _paths(repo, "ls-files", "--with-tree=HEAD").intersection(written)
+    try:
+        if typed:
+            _shielded(repo, "reset", "--quiet", *from_stdin, stdin=_listed(typed))
+        if known:
             restore = ("restore", "--source=HEAD", "--staged", "--worktree", *from_stdin)
-            _shielded(repo, *restore, stdin=_listed(written))
-    path.unlink(missing_ok=True)
+            _shielded(repo, *restore, stdin=_listed(known))
+    except CannotCheck as error:
+        message = f"the commit is made, but the index lags behind it: {error}"
+        raise CannotCheck(error.code, message, comet("status")) from error
 
 
-def _shielded(repo: Repository, *arguments: str, stdin: bytes = b"") -> None:
-    # Out of our process group, so that our death leaves no lock file of Git's behind.
+def _paths(repo: Repository, verb: str, *arguments: str) -> set[str]:
+    return set(_shielded(repo, verb, "-z", *arguments).split("\0")[:-1])
+
+
+def catch_up(repo: Repository) -> Stopped | None:
+    """Does what the last `commit_files` left undone, and keeps what the user has done since."""
+    path, stopped = checkout_note(repo), None
+    if not path.exists():
+        return None
+    note, head = json.loads(path.read_bytes()), repo.objects.commit(repo.resolve("HEAD"))
+    if repo.is_ancestor(note["commit"], head.id):
+        made = repo.objects.commit(note["commit"])
+        before = repo.objects.commit(made.parents[0])
+        later = set(changed_paths(repo.objects, made.tree, head.tree))
+        staged = _paths(repo, "diff-index", "--cached", "--name-only", before.id, "--")
+        behind = {*note["written"], *note["typed"]} - later - staged
+        edited = _paths(repo, "ls-files", "--modified", "--others", "--exclude-standard")
+        typed = behind & {*note["typed"], *edited}
+        _check_out(repo, behind - typed, typed)
+        taken_back = later.difference(changed_paths(repo.objects, before.tree, head.tree))
+        stopped = Stopped(made.subject, bool(taken_back))
+    path.unlink()
+    return stopped
+
+
+def _shielded(repo: Repository, *arguments: str, stdin: bytes = b"") -> str:
+    # Out of our process group, so that Ctrl-C spares it and our death leaves no lock file behind.
     done = repo.attempt(*arguments, stdin=stdin, env=_LITERAL, shielded=True)
     if done.code:
         raise CannotCheck("git_failed", f"git {arguments[0]} failed: {done.stderr.strip()}")
+    return done.stdout
 
 
 def ignored_in(repo: Repository, folder: Path, paths: Collection[str]) -> set[str]:

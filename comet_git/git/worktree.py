@@ -14,6 +14,11 @@ def require_work_tree(repo: Repository) -> None:
         raise BadInput("no_work_tree", "this command needs a work tree; this repository is bare")
 
 
+def checkout_note(repo: Repository) -> Path:
+    """It exists while the index and work tree may lag behind a commit of ours."""
+    return repo.own_dir / "comet-checkout.json"
+
+
 def worktree_tree(repo: Repository) -> str:
     """The tree that `git add -A` would stage. The user's index is left alone."""
     require_work_tree(repo)

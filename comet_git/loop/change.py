@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from comet_git.gate.changes import verifications
 from comet_git.gate.opening import Opened
-from comet_git.git.committing import Edits, commit_files, make_tree, store
+from comet_git.git.committing import Edits, Stopped, commit_files, make_tree, store
 from comet_git.git.snapshot import Snapshot
 from comet_git.git.worktree import uncommitted
 from comet_git.loop.brief import Brief, read_brief
@@ -216,3 +216,11 @@ def subject(state: ChangeState) -> str:
     # Only our own words: a forge acts on what a commit message says.
     event = re.sub(r"(?s)(failed|blocked): .*| by .*", r"\1", state.last_event or "opened")
     return f"Change {state.name}: {event[:50]}"
+
+
+def changed_by(stopped: Stopped | None, event: str) -> str | None:
+    """The change for which a stopped command had committed this event."""
+    if not stopped or stopped.taken_back:
+        return None
+    found = re.fullmatch(rf"Change (.+): {event}", stopped.subject)
+    return found[1] if found else None

@@ -1,8 +1,15 @@
 """`kill -9` around the Git calls by which a step writes. The same command then finishes it."""
 
 import json
+import os
+import shutil
+from signal import SIGINT, SIGKILL, SIGTERM
+
+import pytest
 
 from tests.support.loops import counters, place, reply_to
+from tests.support.processes import start_comet
+from tests.support.pushes import script
 
 
 def test_new(killed, loop):
@@ -50,3 +57,86 @@ def test_run(killed, loop):
         assert (place(answer), counters(answer)) == (("archive", "active"), (0, 0, 0))
         assert (answer["change"]["iteration"], len(loop.records)) == (1, 1)
         assert repo.git("status", "--short") == ""
+
+
+def kill_in_the_gap(loop, verb):
+    """Git runs this hook just after the branch has moved."""
+    hook = '[ "$1" != committed ] || { rm "$0"; kill -9 "$COMMAND"; }'
+    script(loop.repo, ".git/hooks/reference-transaction", hook)
+    loop.repo.run("sh", "-c", f"COMMAND=$$ exec git-comet change {verb}", code=-SIGKILL)
+
+
+def ready_to_archive(loop):
+    loop.open()
+    loop.repo.write(loop.file("specs/auth.md"), "## Login\n\nNew.\n")
+    loop.change("confirm")
+    loop.round()
+
+
+@pytest.mark.parametrize(("number", "code"), [(SIGINT, 130), (SIGTERM, -SIGTERM)])
+def test_a_signal_waits_until_the_index_has_followed_the_branch(loop, number, code):
+    loop.open()
+    # As a terminal does, to the whole group; and at every Git call from `update-ref` on.
+    sender = f"""
+        [ "$1" != update-ref ] || touch "$0.moved"
+        [ ! -e "$0.moved" ] || kill -{int(number)} -$PPID
+        exec {shutil.which("git")} "$@"
+    """
+    git = script(loop.repo, loop.signals / "git", sender)
+    loop.repo.env["PATH"] = f"{git.parent}{os.pathsep}{os.environ['PATH']}"
+    process = start_comet(loop.repo, "change", "cancel")
+    process.communicate()
+    git.unlink()
+    assert process.returncode == code
+    assert loop.repo.git("status", "--short") == ""
+    assert place(loop.change("cancel")) == ("build", "cancelled")
+
+
+def test_a_rerun_finishes_a_killed_archive_and_succeeds(loop):
+    ready_to_archive(loop)
+    kill_in_the_gap(loop, "archive")
+    assert "login: done" in loop.repo.comet("change", "archive").text
+    assert loop.repo.git("status", "--short") == ""
+
+
+@pytest.mark.parametrize("command", ["status", "verify"])
+def test_another_command_finishes_a_killed_commit_and_says_so(loop, command):
+    repo = loop.repo
+    loop.open()
+    kill_in_the_gap(loop, "cancel")
+    repo.git("commit", "--allow-empty", "--only", "-m", "Unrelated")
+    assert 'stopped after it committed "Change login: cancelled"' in repo.comet(command).text
+    assert repo.git("status", "--short") == ""
+    assert "stopped" not in repo.comet(command).text
+
+
+def test_finishing_a_killed_commit_keeps_what_was_typed_since(loop):
+    repo = loop.repo
+    ready_to_archive(loop)
+    kill_in_the_gap(loop, "archive")
+    spec = repo.write(".comet-git/specs/auth.md", "Mine.\n")
+    repo.comet("status")
+    assert spec.read_text() == "Mine.\n"
+    assert repo.run("git", "status", "--short").stdout == " M .comet-git/specs/auth.md\n"
+
+
+def test_status_tells_of_a_killed_archive_that_a_later_commit_took_back(loop):
+    repo = loop.repo
+    ready_to_archive(loop)
+    kill_in_the_gap(loop, "archive")
+    repo.commit("Unrelated")
+    told = repo.comet("status")
+    assert "a later commit took that back" in told.text
+    repo.follow(told)
+    assert ".comet-git/specs/auth.md" in repo.git("ls-files")
+
+
+def test_a_commit_that_a_locked_index_cannot_follow_says_so(loop):
+    repo = loop.repo
+    loop.open()
+    lock = repo.write(".git/index.lock", "")
+    refused = repo.comet("change", "cancel", code=3)
+    assert "the commit is made" in refused.text
+    lock.unlink()
+    repo.follow(refused)
+    assert repo.git("status", "--short") == ""

@@ -2,9 +2,8 @@ from pathlib import Path
 
 import click
 
-from comet_git.cli.changes import INPUT_FILE, open_change, read_input
+from comet_git.cli.changes import INPUT_FILE, open_change, open_repository, read_input
 from comet_git.cli.options import finish, json_option
-from comet_git.git.repository import Repository
 from comet_git.loop.creating import NewChange, create
 from comet_git.project.documents import check_size
 from comet_git.reports.change import change_report
@@ -24,7 +23,7 @@ def command(
         raise click.UsageError("give --item or --brief, not both")
     text = read_input(brief) if brief else None
     check_size(len(text or b""), str(brief))
-    repo = Repository()
+    repo = open_repository()
     create(repo, NewChange(name, items, str(brief) if brief else None, branch), text)
     change = open_change(name, repo)
     change.read()

@@ -9,7 +9,7 @@ from comet_git.reports.change import brief_lines
 @name_argument
 @json_option
 def command(name: str | None, as_json: bool) -> None:
-    """Say the one next action. It changes nothing."""
+    """Say the one next action. It commits nothing."""
     change = open_change(name)
     change.read()
     answer(change, as_json, lambda: brief_lines(change))

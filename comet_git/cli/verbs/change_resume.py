@@ -1,8 +1,7 @@
 import click
 
-from comet_git.cli.changes import answer, name_argument, open_change
+from comet_git.cli.changes import answer, name_argument, open_change, open_repository
 from comet_git.cli.options import finish, json_option
-from comet_git.git.repository import Repository
 from comet_git.loop.finding import find_change
 from comet_git.loop.rebuilding import rebuild
 from comet_git.loop.steps import resume
@@ -16,7 +15,7 @@ from comet_git.reports.report import Report
 @json_option
 def command(name: str | None, here: bool, broken: bool, as_json: bool) -> None:
     """Give your word to go on after a pause."""
-    repo = Repository()
+    repo = open_repository()
     if broken and (operation := rebuild(repo, find_change(repo, name))):
         said = f"The state is restored and staged; the {operation} is yours to finish."
         finish(Report([said], {"change": None}, f"git {operation} --continue"), as_json)

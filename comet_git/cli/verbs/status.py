@@ -6,6 +6,7 @@ from comet_git.cli.options import finish, json_option, skills_argument
 from comet_git.gate.opening import open_gate
 from comet_git.gate.status import choose_project, describe, with_pending_edits
 from comet_git.git.repository import Repository
+from comet_git.git.worktree import checkout_note
 from comet_git.model.change import ARCHIVE, OPEN
 from comet_git.model.wording import short
 from comet_git.reports.verdicts import status_report
@@ -21,7 +22,12 @@ def command(
     skills: tuple[str, ...], revision: str | None, worktree: bool, everything: bool, as_json: bool
 ) -> None:
     """Say where each Skill and open change stands."""
-    opened = open_gate(Repository(), fetch=False)
+    repo = Repository()
+    if checkout_note(repo).exists():
+        from comet_git.cli.changes import finish_stopped  # Slow to import, and seldom needed.
+
+        finish_stopped(repo)
+    opened = open_gate(repo, fetch=False)
     gate = opened.gate
     project = choose_project(gate, revision, worktree=worktree)
     judgement = describe(gate, project, skills)

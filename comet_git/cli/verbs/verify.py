@@ -6,10 +6,16 @@ from typing import Any
 
 import click
 
-from comet_git.cli.changes import INPUT_FILE, answer, name_argument, progress, read_input
+from comet_git.cli.changes import (
+    INPUT_FILE,
+    answer,
+    name_argument,
+    open_repository,
+    progress,
+    read_input,
+)
 from comet_git.cli.options import finish, json_option, offline_option
 from comet_git.gate.opening import Opened, judge_push_of_head, open_gate
-from comet_git.git.repository import Repository
 from comet_git.loop.change import Change
 from comet_git.loop.checking import check_commit
 from comet_git.loop.executions import ExecutionError
@@ -45,7 +51,7 @@ def command(
     """
     if request and response:
         raise click.UsageError("give --request or --response, not both")
-    repo = Repository()
+    repo = open_repository()
     head = repo.resolve("HEAD")
     opened = open_gate(repo, fetch=not offline)
     if not (name or request or response or open_here(repo, snapshot_at(repo, head))):
