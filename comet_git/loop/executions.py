@@ -70,10 +70,13 @@ def counting_failures(change: Change, execution: Execution) -> Iterator[None]:
             _end_in_failure(change, execution, count_failure(change, error))
 
 
+def unavailable(change: Change, error: CannotCheck) -> str:
+    return f"no Verifier is available: {scrubbed(error.message, change.project.config, MAX_REASON)}"
+
+
 def pause_for_verifier(change: Change, error: CannotCheck) -> NoReturn:
     """Call it while editing."""
-    reason = scrubbed(error.message, change.project.config, MAX_REASON)
-    change.apply(on.VerifierUnavailable(f"no Verifier is available: {reason}"))
+    change.apply(on.VerifierUnavailable(unavailable(change, error)))
     change.save()
     raise change.refusal("verified")
 

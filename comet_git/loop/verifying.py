@@ -25,10 +25,10 @@ from comet_git.loop.request import Request, build_request, change_base, change_p
 from comet_git.model import change_events as on
 from comet_git.model.agent import Role
 from comet_git.model.cell import Program
-from comet_git.model.change import Activity, Execution, Phase
+from comet_git.model.change import Activity, Execution, Phase, Why
 from comet_git.model.change_records import Assurance, Verification, passes
 from comet_git.model.codec import encode
-from comet_git.model.errors import CannotCheck, Rejected
+from comet_git.model.errors import CannotCheck, Paused, Rejected
 from comet_git.model.events import Transcript, Turn
 from comet_git.model.fingerprint import fingerprint
 from comet_git.model.stamps import new_id
@@ -53,6 +53,10 @@ class Verifying:
                 try:
                     program = program_for(copies, change.config.verifier, "loop.verifier")
                 except CannotCheck as error:
+                    if self._open_request():
+                        # Saving the pause would void it, and no other Verifier takes its place.
+                        reason = executions.unavailable(change, error)
+                        raise Paused(Why.VERIFIER_UNAVAILABLE, reason) from error
                     executions.pause_for_verifier(change, error)
                 executions.begin(change, execution)
             with executions.counting_failures(change, execution):
