@@ -27,7 +27,7 @@ from comet_git.reports.report import Report, columns, say
 from comet_git.reports.verification import verification_markdown
 
 name_argument = click.argument("name", required=False)
-INPUT_FILE = click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path)
+INPUT_FILE = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
 
 
 def finish_stopped(repo: Repository) -> Stopped | None:
@@ -55,7 +55,10 @@ def open_change(name: str | None, repo: Repository | None = None) -> Change:
     return Change(open_gate(repo, fetch=False), find_change(repo, name), verification_markdown)
 
 
-def read_input(path: Path) -> bytes:
+def read_input(path: Path, next: str | None = None) -> bytes:
+    # Click's own refusal would lead to the help, and not to the change's next step.
+    if str(path) != "-" and not path.exists():
+        raise BadInput("usage", f"{path} does not exist", next)
     with click.open_file(path, "rb") as file:
         return bytes(file.read(MAX_DOCUMENT_BYTES + 1))
 

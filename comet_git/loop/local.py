@@ -37,6 +37,11 @@ def log_file(repo: Repository, digest: str) -> Path:
     return repo.state_dir / "checks" / f"{digest}.log"
 
 
+def reply_file(repo: Repository, change: str) -> Path:
+    """Outside the work tree, where `git add` cannot make it part of the candidate."""
+    return repo.state_dir / "replies" / f"{change}.json"
+
+
 def _name(execution: Execution) -> str:
     # The id comes from a file that anyone may have edited.
     return f"execution-{fingerprint(execution.id)[:32]}"

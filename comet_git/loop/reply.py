@@ -1,7 +1,9 @@
 """What a Verifier's reply must be."""
 
+import contextlib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from comet_git.agents.replies import TEXT, list_of, strict_object
@@ -12,7 +14,7 @@ from comet_git.model.config import Config
 from comet_git.model.errors import BadInput
 from comet_git.model.values import immutable
 from comet_git.model.wording import some
-from comet_git.project.documents import validate
+from comet_git.project.documents import MAX_DOCUMENT_BYTES, validate
 
 ECHOED = ("candidate", "execution", "iteration", "attempt")
 MOST_RISKS = 10
@@ -54,6 +56,20 @@ def without_nulls(value: Any) -> Any:
 
 def is_for_another(reply: Any, request: Mapping[str, Any]) -> bool:
     return isinstance(reply, dict) and any(reply.get(k, request[k]) != request[k] for k in ECHOED)
+
+
+def blank_reply(request: Mapping[str, Any]) -> dict[str, Any]:
+    results = [{"id": item["id"], "result": "", "reason": ""} for item in request["acceptance"]]
+    return {**{key: request[key] for key in ECHOED}, "results": results}
+
+
+def is_request_or_reply(file: Path) -> bool:
+    if file.suffix != ".json" or not file.is_file():
+        return False
+    with contextlib.suppress(OSError), file.open("rb") as stream:
+        data = stream.read(MAX_DOCUMENT_BYTES)
+        return all(f'"{key}"'.encode() in data for key in ECHOED)
+    return False
 
 
 def read_reply(reply: Any, request: Mapping[str, Any], config: Config) -> Reply:

@@ -1,11 +1,13 @@
 """`verify` for a change: with the runtime's own Verifier, or by request and reply."""
 
+import json
 from contextlib import AbstractContextManager
 from typing import Any
 
 from comet_git.agents.base import Access, Briefing
 from comet_git.agents.replies import json_reply
 from comet_git.agents.start import start
+from comet_git.git.committing import write_atomically
 from comet_git.git.locks import locked
 from comet_git.loop import executions, local
 from comet_git.loop.agents import program_for, put, require_finished
@@ -17,6 +19,7 @@ from comet_git.loop.reply import (
     REPLY_SCHEMA,
     Reply,
     Unusable,
+    blank_reply,
     is_for_another,
     read_reply,
     without_nulls,
@@ -69,13 +72,15 @@ class Verifying:
         with self._alone(), local.running(self.repo, execution):
             with change.editing():
                 if still_open := self._open_request():
+                    if not local.reply_file(self.repo, change.name).exists():
+                        self._draft_reply(still_open)
                     return still_open
                 if not _make_ready(change):
                     return None
                 executions.begin(change, execution)
             with executions.counting_failures(change, execution):
                 request = self._first_request(Copies(change.project))
-            local.keep_request(self.repo, execution, request)
+            self._keep(execution, request)
             return request
 
     def respond(self, document: Any) -> Request | None:
@@ -92,7 +97,7 @@ class Verifying:
                 if not reply.results:
                     copies = Copies(change.project)
                     request = self._with_requested(copies, execution, request, reply)
-                    local.keep_request(self.repo, execution, request)
+                    self._keep(execution, request)
                     return request
             executions.conclude(change, execution, request, reply)
         self._settle()
@@ -105,6 +110,14 @@ class Verifying:
     def _open_request(self) -> Request | None:
         execution = self.change.state.execution
         return local.kept_request(self.repo, execution) if execution else None
+
+    def _keep(self, execution: Execution, request: Request) -> None:
+        self._draft_reply(request)
+        local.keep_request(self.repo, execution, request)
+
+    def _draft_reply(self, request: Request) -> None:
+        text = json.dumps(blank_reply(request), indent=2) + "\n"
+        write_atomically(local.reply_file(self.repo, self.change.name), text.encode())
 
     def _first_request(self, copies: Copies) -> Request:
         return build_request(self.change, project_checks(copies, self.progress, fresh=self.fresh))

@@ -9,7 +9,8 @@ from comet_git.gate.push import RefJudgement
 from comet_git.git.repository import Repository
 from comet_git.loop.change import Change
 from comet_git.loop.handoff import blank_handoff
-from comet_git.loop.local import log_file
+from comet_git.loop.local import log_file, reply_file
+from comet_git.loop.reply import is_request_or_reply
 from comet_git.model.change import (
     BRIEF,
     REPORT,
@@ -64,11 +65,19 @@ def standing(state: ChangeState) -> str:
     return f"{state.phase}, {state.status}{iteration}"
 
 
+def _awaited_reply(change: Change) -> Path | None:
+    """Where the reply to an open request goes."""
+    execution = change.state.execution
+    return reply_file(change.repo, change.name) if execution and execution.external else None
+
+
 def next_command(change: Change) -> str | None:
     state, action = change.shown, next_action(change.shown)
     if action is Action.SWITCH:
         return change.way_home()
-    if state.waits_for(Why.VERIFIER_UNAVAILABLE) or (state.execution and state.execution.external):
+    if (reply := _awaited_reply(change)) and reply.exists():
+        return comet("verify", change.name, "--response", str(reply))
+    if reply or state.waits_for(Why.VERIFIER_UNAVAILABLE):
         return comet("verify", change.name, "--request")
     if action is Action.VERIFY or (action is Action.BUILD and change.in_archive):
         return comet("verify", change.name)
@@ -79,6 +88,9 @@ def _advice(change: Change) -> list[str]:
     state, action = change.shown, next_action(change.shown)
     if state.waits_for(Why.VERIFIER_UNAVAILABLE):
         return [f"Mend that and run `{comet('verify', change.name)}`, or verify it by other means."]
+    if action is Action.VERIFY and (reply := _awaited_reply(change)) and reply.exists():
+        again = comet("verify", change.name, "--request")
+        return [f"`{again}` prints the open request. Put the reply in the file below."]
     if action is Action.CONFIRM:
         verb = "Review" if change.items or change.typed else "List"
         return [f"{verb} what must hold under `## Acceptance` in {change.folder}/{BRIEF}."]
@@ -126,6 +138,7 @@ def change_report(
 def uncommitted_note(change: Change, handoff: Path | None = None) -> list[str]:
     root, handoff = change.repo.root, handoff and handoff.resolve()
     left = [path for path in change.dirty if not is_loop_path(path) and root / path != handoff]
+    left = [path for path in left if not is_request_or_reply(root / path)]
     return [f"note: not committed, so no part of the candidate: {some(left)}"] * bool(left)
 
 

@@ -150,7 +150,7 @@ def test_an_unavailable_verifier_pauses_and_a_person_can_stand_in(loop, verifier
     paused = repo.comet("verify", code=4)
     asked = repo.follow(paused)
     assert repo.follow(paused).stdout == asked.stdout
-    repo.write("reply.json", json.dumps(reply_to(asked.json)))
+    repo.write(asked.next.split()[-1], json.dumps(reply_to(asked.json)))
     unproven = repo.follow(asked, code=4)
     assert "unproven" in loop.file("verification.md").read_text()
     loop.change("archive", code=4)

@@ -5,6 +5,7 @@ import click
 from comet_git.cli.changes import INPUT_FILE, open_change, open_repository, read_input
 from comet_git.cli.options import finish, json_option
 from comet_git.loop.creating import NewChange, create
+from comet_git.model.commands import comet
 from comet_git.project.documents import check_size
 from comet_git.reports.change import change_report
 
@@ -21,7 +22,7 @@ def command(
     """Open a change on this branch, with a brief to fill in."""
     if items and brief:
         raise click.UsageError("give --item or --brief, not both")
-    text = read_input(brief) if brief else None
+    text = read_input(brief, comet("change", "new", "-h")) if brief else None
     check_size(len(text or b""), str(brief))
     repo = open_repository()
     create(repo, NewChange(name, items, str(brief) if brief else None, branch), text)

@@ -68,6 +68,10 @@ def command(
             except ExecutionError as error:
                 error.next = comet("verify", change.name, "--request")
                 raise
+            except BadInput as error:
+                if error.code == "invalid_file" and response.is_file():
+                    error.next = comet("verify", change.name, "--response", str(response))
+                raise
         elif request:
             asked = verifying.request()
         elif unready := _verify(verifying, opened, fresh):
@@ -103,11 +107,10 @@ def _reply(file: Path) -> Any:
 
 def _hand_over(change: Change, request: dict[str, Any], as_json: bool) -> Report:
     report = change_report(change)
-    reply = comet("verify", change.name, "--response", "reply.json")
-    report = replace(report, data={**report.data, "request": request}, next=reply)
+    report = replace(report, data={**report.data, "request": request})
     if as_json:
         return report
     # Standard output holds the request alone, so that it can be piped.
     print(json.dumps(request, indent=2), flush=True)
-    emit(replace(report, lines=["Save the Verifier's reply as reply.json."]), stream=sys.stderr)
+    emit(report, stream=sys.stderr)
     return Report()
