@@ -168,7 +168,8 @@ class Change:
         if state.pause:
             return Paused(state.pause.code, state.pause.reason)
         where = str(state.status) if state.closed else f"in {state.phase}"
-        return Rejected("wrong_phase", f"{self.name} is {where}, so it cannot be {action}")
+        said = f"already {where}" if where == action else f"{where}, so it cannot be {action}"
+        return Rejected("wrong_phase", f"{self.name} is {said}")
 
     def require(self, kind: type, action: str) -> None:
         """Raises unless the table allows this kind of event, after saving what was overdue."""

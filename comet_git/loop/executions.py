@@ -89,7 +89,7 @@ def conclude(
     verifier: AgentKind | None = None,
     transcript: Transcript | None = None,
 ) -> None:
-    """`verifier` and `transcript` are known only where the runtime started the Verifier."""
+    """`verifier` and `transcript` are known only where comet-git started the Verifier."""
     checks = checks_in(request, "checks")
     with editing(change, execution):
         record = Verification(

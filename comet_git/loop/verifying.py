@@ -1,4 +1,4 @@
-"""`verify` for a change: with the runtime's own Verifier, or by request and reply."""
+"""`verify` for a change: with comet-git's own Verifier, or by request and reply."""
 
 import json
 from contextlib import AbstractContextManager
@@ -67,7 +67,7 @@ class Verifying:
         self._settle()
 
     def request(self) -> Request | None:
-        """For a Verifier that the runtime does not start. None if there is nothing to verify."""
+        """For a Verifier that comet-git does not start. None if there is nothing to verify."""
         change, execution = self.change, Execution(new_id(), external=True)
         with self._alone(), local.running(self.repo, execution):
             with change.editing():

@@ -112,7 +112,7 @@ class Execution:
 
     id: str
     external: bool = False
-    """The request was printed, for a Verifier that the runtime does not start."""
+    """The request was printed, for a Verifier that comet-git does not start."""
     check_rounds: int = 0
 
 

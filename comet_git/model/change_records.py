@@ -13,7 +13,7 @@ from comet_git.model.values import immutable
 
 class Assurance(StrEnum):
     INDEPENDENT = "independent"
-    """The runtime started the Verifier."""
+    """comet-git started the Verifier."""
     UNPROVEN = "unproven"
     """The reply came from a file."""
     ACCEPTED = "accepted"

@@ -173,7 +173,7 @@ def succeed(state: ChangeState, event: on.Passed) -> ChangeState:
     state = replace(state, last_failure=(), no_progress_count=0)
     if event.record.assurance is Assurance.INDEPENDENT:
         return _concluded(state, event, Phase.ARCHIVE)
-    reason = "it passed, but the runtime did not start the Verifier, so independence is unproven"
+    reason = "it passed, but comet-git did not start the Verifier, so independence is unproven"
     return waiting(_concluded(state, event, Phase.VERIFY), Why.NEEDS_ACCEPTANCE, reason)
 
 

@@ -96,13 +96,14 @@ def _advice(change: Change) -> list[str]:
         return [f"{verb} what must hold under `## Acceptance` in {change.folder}/{BRIEF}."]
     if action is not Action.BUILD:
         return []
-    left = count(max(1, change.facts.max_failures - state.failed_iteration_count), "failure")
+    left = count(max(1, change.facts.max_failures - state.failed_iteration_count), "more failure")
     if state.candidate and not state.verification:
         return ["Once every item holds and is committed, submit it again."]
     if not state.unresolved:
         return ["Make every item hold, and commit."]
     return [
-        f"Repair {some([item.id for item in state.unresolved], 10)}, and commit. {left} to a pause."
+        f"Repair {some([item.id for item in state.unresolved], 10)}, and commit."
+        + f" The change pauses after {left}."
         + " Take a different approach, and name it in the handoff." * needs_new_approach(state)
     ]
 

@@ -8,9 +8,9 @@ from comet_git.reports.figures import Table
 from comet_git.reports.markdown_text import blocks, bullet, code, fenced, inline, table
 
 ASSURANCE = {
-    Assurance.INDEPENDENT: "independent: the runtime started a fresh, read-only Verifier",
-    Assurance.UNPROVEN: "unproven: the runtime did not start the Verifier, so the user must accept",
-    Assurance.ACCEPTED: "unproven: the runtime did not start the Verifier; the user accepted it",
+    Assurance.INDEPENDENT: "independent: comet-git started a fresh, read-only Verifier",
+    Assurance.UNPROVEN: "unproven: comet-git did not start the Verifier, so the user must accept",
+    Assurance.ACCEPTED: "unproven: comet-git did not start the Verifier; the user accepted it",
     Assurance.CHECKS_ONLY: "checks only: no Verifier took part",
 }
 

@@ -9,6 +9,6 @@ from comet_git.loop.steps import accept
 @name_argument
 @json_option
 def command(name: str | None, as_json: bool) -> None:
-    """Accept a pass from a Verifier that the runtime did not start."""
+    """Accept a pass from a Verifier that comet-git did not start."""
     change = open_change(name)
     answer(change, as_json, lambda: accept(change))
