@@ -14,7 +14,7 @@ from comet_git.git.committing import Stopped
 from comet_git.git.repository import Repository
 from comet_git.git.worktree import checkout_note
 from comet_git.loop.change import Change, changed_by
-from comet_git.loop.finding import find_change, folder_of, unfinished
+from comet_git.loop.finding import find_change, folder_of, snapshot_at, unfinished
 from comet_git.loop.local import holding_work_tree
 from comet_git.loop.state_file import load_state
 from comet_git.model.change import STATE
@@ -26,7 +26,17 @@ from comet_git.reports.change import change_report, next_command, standing, stat
 from comet_git.reports.report import Report, columns, say
 from comet_git.reports.verification import verification_markdown
 
-name_argument = click.argument("name", required=False)
+
+def _complete_name(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
+    try:
+        repo = Repository()
+        names = unfinished(snapshot_at(repo, repo.resolve("HEAD")))
+    except CometError:
+        return []
+    return [name for name in names if name.startswith(typed)]
+
+
+name_argument = click.argument("name", required=False, shell_complete=_complete_name)
 INPUT_FILE = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
 
 

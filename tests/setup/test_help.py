@@ -59,9 +59,16 @@ def test_help_and_usage_errors(repo):
         ("eval gr", "greet"),
         ("hooks un", "uninstall"),
         ("eval --pl", "--plan"),
+        ("help ch", "change"),
+        ("help change ca", "cancel"),
+        ("help eval e", ""),
+        ("change archive l", "login"),
+        ("verify l", "login"),
     ],
 )
 def test_bash_completion(repo, typed, wanted):
+    repo.write(".comet-git/changes/login/brief.md", "# login\n")
+    repo.commit()
     words = ["git-comet", *typed.split()]
     script = f"""
         eval "$(git comet completion bash)"
