@@ -1,120 +1,132 @@
 """Trials on dask.distributed. A worker is sent an order and its blobs, never credentials."""
 
+import asyncio
 import contextlib
-import dataclasses
-import threading
-from collections.abc import Iterator, Mapping
+import logging
+import time
+from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
 from comet_git.checks.extras import missing_extra
 from comet_git.evaluation.order import Delivery, Order
-from comet_git.evaluation.trial import run_trial
+from comet_git.evaluation.request import Request
+from comet_git.model.commands import comet
 from comet_git.model.errors import CannotCheck
-from comet_git.model.files import Blobs, Entry
+from comet_git.model.files import Blobs
 from comet_git.model.stamps import new_id
-from comet_git.model.values import immutable
-from comet_git.sandbox.base import SandboxHost, Stopped
-from comet_git.sandbox.hosts import sandbox_host
+from comet_git.sandbox.base import Stopped
+
+try:
+    from distributed import Client
+
+    from comet_git.evaluation.parcel import Parcel, pack, run_parcel
+except ImportError as error:
+    raise missing_extra("--scheduler", "dask") from error
 
 CONNECT_SECONDS = 10
 WAIT_FOR_WORKER_SECONDS = 60
-
-# On a worker: the sandbox host of each `eval` that it serves. None once that one has stopped.
-_hosts: dict[str, SandboxHost | None] = {}
-_hosts_lock = threading.Lock()
-
-
-@immutable
-class _Parcel:
-    """An opaque box, or Dask would look inside the order for tasks of its own."""
-
-    order: Order
-    contents: Mapping[str, bytes]
-
-    def blob(self, object_id: str) -> bytes:
-        return self.contents[object_id]
-
-
-def _entries(value: Any) -> Iterator[Entry]:
-    if isinstance(value, Entry):
-        yield value
-    elif dataclasses.is_dataclass(value):
-        for field in dataclasses.fields(value):
-            yield from _entries(getattr(value, field.name))
-    elif isinstance(value, Mapping):
-        for item in value.values():
-            yield from _entries(item)
-
-
-def _run_on_worker(session: str, parcel: _Parcel) -> Delivery:
-    config = parcel.order.cell.setup.sandbox
-    assert config is not None
-    with _hosts_lock:
-        if session not in _hosts:
-            _hosts[session] = sandbox_host(config, None)
-        host = _hosts[session]
-    if host is None:
-        raise Stopped
-    return run_trial(parcel.order, parcel, host)
-
-
-def _stop_on_worker(session: str) -> None:
-    with _hosts_lock:
-        host, _hosts[session] = _hosts.get(session), None
-    if host:
-        host.stop()
+POLL_SECONDS = 0.5
 
 
 class ClusterWorkers:
-    def __init__(self, address: str, blobs: Blobs, slots: int | None) -> None:
-        try:
-            from distributed import Client
-        except ImportError as error:
-            raise missing_extra("--scheduler", "dask") from error
-        connect: Any = Client
-        try:
-            self._client = connect(address, timeout=CONNECT_SECONDS, set_as_default=False)
-            self._client.wait_for_workers(1, timeout=WAIT_FOR_WORKER_SECONDS)
-        except (OSError, ValueError) as error:
-            raise CannotCheck("no_cluster", f"no worker at {address}: {error}") from error
-        self.slots: int = slots or sum(self._client.nthreads().values())
+    """Its coroutines run in the thread of the client's event loop."""
+
+    def __init__(self, request: Request, blobs: Blobs, remark: Callable[[str], None]) -> None:
+        self._address = request.scheduler
+        self._jobs = request.jobs
         self._blobs = blobs
+        self._remark = remark
         self._session = new_id()
-        self._outstanding: dict[Future[Delivery], Any] = {}
+        self._client = _connect(request)
+        self._loop: asyncio.AbstractEventLoop = self._client.loop.asyncio_loop
+        self._threads = 0
+        # Holds what every unfinished trial raises, once there is no going on.
+        self._ending: asyncio.Future[Exception] = self._loop.create_future()
+        self._watching = asyncio.run_coroutine_threadsafe(self._watch(), self._loop)
+
+    @property
+    def slots(self) -> int:
+        """With no worker there is still one, for a trial to wait in."""
+        return self._jobs or self._threads or 1
 
     def submit(self, order: Order) -> Future[Delivery]:
-        contents = {entry.id: self._blobs.blob(entry.id) for entry in _entries(order.cell)}
-        # Keyed by the trial's id: a task that Dask reruns after a worker dies is still one trial.
-        remote = self._client.submit(
-            _run_on_worker, self._session, _Parcel(order, contents), key=f"trial-{order.id}"
-        )
-        result: Future[Delivery] = Future()
-        self._outstanding[result] = remote
-        remote.add_done_callback(lambda _: self._settle(result))
-        return result
-
-    def _settle(self, result: Future[Delivery]) -> None:
-        remote = self._outstanding.pop(result, None)
-        if remote is None:
-            return
-        try:
-            if not remote.done():
-                raise Stopped
-            result.set_result(remote.result())
-        except Stopped as stopped:
-            result.set_exception(stopped)
-        except BaseException as error:
-            message = f"the cluster could not run a trial: {error!r}"
-            result.set_exception(CannotCheck("cluster_failed", message))
+        parcel = pack(self._session, order, self._blobs)
+        return asyncio.run_coroutine_threadsafe(self._deliver(parcel), self._loop)
 
     def stop(self) -> None:
-        # Cancelling a task does not end it, so each worker is told to end its agents.
-        with contextlib.suppress(Exception):
-            self._client.run(_stop_on_worker, self._session, on_error="ignore")
-        for result in list(self._outstanding):
-            self._settle(result)
+        self._watching.cancel()
+        self._loop.call_soon_threadsafe(self._end, Stopped())
 
     def close(self) -> None:
         self.stop()
-        self._client.close()
+        with contextlib.suppress(OSError):
+            self._client.close()
+
+    def _end(self, reason: Exception) -> None:
+        if not self._ending.done():
+            self._ending.set_result(reason)
+
+    def _lost(self) -> CannotCheck:
+        return CannotCheck("cluster_failed", f"lost the scheduler at {self._address}")
+
+    async def _deliver(self, parcel: Parcel) -> Delivery:
+        if self._ending.done():
+            raise self._ending.result()
+        if self._client.status != "running":
+            raise self._lost()
+        remote = self._client.submit(run_parcel, parcel, key=parcel.key)
+        fetch: asyncio.Future[Any] = asyncio.ensure_future(remote)
+        try:
+            await asyncio.wait([fetch, self._ending], return_when=asyncio.FIRST_COMPLETED)
+            if remote.done():
+                # It is paid for, so it is fetched even after the end.
+                await asyncio.wait([fetch], timeout=CONNECT_SECONDS)
+            if not fetch.done():
+                raise self._ending.result()
+            if error := fetch.exception():
+                if self._client.status != "running":
+                    raise self._lost()
+                raise CannotCheck("cluster_failed", f"the cluster could not run a trial: {error!r}")
+            delivery: Delivery = fetch.result()
+            return delivery
+        finally:
+            fetch.cancel()
+            # This is what ends its agent, just as our own death would.
+            remote.release()
+
+    async def _watch(self) -> None:
+        """Follows the workers as they come and go, for as long as the cluster is of use."""
+        deadline, patience = None, f"{WAIT_FOR_WORKER_SECONDS} s"
+        with contextlib.suppress(OSError):
+            while self._client.status == "running":
+                self._threads = sum((await self._client.nthreads()).values())
+                if self._threads:
+                    deadline = None
+                elif deadline is None:
+                    deadline = time.monotonic() + WAIT_FOR_WORKER_SECONDS
+                    self._remark(f"waiting up to {patience} for a worker to join {self._address}")
+                elif time.monotonic() > deadline:
+                    message = (
+                        f"the scheduler has had no worker for {patience}; "
+                        f"start one with `dask worker {self._address}`"
+                    )
+                    return self._end(CannotCheck("no_cluster", message))
+                await asyncio.sleep(POLL_SECONDS)
+        return self._end(self._lost())
+
+
+def _connect(request: Request) -> Any:
+    # Dask logs the troubles that we report, in words of its own.
+    for name in ("distributed", "distributed.client"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+    address, again = request.scheduler, comet("eval", *request.typed)
+    connect: Any = Client
+    try:
+        return connect(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except OSError as error:
+        message = f"no scheduler answers at {address}; check the address, or start `dask scheduler`"
+        raise CannotCheck("no_cluster", message, again) from error
+    except ValueError as error:
+        message = f"{address} is not a scheduler's address, which looks like tcp://HOST:8786"
+        raise CannotCheck("no_cluster", message, again) from error

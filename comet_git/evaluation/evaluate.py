@@ -64,7 +64,8 @@ def evaluate(
         keeper = Keeper(subject, plan.jobs, record=not request.worktree)
         stack.callback(keeper.close)
         if plan.due:
-            workers = stack.enter_context(contextlib.closing(_workers(subject, request, plan)))
+            workers = _workers(subject, request, plan, progress)
+            stack.callback(workers.close)
             claims = stack.enter_context(contextlib.closing(Claims(repo)))
             interrupt = stack.enter_context(_catching_interrupts())
             tab = Schedule(
@@ -76,7 +77,7 @@ def evaluate(
     return tab
 
 
-def _workers(subject: Subject, request: Request, plan: Plan) -> Workers:
+def _workers(subject: Subject, request: Request, plan: Plan, progress: Progress) -> Workers:
     setup = plan.needs[0].cell.setup
     if setup.agent is None or setup.sandbox is None:
         absent = "agent" if setup.agent is None else "sandbox"
@@ -91,7 +92,7 @@ def _workers(subject: Subject, request: Request, plan: Plan) -> Workers:
     if request.scheduler:
         from comet_git.evaluation.cluster import ClusterWorkers
 
-        return ClusterWorkers(request.scheduler, blobs, request.jobs)
+        return ClusterWorkers(request, blobs, progress.remark)
     for program in programs:
         preflight(program, setup.sandbox)
     host = sandbox_host(setup.sandbox, subject.gate.repo.state_dir)

@@ -4,7 +4,9 @@ import contextlib
 import json
 import os
 import signal
+import socket
 import subprocess
+import sys
 
 import pytest
 
@@ -12,6 +14,13 @@ from tests.support.processes import is_running, lines_of, start_comet, wait_for
 from tests.support.repos import WORKING
 
 LOOPBACK = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"]
+
+IMPATIENT_COMET = """
+from comet_git.cli.main import main
+from comet_git.evaluation import cluster
+cluster.CONNECT_SECONDS = cluster.WAIT_FOR_WORKER_SECONDS = 2
+main()
+"""
 
 
 class Cluster:
@@ -28,8 +37,8 @@ class Cluster:
         wait_for(lambda: self._file.exists() and "}" in self._file.read_text(), "a scheduler")
         return json.loads(self._file.read_text())["address"]
 
-    def add_worker(self, nanny="--no-nanny"):
-        self._workers.append(self._start("worker", "--nthreads", "1", nanny))
+    def add_worker(self, threads=1):
+        self._workers.append(self._start("worker", "--nthreads", str(threads), "--no-nanny"))
 
     def worker_of(self, agent):
         return next(worker for worker in self._workers if worker.pid in ancestors(agent))
@@ -91,3 +100,79 @@ def test_killing_a_worker_loses_nothing_and_counts_nothing_twice(repo, cluster, 
     assert metrics["control"]["trials"] == 5
     assert lines_of(calls) == ["the-workers-own"] * 6
     wait_for(lambda: not is_running(agent), "the killed worker's agent to end")
+
+
+@pytest.fixture
+def agent(repo, calls):
+    """The Skill's agents never end. Waits for the one of this number, and gives its pid."""
+    repo.skill(step=f"echo $$ >> {calls}; exec sleep 600")
+    repo.commit()
+    return lambda number: int(wait_for(lambda: lines_of(calls)[number - 1 :], "an agent")[0])
+
+
+def wait_for_end(agent):
+    wait_for(lambda: not is_running(agent), "the agent to end")
+
+
+def test_agents_end_with_their_eval_and_the_worker_serves_the_next(repo, cluster, agent):
+    cluster.add_worker()
+    for number, ending in enumerate((signal.SIGKILL, signal.SIGINT), 1):
+        with cluster.eval(repo, "--no-control") as run:
+            running = agent(number)
+            run.send_signal(ending)
+            wait_for_end(running)
+            assert run.wait() == (130 if ending is signal.SIGINT else -ending)
+
+
+def test_a_worker_that_is_told_to_stop_ends_its_agent_and_the_trial_moves(repo, cluster, agent):
+    cluster.add_worker()
+    cluster.add_worker()
+    with cluster.eval(repo, "--no-control", "--max-trials", "1"):
+        first = agent(1)
+        cluster.worker_of(first).terminate()
+        assert is_running(agent(2))
+        wait_for_end(first)
+
+
+def test_a_lost_scheduler_is_named_and_the_agents_end(repo, cluster, agent):
+    cluster.add_worker()
+    with cluster.eval(repo, "--no-control", "--json") as run:
+        running = agent(1)
+        cluster.scheduler.kill()
+        stdout, stderr = run.communicate()
+    result = json.loads(stdout)
+    assert (run.returncode, result["error"]["code"]) == (3, "cluster_failed")
+    assert f"lost the scheduler at {cluster.address}" in result["error"]["message"]
+    assert "distributed" not in stderr
+    wait_for_end(running)
+
+
+def test_eval_waits_aloud_for_a_first_worker_and_for_one_to_replace_the_last(repo, cluster, agent):
+    with cluster.eval(repo, "--no-control") as run:
+        for number in (2, 4):
+            assert any("for a worker to join" in line for line in run.stderr)
+            # No agent ends, so the second one shows that both threads are used.
+            cluster.add_worker(threads=2)
+            cluster.worker_of(agent(number)).kill()
+
+
+def test_eval_gives_up_without_a_worker_and_its_next_command_resumes(repo, cluster):
+    impatient = (sys.executable, "-c", IMPATIENT_COMET)
+    refusal = repo.run(*impatient, "eval", "--scheduler", cluster.address, "--json", code=3)
+    assert refusal.json["error"]["code"] == "no_cluster"
+    assert "has had no worker" in refusal.json["error"]["message"]
+    cluster.add_worker()
+    assert "3/3 trials" in repo.run("sh", "-c", refusal.json["next"]).text
+
+
+@pytest.mark.parametrize(
+    ("address", "cause"),
+    [("tcp://127.0.0.1:{}", "no scheduler answers"), ("tpc://127.0.0.1:{}", "not a scheduler's")],
+)
+def test_an_address_without_a_scheduler_is_refused(repo, address, cause):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        arguments = ("eval", "--scheduler", address.format(deaf.getsockname()[1]))
+        refusal = repo.run(sys.executable, "-c", IMPATIENT_COMET, *arguments, code=3)
+    assert cause in refusal.text
+    assert refusal.next == f"git comet {' '.join(arguments)}"

@@ -1,0 +1,89 @@
+"""A trial on a Dask worker. Its agent lives only while someone can receive the result."""
+
+import dataclasses
+import functools
+import threading
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import Any
+
+from distributed import Reschedule, Worker, get_worker
+from distributed.worker import WORKER_ANY_RUNNING
+
+from comet_git.evaluation.order import Delivery, Order
+from comet_git.evaluation.trial import run_trial
+from comet_git.model.files import Blobs, Entry
+from comet_git.model.sandbox import SandboxConfig
+from comet_git.model.values import immutable
+from comet_git.sandbox.base import SandboxHost, Stopped
+from comet_git.sandbox.hosts import sandbox_host
+
+POLL_SECONDS = 0.2
+
+
+@immutable
+class Parcel:
+    """An opaque box, or Dask would look inside the order for tasks of its own."""
+
+    session: str
+    """Names the `eval` that sent it."""
+    order: Order
+    contents: Mapping[str, bytes]
+
+    @property
+    def key(self) -> str:
+        """From the trial's id: a task that Dask reruns after a worker dies is still one trial."""
+        return f"trial-{self.order.id}"
+
+    def blob(self, object_id: str) -> bytes:
+        return self.contents[object_id]
+
+
+def pack(session: str, order: Order, blobs: Blobs) -> Parcel:
+    return Parcel(session, order, {each.id: blobs.blob(each.id) for each in _entries(order.cell)})
+
+
+def _entries(value: Any) -> Iterator[Entry]:
+    if isinstance(value, Entry):
+        yield value
+    elif dataclasses.is_dataclass(value):
+        for field in dataclasses.fields(value):
+            yield from _entries(getattr(value, field.name))
+    elif isinstance(value, Mapping):
+        for item in value.values():
+            yield from _entries(item)
+
+
+@functools.lru_cache(maxsize=4)
+def _host(session: str, config: SandboxConfig) -> SandboxHost:
+    """The trials of one `eval` share a host, so that it prepares each image once."""
+    return sandbox_host(config, None)
+
+
+_host_lock = threading.Lock()
+
+
+def run_parcel(parcel: Parcel) -> Delivery:
+    worker, config = get_worker(), parcel.order.cell.setup.sandbox
+    assert config is not None
+    with _host_lock:
+        host = _host(parcel.session, config)
+    with ThreadPoolExecutor(1) as thread:
+        trial = thread.submit(run_trial, parcel.order, parcel, host)
+        # Dask never ends a task that is running, even one that it has given up.
+        while not wait([trial], POLL_SECONDS).done:
+            if not _is_awaited(worker, parcel.key):
+                _host.cache_clear()
+                host.stop()
+                break
+    try:
+        return trial.result()
+    except Stopped:
+        # Not a failure: if its `eval` still wants the trial, it runs again.
+        raise Reschedule from None
+
+
+def _is_awaited(worker: Worker, key: str) -> bool:
+    """The scheduler cancels the tasks of a client that left. Without it, a worker closes."""
+    task = worker.state.tasks.get(key)
+    return worker.status in WORKER_ANY_RUNNING and task is not None and task.state == "executing"
