@@ -9,6 +9,7 @@ import subprocess
 import sys
 
 import pytest
+from docker.errors import APIError
 
 from tests.support.processes import is_running, lines_of, start_comet, wait_for
 from tests.support.repos import WORKING
@@ -122,6 +123,28 @@ def test_agents_end_with_their_eval_and_the_worker_serves_the_next(repo, cluster
             run.send_signal(ending)
             wait_for_end(running)
             assert run.wait() == (130 if ending is signal.SIGINT else -ending)
+
+
+@pytest.mark.docker
+def test_containers_end_with_their_eval_and_the_worker_serves_the_next(
+    repo, cluster, docker_engine
+):
+    def sleeping():
+        with contextlib.suppress(APIError):  # A container may be starting or ending.
+            tables = [docker_engine.client.api.top(each) for each in docker_engine.containers()]
+            return "sleep 600" in str(tables)
+
+    cluster.add_worker()
+    repo.configure(sandbox=docker_engine.sandbox)
+    repo.skill(step="exec sleep 600")
+    repo.commit()
+    with cluster.eval(repo, "--no-control") as run:
+        wait_for(sleeping, "an agent")
+        run.kill()
+        wait_for(lambda: not docker_engine.containers(), "its container to go")
+    repo.skill(step=WORKING)
+    repo.commit()
+    assert "3/3 trials" in repo.comet("eval", "--scheduler", cluster.address, "--no-control").text
 
 
 def test_a_worker_that_is_told_to_stop_ends_its_agent_and_the_trial_moves(repo, cluster, agent):
