@@ -1,6 +1,7 @@
 """What a Verifier's reply must be."""
 
 import contextlib
+import json
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -61,6 +62,13 @@ def is_for_another(reply: Any, request: Mapping[str, Any]) -> bool:
 def blank_reply(request: Mapping[str, Any]) -> dict[str, Any]:
     results = [{"id": item["id"], "result": "", "reason": ""} for item in request["acceptance"]]
     return {**{key: request[key] for key in ECHOED}, "results": results}
+
+
+def is_blank(data: bytes) -> bool:
+    with contextlib.suppress(ValueError, LookupError, TypeError, RecursionError):
+        reply = json.loads(data)
+        return bool(reply == blank_reply({**reply, "acceptance": reply["results"]}))
+    return False
 
 
 def is_request_or_reply(file: Path) -> bool:

@@ -20,6 +20,7 @@ from comet_git.loop.reply import (
     Reply,
     Unusable,
     blank_reply,
+    is_blank,
     is_for_another,
     read_reply,
     without_nulls,
@@ -116,8 +117,12 @@ class Verifying:
         local.keep_request(self.repo, execution, request)
 
     def _draft_reply(self, request: Request) -> None:
-        text = json.dumps(blank_reply(request), indent=2) + "\n"
-        write_atomically(local.reply_file(self.repo, self.change.name), text.encode())
+        draft = local.reply_file(self.repo, self.change.name)
+        if draft.exists() and not is_blank(draft.read_bytes()):
+            # Set aside, not carried over: it may speak of another candidate.
+            earlier = draft.replace(draft.with_name(f"{draft.name}.earlier"))
+            self.progress(f"the earlier reply is kept in {earlier}")
+        write_atomically(draft, (json.dumps(blank_reply(request), indent=2) + "\n").encode())
 
     def _first_request(self, copies: Copies) -> Request:
         return build_request(self.change, project_checks(copies, self.progress, fresh=self.fresh))

@@ -40,6 +40,28 @@ def test_every_way_leads_to_the_reply_while_a_request_is_open(loop, asked):
     )
 
 
+def test_a_new_request_keeps_the_reply_that_was_written(loop, asked):
+    repo, draft = loop.repo, Path(asked.next.split()[-1])
+    review = json.dumps(reply_to(asked.json)).replace('"A1"', '"a1"')
+    draft.write_text(review)
+    again = repo.follow(repo.follow(asked, code=3))
+    assert f"kept in {draft}.earlier" in again.stderr
+    assert json.loads(draft.read_text())["execution"] == again.json["execution"]
+
+    wrong_again = json.dumps({**reply_to(again.json), "results": []})
+    repo.follow(repo.comet("verify", "--response", "-", stdin=wrong_again, code=3))
+    assert Path(f"{draft}.earlier").read_text() == review
+
+
+def test_a_reply_with_both_results_and_requested_checks_costs_nothing(loop, asked):
+    repo, head = loop.repo, loop.repo.head
+    both = {**reply_to(asked.json), "request_checks": [{"id": "c", "run": "true"}]}
+    Path(asked.next.split()[-1]).write_text(json.dumps(both))
+    refused = repo.follow(asked, code=2)
+    assert "keep one" in refused.text
+    assert (refused.next, repo.head) == (asked.next, head)
+
+
 def test_a_request_and_a_reply_in_the_work_tree_are_not_taken_for_work(loop, asked):
     repo = loop.repo
     repo.write("request.json", asked.stdout)

@@ -102,6 +102,8 @@ def _reply(file: Path) -> Any:
     validate(document, str(file), "verifier-reply")
     if not {"results", "request_checks"} & document.keys():
         raise BadInput("invalid_file", f"{file}: it has neither results nor request_checks")
+    if document.get("results") and document.get("request_checks"):
+        raise BadInput("invalid_file", f"{file}: it has both results and request_checks; keep one")
     return document
 
 
