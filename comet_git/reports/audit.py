@@ -147,8 +147,9 @@ def audit_lines(audit: Audit) -> list[str]:
 
 
 def closing_lines(audit: Audit) -> list[str]:
-    touching = sum(bool(c.skills or c.removed or c.changes) for c in audit.commits)
-    totals = f"{count(len(audit.commits), 'commit')}, {touching} with a Skill or a change"
+    commits = (*audit.commits, *audit.merged)
+    touching = sum(bool(c.skills or c.removed or c.changes) for c in commits)
+    totals = f"{count(len(commits), 'commit')}, {touching} with a Skill or a change"
     return [*(f"note: {note}" for note in audit.notes), f"comet: {totals}; {summary(audit)}"]
 
 

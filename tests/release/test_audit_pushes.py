@@ -207,5 +207,6 @@ def test_a_pull_hides_no_tip_and_no_release(governed):
     ]
     said = repo.comet("audit", "--tag", "skills/*", code=1).text
     assert "this publishes skills/greet 1.0; that needs an approval" in said
+    assert "1 commit, 1 with a Skill or a change" in said
     repo.comet("approve", tagged, "--publish", "greet", "1.0")
     repo.comet("audit", "--tag", "skills/*")
