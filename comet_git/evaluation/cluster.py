@@ -12,13 +12,14 @@ from comet_git.checks.extras import missing_extra
 from comet_git.evaluation.order import Delivery, Order
 from comet_git.evaluation.request import Request
 from comet_git.model.commands import comet
-from comet_git.model.errors import CannotCheck
+from comet_git.model.errors import BadInput, CannotCheck
 from comet_git.model.files import Blobs
 from comet_git.model.stamps import new_id
+from comet_git.model.wording import count
 from comet_git.sandbox.base import Stopped
 
 try:
-    from distributed import Client
+    from distributed import Client, KilledWorker
 
     from comet_git.evaluation.parcel import Parcel, pack, run_parcel
 except ImportError as error:
@@ -63,6 +64,10 @@ class ClusterWorkers:
         with contextlib.suppress(OSError):
             self._client.close()
 
+    @property
+    def _is_connected(self) -> bool:
+        return bool(self._client.status == "running")
+
     def _end(self, reason: Exception) -> None:
         if not self._ending.done():
             self._ending.set_result(reason)
@@ -73,7 +78,7 @@ class ClusterWorkers:
     async def _deliver(self, parcel: Parcel) -> Delivery:
         if self._ending.done():
             raise self._ending.result()
-        if self._client.status != "running":
+        if not self._is_connected:
             raise self._lost()
         remote = self._client.submit(run_parcel, parcel, key=parcel.key)
         fetch: asyncio.Future[Any] = asyncio.ensure_future(remote)
@@ -85,9 +90,7 @@ class ClusterWorkers:
             if not fetch.done():
                 raise self._ending.result()
             if error := fetch.exception():
-                if self._client.status != "running":
-                    raise self._lost()
-                raise CannotCheck("cluster_failed", f"the cluster could not run a trial: {error!r}")
+                raise _failure(parcel.order, error) if self._is_connected else self._lost()
             delivery: Delivery = fetch.result()
             return delivery
         finally:
@@ -98,8 +101,9 @@ class ClusterWorkers:
     async def _watch(self) -> None:
         """Follows the workers as they come and go, for as long as the cluster is of use."""
         deadline, patience = None, f"{WAIT_FOR_WORKER_SECONDS} s"
+        crowded = False
         with contextlib.suppress(OSError):
-            while self._client.status == "running":
+            while self._is_connected:
                 self._threads = sum((await self._client.nthreads()).values())
                 if self._threads:
                     deadline = None
@@ -112,8 +116,22 @@ class ClusterWorkers:
                         f"start one with `dask worker {self._address}`"
                     )
                     return self._end(CannotCheck("no_cluster", message))
+                if not crowded and (crowded := await self._has_other_work()):
+                    self._remark("the cluster has other work too, so trials may wait for a thread")
                 await asyncio.sleep(POLL_SECONDS)
         return self._end(self._lost())
+
+    async def _has_other_work(self) -> bool:
+        by_worker = await self._client.processing()
+        return any(self._session not in str(key) for keys in by_worker.values() for key in keys)
+
+
+def _failure(order: Order, error: BaseException) -> CannotCheck:
+    trial = f"a trial of {order.skill} {order.cell.task.id}"
+    if isinstance(error, KilledWorker):
+        deaths = count(error.allowed_failures + 1, "worker")
+        return CannotCheck("cluster_failed", f"{deaths} died while given {trial}; see their logs")
+    return CannotCheck("cluster_failed", f"the cluster could not run {trial}: {error!r}")
 
 
 def _connect(request: Request) -> Any:
@@ -129,4 +147,4 @@ def _connect(request: Request) -> Any:
         raise CannotCheck("no_cluster", message, again) from error
     except ValueError as error:
         message = f"{address} is not a scheduler's address, which looks like tcp://HOST:8786"
-        raise CannotCheck("no_cluster", message, again) from error
+        raise BadInput("bad_address", message, comet("help", "eval")) from error

@@ -33,7 +33,7 @@ class Parcel:
     @property
     def key(self) -> str:
         """From the trial's id: a task that Dask reruns after a worker dies is still one trial."""
-        return f"trial-{self.order.id}"
+        return f"trial-{self.session}-{self.order.id}"
 
     def blob(self, object_id: str) -> bytes:
         return self.contents[object_id]

@@ -26,11 +26,18 @@ MOST_WARNINGS = 8
 class EvalGate(Gate):
     """The gate, with what one `eval` adds: a borrowed set-up, a baseline, unrecorded trials."""
 
-    def __init__(self, gate: Gate, authority: str | None, baseline: str | None) -> None:
+    def __init__(
+        self, gate: Gate, authority: str | None, baseline: str | None, scheduler: str | None
+    ) -> None:
         super().__init__(gate.projects, gate.ledger, authority)
         self.setup: Setup | None = None
         self.unrecorded: dict[str, list[Trial]] = defaultdict(list)
         self._baseline = baseline
+        self.cluster_options = ("--scheduler", scheduler) if scheduler else ()
+
+    def revision_options(self, case: Case, tip: Project) -> dict[str, tuple[str, ...]]:
+        options = super().revision_options(case, tip)
+        return {**options, "eval": (*options.get("eval", ()), *self.cluster_options)}
 
     def policy(self, tip: Project) -> Policy:
         policy = super().policy(tip)
@@ -59,7 +66,7 @@ class Subject:
     skills: tuple[str, ...]
     notes: tuple[str, ...]
     eval_options: tuple[str, ...]
-    """What makes a further `eval` speak of the same files and set-up."""
+    """What makes a further `eval` speak of the same files and set-up, and run in the same place."""
 
     def judgement(self) -> Judgement:
         case = Case(self.project.commit, only=self.skills, own=self.gate.setup is None)
@@ -83,14 +90,15 @@ def open_subject(repo: Repository, request: Request) -> Subject:
         notes.append(f"{error}; going on with the trials that this clone has")
         opened = open_gate(repo, fetch=False)
     baseline = request.baseline and repo.resolve(request.baseline)
-    gate = EvalGate(opened.gate, opened.default.tip, baseline)
+    gate = EvalGate(opened.gate, opened.default.tip, baseline, request.scheduler)
     project = choose_project(gate, request.revision, worktree=request.worktree)
     if not request.worktree and not request.revision:
         require_committed(project, request.skills)
     skills = tuple(dict.fromkeys(map(project.find, request.skills))) or _all(gate, project)
     if request.revision and not request.trust_setup:
         notes += _borrow_setup(gate, project, request)
-    return Subject(gate, project, skills, (*notes, *project.warnings), _options(request, project))
+    options = (*_options(request, project), *gate.cluster_options)
+    return Subject(gate, project, skills, (*notes, *project.warnings), options)
 
 
 def _options(request: Request, project: Project) -> tuple[str, ...]:

@@ -15,6 +15,7 @@ from tests.support.processes import is_running, lines_of, start_comet, wait_for
 from tests.support.repos import WORKING
 
 LOOPBACK = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"]
+ONE_RETRY = {"DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES": "1"}
 
 IMPATIENT_COMET = """
 from comet_git.cli.main import main
@@ -56,7 +57,7 @@ class Cluster:
         process = subprocess.Popen(
             ["dask", *arguments, *LOOPBACK, "--scheduler-file", self._file],
             cwd=self._file.parent,
-            env={**os.environ, "SERVICE_TOKEN": "the-workers-own"},
+            env={**os.environ, **ONE_RETRY, "SERVICE_TOKEN": "the-workers-own"},
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
         )
@@ -188,14 +189,43 @@ def test_eval_gives_up_without_a_worker_and_its_next_command_resumes(repo, clust
     assert "3/3 trials" in repo.run("sh", "-c", refusal.json["next"]).text
 
 
-@pytest.mark.parametrize(
-    ("address", "cause"),
-    [("tcp://127.0.0.1:{}", "no scheduler answers"), ("tpc://127.0.0.1:{}", "not a scheduler's")],
-)
-def test_an_address_without_a_scheduler_is_refused(repo, address, cause):
+def test_a_further_eval_is_offered_on_the_cluster(repo, cluster):
+    cluster.add_worker()
+    short = repo.comet("eval", "--scheduler", cluster.address, "--trials", "1", code=1)
+    assert short.next == f"git comet eval greet --scheduler {cluster.address}"
+    assert "3/3 trials" in repo.follow(short).text
+
+
+def test_eval_says_that_it_shares_the_cluster(repo, cluster, agent):
+    cluster.add_worker()
+    with cluster.eval(repo, "--no-control"):
+        agent(1)
+        with cluster.eval(repo, "--treatment", "control") as queued:
+            assert any("has other work too" in line for line in queued.stderr)
+
+
+def test_a_trial_that_workers_keep_dying_with_is_named(repo, cluster, agent):
+    with cluster.eval(repo, "--no-control", "--max-trials", "1") as run:
+        for number in (1, 2):
+            cluster.add_worker()
+            cluster.worker_of(agent(number)).kill()
+        stdout, stderr = run.communicate()
+    assert run.returncode == 3
+    assert "2 workers died while given a trial of skills/greet" in stdout + stderr
+    assert "other work" not in stderr
+
+
+def test_an_address_without_a_scheduler_is_refused(repo):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
-        arguments = ("eval", "--scheduler", address.format(deaf.getsockname()[1]))
+        arguments = ("eval", "--scheduler", f"tcp://127.0.0.1:{deaf.getsockname()[1]}")
         refusal = repo.run(sys.executable, "-c", IMPATIENT_COMET, *arguments, code=3)
-    assert cause in refusal.text
+    assert "no scheduler answers" in refusal.text
     assert refusal.next == f"git comet {' '.join(arguments)}"
+
+
+@pytest.mark.parametrize("address", ["tpc://127.0.0.1:1", "tcp://127.0.0.1:port"])
+def test_a_malformed_address_is_bad_input(repo, address):
+    refusal = repo.comet("eval", "--scheduler", address, code=2)
+    assert "not a scheduler's address" in refusal.text
+    assert "--scheduler" in repo.follow(refusal).stdout
