@@ -89,6 +89,8 @@ def test_its_guard_stops_a_variant_that_writes_code_too_early(workflow, docker_e
 
 
 def test_its_tasks_are_sound(workflow):
+    workflow.configure(agent={"kind": "claude-code"})  # One that takes a guard; it is never run.
+    workflow.commit()
     tasks = workflow.comet("task", "check", "--json").json["tasks"]
     assert [(task["task"], task["status"]) for task in tasks] == [
         ("unmet-item", "sound"),
