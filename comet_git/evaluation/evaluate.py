@@ -1,9 +1,8 @@
 """`eval`, from a plan to a judgement."""
 
 import contextlib
-import signal
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 
 from comet_git.agents.start import preflight, require_cost
@@ -15,6 +14,7 @@ from comet_git.evaluation.request import Request
 from comet_git.evaluation.schedule import Progress, Schedule, Tab
 from comet_git.evaluation.subject import Subject
 from comet_git.evaluation.workers import LocalWorkers, Workers
+from comet_git.git.signals import catching_signals
 from comet_git.model.cell import Inputs
 from comet_git.model.commands import comet
 from comet_git.model.config import CONFIG_PATH
@@ -67,7 +67,9 @@ def evaluate(
             workers = _workers(subject, request, plan, progress)
             stack.callback(workers.close)
             claims = stack.enter_context(contextlib.closing(Claims(repo)))
-            interrupt = stack.enter_context(_catching_interrupts())
+            # A signal only raises a flag, so that it never lands between a trial and its record.
+            interrupt = threading.Event()
+            stack.enter_context(catching_signals(lambda _: interrupt.set()))
             tab = Schedule(
                 subject, request, plan, workers, keeper, claims, progress, order_for, interrupt
             ).run()
@@ -98,17 +100,3 @@ def _workers(subject: Subject, request: Request, plan: Plan, progress: Progress)
     host = sandbox_host(setup.sandbox, subject.gate.repo.state_dir)
     host.require_ready()
     return LocalWorkers(host, blobs, plan.jobs)
-
-
-@contextlib.contextmanager
-def _catching_interrupts() -> Iterator[threading.Event]:
-    """A signal only raises a flag, so that it can never land between a trial and its record."""
-    interrupt = threading.Event()
-    signals = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-    watched = [number for number in signals if signal.getsignal(number) is not signal.SIG_IGN]
-    earlier = {number: signal.signal(number, lambda *_: interrupt.set()) for number in watched}
-    try:
-        yield interrupt
-    finally:
-        for number, handler in earlier.items():
-            signal.signal(number, handler)

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from comet_git.git.repository import Repository
+from comet_git.git.signals import catching_signals
 from comet_git.git.snapshot import changed_paths
 from comet_git.git.worktree import checkout_note
 from comet_git.model.commands import comet
@@ -131,13 +132,10 @@ def commit_files(repo: Repository, message: str, edits: Edits, typed: Collection
 @contextmanager
 def _signals_put_off() -> Iterator[None]:
     caught: list[int] = []
-    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-    earlier = {each: signal.signal(each, lambda got, _: caught.append(got)) for each in numbers}
     try:
-        yield
+        with catching_signals(caught.append):
+            yield
     finally:
-        for each, handler in earlier.items():
-            signal.signal(each, handler)
         for number in caught:
             signal.raise_signal(number)
 

@@ -1,0 +1,18 @@
+"""Keeping Ctrl-C and its kin from landing between two writes that belong together."""
+
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def catching_signals(caught: Callable[[int], None]) -> Iterator[None]:
+    """A signal that would end the process calls `caught` instead. An ignored one stays so."""
+    signals = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    watched = [number for number in signals if signal.getsignal(number) is not signal.SIG_IGN]
+    earlier = {number: signal.signal(number, lambda got, _: caught(got)) for number in watched}
+    try:
+        yield
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
