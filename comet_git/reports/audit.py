@@ -147,7 +147,7 @@ def audit_lines(audit: Audit) -> list[str]:
 
 
 def closing_lines(audit: Audit) -> list[str]:
-    commits = (*audit.commits, *audit.merged)
+    commits = audit.every_commit
     touching = sum(bool(c.skills or c.removed or c.changes) for c in commits)
     totals = f"{count(len(commits), 'commit')}, {touching} with a Skill or a change"
     return [*(f"note: {note}" for note in audit.notes), f"comet: {totals}; {summary(audit)}"]
