@@ -10,7 +10,7 @@ import click
 
 from comet_git.cli.options import finish
 from comet_git.gate.opening import Opened, open_gate
-from comet_git.git.committing import Stopped
+from comet_git.git.committing import StoppedCommit
 from comet_git.git.repository import Repository
 from comet_git.git.worktree import checkout_note
 from comet_git.loop.change import Change, changed_by
@@ -40,7 +40,7 @@ name_argument = click.argument("name", required=False, shell_complete=_complete_
 INPUT_FILE = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
 
 
-def finish_stopped(repo: Repository) -> Stopped | None:
+def finish_stopped(repo: Repository) -> StoppedCommit | None:
     """Any step would finish a stopped command's commit; this also tells the user."""
     if not checkout_note(repo).exists():
         return None

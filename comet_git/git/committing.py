@@ -28,7 +28,7 @@ _UNFINISHED = {"MERGE_HEAD": "merge", "CHERRY_PICK_HEAD": "cherry-pick", "REVERT
 _LITERAL = {"GIT_LITERAL_PATHSPECS": "1"}
 
 
-class Stopped(NamedTuple):
+class StoppedCommit(NamedTuple):
     """A commit whose command did not get to its end."""
 
     subject: str
@@ -160,7 +160,7 @@ def _paths(repo: Repository, verb: str, *arguments: str) -> set[str]:
     return set(_shielded(repo, verb, "-z", *arguments).split("\0")[:-1])
 
 
-def catch_up(repo: Repository) -> Stopped | None:
+def catch_up(repo: Repository) -> StoppedCommit | None:
     """Does what the last `commit_files` left undone, and keeps what the user has done since."""
     path, stopped = checkout_note(repo), None
     if not path.exists():
@@ -176,7 +176,7 @@ def catch_up(repo: Repository) -> Stopped | None:
         typed = behind & {*note["typed"], *edited}
         _check_out(repo, behind - typed, typed)
         taken_back = later.difference(changed_paths(repo.objects, before.tree, head.tree))
-        stopped = Stopped(made.subject, bool(taken_back))
+        stopped = StoppedCommit(made.subject, bool(taken_back))
     path.unlink()
     return stopped
 

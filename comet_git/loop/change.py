@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from comet_git.gate.changes import verifications
 from comet_git.gate.opening import Opened
-from comet_git.git.committing import Edits, Stopped, commit_files, make_tree, store
+from comet_git.git.committing import Edits, StoppedCommit, commit_files, make_tree, store
 from comet_git.git.snapshot import Snapshot
 from comet_git.git.worktree import uncommitted
 from comet_git.loop.brief import Brief, read_brief
@@ -219,7 +219,7 @@ def subject(state: ChangeState) -> str:
     return f"Change {state.name}: {event[:50]}"
 
 
-def changed_by(stopped: Stopped | None, event: str) -> str | None:
+def changed_by(stopped: StoppedCommit | None, event: str) -> str | None:
     """The change for which a stopped command had committed this event."""
     if not stopped or stopped.taken_back:
         return None

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from comet_git.git.committing import Stopped, catch_up, write_atomically
+from comet_git.git.committing import StoppedCommit, catch_up, write_atomically
 from comet_git.git.locks import lock_path, locked
 from comet_git.git.repository import Repository
 from comet_git.git.worktree import require_work_tree
@@ -17,7 +17,7 @@ from comet_git.model.stamps import new_id
 
 
 @contextmanager
-def holding_work_tree(repo: Repository) -> Iterator[Stopped | None]:
+def holding_work_tree(repo: Repository) -> Iterator[StoppedCommit | None]:
     """Keeps the loop's other commands out, and first finishes the commit of one that was killed."""
     require_work_tree(repo)
     with locked(repo, "changes"):

@@ -58,7 +58,7 @@ class Verifying:
                     program = program_for(copies, change.config.verifier, "loop.verifier")
                 except CannotCheck as error:
                     if self._open_request():
-                        # Saving the pause would void it, and no other Verifier takes its place.
+                        # Saving the pause would close it, with no Verifier to take its place.
                         reason = executions.unavailable(change, error)
                         raise Paused(Why.VERIFIER_UNAVAILABLE, reason) from error
                     executions.pause_for_verifier(change, error)
