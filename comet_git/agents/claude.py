@@ -6,7 +6,7 @@ from typing import Any
 
 from comet_git.agents.base import Access
 from comet_git.agents.claude_events import QUESTION_TOOL, WRITE_TOOLS, ClaudeReader, question_text
-from comet_git.agents.loose import Loose
+from comet_git.agents.lenient_json import Loose
 from comet_git.agents.session import RETRIES, Session
 from comet_git.agents.workspace import furnish_workspace, guard_hooks, write_plugins
 from comet_git.sandbox.base import Process, Stdin

@@ -2,8 +2,8 @@
 
 import re
 
-from comet_git.agents.loose import Loose
-from comet_git.agents.reading import Reader, fault_for_status
+from comet_git.agents.lenient_json import Loose
+from comet_git.agents.turn_reader import Reader, fault_for_status
 from comet_git.model.events import Event, EventKind, Fault, FaultKind, Usage
 
 QUESTION_TOOL = "AskUserQuestion"

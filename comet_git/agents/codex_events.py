@@ -5,8 +5,8 @@ import shlex
 from collections.abc import Iterable
 
 from comet_git.agents.installed import Installed
-from comet_git.agents.loose import Loose
-from comet_git.agents.reading import LONGEST_CALL, Reader, fault_for_status
+from comet_git.agents.lenient_json import Loose
+from comet_git.agents.turn_reader import LONGEST_CALL, Reader, fault_for_status
 from comet_git.model.events import Event, EventKind, Fault, FaultKind, Usage
 
 _NO_CALLS = ("", "agent_message", "reasoning", "error")

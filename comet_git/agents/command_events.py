@@ -1,7 +1,7 @@
 """The JSON lines of a `command` agent."""
 
-from comet_git.agents.loose import Loose
-from comet_git.agents.reading import ChunkReader
+from comet_git.agents.lenient_json import Loose
+from comet_git.agents.turn_reader import ChunkReader
 from comet_git.model.events import Event, EventKind, Fault, FaultKind, Usage
 
 # A line's type, to the event that it makes and the field that holds the event's text.

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 
 from comet_git.agents.installed import Installed
-from comet_git.agents.loose import Loose
-from comet_git.agents.reading import ChunkReader, fault_for_status
+from comet_git.agents.lenient_json import Loose
+from comet_git.agents.turn_reader import ChunkReader, fault_for_status
 from comet_git.model.events import Event, EventKind, Fault, FaultKind, Usage
 
 WRITE_TOOLS = ("write_file", "replace")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from comet_git.agents.loose import parse
+from comet_git.agents.lenient_json import parse
 from comet_git.model.events import EventKind, Turn
 
 _FENCE = re.compile(r"^[ \t]*```\w*[ \t\r]*$", re.MULTILINE)

@@ -8,8 +8,9 @@ from collections.abc import Iterable
 from itertools import takewhile
 from urllib.parse import quote
 
-from comet_git.agents.kinds import KINDS, forwarded
+from comet_git.agents.environment import forwarded
 from comet_git.model.agent import AgentConfig
+from comet_git.model.agent_kinds import KINDS
 
 REDACTED = "[redacted]"
 

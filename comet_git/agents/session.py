@@ -8,10 +8,11 @@ from dataclasses import replace
 from typing import Generic, TypeVar
 
 from comet_git.agents.base import Briefing
-from comet_git.agents.kinds import KINDS, command_of, forwarded
-from comet_git.agents.reading import Reader, shorten
+from comet_git.agents.environment import forwarded
 from comet_git.agents.secrets import redact
+from comet_git.agents.turn_reader import Reader, shorten
 from comet_git.git.materialize import write_files
+from comet_git.model.agent_kinds import KINDS, command_of
 from comet_git.model.cell import Program
 from comet_git.model.events import Ending, Event, EventKind, Fault, FaultKind, Turn, Usage
 from comet_git.model.files import Blobs

@@ -9,9 +9,10 @@ from comet_git.agents.base import Briefing, Conversation
 from comet_git.agents.claude import ClaudeCode
 from comet_git.agents.codex import Codex
 from comet_git.agents.command import CommandAgent
+from comet_git.agents.environment import forwarded
 from comet_git.agents.gemini import Gemini
-from comet_git.agents.kinds import KINDS, command_of, forwarded
 from comet_git.model.agent import AgentConfig, AgentKind
+from comet_git.model.agent_kinds import KINDS, command_of
 from comet_git.model.cell import Program
 from comet_git.model.commands import comet
 from comet_git.model.config import CONFIG_PATH

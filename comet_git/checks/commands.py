@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from comet_git.checks.scene import Scene
+from comet_git.checks.context import Scene
 from comet_git.checks.text import Unjudgeable
 from comet_git.checks.workspace import installed_paths, read_regular
 from comet_git.git.materialize import write_files

@@ -3,8 +3,8 @@
 import time
 from datetime import UTC, datetime, timedelta
 
+from comet_git.checks.context import Scene
 from comet_git.checks.langsmith_api import Api, langsmith_api
-from comet_git.checks.scene import Scene
 from comet_git.checks.text import quote
 from comet_git.model.check import CheckOutcome, Observation, Trace
 from comet_git.model.errors import CometError

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from comet_git.checks import events, files
 from comet_git.checks.commands import Shell
+from comet_git.checks.context import Scene
 from comet_git.checks.langsmith import confirm
 from comet_git.checks.names import check_name, result_of
 from comet_git.checks.reward import reward
-from comet_git.checks.scene import Scene
 from comet_git.checks.text import Unjudgeable
 from comet_git.checks.workspace import Workspace, installed_paths
 from comet_git.model.check import Check, CheckOutcome, CheckResult, Observation

@@ -9,15 +9,15 @@ from typing import NoReturn
 import click
 
 from comet_git.cli.options import finish
-from comet_git.gate.opening import Opened, open_gate
+from comet_git.gate.context import Opened, open_gate
 from comet_git.git.committing import StoppedCommit
 from comet_git.git.repository import Repository
 from comet_git.git.worktree import checkout_note
 from comet_git.loop.change import Change, changed_by
-from comet_git.loop.finding import find_change, folder_of, snapshot_at, unfinished
-from comet_git.loop.local import holding_work_tree
+from comet_git.loop.clone_state import holding_work_tree
+from comet_git.loop.lookup import find_change, folder_of, snapshot_at, unfinished
 from comet_git.loop.state_file import load_state
-from comet_git.model.change import STATE
+from comet_git.model.change.state import STATE
 from comet_git.model.errors import BadInput, CometError
 from comet_git.model.wording import count
 from comet_git.project.documents import MAX_DOCUMENT_BYTES

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from comet_git.gate.shortcut import nothing_to_judge
+from comet_git.gate.fast_path import nothing_to_judge
 from comet_git.gate.updates import (
     known_default,
     pre_commit_updates,

@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from typing import Any
 
 from comet_git.checks.extras import missing_extra
-from comet_git.evaluation.order import Delivery, Order
+from comet_git.evaluation.job import Delivery, Order
 from comet_git.evaluation.request import Request
 from comet_git.model.commands import comet
 from comet_git.model.errors import BadInput, CannotCheck
@@ -21,7 +21,7 @@ from comet_git.sandbox.base import Stopped
 try:
     from distributed import Client, KilledWorker
 
-    from comet_git.evaluation.parcel import Parcel, pack, run_parcel
+    from comet_git.evaluation.dask_task import Parcel, pack, run_parcel
 except ImportError as error:
     raise missing_extra("--scheduler", "dask") from error
 

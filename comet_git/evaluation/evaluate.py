@@ -6,13 +6,13 @@ from collections.abc import Callable, Mapping
 from functools import cache
 
 from comet_git.agents.start import preflight, require_cost
-from comet_git.evaluation.claims import Claims
-from comet_git.evaluation.keeper import Keeper
-from comet_git.evaluation.order import Order
+from comet_git.evaluation.cell_locks import Claims
+from comet_git.evaluation.job import Order
 from comet_git.evaluation.plan import Need, Plan
+from comet_git.evaluation.recorder import Keeper
 from comet_git.evaluation.request import Request
 from comet_git.evaluation.schedule import Progress, Schedule, Tab
-from comet_git.evaluation.subject import Subject
+from comet_git.evaluation.target import Subject
 from comet_git.evaluation.workers import LocalWorkers, Workers
 from comet_git.git.signals import catching_signals
 from comet_git.model.cell import Inputs

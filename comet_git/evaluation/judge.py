@@ -12,6 +12,7 @@ from comet_git.agents.replies import json_reply
 from comet_git.agents.start import ask
 from comet_git.checks.names import result_of
 from comet_git.checks.runner import workspace_of
+from comet_git.evaluation.job import Order
 from comet_git.evaluation.judge_request import (
     INSTRUCTIONS,
     MAX_REASON_WORDS,
@@ -19,7 +20,6 @@ from comet_git.evaluation.judge_request import (
     artifacts,
     request,
 )
-from comet_git.evaluation.order import Order
 from comet_git.model.agent import AgentKind, Role
 from comet_git.model.cell import Program
 from comet_git.model.check import Check, CheckOutcome, CheckResult, Observation

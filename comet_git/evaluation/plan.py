@@ -5,7 +5,7 @@ from dataclasses import replace
 from statistics import fmean
 
 from comet_git.evaluation.request import Request
-from comet_git.evaluation.subject import Subject
+from comet_git.evaluation.target import Subject
 from comet_git.model.cell import Cell, Inputs
 from comet_git.model.commands import comet
 from comet_git.model.errors import BadInput

@@ -7,12 +7,12 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from comet_git.evaluation.claims import Claims
-from comet_git.evaluation.keeper import Keeper
-from comet_git.evaluation.order import Delivery, Order
+from comet_git.evaluation.cell_locks import Claims
+from comet_git.evaluation.job import Delivery, Order
 from comet_git.evaluation.plan import Need, Plan, cost_of, valid_now
+from comet_git.evaluation.recorder import Keeper
 from comet_git.evaluation.request import Request
-from comet_git.evaluation.subject import Subject
+from comet_git.evaluation.target import Subject
 from comet_git.evaluation.workers import Workers
 from comet_git.model.errors import CannotCheck
 from comet_git.model.events import Fault, FaultKind

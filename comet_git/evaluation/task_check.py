@@ -7,9 +7,9 @@ from enum import StrEnum
 
 from comet_git.checks.names import check_name
 from comet_git.checks.runner import Scene, run_checks
-from comet_git.evaluation import fairness
-from comet_git.evaluation.apart import tests_sandbox
-from comet_git.evaluation.stage import is_task_fault, mishap, stage, starting_state
+from comet_git.evaluation import skill_isolation
+from comet_git.evaluation.task_sandbox import is_task_fault, mishap, stage, starting_state
+from comet_git.evaluation.tests_container import tests_sandbox
 from comet_git.git.materialize import write_files
 from comet_git.model.cell import Cell
 from comet_git.model.check import Check, CheckOutcome, CheckResult
@@ -92,7 +92,7 @@ def check_tasks(
 def _check(skill: str, cell: Cell, host: SandboxHost, blobs: Blobs) -> TaskReport:
     report = TaskReport(skill, cell.task.id, cell.task.source)
     try:
-        if problem := fairness.task_problem(cell):
+        if problem := skill_isolation.task_problem(cell):
             raise _Broken(problem)
         return _examine(report, cell, host, blobs)
     except _Broken as error:
@@ -126,7 +126,7 @@ def _idle(
 ) -> tuple[CheckResult, ...]:
     interaction = cell.task.spec.interaction
     with stage(cell.task, None, host, blobs) as sandbox:
-        if problem := fairness.stage_problem(cell, sandbox):
+        if problem := skill_isolation.stage_problem(cell, sandbox):
             raise _Broken(problem)
         goal = interaction and interaction.done_when
         scene = _scene(report, cell.task, "idle", sandbox, host, blobs)

@@ -5,18 +5,18 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from comet_git.agents.base import Briefing
-from comet_git.agents.kinds import KINDS
 from comet_git.agents.start import start
 from comet_git.checks.runner import Scene, run_checks
-from comet_git.evaluation import fairness
-from comet_git.evaluation.apart import tests_sandbox
+from comet_git.evaluation import skill_isolation
 from comet_git.evaluation.conversation import Dialogue
+from comet_git.evaluation.job import Delivery, Order
 from comet_git.evaluation.judge import Opinion, judge_trial
-from comet_git.evaluation.order import Delivery, Order
 from comet_git.evaluation.redaction import Redactor
 from comet_git.evaluation.simulator import Simulator
-from comet_git.evaluation.stage import is_task_fault, stage, starting_state
+from comet_git.evaluation.task_sandbox import is_task_fault, stage, starting_state
+from comet_git.evaluation.tests_container import tests_sandbox
 from comet_git.model.agent import Role
+from comet_git.model.agent_kinds import KINDS
 from comet_git.model.cell import Program
 from comet_git.model.check import CheckOutcome, CheckResult
 from comet_git.model.errors import CometError
@@ -85,10 +85,10 @@ class _RunningTrial:
         program = cell.setup.agent
         if program is None:
             return self.void(FaultKind.PROGRAM, "the config names no agent")
-        if problem := fairness.task_problem(cell):
+        if problem := skill_isolation.task_problem(cell):
             return self.void(FaultKind.WRONG_SKILLS, problem, task_at_fault=True)
         sandbox = cleanup.enter_context(stage(task, program.config, self._host, self._blobs))
-        if problem := fairness.stage_problem(cell, sandbox):
+        if problem := skill_isolation.stage_problem(cell, sandbox):
             return self.void(FaultKind.WRONG_SKILLS, problem, task_at_fault=True)
         scene = self._converse(program, sandbox)
         self._confirm_treatment(sandbox)
@@ -138,10 +138,10 @@ class _RunningTrial:
 
     def _confirm_treatment(self, sandbox: Sandbox) -> None:
         treatment, transcript = self._cell.treatment, self._dialogue.transcript
-        problem = fairness.offer_problem(treatment, transcript, self._blobs)
+        problem = skill_isolation.offer_problem(treatment, transcript, self._blobs)
         # What the agent says that it invoked instead must not turn its failure into an error.
         if not problem and not lacking(self._facts.required, transcript.invoked):
-            problem = fairness.use_problem(treatment, transcript, sandbox)
+            problem = skill_isolation.use_problem(treatment, transcript, sandbox)
         if problem:
             self.void(FaultKind.WRONG_SKILLS, problem)
 

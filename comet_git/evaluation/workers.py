@@ -3,7 +3,7 @@
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Protocol
 
-from comet_git.evaluation.order import Delivery, Order
+from comet_git.evaluation.job import Delivery, Order
 from comet_git.evaluation.trial import finished_trial
 from comet_git.model.files import Blobs
 from comet_git.sandbox.base import SandboxHost

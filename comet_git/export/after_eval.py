@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
-from comet_git.evaluation.subject import Subject
-from comet_git.evaluation.survey import Survey
+from comet_git.evaluation.commit_analysis import Survey
+from comet_git.evaluation.target import Subject
 from comet_git.export.destination import Target, TracingDestination
 from comet_git.export.experiments import Experiment, repository_name
 from comet_git.export.langsmith import LangSmith

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from comet_git.evaluation.survey import Survey
+from comet_git.evaluation.commit_analysis import Survey
 from comet_git.export.destination import Destination, Receipt, Target
 from comet_git.export.experiments import Experiment, experiments_of
 from comet_git.git.repository import Repository

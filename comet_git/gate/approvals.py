@@ -8,7 +8,7 @@ from typing import Any
 from comet_git.evidence.gather import gather_trials
 from comet_git.evidence.ledger import Ledger
 from comet_git.evidence.trust import examine_stored, trusted
-from comet_git.gate.excuses import changed_skills
+from comet_git.gate.changed_skills import changed_skills
 from comet_git.model.cell import Cell, Inputs
 from comet_git.model.codec import encode
 from comet_git.model.config import CONFIG_PATH

@@ -8,8 +8,8 @@ from functools import cached_property, lru_cache
 from comet_git.evidence.gather import gather
 from comet_git.evidence.ledger import Ledger
 from comet_git.gate.baseline import with_baseline
+from comet_git.gate.changed_skills import changed_skills
 from comet_git.gate.changes import changes_at_stake, judge_changes
-from comet_git.gate.excuses import changed_skills
 from comet_git.gate.remedies import remedy_for
 from comet_git.gate.tags import released_by
 from comet_git.model.cell import Inputs, Setup

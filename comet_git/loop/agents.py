@@ -6,8 +6,8 @@ from typing import Any
 
 from comet_git.agents.base import Conversation
 from comet_git.agents.start import preflight
-from comet_git.loop.copies import Copies
 from comet_git.loop.reply import Unusable
+from comet_git.loop.workspaces import Copies
 from comet_git.model.agent import AgentConfig, AgentKind
 from comet_git.model.cell import Program
 from comet_git.model.commands import comet

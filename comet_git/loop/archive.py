@@ -2,10 +2,10 @@
 
 from comet_git.git.committing import store
 from comet_git.loop.change import Change
-from comet_git.loop.finding import open_elsewhere, snapshot_at
+from comet_git.loop.lookup import open_elsewhere, snapshot_at
 from comet_git.loop.specs import capabilities, merge_spec
-from comet_git.model import change_events as on
-from comet_git.model.change import ARCHIVE, OPEN, PROJECT_SPECS, SPECS, Activity
+from comet_git.model.change import events as on
+from comet_git.model.change.state import ARCHIVE, OPEN, PROJECT_SPECS, SPECS, Activity
 from comet_git.model.errors import BadInput, Rejected
 from comet_git.model.files import REGULAR, Entry
 from comet_git.model.wording import some

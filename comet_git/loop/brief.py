@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from comet_git.model.change import Item
+from comet_git.model.change.state import Item
 from comet_git.model.errors import BadInput
 from comet_git.model.values import immutable
 

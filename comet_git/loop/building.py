@@ -15,21 +15,21 @@ from comet_git.git.repository import Repository
 from comet_git.loop.agents import program_for, put, require_finished
 from comet_git.loop.change import Change
 from comet_git.loop.checking import Progress
-from comet_git.loop.copies import Content, Copies, present
 from comet_git.loop.executions import ExecutionError, count_failure
 from comet_git.loop.handoff import handoff_from
 from comet_git.loop.reply import Unusable, without_nulls
 from comet_git.loop.request import specs_of
 from comet_git.loop.steps import submit
 from comet_git.loop.verifying import Verifying
-from comet_git.model import change_events as on
+from comet_git.loop.workspaces import Content, Copies, present
 from comet_git.model.agent import Role
+from comet_git.model.change import events as on
 from comet_git.model.codec import encode
 from comet_git.model.errors import BadInput, Paused, Rejected
 from comet_git.model.events import Turn
 from comet_git.model.files import CONFIG_FOLDER, is_within
 from comet_git.model.wording import short, some
-from comet_git.policy.loop_next import Action, next_action, repair_brief
+from comet_git.policy.loop.next_action import Action, next_action, repair_brief
 from comet_git.project.documents import validate
 from comet_git.project.setups import load_program
 

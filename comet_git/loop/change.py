@@ -6,17 +6,16 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from comet_git.gate.changes import verifications
-from comet_git.gate.opening import Opened
+from comet_git.gate.context import Opened
 from comet_git.git.committing import Edits, StoppedCommit, commit_files, make_tree, store
 from comet_git.git.snapshot import Snapshot
 from comet_git.git.worktree import uncommitted
 from comet_git.loop.brief import Brief, read_brief
-from comet_git.loop.candidates import candidate_of, contract_of
-from comet_git.loop.finding import current_branch, folder_of, way_to
-from comet_git.loop.local import clone_id, holding_work_tree, is_alive
+from comet_git.loop.clone_state import clone_id, holding_work_tree, is_alive
+from comet_git.loop.lookup import current_branch, folder_of, way_to
 from comet_git.loop.state_file import dump_state, load_state
-from comet_git.model import change_events as on
-from comet_git.model.change import (
+from comet_git.model.change import events as on
+from comet_git.model.change.state import (
     ARCHIVE,
     BRIEF,
     REPORT,
@@ -32,10 +31,11 @@ from comet_git.model.change_records import Verification
 from comet_git.model.commands import comet
 from comet_git.model.errors import BadInput, Paused, Rejected
 from comet_git.model.files import is_within
-from comet_git.policy.loop import allows, step
-from comet_git.policy.loop_recovery import Facts, reconcile
+from comet_git.policy.loop.recovery import Facts, reconcile
+from comet_git.policy.loop.transitions import allows, step
+from comet_git.project.candidates import candidate_of, contract_of
 from comet_git.project.documents import check_size
-from comet_git.project.litter import is_litter, is_local
+from comet_git.project.generated_files import is_litter, is_local
 from comet_git.project.source import decode_text
 
 Describe = Callable[["Change", Verification], str]

@@ -12,9 +12,9 @@ from comet_git.checks.runner import Scene, log_path, run_checks
 from comet_git.gate.gate import Gate
 from comet_git.git.committing import write_atomically
 from comet_git.git.repository import Repository
-from comet_git.loop.copies import Copies
-from comet_git.loop.local import log_file
+from comet_git.loop.clone_state import log_file
 from comet_git.loop.secrets import scrubbed
+from comet_git.loop.workspaces import Copies
 from comet_git.model.change_records import Assurance, CheckRun, Verification, derive_result
 from comet_git.model.check import Check, CheckOutcome
 from comet_git.model.codec import decode, encode

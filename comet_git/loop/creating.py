@@ -8,10 +8,10 @@ from comet_git.git.committing import commit_files, store, write_atomically
 from comet_git.git.repository import Repository
 from comet_git.loop.brief import template
 from comet_git.loop.change import subject
-from comet_git.loop.finding import current_branch, folder_of, snapshot_at
-from comet_git.loop.local import holding_work_tree
+from comet_git.loop.clone_state import holding_work_tree
+from comet_git.loop.lookup import current_branch, folder_of, snapshot_at
 from comet_git.loop.state_file import dump_state
-from comet_git.model.change import BRIEF, OPEN, STATE, ChangeState
+from comet_git.model.change.state import BRIEF, OPEN, STATE, ChangeState
 from comet_git.model.commands import comet
 from comet_git.model.errors import BadInput
 from comet_git.model.stamps import new_id

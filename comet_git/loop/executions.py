@@ -4,19 +4,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NoReturn
 
-from comet_git.loop import local
+from comet_git.loop import clone_state
 from comet_git.loop.change import Change
 from comet_git.loop.reply import Reply, Unusable
 from comet_git.loop.request import Request, change_base, change_paths, checks_in
 from comet_git.loop.secrets import scrubbed
-from comet_git.model import change_events as on
 from comet_git.model.agent import AgentKind
-from comet_git.model.change import Execution, Why
+from comet_git.model.change import events as on
+from comet_git.model.change.state import Execution, Why
 from comet_git.model.change_records import Assurance, Verification, derive_result
 from comet_git.model.errors import CannotCheck, CometError, Exit, Rejected
 from comet_git.model.events import Transcript
 from comet_git.model.stamps import new_id, timestamp
-from comet_git.policy.loop_effects import THIRD_ROUND
+from comet_git.policy.loop.effects import THIRD_ROUND
 
 MAX_REASON = 500
 
@@ -31,7 +31,7 @@ def begin(change: Change, execution: Execution) -> None:
     """Call it while editing."""
     change.brief()  # One that cannot be read must cost no attempt.
     if earlier := change.state.execution:
-        local.drop_request(change.repo, earlier)
+        clone_state.drop_request(change.repo, earlier)
     change.apply(on.VerifierStarted(execution))
     change.save()
     _require_current(change, execution)
@@ -117,7 +117,7 @@ def conclude(
         )
         change.add_record(record)
         change.save()
-    local.drop_request(change.repo, execution)
+    clone_state.drop_request(change.repo, execution)
 
 
 def _require_current(change: Change, execution: Execution) -> None:
@@ -128,7 +128,7 @@ def _require_current(change: Change, execution: Execution) -> None:
 
 
 def _end_in_failure(change: Change, execution: Execution, reason: str) -> NoReturn:
-    local.drop_request(change.repo, execution)
+    clone_state.drop_request(change.repo, execution)
     if change.state.waits_for(Why.EXECUTION_FAILURES):
         raise change.refusal("verified")
     raise ExecutionError("execution_failed", reason)

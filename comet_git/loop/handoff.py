@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from comet_git.loop.secrets import scrubbed
-from comet_git.model.change import Claim, Handoff, Item
+from comet_git.model.change.state import Claim, Handoff, Item
 from comet_git.model.codec import decode
 from comet_git.model.config import Config
 from comet_git.project.documents import read_json, read_yaml

@@ -5,10 +5,10 @@ import contextlib
 from comet_git.git.committing import commit_files, store, unfinished_operation, write_atomically
 from comet_git.git.repository import Repository
 from comet_git.git.worktree import uncommitted
-from comet_git.loop.finding import PLACES, current_branch, folder_of, snapshot_at
-from comet_git.loop.local import holding_work_tree
+from comet_git.loop.clone_state import holding_work_tree
+from comet_git.loop.lookup import PLACES, current_branch, folder_of, snapshot_at
 from comet_git.loop.state_file import dump_state, load_state
-from comet_git.model.change import REPORT, STATE, ChangeState
+from comet_git.model.change.state import REPORT, STATE, ChangeState
 from comet_git.model.errors import BadInput
 
 MOST_VERSIONS_TRIED = 200

@@ -9,7 +9,7 @@ from typing import Any
 
 from comet_git.agents.replies import TEXT, list_of, strict_object
 from comet_git.loop.secrets import scrubbed
-from comet_git.model.change import ItemResult, Result, Route
+from comet_git.model.change.state import ItemResult, Result, Route
 from comet_git.model.check import Check
 from comet_git.model.config import Config
 from comet_git.model.errors import BadInput

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from comet_git.git.remote import HEADS, likely_default
-from comet_git.loop.candidates import stamp, touched
 from comet_git.loop.change import Change
-from comet_git.loop.finding import PLACES, folder_of, snapshot_at
-from comet_git.model.change import LOOP_FOLDERS, SPECS
+from comet_git.loop.lookup import PLACES, folder_of, snapshot_at
+from comet_git.model.change.state import LOOP_FOLDERS, SPECS
 from comet_git.model.change_records import CheckRun
 from comet_git.model.codec import decode, encode
 from comet_git.model.errors import BadInput
+from comet_git.project.candidates import stamp, touched
 
 Request = dict[str, Any]
 

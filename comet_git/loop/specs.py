@@ -3,7 +3,7 @@
 import re
 
 from comet_git.git.snapshot import Snapshot
-from comet_git.model.change import SPECS
+from comet_git.model.change.state import SPECS
 
 _FENCE = re.compile(r"\s*(```|~~~)")
 

@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from comet_git.loop.brief import CONFLICT
-from comet_git.model.change import ChangeState
+from comet_git.model.change.state import ChangeState
 from comet_git.model.codec import decode, encode
 from comet_git.model.commands import comet
 from comet_git.model.errors import BadInput

@@ -5,16 +5,16 @@ from dataclasses import replace
 from comet_git.git.committing import write_atomically
 from comet_git.loop.archive import moved
 from comet_git.loop.brief import read_brief
-from comet_git.loop.candidates import contract_of
 from comet_git.loop.change import Change
 from comet_git.loop.handoff import fit_to_store
-from comet_git.model import change_events as on
-from comet_git.model.change import BRIEF, CANCELLED, Handoff
+from comet_git.model.change import events as on
+from comet_git.model.change.state import BRIEF, CANCELLED, Handoff
 from comet_git.model.change_records import Assurance, Verification
 from comet_git.model.errors import BadInput, Rejected
 from comet_git.model.stamps import new_id, timestamp
-from comet_git.policy.loop_next import candidate_objection, handoff_objection
-from comet_git.policy.loop_recovery import own_pass
+from comet_git.policy.loop.next_action import candidate_objection, handoff_objection
+from comet_git.policy.loop.recovery import own_pass
+from comet_git.project.candidates import contract_of
 from comet_git.project.documents import check_size
 from comet_git.project.source import decode_text
 

@@ -9,12 +9,11 @@ from comet_git.agents.replies import json_reply
 from comet_git.agents.start import start
 from comet_git.git.committing import write_atomically
 from comet_git.git.locks import locked
-from comet_git.loop import executions, local
+from comet_git.loop import clone_state, executions
 from comet_git.loop.agents import program_for, put, require_finished
 from comet_git.loop.archive import archive
 from comet_git.loop.change import Change
 from comet_git.loop.checking import Progress, project_checks, requested_checks
-from comet_git.loop.copies import Copies, present
 from comet_git.loop.reply import (
     REPLY_SCHEMA,
     Reply,
@@ -26,10 +25,11 @@ from comet_git.loop.reply import (
     without_nulls,
 )
 from comet_git.loop.request import Request, build_request, change_base, change_paths
-from comet_git.model import change_events as on
+from comet_git.loop.workspaces import Copies, present
 from comet_git.model.agent import Role
 from comet_git.model.cell import Program
-from comet_git.model.change import Activity, Execution, Phase, Why
+from comet_git.model.change import events as on
+from comet_git.model.change.state import Activity, Execution, Phase, Why
 from comet_git.model.change_records import Assurance, Verification, passes
 from comet_git.model.codec import encode
 from comet_git.model.errors import CannotCheck, Paused, Rejected
@@ -37,7 +37,7 @@ from comet_git.model.events import Transcript, Turn
 from comet_git.model.fingerprint import fingerprint
 from comet_git.model.stamps import new_id
 from comet_git.model.wording import some
-from comet_git.policy.loop_next import candidate_objection
+from comet_git.policy.loop.next_action import candidate_objection
 
 
 class Verifying:
@@ -49,7 +49,7 @@ class Verifying:
 
     def with_own_verifier(self) -> None:
         change, execution = self.change, Execution(new_id())
-        with self._alone(), local.running(self.repo, execution):
+        with self._alone(), clone_state.running(self.repo, execution):
             with change.editing():
                 if not _make_ready(change):
                     return
@@ -70,10 +70,10 @@ class Verifying:
     def request(self) -> Request | None:
         """For a Verifier that comet-git does not start. None if there is nothing to verify."""
         change, execution = self.change, Execution(new_id(), external=True)
-        with self._alone(), local.running(self.repo, execution):
+        with self._alone(), clone_state.running(self.repo, execution):
             with change.editing():
                 if still_open := self._open_request():
-                    if not local.reply_file(self.repo, change.name).exists():
+                    if not clone_state.reply_file(self.repo, change.name).exists():
                         self._draft_reply(still_open)
                     return still_open
                 if not _make_ready(change):
@@ -110,14 +110,14 @@ class Verifying:
 
     def _open_request(self) -> Request | None:
         execution = self.change.state.execution
-        return local.kept_request(self.repo, execution) if execution else None
+        return clone_state.kept_request(self.repo, execution) if execution else None
 
     def _keep(self, execution: Execution, request: Request) -> None:
         self._draft_reply(request)
-        local.keep_request(self.repo, execution, request)
+        clone_state.keep_request(self.repo, execution, request)
 
     def _draft_reply(self, request: Request) -> None:
-        draft = local.reply_file(self.repo, self.change.name)
+        draft = clone_state.reply_file(self.repo, self.change.name)
         if draft.exists() and not is_blank(draft.read_bytes()):
             # Set aside, not carried over: it may speak of another candidate.
             earlier = draft.replace(draft.with_name(f"{draft.name}.earlier"))

@@ -19,9 +19,9 @@ from comet_git.model.config import CONFIG_PATH, Config
 from comet_git.model.errors import BadInput
 from comet_git.model.files import ROOT, covers
 from comet_git.project.cache import Cache
+from comet_git.project.generated_files import is_litter, is_local
+from comet_git.project.input_paths import would_be_input
 from comet_git.project.lfs import refuse_pointers
-from comet_git.project.litter import is_litter, is_local
-from comet_git.project.reach import would_be_input
 from comet_git.project.setups import load_program, load_setup
 from comet_git.project.skills import (
     SkillFinder,

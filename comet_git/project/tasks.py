@@ -13,7 +13,7 @@ from comet_git.model.skill import Skill
 from comet_git.model.task import Task
 from comet_git.project.formats import evals_json, harbor, native, plugin_cases
 from comet_git.project.formats.common import Owner, Unrunnable
-from comet_git.project.litter import is_litter, is_result
+from comet_git.project.generated_files import is_litter, is_result
 from comet_git.project.plugins import EVALS, Plugin, enclosing_plugin
 from comet_git.project.skills import (
     expand_setting,

@@ -1,1 +1,1 @@
-"""Internal. Approving, publishing and auditing."""
+"""Internal. Publishing a Skill, and bundling its evidence."""

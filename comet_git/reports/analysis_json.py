@@ -3,8 +3,8 @@
 from typing import Any
 
 from comet_git.evaluation.analysis import Analysis
+from comet_git.evaluation.commit_analysis import Survey
 from comet_git.evaluation.history import Version
-from comet_git.evaluation.survey import Survey
 from comet_git.model.codec import encode
 from comet_git.model.skill import SKILL
 from comet_git.reports.answers import notes

@@ -8,10 +8,10 @@ from typing import Any
 from comet_git.gate.push import RefJudgement
 from comet_git.git.repository import Repository
 from comet_git.loop.change import Change
+from comet_git.loop.clone_state import log_file, reply_file
 from comet_git.loop.handoff import blank_handoff
-from comet_git.loop.local import log_file, reply_file
 from comet_git.loop.reply import is_request_or_reply
-from comet_git.model.change import (
+from comet_git.model.change.state import (
     BRIEF,
     REPORT,
     ChangeState,
@@ -25,8 +25,8 @@ from comet_git.model.codec import encode
 from comet_git.model.commands import comet
 from comet_git.model.errors import CometError, Exit
 from comet_git.model.wording import count, short, some
-from comet_git.policy.loop_effects import SETBACKS
-from comet_git.policy.loop_next import Action, needs_new_approach, next_action, repair_brief
+from comet_git.policy.loop.effects import SETBACKS
+from comet_git.policy.loop.next_action import Action, needs_new_approach, next_action, repair_brief
 from comet_git.reports.figures import one_line
 from comet_git.reports.report import Report, columns
 from comet_git.reports.verdicts import ref_report

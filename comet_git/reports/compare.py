@@ -5,7 +5,7 @@ from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
-from comet_git.evaluation.contrast import Compared, Contrast
+from comet_git.evaluation.compare import Compared, Contrast
 from comet_git.model.codec import encode
 from comet_git.model.commands import comet
 from comet_git.model.skill import BASELINE, SKILL

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
+from comet_git.evaluation.commit_analysis import Survey
 from comet_git.evaluation.plan import Estimate, Plan
 from comet_git.evaluation.request import Request
 from comet_git.evaluation.schedule import Tab
-from comet_git.evaluation.survey import Survey
 from comet_git.model.codec import encode
 from comet_git.model.commands import comet
 from comet_git.model.errors import Exit

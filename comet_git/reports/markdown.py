@@ -1,7 +1,7 @@
 """A survey as Markdown, to fit in one comment on a pull request."""
 
 from comet_git.evaluation.analysis import Analysis
-from comet_git.evaluation.survey import Survey
+from comet_git.evaluation.commit_analysis import Survey
 from comet_git.model.skill import SKILL
 from comet_git.model.verdict import Verdict
 from comet_git.model.wording import count, short

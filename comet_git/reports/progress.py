@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from comet_git.evaluation.order import Order
+from comet_git.evaluation.job import Order
 from comet_git.model.records import Outcome, Trial
 from comet_git.reports.report import printable, say
 

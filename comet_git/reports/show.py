@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from comet_git.evaluation.analysis import Analysis
-from comet_git.evaluation.survey import Survey
+from comet_git.evaluation.commit_analysis import Survey
 from comet_git.model.commands import comet
 from comet_git.model.errors import Exit
 from comet_git.model.skill import SKILL

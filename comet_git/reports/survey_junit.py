@@ -1,7 +1,7 @@
 """A survey as test cases. They are red exactly when the gate refuses a Skill."""
 
 from comet_git.evaluation.analysis import Analysis
-from comet_git.evaluation.survey import Survey
+from comet_git.evaluation.commit_analysis import Survey
 from comet_git.model.skill import SKILL
 from comet_git.model.verdict import Status, Verdict
 from comet_git.model.wording import short

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from comet_git.evaluation.analysis import Analysis
-from comet_git.evaluation.survey import Survey
+from comet_git.evaluation.commit_analysis import Survey
 from comet_git.model.events import Transcript
 from comet_git.model.records import Cause, Outcome, Trial
 from comet_git.model.skill import BASELINE, CONTROL, SKILL

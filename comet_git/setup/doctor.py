@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from comet_git.agents.base import Access, Briefing
-from comet_git.agents.kinds import command_of
 from comet_git.agents.secrets import redact
 from comet_git.agents.start import ask, preflight
 from comet_git.evidence.ledger import Ledger
@@ -14,6 +13,7 @@ from comet_git.evidence.sync import sync
 from comet_git.git.remote import usual_remote
 from comet_git.git.repository import Repository
 from comet_git.model.agent import Role
+from comet_git.model.agent_kinds import command_of
 from comet_git.model.cell import Program
 from comet_git.model.commands import comet
 from comet_git.model.config import CONFIG_PATH

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from comet_git.agents.kinds import KINDS
 from comet_git.git.committing import write_atomically
 from comet_git.git.repository import Repository
 from comet_git.git.worktree import require_work_tree, uncommitted
 from comet_git.model.agent import AgentKind
+from comet_git.model.agent_kinds import KINDS
 from comet_git.model.commands import comet
 from comet_git.model.config import CONFIG_PATH
 from comet_git.model.errors import BadInput

@@ -13,11 +13,11 @@ from comet_git.model.errors import BadInput
 from comet_git.model.files import ancestry, join
 from comet_git.model.values import immutable
 from comet_git.model.wording import count, some
-from comet_git.project.litter import is_run_folder
-from comet_git.project.loading import why_not_loaded
-from comet_git.project.mentions import unmet_needs
+from comet_git.project.generated_files import is_run_folder
+from comet_git.project.load_problems import why_not_loaded
 from comet_git.project.plugins import EVALS, enclosing_plugin
 from comet_git.project.project import Project
+from comet_git.project.skill_references import unmet_needs
 from comet_git.project.skills import override_for
 
 _NOT_SHIPPED = {"test", "tests", "testdata", "fixture", "fixtures", "template", "templates"}

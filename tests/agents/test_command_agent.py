@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from comet_git.agents import reading
+from comet_git.agents import turn_reader
 from comet_git.agents.base import Briefing
 from comet_git.agents.replies import json_reply
 from comet_git.agents.start import ask, preflight
@@ -91,13 +91,13 @@ def test_only_typed_facts_make_a_fault(script, ending, kind, bench):
 def test_an_agent_that_floods_its_output_times_out_within_bounds(bench):
     turn = bench.script("yes $(printf '%01000d' 0)").send("", 0.5)
     assert turn.ending is Ending.TIMED_OUT
-    assert 0 < len(turn.text) <= reading.MESSAGE_ROOM + reading.MOST_MESSAGES
+    assert 0 < len(turn.text) <= turn_reader.MESSAGE_ROOM + turn_reader.MOST_MESSAGES
 
 
 def test_calls_past_the_limit_cannot_hide_in_a_finished_turn(bench):
     line = json.dumps({"type": "command", "command": "true"})
-    turn = bench.script(f"yes '{line}' | head -n {reading.MOST_CALLS + 1}").send("", 60)
-    assert (turn.ending, len(turn.events)) == (Ending.CRASHED, reading.MOST_CALLS)
+    turn = bench.script(f"yes '{line}' | head -n {turn_reader.MOST_CALLS + 1}").send("", 60)
+    assert (turn.ending, len(turn.events)) == (Ending.CRASHED, turn_reader.MOST_CALLS)
 
 
 def test_one_stateless_call_sees_what_was_put_in_its_workspace(bench):

@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from comet_git.model.agent import AgentKind
-from comet_git.project.loading import why_not_loaded
+from comet_git.project.load_problems import why_not_loaded
 from comet_git.setup.suggestions import suggest
 from tests.support.agents import REAL_KINDS, use_agent
 from tests.support.model_server import ModelServer

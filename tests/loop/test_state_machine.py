@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
 from comet_git.loop.state_file import dump_state, load_state
-from comet_git.model import change_events as on
-from comet_git.model.change import Activity, ChangeState, Execution, ItemResult, Result, Route
+from comet_git.model.change import events as on
+from comet_git.model.change.state import Activity, ChangeState, Execution, ItemResult, Result, Route
 from comet_git.model.change_records import Assurance, Verification, derive_result
-from comet_git.policy.loop import TABLE, allows, step
-from comet_git.policy.loop_next import Action, candidate_objection, next_action
-from comet_git.policy.loop_recovery import Facts, own_pass, reconcile
+from comet_git.policy.loop.next_action import Action, candidate_objection, next_action
+from comet_git.policy.loop.recovery import Facts, own_pass, reconcile
+from comet_git.policy.loop.transitions import TABLE, allows, step
 
 MAX_FAILURES = 5
 IDS = ("A1", "A2", "A3")

@@ -1,6 +1,6 @@
 import pytest
 
-from comet_git.evaluation.order import Order
+from comet_git.evaluation.job import Order
 from comet_git.evaluation.trial import run_trial
 from comet_git.git.repository import Repository
 from comet_git.project.profiles import built_in_profile

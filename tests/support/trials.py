@@ -2,7 +2,7 @@
 
 import textwrap
 
-from comet_git.evaluation.order import Order
+from comet_git.evaluation.job import Order
 from comet_git.evaluation.trial import run_trial
 from comet_git.evidence.ledger import Ledger
 from comet_git.git.repository import Repository

@@ -1,7 +1,7 @@
 import threading
 from contextlib import closing, contextmanager
 
-from comet_git.evaluation.order import Order
+from comet_git.evaluation.job import Order
 from comet_git.evaluation.workers import LocalWorkers
 from comet_git.git.repository import Repository
 from comet_git.model.records import Outcome

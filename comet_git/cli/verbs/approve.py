@@ -1,9 +1,9 @@
 import click
 
 from comet_git.cli.options import as_typed, finish, json_option, offline_option
+from comet_git.gate.context import open_gate
 from comet_git.gate.gate import Gate
 from comet_git.gate.grants import approval_case, approve, asked_of
-from comet_git.gate.opening import open_gate
 from comet_git.git.repository import Repository
 from comet_git.model.commands import comet
 from comet_git.reports.grants import approval_report

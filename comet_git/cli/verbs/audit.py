@@ -6,16 +6,16 @@ from pathlib import Path
 
 import click
 
+from comet_git.audit.audit import audit
+from comet_git.audit.first_parents import Line
+from comet_git.audit.selection import Selection, moment
 from comet_git.cli.options import complete_skill, finish, json_option, offline_option
 from comet_git.evidence.losses import loss_notes
-from comet_git.gate.opening import open_gate
+from comet_git.gate.context import open_gate
 from comet_git.gate.pre_receive import own_default_branch
 from comet_git.git.repository import Repository
 from comet_git.model.audit import Standing
 from comet_git.model.verdict import Status
-from comet_git.release.audit import audit
-from comet_git.release.lines import Line
-from comet_git.release.selection import Selection, moment
 from comet_git.reports.audit import audit_lines, audit_report
 from comet_git.reports.audit_documents import audit_document
 from comet_git.reports.documents import deliver

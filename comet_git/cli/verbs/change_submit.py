@@ -9,9 +9,9 @@ from comet_git.git.committing import write_atomically
 from comet_git.loop.change import Change
 from comet_git.loop.handoff import blank_handoff_text, read_handoff
 from comet_git.loop.steps import require_submittable, submit
-from comet_git.model.change import Claim, Handoff
+from comet_git.model.change.state import Claim, Handoff
 from comet_git.model.errors import BadInput, CometError
-from comet_git.policy.loop_next import needs_new_approach
+from comet_git.policy.loop.next_action import needs_new_approach
 from comet_git.reports.change import uncommitted_note
 from comet_git.reports.report import printable
 

@@ -1,9 +1,9 @@
 import click
 
 from comet_git.cli.options import finish, json_option, skills_argument
-from comet_git.evaluation.contrast import compare_revisions
-from comet_git.evaluation.survey import eval_options_for
-from comet_git.gate.opening import open_gate
+from comet_git.evaluation.commit_analysis import eval_options_for
+from comet_git.evaluation.compare import compare_revisions
+from comet_git.gate.context import open_gate
 from comet_git.git.repository import Repository
 from comet_git.reports.compare import compare_markdown, compare_report
 from comet_git.reports.documents import deliver

@@ -5,11 +5,11 @@ from typing import Any
 import click
 
 from comet_git.cli.options import as_typed, finish, json_option, offline_option, skills_argument
+from comet_git.evaluation.commit_analysis import survey
 from comet_git.evaluation.evaluate import evaluate
 from comet_git.evaluation.plan import estimate, make_plan
 from comet_git.evaluation.request import Request, Shard
-from comet_git.evaluation.subject import open_subject
-from comet_git.evaluation.survey import survey
+from comet_git.evaluation.target import open_subject
 from comet_git.export.after_eval import EvalExports
 from comet_git.git.repository import Repository
 from comet_git.model.skill import CONTROL

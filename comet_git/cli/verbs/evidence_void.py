@@ -1,8 +1,8 @@
 import click
 
 from comet_git.cli.options import finish, json_option, offline_option, skill_argument
+from comet_git.gate.context import open_gate
 from comet_git.gate.grants import runs_of, void
-from comet_git.gate.opening import open_gate
 from comet_git.git.repository import Repository
 from comet_git.reports.grants import runs_report, void_report
 

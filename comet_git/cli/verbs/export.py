@@ -3,13 +3,13 @@ from pathlib import Path
 import click
 
 from comet_git.cli.options import as_typed, finish, json_option, skills_argument
-from comet_git.evaluation.survey import survey
+from comet_git.evaluation.commit_analysis import survey
 from comet_git.export.atif import Atif
 from comet_git.export.destination import Destination, Target
 from comet_git.export.langsmith import WAIT_SECONDS, LangSmith
 from comet_git.export.otlp import Otlp
 from comet_git.export.sending import Export, export_report
-from comet_git.gate.opening import open_gate
+from comet_git.gate.context import open_gate
 from comet_git.gate.status import choose_project, describe
 from comet_git.git.repository import Repository
 

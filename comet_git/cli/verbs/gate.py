@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 
 from comet_git.cli.options import finish, json_option, offline_option
-from comet_git.gate.opening import judge_revision
+from comet_git.gate.context import judge_revision
 from comet_git.git.repository import Repository
 from comet_git.model.stamps import new_id
 from comet_git.reports.verdicts import gate_report

@@ -3,9 +3,9 @@ from pathlib import Path
 import click
 
 from comet_git.cli.options import finish, json_option, skills_argument
-from comet_git.evaluation.survey import eval_options_for, find_trial, survey
+from comet_git.evaluation.commit_analysis import eval_options_for, find_trial, survey
 from comet_git.evidence.transcripts import load_transcript
-from comet_git.gate.opening import open_gate
+from comet_git.gate.context import open_gate
 from comet_git.gate.status import choose_project, describe
 from comet_git.git.repository import Repository
 from comet_git.model.events import Transcript

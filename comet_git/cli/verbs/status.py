@@ -3,11 +3,11 @@ from dataclasses import replace
 import click
 
 from comet_git.cli.options import finish, json_option, skills_argument
-from comet_git.gate.opening import open_gate
+from comet_git.gate.context import open_gate
 from comet_git.gate.status import choose_project, describe, with_pending_edits
 from comet_git.git.repository import Repository
 from comet_git.git.worktree import checkout_note
-from comet_git.model.change import ARCHIVE, OPEN
+from comet_git.model.change.state import ARCHIVE, OPEN
 from comet_git.model.wording import short
 from comet_git.reports.verdicts import status_report
 

@@ -15,11 +15,11 @@ from comet_git.cli.changes import (
     read_input,
 )
 from comet_git.cli.options import finish, json_option, offline_option
-from comet_git.gate.opening import Opened, judge_push_of_head, open_gate
+from comet_git.gate.context import Opened, judge_push_of_head, open_gate
 from comet_git.loop.change import Change
 from comet_git.loop.checking import check_commit
 from comet_git.loop.executions import ExecutionError
-from comet_git.loop.finding import find_change, open_here, snapshot_at
+from comet_git.loop.lookup import find_change, open_here, snapshot_at
 from comet_git.loop.reply import without_nulls
 from comet_git.loop.verifying import Verifying
 from comet_git.model.commands import comet

@@ -18,7 +18,7 @@ from comet_git.project.formats.common import (
     unhonoured,
     validated,
 )
-from comet_git.project.litter import is_litter
+from comet_git.project.generated_files import is_litter
 from comet_git.project.source import Source
 
 _LISTS = ("evals", "cases", "queries")

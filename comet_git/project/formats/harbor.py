@@ -20,7 +20,7 @@ from comet_git.project.formats.common import (
     validated,
     without_empty,
 )
-from comet_git.project.litter import is_litter
+from comet_git.project.generated_files import is_litter
 from comet_git.project.source import Folder, Source
 
 FORMAT = "harbor"

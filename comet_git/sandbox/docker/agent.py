@@ -10,8 +10,8 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 
-from comet_git.agents.kinds import KINDS, command_of
 from comet_git.model.agent import AgentConfig, AgentKind
+from comet_git.model.agent_kinds import KINDS, command_of
 from comet_git.model.errors import CannotCheck
 from comet_git.sandbox.base import Process, Sandbox
 from comet_git.sandbox.docker.images import NODE_IMAGE, Images

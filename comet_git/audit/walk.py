@@ -5,6 +5,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
+from comet_git.audit.first_parents import lead_in
+from comet_git.audit.missing_approvals import Pushes
+from comet_git.audit.policy_history import Policies
+from comet_git.audit.provenance import ReleaseTag, trace_release
+from comet_git.audit.pushed_refs import Tip
+from comet_git.audit.queries import Inquiry
+from comet_git.audit.selection import Selection
+from comet_git.audit.timeline import Step, config_stamp
 from comet_git.gate.changes import unverified_edits
 from comet_git.gate.tags import TAGS, released_by
 from comet_git.model.audit import (
@@ -24,14 +32,6 @@ from comet_git.model.policy import Freshness
 from comet_git.model.release import Ruling
 from comet_git.model.stamps import timestamp
 from comet_git.model.verdict import Finding, Status
-from comet_git.release.inquiry import Inquiry
-from comet_git.release.lines import lead_in
-from comet_git.release.policies import Policies
-from comet_git.release.provenance import ReleaseTag, trace_release
-from comet_git.release.pushes import Pushes
-from comet_git.release.selection import Selection
-from comet_git.release.shipments import Tip
-from comet_git.release.timeline import Step, config_stamp
 
 _GRAVITY = list(Standing)
 

@@ -10,7 +10,7 @@ from typing import Any
 from distributed import Reschedule, Worker, get_worker
 from distributed.worker import WORKER_ANY_RUNNING
 
-from comet_git.evaluation.order import Delivery, Order
+from comet_git.evaluation.job import Delivery, Order
 from comet_git.evaluation.trial import run_trial
 from comet_git.model.files import Blobs, Entry
 from comet_git.model.sandbox import SandboxConfig

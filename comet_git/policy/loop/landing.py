@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 
-from comet_git.model.change import Result
+from comet_git.model.change.state import Result
 from comet_git.model.change_records import Assurance, Verification, failure_of, passes
 from comet_git.model.commands import comet
 from comet_git.model.values import immutable

@@ -10,10 +10,10 @@ Invariants, which tests/loop/test_state_machine.py explores:
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from comet_git.model import change_events as on
-from comet_git.model.change import Activity, ChangeState, Phase, Result, Why
+from comet_git.model.change import events as on
+from comet_git.model.change.state import Activity, ChangeState, Phase, Result, Why
 from comet_git.model.change_records import Verification
-from comet_git.policy import loop_effects as effects
+from comet_git.policy.loop import effects as effects
 
 SHAPE, BUILD, VERIFY, ARCHIVE = Phase
 

@@ -6,10 +6,22 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cache
 
+from comet_git.audit.cache import Memory, TracedLedger
+from comet_git.audit.past_verdicts import best_since, judge_of_release, when_released
+from comet_git.audit.pushed_refs import tags_by_commit, tips_by_commit
+from comet_git.audit.timeline import Timeline, WalkedProjects
+from comet_git.audit.versions import (
+    Attempts,
+    Fate,
+    approvals_of,
+    attempts_at,
+    describe_version,
+    fate_of,
+)
 from comet_git.evidence.trust import examine, trusted
 from comet_git.gate.approvals import for_edits, for_publishing
+from comet_git.gate.changed_skills import changed_skills
 from comet_git.gate.changes import landed_changes
-from comet_git.gate.excuses import changed_skills
 from comet_git.gate.gate import Gate
 from comet_git.gate.updates import DefaultBranch
 from comet_git.git.history import open_history
@@ -28,18 +40,6 @@ from comet_git.model.skill import BASELINE
 from comet_git.model.stamps import timestamp
 from comet_git.model.values import immutable
 from comet_git.model.verdict import Finding
-from comet_git.release.hindsight import best_since, judge_of_release, when_released
-from comet_git.release.memory import Memory, TracedLedger
-from comet_git.release.shipments import tags_by_commit, tips_by_commit
-from comet_git.release.timeline import Timeline, WalkedProjects
-from comet_git.release.versions import (
-    Attempts,
-    Fate,
-    approvals_of,
-    attempts_at,
-    describe_version,
-    fate_of,
-)
 
 MOST_EARLIER_VERSIONS = 20
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from comet_git.audit.queries import Inquiry
 from comet_git.gate.approvals import for_publishing, judge_approval
 from comet_git.model.audit import Shipment, ShipmentKind
 from comet_git.model.commands import comet
@@ -11,7 +12,6 @@ from comet_git.model.errors import BadInput
 from comet_git.model.policy import Action
 from comet_git.model.release import Ruling
 from comet_git.model.wording import short
-from comet_git.release.inquiry import Inquiry
 
 
 class ReleaseTag(NamedTuple):

@@ -1,6 +1,5 @@
 """What each agent program is called, and which of the user's variables it gets."""
 
-import os
 from collections.abc import Mapping
 
 from comet_git.model.agent import AgentConfig, AgentKind
@@ -52,10 +51,3 @@ KINDS: Mapping[AgentKind, Kind] = {
 
 def command_of(config: AgentConfig) -> tuple[str, ...]:
     return config.command or (KINDS[config.kind].program,)
-
-
-def forwarded(config: AgentConfig) -> dict[str, str]:
-    """The only variables of the user's that this agent ever sees."""
-    kind = KINDS[config.kind]
-    names = (*kind.keys, *kind.addresses, *config.env)
-    return {name: os.environ[name] for name in names if os.environ.get(name)}

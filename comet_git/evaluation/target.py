@@ -4,8 +4,8 @@ from collections import defaultdict
 from dataclasses import replace
 
 from comet_git.evaluation.request import Request
+from comet_git.gate.context import open_gate
 from comet_git.gate.gate import Case, Gate
-from comet_git.gate.opening import open_gate
 from comet_git.gate.status import choose_project
 from comet_git.git.repository import Repository
 from comet_git.model.cell import Inputs, Setup

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from comet_git.model import change_events as on
-from comet_git.model.change import ChangeState, Phase, Why
+from comet_git.model.change import events as on
+from comet_git.model.change.state import ChangeState, Phase, Why
 from comet_git.model.change_records import Assurance, Verification, failure_of, passes
 from comet_git.model.values import immutable
-from comet_git.policy.loop import conclusion, step
+from comet_git.policy.loop.transitions import conclusion, step
 
 
 @immutable

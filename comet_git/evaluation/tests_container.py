@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from comet_git.checks.text import Unjudgeable
-from comet_git.evaluation.stage import mishap
+from comet_git.evaluation.task_sandbox import mishap
 from comet_git.model.errors import BadInput
 from comet_git.model.files import Blobs
 from comet_git.model.task import Task, TestsContainer

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from enum import StrEnum
 from typing import Any
 
-from comet_git.model.change import ChangeState, Handoff, Item, Phase, Result, Why
+from comet_git.model.change.state import ChangeState, Handoff, Item, Phase, Result, Why
 from comet_git.model.change_records import failure_of
 from comet_git.model.codec import encode
 from comet_git.model.wording import some
-from comet_git.policy.loop_effects import NEW_APPROACH_AT
-from comet_git.policy.loop_recovery import Facts
+from comet_git.policy.loop.effects import NEW_APPROACH_AT
+from comet_git.policy.loop.recovery import Facts
 
 
 class Action(StrEnum):

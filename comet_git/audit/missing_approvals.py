@@ -9,6 +9,8 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
+from comet_git.audit.first_parents import LONGEST_PUSH, line_to
+from comet_git.audit.timeline import edits_programs
 from comet_git.evidence.ledger import Ledger, Stored
 from comet_git.gate.approvals import for_config, for_tasks, judge_approval
 from comet_git.gate.gate import Gate
@@ -20,8 +22,6 @@ from comet_git.model.grants import Wanted
 from comet_git.model.stamps import timestamp
 from comet_git.model.verdict import Finding
 from comet_git.project.project import Projects
-from comet_git.release.lines import LONGEST_PUSH, line_to
-from comet_git.release.timeline import edits_programs
 
 
 class Push(NamedTuple):

@@ -9,13 +9,13 @@ from typing import NamedTuple
 from comet_git.git.remote import HEADS
 from comet_git.git.repository import Repository
 from comet_git.git.snapshot import Snapshot
-from comet_git.loop.candidates import change_names
-from comet_git.loop.local import holding_work_tree
+from comet_git.loop.clone_state import holding_work_tree
 from comet_git.loop.state_file import load_state
-from comet_git.model.change import ARCHIVE, CANCELLED, OPEN, STATE
+from comet_git.model.change.state import ARCHIVE, CANCELLED, OPEN, STATE
 from comet_git.model.commands import comet
 from comet_git.model.errors import BadInput, Paused
 from comet_git.model.wording import some
+from comet_git.project.candidates import change_names
 
 PLACES = (OPEN, ARCHIVE, CANCELLED)
 

@@ -1,6 +1,6 @@
 """Which policies a push may have met, as a walk goes on. Each is named by a commit that has it."""
 
-from comet_git.release.inquiry import Inquiry
+from comet_git.audit.queries import Inquiry
 
 
 class Policies:

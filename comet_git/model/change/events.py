@@ -1,6 +1,6 @@
-"""What can happen to a change. `policy/loop.py` says what each event does."""
+"""What can happen to a change. `policy/loop/transitions.py` says what each event does."""
 
-from comet_git.model.change import Execution, Handoff
+from comet_git.model.change.state import Execution, Handoff
 from comet_git.model.change_records import Verification
 from comet_git.model.values import immutable
 

@@ -1,10 +1,10 @@
-"""What each event does to a change's state. `policy/loop.py` says when each may happen."""
+"""What each event does to a change's state. `transitions.py` says when each may happen."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
-from comet_git.model import change_events as on
-from comet_git.model.change import (
+from comet_git.model.change import events as on
+from comet_git.model.change.state import (
     Activity,
     ChangeState,
     ItemResult,

@@ -3,7 +3,7 @@
 import posixpath
 from collections.abc import Sequence
 
-from comet_git.gate.shortcut import note_inputs
+from comet_git.gate.fast_path import note_inputs
 from comet_git.model.errors import BadInput
 from comet_git.project.project import Project
 

@@ -5,8 +5,8 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 
-from comet_git.evaluation.order import Delivery
-from comet_git.evaluation.subject import Subject
+from comet_git.evaluation.job import Delivery
+from comet_git.evaluation.target import Subject
 from comet_git.evidence.transcripts import save_transcript
 from comet_git.model.cell import Inputs
 from comet_git.model.errors import CannotCheck

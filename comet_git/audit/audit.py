@@ -4,16 +4,16 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 
+from comet_git.audit.first_parents import Line, Range, line_to, merged_lines, parse_range
+from comet_git.audit.queries import Inquiry
+from comet_git.audit.selection import Selection, select
+from comet_git.audit.walk import Walk
 from comet_git.gate.updates import DefaultBranch
 from comet_git.git.repository import Repository
 from comet_git.model.audit import Audit, AuditedCommit, Grant, ShipmentKind, Standing
 from comet_git.model.commands import comet
 from comet_git.model.config import CONFIG_PATH
 from comet_git.model.wording import short, some
-from comet_git.release.inquiry import Inquiry
-from comet_git.release.lines import Line, Range, line_to, merged_lines, parse_range
-from comet_git.release.selection import Selection, select
-from comet_git.release.walk import Walk
 
 
 def audit(

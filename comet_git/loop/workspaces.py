@@ -14,8 +14,7 @@ from comet_git.checks.commands import output_tail
 from comet_git.git.committing import ignored_in
 from comet_git.git.locks import locked
 from comet_git.git.materialize import write_files
-from comet_git.loop.candidates import candidate_files
-from comet_git.loop.local import clone_id
+from comet_git.loop.clone_state import clone_id
 from comet_git.model.agent import AgentConfig
 from comet_git.model.codec import encode
 from comet_git.model.commands import comet
@@ -23,7 +22,8 @@ from comet_git.model.errors import CannotCheck
 from comet_git.model.files import EXECUTABLE, REGULAR, SUBMODULE, SYMLINK, covers
 from comet_git.model.fingerprint import fingerprint
 from comet_git.model.sandbox import SandboxConfig, SandboxKind
-from comet_git.project.litter import is_litter
+from comet_git.project.candidates import candidate_files
+from comet_git.project.generated_files import is_litter
 from comet_git.project.project import Project
 from comet_git.sandbox.base import Needs, Process, Sandbox
 from comet_git.sandbox.hosts import sandbox_host

@@ -1,0 +1,1 @@
+"""Internal. Judging past commits, tags and pushes again."""

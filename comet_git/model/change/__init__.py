@@ -1,0 +1,1 @@
+"""Internal. A change's state, and the events that move it."""

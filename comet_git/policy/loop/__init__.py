@@ -1,0 +1,1 @@
+"""Internal. The pure rules of the acceptance loop."""
