@@ -19,7 +19,7 @@ class Access(Enum):
 
 
 @immutable
-class Briefing:
+class SessionOptions:
     role: Role
     access: Access = Access.FULL
     treatment: Treatment = field(default_factory=lambda: Treatment(CONTROL))

@@ -6,7 +6,7 @@ from typing import Any
 
 from comet_git.agents.base import Access
 from comet_git.agents.claude_events import QUESTION_TOOL, WRITE_TOOLS, ClaudeReader, question_text
-from comet_git.agents.lenient_json import Loose
+from comet_git.agents.lenient_json import LenientJson
 from comet_git.agents.session import RETRIES, Session
 from comet_git.agents.workspace import furnish_workspace, guard_hooks, write_plugins
 from comet_git.sandbox.base import Process, Stdin
@@ -42,19 +42,19 @@ def _line(**fields: Any) -> str:
 
 class ClaudeCode(Session[ClaudeReader]):
     def install(self) -> None:
-        briefing = self.briefing
-        full = briefing.access is Access.FULL
+        options = self.options
+        full = options.access is Access.FULL
         self.env = {**_ENV, **({} if full else _RESTRICTED_ENV), **self.env}
         self.argv += (*_STREAMS, *(self._full_access() if full else self._restricted_access()))
         optional = {
             "--model": self.config.model,
-            "--max-turns": briefing.max_steps,
-            "--json-schema": briefing.reply_schema and json.dumps(briefing.reply_schema),
+            "--max-turns": options.max_steps,
+            "--json-schema": options.reply_schema and json.dumps(options.reply_schema),
         }
         self.argv += tuple(f"{flag}={value}" for flag, value in optional.items() if value)
 
     def _full_access(self) -> list[str]:
-        sandbox, briefing, treatment = self.sandbox, self.briefing, self.briefing.treatment
+        sandbox, options, treatment = self.sandbox, self.options, self.options.treatment
         furnish_workspace(sandbox, treatment, self.blobs, ".claude/skills", "CLAUDE.md")
         above = PurePosixPath(sandbox.inside(sandbox.workspace)).parents
         guard = guard_hooks(sandbox, treatment, self.blobs, self.folder, "|".join(WRITE_TOOLS))
@@ -67,15 +67,15 @@ class ClaudeCode(Session[ClaudeReader]):
         # Root may not skip permissions, so we grant each request as it comes.
         return [
             *("--permission-mode", "acceptEdits", "--permission-prompt-tool", "stdio"),
-            *("--allowedTools", "Skill", *(briefing.allowed_tools or ("Bash",))),
-            *(() if briefing.answer else ("--disallowedTools", QUESTION_TOOL)),
+            *("--allowedTools", "Skill", *(options.allowed_tools or ("Bash",))),
+            *(() if options.answer else ("--disallowedTools", QUESTION_TOOL)),
             *("--setting-sources", "project"),
             *("--settings", self.write_harness_file("settings.json", json.dumps(settings))),
             *(f"--plugin-dir={sandbox.inside(plugin)}" for plugin in plugins),
         ]
 
     def _restricted_access(self) -> list[str]:
-        tools = "Read,Grep,Glob" if self.briefing.access is Access.READ_ONLY else ""
+        tools = "Read,Grep,Glob" if self.options.access is Access.READ_ONLY else ""
         return [
             *("--tools", tools, "--permission-mode", "dontAsk", "--setting-sources", ""),
             *("--strict-mcp-config", "--disable-slash-commands"),
@@ -88,7 +88,7 @@ class ClaudeCode(Session[ClaudeReader]):
         reader = ClaudeReader(text)
 
         def on_line(line: str, stdin: Stdin) -> None:
-            data = Loose.line(line)
+            data = LenientJson.line(line)
             reader.take(data)
             if data["type"].text == "control_request":
                 stdin.write(_line(type="control_response", response=self._respond(data)))
@@ -104,19 +104,19 @@ class ClaudeCode(Session[ClaudeReader]):
         )
         return process, reader
 
-    def _respond(self, data: Loose) -> dict[str, Any]:
+    def _respond(self, data: LenientJson) -> dict[str, Any]:
         request, reply = data["request"], {"request_id": data["request_id"].text}
         if request["subtype"].text != "can_use_tool":
             return {**reply, "subtype": "error", "error": "Nobody is there to answer."}
         decision = self._decide(request["tool_name"].text, request["input"])
         return {**reply, "subtype": "success", "response": decision}
 
-    def _decide(self, tool: str, given: Loose) -> dict[str, Any]:
-        if tool == QUESTION_TOOL and (answer := self.briefing.answer):
+    def _decide(self, tool: str, given: LenientJson) -> dict[str, Any]:
+        if tool == QUESTION_TOOL and (answer := self.options.answer):
             answers = {
                 q["question"].text: answer(question_text(q)) for q in given["questions"].items
             }
             return {"behavior": "allow", "updatedInput": {**given.fields, "answers": answers}}
-        if self.briefing.allowed_tools:
+        if self.options.allowed_tools:
             return {"behavior": "deny", "message": "This task does not allow that."}
         return {"behavior": "allow", "updatedInput": given.fields}

@@ -2,7 +2,7 @@
 
 import re
 
-from comet_git.agents.lenient_json import Loose
+from comet_git.agents.lenient_json import LenientJson
 from comet_git.agents.turn_reader import Reader, fault_for_status
 from comet_git.model.events import Event, EventKind, Fault, FaultKind, Usage
 
@@ -19,7 +19,7 @@ _FAULTS = {
 }
 
 
-def question_text(question: Loose) -> str:
+def question_text(question: LenientJson) -> str:
     options = (
         f"- {option['label'].text}: {option['description'].text}".removesuffix(": ")
         for option in question["options"].items
@@ -27,7 +27,7 @@ def question_text(question: Loose) -> str:
     return "\n".join((question["question"].text, *options))
 
 
-def _event(tool: str, given: Loose) -> Event:
+def _event(tool: str, given: LenientJson) -> Event:
     kind, text = EventKind.TOOL, tool
     if tool == "Skill":
         kind, text = EventKind.SKILL, given["skill"].text.strip().removeprefix("/")
@@ -40,7 +40,7 @@ def _event(tool: str, given: Loose) -> Event:
     return Event(kind, text, tool, given.json)
 
 
-def _text_of(content: Loose) -> str:
+def _text_of(content: LenientJson) -> str:
     return content.text or "\n".join(block["text"].text for block in content.items)
 
 
@@ -55,9 +55,9 @@ class ClaudeReader(Reader):
         self._reply_id = ""
 
     def feed(self, line: str) -> None:
-        self.take(Loose.line(line))
+        self.take(LenientJson.line(line))
 
-    def take(self, data: Loose) -> None:
+    def take(self, data: LenientJson) -> None:
         match data["type"].text, data["subtype"].text:
             case "control_response", _:
                 commands = data["response"]["response"]["commands"].items
@@ -78,7 +78,7 @@ class ClaudeReader(Reader):
             case "result", _:
                 self._result(data)
 
-    def _begin(self, data: Loose) -> None:
+    def _begin(self, data: LenientJson) -> None:
         self.began = True
         self.session = data["session_id"].text or None
         self.model = data["model"].text or None
@@ -87,7 +87,7 @@ class ClaudeReader(Reader):
             names = (skill.text for skill in data["skills"].items)
             self.offered_skills = tuple(name for name in names if name not in self._built_in)
 
-    def _assistant(self, data: Loose) -> None:
+    def _assistant(self, data: LenientJson) -> None:
         message, nested = data["message"], data["parent_tool_use_id"]
         if data["error"]:
             self._error = data["error"].text
@@ -106,7 +106,7 @@ class ClaudeReader(Reader):
             elif block["type"].text == "tool_use" and block["name"].text != "StructuredOutput":
                 self.call(_event(block["name"].text, block["input"]), block["id"].text)
 
-    def _user(self, data: Loose) -> None:
+    def _user(self, data: LenientJson) -> None:
         content = data["message"]["content"]
         # A called Skill replays as tags that we did not send.
         called = data["isReplay"] and content.text != self._sent and _CALLED.search(content.text)
@@ -125,9 +125,9 @@ class ClaudeReader(Reader):
                     ok = ok and data["tool_use_result"]["success"].value is not False
                 self.settle(call_id, _text_of(block["content"]), ok=ok)
 
-    def _result(self, data: Loose) -> None:
+    def _result(self, data: LenientJson) -> None:
         self.completed, self.fault = True, None
-        models = [Loose(each) for each in data["modelUsage"].fields.values()]
+        models = [LenientJson(each) for each in data["modelUsage"].fields.values()]
         self.total = Usage(
             sum(each[name].count for each in models for name in _INPUT_TOKENS),
             sum(each["outputTokens"].count for each in models),

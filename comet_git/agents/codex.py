@@ -37,18 +37,18 @@ def _toml(value: Any) -> str:
 class Codex(Session[CodexReader]):
     def install(self) -> None:
         self.refuse_claude_features()
-        self._skills = installed_skills(self.briefing.treatment, self.blobs)
+        self._skills = installed_skills(self.options.treatment, self.blobs)
         self._home = self.sandbox.home / ".codex"
         self._read_up_to: dict[Path, int] = {}
         settings = self._settings()
-        if self.briefing.access is Access.FULL:
+        if self.options.access is Access.FULL:
             self._grant_full_access(settings)
         else:
             self._restrict(settings)
         self._home.mkdir(exist_ok=True)
         text = "".join(f"{key} = {_toml(value)}\n" for key, value in settings.items())
         (self._home / "config.toml").write_text(text, encoding="utf-8")
-        if self.briefing.access is Access.READ_ONLY:
+        if self.options.access is Access.READ_ONLY:
             self._confirm_own_sandbox()
         self.argv += ("exec", "--json", "--skip-git-repo-check")
         if "hooks" in settings:
@@ -79,7 +79,7 @@ class Codex(Session[CodexReader]):
         }
 
     def _grant_full_access(self, settings: dict[str, Any]) -> None:
-        sandbox, treatment = self.sandbox, self.briefing.treatment
+        sandbox, treatment = self.sandbox, self.options.treatment
         overridden = (sandbox.workspace / "AGENTS.override.md").exists()
         instructions = "AGENTS.override.md" if overridden else "AGENTS.md"
         furnish_workspace(sandbox, treatment, self.blobs, ".agents/skills", instructions)
@@ -102,7 +102,7 @@ class Codex(Session[CodexReader]):
             "project_doc_max_bytes": 0,
             "projects": {sandbox.inside(sandbox.workspace): {"trust_level": "untrusted"}},
         }
-        if self.briefing.access is Access.NO_TOOLS:
+        if self.options.access is Access.NO_TOOLS:
             settings["features"] |= dict.fromkeys(_TOOL_FEATURES, False)
             # Some tools have no switch.
             settings["hooks"] = {"PreToolUse": _REFUSE}
@@ -128,7 +128,7 @@ class Codex(Session[CodexReader]):
 
         def on_line(line: str, _: Stdin) -> None:
             reader.feed(line)
-            if self.briefing.max_steps and reader.steps > self.briefing.max_steps:
+            if self.options.max_steps and reader.steps > self.options.max_steps:
                 raise OutOfSteps
 
         argv = (*self.argv, *(("resume", self.session) if self.session else ()), "-")

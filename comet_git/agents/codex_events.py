@@ -4,8 +4,8 @@ import re
 import shlex
 from collections.abc import Iterable
 
-from comet_git.agents.installed import Installed
-from comet_git.agents.lenient_json import Loose
+from comet_git.agents.installed import InstalledSkill
+from comet_git.agents.lenient_json import LenientJson
 from comet_git.agents.turn_reader import LONGEST_CALL, Reader, fault_for_status
 from comet_git.model.events import Event, EventKind, Fault, FaultKind, Usage
 
@@ -34,14 +34,14 @@ def _unwrapped(command: str) -> str:
 
 
 class CodexReader(Reader):
-    def __init__(self, skills: Iterable[Installed], sent: str) -> None:
+    def __init__(self, skills: Iterable[InstalledSkill], sent: str) -> None:
         super().__init__()
         self.steps = 0
         self._skills = tuple(skills)
         self._sent = sent
 
     def feed(self, line: str) -> None:
-        data = Loose.line(line)
+        data = LenientJson.line(line)
         match data["type"].text:
             case "thread.started":
                 self.began, self.session = True, data["thread_id"].text or None
@@ -55,24 +55,24 @@ class CodexReader(Reader):
             case "turn.failed":
                 self.failure = data["error"]["message"].text or "the turn failed"
 
-    def _count(self, used: Loose) -> None:
+    def _count(self, used: LenientJson) -> None:
         self.total = Usage(used["input_tokens"].count, used["output_tokens"].count)
         self.cached_tokens = used["cached_input_tokens"].count
 
-    def _start(self, item: Loose) -> None:
+    def _start(self, item: LenientJson) -> None:
         kind = item["type"].text
         if kind in _NO_CALLS:
             return
         self.steps += 1
         if kind == "command_execution":
             command = _unwrapped(item["command"].text)
-            given = Loose({"command": command}).json
+            given = LenientJson({"command": command}).json
             self.call(Event(EventKind.COMMAND, command, kind, given), item["id"].text)
         elif kind != "file_change":
             tool = item["tool"].text or kind
             self.call(Event(EventKind.TOOL, tool, tool, item.json), item["id"].text)
 
-    def _complete(self, item: Loose) -> None:
+    def _complete(self, item: LenientJson) -> None:
         kind, output = item["type"].text, item["aggregated_output"].text
         ok = item["status"].text in ("", "completed") and not item["exit_code"]
         if kind == "agent_message":
@@ -93,7 +93,7 @@ class CodexReader(Reader):
 
     def feed_session(self, line: str) -> None:
         """Takes a line that this turn added to the session file."""
-        data = Loose.line(line)
+        data = LenientJson.line(line)
         payload = data["payload"]
         match data["type"].text, payload["type"].text:
             case "session_meta", _:
@@ -114,9 +114,9 @@ class CodexReader(Reader):
         elif role == "user" and text != self._sent and (called := _INJECTED.match(text)):
             self.call_first(Event(EventKind.SKILL, called[1], "skill"))
 
-    def _fail(self, info: Loose, words: str) -> None:
+    def _fail(self, info: LenientJson, words: str) -> None:
         if kind := _FAULTS.get(info.text):
             self.fault = Fault(kind, words)
-        for details in map(Loose, info.fields.values()):
+        for details in map(LenientJson, info.fields.values()):
             if "http_status_code" in details.fields:
                 self.fault = fault_for_status(details["http_status_code"].count, words)

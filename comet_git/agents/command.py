@@ -16,21 +16,21 @@ class CommandAgent(Session[CommandReader]):
     _turn = 0
 
     def install(self) -> None:
-        briefing, treatment = self.briefing, self.briefing.treatment
+        options, treatment = self.options, self.options.treatment
         skills = write_skills_apart(treatment, self.blobs, self.folder)
         add_instructions(self.sandbox.workspace, "AGENTS.md", treatment.contract)
         self.env |= {
             "COMET_SKILLS_DIR": self.sandbox.inside(skills),
-            "COMET_ROLE": briefing.role.value,
-            "COMET_ACCESS": briefing.access.name.lower(),
+            "COMET_ROLE": options.role.value,
+            "COMET_ACCESS": options.access.name.lower(),
         }
         if write_plugins(treatment.plugins, self.blobs, self.folder / "plugins"):
             self.env["COMET_PLUGINS_DIR"] = self.sandbox.inside(self.folder / "plugins")
         optional = {
             "COMET_MODEL": self.config.model,
-            "COMET_MAX_STEPS": briefing.max_steps,
-            "COMET_ALLOWED_TOOLS": "\n".join(briefing.allowed_tools),
-            "COMET_REPLY_SCHEMA": briefing.reply_schema and json.dumps(briefing.reply_schema),
+            "COMET_MAX_STEPS": options.max_steps,
+            "COMET_ALLOWED_TOOLS": "\n".join(options.allowed_tools),
+            "COMET_REPLY_SCHEMA": options.reply_schema and json.dumps(options.reply_schema),
         }
         self.env |= {name: str(value) for name, value in optional.items() if value}
 

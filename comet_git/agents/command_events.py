@@ -1,6 +1,6 @@
 """The JSON lines of a `command` agent."""
 
-from comet_git.agents.lenient_json import Loose
+from comet_git.agents.lenient_json import LenientJson
 from comet_git.agents.turn_reader import ChunkReader
 from comet_git.model.events import Event, EventKind, Fault, FaultKind, Usage
 
@@ -28,11 +28,11 @@ class CommandReader(ChunkReader):
         self.began = self.completed = True
 
     def feed(self, line: str) -> None:
-        data = Loose.line(line)
+        data = LenientJson.line(line)
         if not (data and self._understood(data)):
             self.add_chunk(line.rstrip("\r\n") + "\n")
 
-    def _understood(self, data: Loose) -> bool:
+    def _understood(self, data: LenientJson) -> bool:
         name = data["type"].text
         if name in _CALLS and (text := data[_CALLS[name][1]].text):
             self.end_message()

@@ -19,7 +19,7 @@ _READ_TOOLS = ["read_file", "list_directory", "glob", "grep_search"]
 class Gemini(Session[GeminiReader]):
     def install(self) -> None:
         self.refuse_claude_features()
-        self._skills = installed_skills(self.briefing.treatment, self.blobs)
+        self._skills = installed_skills(self.options.treatment, self.blobs)
         self.env = {**_ENV, **self.env}
         self.argv += ("--output-format", "stream-json")
         if self.config.model:
@@ -34,15 +34,15 @@ class Gemini(Session[GeminiReader]):
             # It waits five seconds before the second attempt, and longer before each further one.
             "general": {"enableAutoUpdate": False, "maxAttempts": 2},
             "advanced": {"ignoreLocalEnv": True},
-            "model": {"maxSessionTurns": self.briefing.max_steps or -1},
-            **(self._full_access() if self.briefing.access is Access.FULL else self._restricted()),
+            "model": {"maxSessionTurns": self.options.max_steps or -1},
+            **(self._full_access() if self.options.access is Access.FULL else self._restricted()),
         }
         home = self.sandbox.home / ".gemini"
         home.mkdir(exist_ok=True)
         (home / "settings.json").write_text(json.dumps(settings))
 
     def _full_access(self) -> dict[str, Any]:
-        sandbox, treatment = self.sandbox, self.briefing.treatment
+        sandbox, treatment = self.sandbox, self.options.treatment
         furnish_workspace(sandbox, treatment, self.blobs, ".agents/skills", "GEMINI.md")
         self.argv += ("--approval-mode", "yolo")
         guard = guard_hooks(sandbox, treatment, self.blobs, self.folder, "|".join(WRITE_TOOLS))
@@ -56,7 +56,7 @@ class Gemini(Session[GeminiReader]):
         # In a folder that it distrusts, it loads no settings, hooks or instructions.
         self.env["GEMINI_CLI_TRUST_WORKSPACE"] = "false"
         return {
-            "tools": {"core": _READ_TOOLS if self.briefing.access is Access.READ_ONLY else []},
+            "tools": {"core": _READ_TOOLS if self.options.access is Access.READ_ONLY else []},
             "skills": {"enabled": False},
             "experimental": {"enableAgents": False},
         }
@@ -65,7 +65,7 @@ class Gemini(Session[GeminiReader]):
         self, message: str, timeout: float, call_skill: str | None
     ) -> tuple[Process, GeminiReader]:
         text = self.with_reply_schema(message)
-        if self.briefing.access is Access.NO_TOOLS:
+        if self.options.access is Access.NO_TOOLS:
             # It would replace `@path` with that file's content.
             text = re.sub(r"(?<!\\)@", r"\\@", text)
         if call_skill:

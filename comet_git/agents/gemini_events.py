@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable
 
-from comet_git.agents.installed import Installed
-from comet_git.agents.lenient_json import Loose
+from comet_git.agents.installed import InstalledSkill
+from comet_git.agents.lenient_json import LenientJson
 from comet_git.agents.turn_reader import ChunkReader, fault_for_status
 from comet_git.model.events import Event, EventKind, Fault, FaultKind, Usage
 
@@ -25,13 +25,13 @@ _FAILED_COMMAND = re.compile(r"Command exited with code: [1-9]")
 
 
 class GeminiReader(ChunkReader):
-    def __init__(self, skills: Iterable[Installed]) -> None:
+    def __init__(self, skills: Iterable[InstalledSkill]) -> None:
         super().__init__()
         self._folders = {skill.declared: skill.folder for skill in skills}
         self._error_type = ""
 
     def feed(self, line: str) -> None:
-        data = Loose.line(line)
+        data = LenientJson.line(line)
         match data["type"].text:
             case "init":
                 self.began, self.session = True, data["session_id"].text or None
@@ -49,7 +49,7 @@ class GeminiReader(ChunkReader):
             case "result":
                 self._result(data)
 
-    def _event(self, tool: str, given: Loose) -> Event:
+    def _event(self, tool: str, given: LenientJson) -> Event:
         kind, text = EventKind.TOOL, tool
         if tool == "activate_skill":
             kind, text = EventKind.SKILL, self._folders.get(given["name"].text, given["name"].text)
@@ -59,7 +59,7 @@ class GeminiReader(ChunkReader):
             kind, text = EventKind.WRITE, given["file_path"].text
         return Event(kind, text, tool, given.json)
 
-    def _result(self, data: Loose) -> None:
+    def _result(self, data: LenientJson) -> None:
         self.completed, stats = True, data["stats"]
         read = stats["input_tokens"].count
         # Thinking is billed as output, but shows only in the total.
@@ -68,7 +68,7 @@ class GeminiReader(ChunkReader):
         # With `auto`, the model that wrote most is the one that did the work.
         if models := stats["models"].fields:
             busiest = max(models, key=lambda name: stats["models"][name]["output_tokens"].count)
-            self.model = Loose(busiest).text
+            self.model = LenientJson(busiest).text
         if data["status"].text != "success":
             self._error_type = data["error"]["type"].text
             self.out_of_turns = self._error_type == "FatalTurnLimitedError"

@@ -11,7 +11,7 @@ _NAME = re.compile(r"""^name:\s*["']?([^"'#\r\n]*)""", re.MULTILINE)
 
 
 @immutable
-class Installed:
+class InstalledSkill:
     folder: str
     declared: str
     landmarks: tuple[str, ...]
@@ -23,15 +23,17 @@ class Installed:
         )
 
 
-def _describe(folder: str, text: str) -> Installed:
+def _describe(folder: str, text: str) -> InstalledSkill:
     frontmatter = _FRONTMATTER.match(text)
     name = _NAME.search(frontmatter[1]) if frontmatter else None
     opening = text[frontmatter.end() if frontmatter else 0 :].strip().partition("\n")[0]
     landmarks = (name[0].strip() if name else "", opening.strip())
-    return Installed(folder, (name and name[1].strip()) or folder, tuple(filter(None, landmarks)))
+    return InstalledSkill(
+        folder, (name and name[1].strip()) or folder, tuple(filter(None, landmarks))
+    )
 
 
-def installed_skills(treatment: Treatment, blobs: Blobs) -> dict[str, Installed]:
+def installed_skills(treatment: Treatment, blobs: Blobs) -> dict[str, InstalledSkill]:
     """By folder."""
     return {
         folder: _describe(folder, blobs.blob(entry.id).decode("utf-8-sig", errors="replace"))

@@ -12,25 +12,25 @@ def parse(text: str) -> Any | None:
         return None
 
 
-class Loose:
+class LenientJson:
     """A JSON value that answers every question, with an empty value if it has no better one."""
 
     def __init__(self, value: Any) -> None:
         self.value = value
 
     @classmethod
-    def line(cls, line: str) -> "Loose":
+    def line(cls, line: str) -> "LenientJson":
         return cls(parse(line) if line.lstrip().startswith("{") else None)
 
-    def __getitem__(self, key: str) -> "Loose":
-        return Loose(self.value.get(key) if isinstance(self.value, dict) else None)
+    def __getitem__(self, key: str) -> "LenientJson":
+        return LenientJson(self.value.get(key) if isinstance(self.value, dict) else None)
 
     def __bool__(self) -> bool:
         return bool(self.value)
 
     @property
-    def items(self) -> list["Loose"]:
-        return [Loose(item) for item in self.value] if isinstance(self.value, list) else []
+    def items(self) -> list["LenientJson"]:
+        return [LenientJson(item) for item in self.value] if isinstance(self.value, list) else []
 
     @property
     def fields(self) -> dict[str, Any]:
@@ -56,6 +56,6 @@ class Loose:
         if self.value is None:
             return ""
         try:
-            return Loose(json.dumps(self.value, ensure_ascii=False)).text
+            return LenientJson(json.dumps(self.value, ensure_ascii=False)).text
         except RecursionError:
             return ""

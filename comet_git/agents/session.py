@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from dataclasses import replace
 from typing import Generic, TypeVar
 
-from comet_git.agents.base import Briefing
+from comet_git.agents.base import SessionOptions
 from comet_git.agents.environment import forwarded
 from comet_git.agents.secrets import redact
 from comet_git.agents.turn_reader import Reader, shorten
@@ -33,15 +33,15 @@ class OutOfSteps(Exception):
 
 
 class Session(ABC, Generic[R]):
-    def __init__(self, program: Program, briefing: Briefing, sandbox: Sandbox, blobs: Blobs):
+    def __init__(self, program: Program, options: SessionOptions, sandbox: Sandbox, blobs: Blobs):
         self.config = program.config
-        self.briefing = briefing
+        self.options = options
         self.sandbox = sandbox
         self.blobs = blobs
         self.folder = sandbox.harness / "agent"
         self.folder.mkdir(exist_ok=True)
         self.argv = self._install_program(program)
-        self.env = {**forwarded(self.config), **briefing.env}
+        self.env = {**forwarded(self.config), **options.env}
         self.session: str | None = None
         """The program's own id for the conversation, once there is one to resume."""
         self._spent = Usage()
@@ -105,15 +105,15 @@ class Session(ABC, Generic[R]):
         return self.sandbox.inside(path)
 
     def with_reply_schema(self, message: str) -> str:
-        if self.briefing.reply_schema is None:
+        if self.options.reply_schema is None:
             return message
-        schema = json.dumps(self.briefing.reply_schema)
+        schema = json.dumps(self.options.reply_schema)
         return f"{message}\n\nYour last message must be only JSON that fits this schema:\n{schema}"
 
     def refuse_claude_features(self) -> None:
-        if plugins := self.briefing.treatment.plugins:
+        if plugins := self.options.treatment.plugins:
             raise Unsupported(f"cannot load the Claude Code plugin {', '.join(plugins)}")
-        if self.briefing.allowed_tools:
+        if self.options.allowed_tools:
             raise Unsupported(
                 "cannot honour a task's allowed_tools, which name Claude Code's tools"
             )

@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
-from comet_git.agents.base import Briefing, Conversation
+from comet_git.agents.base import Conversation, SessionOptions
 from comet_git.agents.claude import ClaudeCode
 from comet_git.agents.codex import Codex
 from comet_git.agents.command import CommandAgent
@@ -20,9 +20,9 @@ from comet_git.model.errors import BadInput, CannotCheck
 from comet_git.model.events import Turn
 from comet_git.model.files import Blobs
 from comet_git.model.sandbox import SandboxConfig, SandboxKind
-from comet_git.sandbox.base import Needs, Sandbox, SandboxHost
+from comet_git.sandbox.base import Sandbox, SandboxHost, SandboxRequest
 
-_ADAPTERS: dict[AgentKind, Callable[[Program, Briefing, Sandbox, Blobs], Conversation]] = {
+_ADAPTERS: dict[AgentKind, Callable[[Program, SessionOptions, Sandbox, Blobs], Conversation]] = {
     AgentKind.CLAUDE_CODE: ClaudeCode,
     AgentKind.CODEX: Codex,
     AgentKind.GEMINI: Gemini,
@@ -30,14 +30,16 @@ _ADAPTERS: dict[AgentKind, Callable[[Program, Briefing, Sandbox, Blobs], Convers
 }
 
 
-def start(program: Program, briefing: Briefing, sandbox: Sandbox, blobs: Blobs) -> Conversation:
+def start(
+    program: Program, options: SessionOptions, sandbox: Sandbox, blobs: Blobs
+) -> Conversation:
     """Installs the briefing's treatment. Fill the workspace first."""
-    return _ADAPTERS[program.config.kind](program, briefing, sandbox, blobs)
+    return _ADAPTERS[program.config.kind](program, options, sandbox, blobs)
 
 
 def ask(
     program: Program,
-    briefing: Briefing,
+    options: SessionOptions,
     host: SandboxHost,
     blobs: Blobs,
     message: str,
@@ -45,10 +47,10 @@ def ask(
     populate: Callable[[Path], None] | None = None,
 ) -> Turn:
     """One turn in a fresh sandbox, whose workspace `populate` fills."""
-    with host.open(Needs(agent=program.config), blobs) as sandbox:
+    with host.open(SandboxRequest(agent=program.config), blobs) as sandbox:
         if populate:
             populate(sandbox.workspace)
-        return start(program, briefing, sandbox, blobs).send(message, timeout)
+        return start(program, options, sandbox, blobs).send(message, timeout)
 
 
 def require_cost(config: AgentConfig) -> None:

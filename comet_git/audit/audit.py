@@ -5,12 +5,12 @@ from dataclasses import replace
 from itertools import chain
 
 from comet_git.audit.first_parents import Line, Range, line_to, merged_lines, parse_range
-from comet_git.audit.queries import Inquiry
+from comet_git.audit.queries import AuditQueries
 from comet_git.audit.selection import Selection, select
 from comet_git.audit.walk import Walk
 from comet_git.gate.updates import DefaultBranch
 from comet_git.git.repository import Repository
-from comet_git.model.audit import Audit, AuditedCommit, Grant, ShipmentKind, Standing
+from comet_git.model.audit import Audit, AuditedCommit, AuditStatus, Grant, ShipmentKind
 from comet_git.model.commands import comet
 from comet_git.model.config import CONFIG_PATH
 from comet_git.model.wording import short, some
@@ -24,23 +24,23 @@ def audit(
 ) -> Audit:
     within = parse_range(repo, selection.range)
     line = line_to(repo, within.head, *within.excluded)
-    inquiry = Inquiry(repo, default, within.head)
-    shipped = inquiry.default_tips.union(inquiry.tags)
+    queries = AuditQueries(repo, default, within.head)
+    shipped = queries.default_tips.union(queries.tags)
     merged: list[AuditedCommit] = []
     try:
-        walks = [Walk(inquiry, selection, line[0][1] if line else None)]
+        walks = [Walk(queries, selection, line[0][1] if line else None)]
         commits = walks[0].along(with_progress(line))[::-1]
         for side in merged_lines(repo, within, line, shipped):
-            walks.append(Walk(inquiry, selection, side[0][1]))
+            walks.append(Walk(queries, selection, side[0][1]))
             merged += filter(_is_notable, reversed(walks[-1].along(side)))
     finally:
-        inquiry.save()
+        queries.save()
 
     def every_skill() -> set[str]:
-        return set(inquiry.projects.at(within.head).all_skills).union(*(w.seen for w in walks))
+        return set(queries.projects.at(within.head).all_skills).union(*(w.seen for w in walks))
 
     selection.require_known_skills(every_skill)
-    given = inquiry.approvals_by_commit(
+    given = queries.approvals_by_commit(
         lambda: filter(selection.wants, (CONFIG_PATH, *sorted(every_skill())))
     )
     for commit, grants in (pair for walk in walks for pair in walk.approved.items()):
@@ -52,10 +52,10 @@ def audit(
         selection.range,
         tuple(each for each in commits if each.commit not in off_line),
         tuple(each for each in commits if each.commit in off_line),
-        inquiry.ledger.tip,
-        inquiry.policy_commit,
-        tuple(_blind_spots(inquiry, within, line)),
-        _way_out(commits),
+        queries.ledger.tip,
+        queries.policy_commit,
+        tuple(_blind_spots(queries, within, line)),
+        _next_command(commits),
     )
 
 
@@ -63,15 +63,15 @@ def _is_notable(commit: AuditedCommit) -> bool:
     return commit.got_past or any(each.kind is not ShipmentKind.TIP for each in commit.shipments)
 
 
-def _blind_spots(inquiry: Inquiry, within: Range, line: Line) -> Iterator[str]:
-    if line and inquiry.is_cut_off(*line[0]):
+def _blind_spots(queries: AuditQueries, within: Range, line: Line) -> Iterator[str]:
+    if line and queries.is_cut_off(*line[0]):
         yield (
             f"this clone is shallow, so nothing that {short(line[0][0])} or an earlier commit "
             "changed is judged; `git fetch --unshallow` brings them"
         )
     apart = (f"--no-{relation}={within.head}" for relation in ("merged", "contains"))
-    listing = inquiry.projects.repo.git("tag", "--list", "--no-column", *apart)
-    if tags := sorted(set(listing.split()).intersection(chain(*inquiry.tags.values()))):
+    listing = queries.projects.repo.git("tag", "--list", "--no-column", *apart)
+    if tags := sorted(set(listing.split()).intersection(chain(*queries.tags.values()))):
         yield f"these tags are on other branches, and `audit TAG` judges one: {some(tags)}"
 
 
@@ -83,13 +83,15 @@ def _with_approvals(commit: AuditedCommit, given: Sequence[Grant]) -> AuditedCom
     return replace(commit, approvals=tuple(g for g in every if g not in shown))
 
 
-def _way_out(commits: Sequence[AuditedCommit]) -> str | None:
+def _next_command(commits: Sequence[AuditedCommit]) -> str | None:
     for commit in reversed(commits):
         for each in (each for shipment in commit.shipments for each in shipment.contents):
-            if each.standing is Standing.GOT_PAST and each.version:
+            if each.standing is AuditStatus.GOT_PAST and each.version:
                 return comet("status", "--rev", commit.commit[:12], "--", each.name)
-        if any(change.standing is Standing.GOT_PAST for change in commit.changes):
+        if any(change.standing is AuditStatus.GOT_PAST for change in commit.changes):
             return f"git show --stat {commit.commit[:12]}"
     return (
-        comet("audit", "--status", Standing.GOT_PAST) if any(c.got_past for c in commits) else None
+        comet("audit", "--status", AuditStatus.GOT_PAST)
+        if any(c.got_past for c in commits)
+        else None
     )

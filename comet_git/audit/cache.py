@@ -43,7 +43,7 @@ def _mark(path: str) -> str:
     return path[0] + path.partition(".")[0][-8:]
 
 
-class Memory:
+class AuditCache:
     def __init__(self, ledger: TracedLedger) -> None:
         self._ledger = ledger
         self._cache = Cache(ledger.repo.state_dir)

@@ -18,9 +18,9 @@ from comet_git.model.commands import comet
 from comet_git.model.config import CONFIG_PATH
 from comet_git.model.errors import BadInput
 from comet_git.model.evidence import R
-from comet_git.model.grants import Wanted
+from comet_git.model.grants import RequiredApproval
 from comet_git.model.stamps import timestamp
-from comet_git.model.verdict import Finding
+from comet_git.model.verdict import RequirementVerdict
 from comet_git.project.project import Projects
 
 
@@ -35,7 +35,7 @@ class Push(NamedTuple):
 
 class Judged(NamedTuple):
     push: Push
-    refusals: Sequence[Finding]
+    refusals: Sequence[RequirementVerdict]
 
 
 class Pushes:
@@ -74,7 +74,7 @@ class Pushes:
             best[first] = min(options, key=lambda all: sum(len(each.refusals) for each in all))
         return best[0]
 
-    def _refusals(self, push: Push) -> list[Finding]:
+    def _refusals(self, push: Push) -> list[RequirementVerdict]:
         if not push.may_need_approval:
             return []
         # A task that began to fail after the commit needed no approval to go. Its time is cut to
@@ -110,13 +110,13 @@ class Pushes:
             return True
         return any(base.snapshot.stamp(path) != tip.snapshot.stamp(path) for path in push.subjects)
 
-    def _unapproved(self, push: Push, trials: Ledger) -> list[Finding]:
+    def _unapproved(self, push: Push, trials: Ledger) -> list[RequirementVerdict]:
         policy = self._projects.at(push.base).config.gate
         wanted = self._wanted(push, trials)
         findings = (judge_approval(self._ledger, policy, each, comet("audit")) for each in wanted)
         return [each for each in findings if not each.status.allowed]
 
-    def _wanted(self, push: Push, trials: Ledger) -> Iterator[Wanted]:
+    def _wanted(self, push: Push, trials: Ledger) -> Iterator[RequiredApproval]:
         gate = Gate(self._projects, trials, push.base)
         base, tip = gate.project(push.base), gate.project(push.tip)
         if push.subjects == (CONFIG_PATH,):

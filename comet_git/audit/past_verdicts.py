@@ -11,13 +11,13 @@ from comet_git.model.cell import Inputs
 from comet_git.model.errors import BadInput
 from comet_git.model.evidence import Evidence
 from comet_git.model.policy import Policy
-from comet_git.model.release import Release, Ruling
-from comet_git.model.verdict import Verdict
+from comet_git.model.release import Release, VerdictSummary
+from comet_git.model.verdict import SkillVerdict
 from comet_git.policy.decide import decide
 from comet_git.project.project import Project
 
 
-def best_since(gate: Gate, project: Project, path: str, since: str) -> Ruling:
+def best_since(gate: Gate, project: Project, path: str, since: str) -> VerdictSummary:
     """The first verdict that allows the Skill at any time from `since` on, or else today's.
 
     Git keeps no time of a push. A trial, void or expiry that came later must not turn an
@@ -25,14 +25,14 @@ def best_since(gate: Gate, project: Project, path: str, since: str) -> Ruling:
     """
     today = gate.verdict(project, path)
     if today.status.allowed:
-        return Ruling.of(today)
+        return VerdictSummary.of(today)
     try:
         inputs, policy = gate.inputs(project, path), gate.policy(project)
     except BadInput:
-        return Ruling.of(today)
+        return VerdictSummary.of(today)
     states = _earlier_states(gate.ledger, policy, inputs, since)
     verdicts = (decide(policy, inputs, evidence) for evidence in states)
-    return Ruling.of(next((each for each in verdicts if each.status.allowed), today))
+    return VerdictSummary.of(next((each for each in verdicts if each.status.allowed), today))
 
 
 def _earlier_states(
@@ -68,7 +68,7 @@ def judge_of_release(default: DefaultBranch, gate: Gate, release: Release) -> Ga
     return Gate(gate.projects, then, named)
 
 
-def when_released(then: Gate, release: Release) -> Verdict:
+def when_released(then: Gate, release: Release) -> SkillVerdict:
     project = then.project(release.commit)
     try:
         inputs, policy = then.inputs(project, release.skill), then.policy(project)

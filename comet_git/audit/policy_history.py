@@ -1,16 +1,16 @@
 """Which policies a push may have met, as a walk goes on. Each is named by a commit that has it."""
 
-from comet_git.audit.queries import Inquiry
+from comet_git.audit.queries import AuditQueries
 
 
-class Policies:
-    def __init__(self, inquiry: Inquiry) -> None:
-        self._inquiry = inquiry
+class PolicyHistory:
+    def __init__(self, queries: AuditQueries) -> None:
+        self._queries = queries
         self.config: str | None = None
         """The present config's stamp."""
         self.configured_at = ""
         """The commit that brought it."""
-        self.gate_exists = inquiry.gate.authority is None
+        self.gate_exists = queries.gate.authority is None
         self._since_tip: dict[str, str] = {}
         self._all: dict[str, str] = {}
         self._own_applied = False
@@ -31,8 +31,8 @@ class Policies:
         self._note()
 
     def _note(self) -> None:
-        if self.config and self._inquiry.policy_of(self.configured_at):
-            key = self._inquiry.policy_key(self.configured_at)
+        if self.config and self._queries.policy_of(self.configured_at):
+            key = self._queries.policy_key(self.configured_at)
             self._since_tip[key] = self._all[key] = self.configured_at
         else:
             self._own_applied = True
@@ -50,5 +50,5 @@ class Policies:
         return self._with_present(self._all)
 
     def _with_present(self, earlier: dict[str, str]) -> tuple[str, ...]:
-        today = filter(None, [self._inquiry.policy_commit])
+        today = filter(None, [self._queries.policy_commit])
         return (self.configured_at, *today, *reversed(earlier.values()))

@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cache
 
-from comet_git.audit.cache import Memory, TracedLedger
+from comet_git.audit.cache import AuditCache, TracedLedger
 from comet_git.audit.past_verdicts import best_since, judge_of_release, when_released
 from comet_git.audit.pushed_refs import tags_by_commit, tips_by_commit
 from comet_git.audit.timeline import Timeline, WalkedProjects
 from comet_git.audit.versions import (
+    AttemptResult,
     Attempts,
-    Fate,
     approvals_of,
     attempts_at,
     describe_version,
@@ -26,35 +26,35 @@ from comet_git.gate.gate import Gate
 from comet_git.gate.updates import DefaultBranch
 from comet_git.git.history import open_history
 from comet_git.git.repository import Repository
-from comet_git.model.audit import FailedVersion, Grant, Version
+from comet_git.model.audit import AuditedVersion, FailedVersion, Grant
 from comet_git.model.change_records import Verification, commit_key
 from comet_git.model.codec import encode
 from comet_git.model.config import CONFIG_PATH
 from comet_git.model.errors import BadInput
-from comet_git.model.evidence import Examined
+from comet_git.model.evidence import AssessedRecord
 from comet_git.model.fingerprint import fingerprint
 from comet_git.model.grants import Approval, Waiver
-from comet_git.model.policy import Action, Policy
-from comet_git.model.release import Release, Ruling
+from comet_git.model.policy import ApprovalAction, Policy
+from comet_git.model.release import Release, VerdictSummary
 from comet_git.model.skill import BASELINE
 from comet_git.model.stamps import timestamp
 from comet_git.model.values import immutable
-from comet_git.model.verdict import Finding
+from comet_git.model.verdict import RequirementVerdict
 
 MOST_EARLIER_VERSIONS = 20
 
 
 @immutable
 class _Landed:
-    findings: tuple[Finding, ...]
+    findings: tuple[RequirementVerdict, ...]
 
 
-class Inquiry:
+class AuditQueries:
     def __init__(self, repo: Repository, default: DefaultBranch, head: str) -> None:
         self.default = default
         self.projects = WalkedProjects(repo, open_history(repo))
         self.ledger = TracedLedger(repo, self.projects.objects)
-        self.memory = Memory(self.ledger)
+        self.memory = AuditCache(self.ledger)
         self.gate = Gate(self.projects, self.ledger, default.tip)
         self.policy_commit = self.gate.authority.commit if self.gate.authority else None
         self.policy_of = cache(self._policy_of)
@@ -115,10 +115,10 @@ class Inquiry:
                 baseline = self.projects.repo.resolve(policy.baseline)
         return fingerprint([encode(policy), baseline])[:12]
 
-    def version(self, commit: str, path: str, configured_at: str) -> Version:
+    def version(self, commit: str, path: str, configured_at: str) -> AuditedVersion:
         """As it stands now. `configured_at` is any commit with the same config as this one."""
 
-        def work_out() -> Version:
+        def work_out() -> AuditedVersion:
             version = describe_version(self.gate, self.gate.project(commit), path)
             has_waiver = any(grant.expires for grant in version.grants)
             if has_waiver or version.verdict.tallies.get(BASELINE) == ():
@@ -126,9 +126,9 @@ class Inquiry:
             return version
 
         policy = self.policy_key(self.policy_commit or configured_at)
-        return self.memory.recall(Version, f"now {policy} {commit} {path}", work_out)
+        return self.memory.recall(AuditedVersion, f"now {policy} {commit} {path}", work_out)
 
-    def as_released(self, version: Version, number: str) -> Version:
+    def as_released(self, version: AuditedVersion, number: str) -> AuditedVersion:
         """With this release's approvals, at whichever commit they were given."""
         path = version.verdict.path
         content = for_publishing(path, version.inputs or "", number).content
@@ -140,9 +140,9 @@ class Inquiry:
     ) -> dict[str, list[Grant]]:
         """By subject. Found by content, since a merge leaves the approved commit behind."""
         given = {each: self._approvals(each) for each in subjects}
-        if all(a.action == Action.PUBLISH for pairs in given.values() for a, _ in pairs):
+        if all(a.action == ApprovalAction.PUBLISH for pairs in given.values() for a, _ in pairs):
             return {}
-        policy = replace(self.policy, require_approval=tuple(Action))
+        policy = replace(self.policy, require_approval=tuple(ApprovalAction))
         before, after = self.gate.project(parent), self.gate.project(commit)
         skills = [each for each in subjects if each != CONFIG_PATH]
         try:
@@ -162,7 +162,9 @@ class Inquiry:
         found = self.memory.recall(Attempts, f"runs {path}", lambda: attempts_at(self.ledger, path))
         return found, {attempt.inputs: place for place, attempt in enumerate(found.each)}
 
-    def earlier_failures(self, version: Version, passed: set[str]) -> tuple[FailedVersion, ...]:
+    def earlier_failures(
+        self, version: AuditedVersion, passed: set[str]
+    ) -> tuple[FailedVersion, ...]:
         """`passed` holds digests that are known to have passed, where the search ends."""
         attempts, places = self._attempts(version.verdict.path)
         place, failures = places.get(version.inputs, 0), []
@@ -170,7 +172,7 @@ class Inquiry:
             if attempt.inputs in passed:
                 break
             fate = self.memory.recall(
-                Fate,
+                AttemptResult,
                 f"fate {self._key} {attempt.inputs} {attempt.commit}",
                 lambda: fate_of(self.ledger, self.policy, attempt),  # noqa: B023
             )
@@ -180,7 +182,7 @@ class Inquiry:
                 failures.append(fate.figures)
         return tuple(failures)
 
-    def landed(self, commit: str, parent: str | None) -> tuple[Finding, ...]:
+    def landed(self, commit: str, parent: str | None) -> tuple[RequirementVerdict, ...]:
         def work_out() -> _Landed:
             here, before = self.projects.at(commit), self.projects.at(parent) if parent else None
             return _Landed(landed_changes(self.ledger, self.policy, here, before))
@@ -192,14 +194,16 @@ class Inquiry:
         found = trusted(self.ledger, self.policy, Verification, commit_key(commit))
         return found[-1].result if found else None
 
-    def best(self, commit: str, path: str, since: int, authorities: Sequence[str]) -> Ruling:
+    def best(
+        self, commit: str, path: str, since: int, authorities: Sequence[str]
+    ) -> VerdictSummary:
         """The best verdict since a time, under the policy of any of these commits."""
         rulings = []
         for authority in authorities:
             gate = self.judge_under(authority)
             rulings.append(
                 self.memory.recall(
-                    Ruling,
+                    VerdictSummary,
                     f"best {self.policy_key(authority)} {commit} {since} {path}",
                     lambda: self._best(gate, commit, path, since),  # noqa: B023
                 )
@@ -208,19 +212,21 @@ class Inquiry:
                 return rulings[-1]
         return rulings[0]
 
-    def _best(self, gate: Gate, commit: str, path: str, since: int) -> Ruling:
+    def _best(self, gate: Gate, commit: str, path: str, since: int) -> VerdictSummary:
         project = gate.project(commit)
         with contextlib.suppress(BadInput):
             if self.ledger.stored(Waiver, project.inputs(path).digest):
                 self.memory.do_not_keep()
         return best_since(gate, project, path, timestamp(since))
 
-    def _releases(self, path: str) -> list[Examined[Release]]:
+    def _releases(self, path: str) -> list[AssessedRecord[Release]]:
         return examine(self.ledger, self.policy, Release, path, identify=True)
 
-    def when_released(self, release: Release) -> Ruling | None:
+    def when_released(self, release: Release) -> VerdictSummary | None:
         then = judge_of_release(self.default, self.gate, release)
         if then is None:
             return None
         key = f"released {fingerprint(encode(release))}"
-        return self.memory.recall(Ruling, key, lambda: Ruling.of(when_released(then, release)))
+        return self.memory.recall(
+            VerdictSummary, key, lambda: VerdictSummary.of(when_released(then, release))
+        )

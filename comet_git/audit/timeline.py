@@ -20,7 +20,7 @@ from comet_git.project.project import Project, Projects
 from comet_git.project.source import Shared, Source
 
 
-class Step(NamedTuple):
+class CommitStep(NamedTuple):
     """One commit, beside its first parent."""
 
     author: str
@@ -101,13 +101,13 @@ class Timeline:
         self._known: dict[str, _Known] = {}
         self._readers: dict[str, set[str]] = defaultdict(set)
 
-    def step(self, commit: str, parent: str | None) -> Step:
+    def step(self, commit: str, parent: str | None) -> CommitStep:
         """Quickest when asked from the oldest commit to the newest."""
         key = f"{commit} {(parent or '')[:8]}"
         if key not in self._steps:
             self._start_at(parent)
             self._steps[key] = self._advance(self._project(commit))
-        return Step(*self._steps[key])
+        return CommitStep(*self._steps[key])
 
     def save(self) -> None:
         if self._at:
@@ -137,7 +137,7 @@ class Timeline:
             for read in known.reads:
                 self._readers[read].add(path)
 
-    def _advance(self, project: Project) -> Step:
+    def _advance(self, project: Project) -> CommitStep:
         old_tree = self._at.snapshot.tree if self._at else None
         edits = list(self._projects.history.edits(old_tree, project.snapshot.tree))
         suspects, removed = self._suspects(project, edits), []
@@ -158,7 +158,7 @@ class Timeline:
             self._learn(path, now)
         other_programs = self._at is not None and edits_programs(self._at, project)
         self._at, commit = project, self._projects.objects.commit(project.commit)
-        return Step(
+        return CommitStep(
             commit.author,
             commit.time,
             commit.subject,

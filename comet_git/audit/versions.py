@@ -7,9 +7,9 @@ from typing import Any
 from comet_git.evidence.ledger import Ledger
 from comet_git.evidence.trust import examine
 from comet_git.gate.gate import Gate
-from comet_git.model.audit import Evaluator, FailedVersion, Grant, TrialError, Version
+from comet_git.model.audit import AuditedVersion, Evaluator, FailedVersion, Grant, TrialError
 from comet_git.model.errors import BadInput
-from comet_git.model.evidence import Examined
+from comet_git.model.evidence import AssessedRecord
 from comet_git.model.grants import Approval, Void, Waiver
 from comet_git.model.policy import Freshness, Policy
 from comet_git.model.records import RUN_DIGITS, Outcome, Run, Trial
@@ -23,11 +23,11 @@ from comet_git.project.project import Project
 from comet_git.scoring.metrics import tally
 
 
-def describe_version(gate: Gate, project: Project, path: str) -> Version:
+def describe_version(gate: Gate, project: Project, path: str) -> AuditedVersion:
     try:
         inputs, policy = gate.inputs(project, path), gate.policy(project)
     except BadInput:
-        return Version(gate.verdict(project, path))
+        return AuditedVersion(gate.verdict(project, path))
     ledger = gate.ledger
     verdict = decide(policy, inputs, gate.evidence(project, inputs))
     trials = [
@@ -51,7 +51,7 @@ def describe_version(gate: Gate, project: Project, path: str) -> Version:
             objection = "voided" if trial.run in voided else _objection(each)
             who[Evaluator(treatment, trial.author, each.signer, *how, 0, objection)] += 1
     waivers = examine(ledger, policy, Waiver, inputs.digest, identify=True)
-    return Version(
+    return AuditedVersion(
         verdict,
         inputs.digest,
         tuple(replace(evaluator, trials=number) for evaluator, number in who.items()),
@@ -63,24 +63,24 @@ def describe_version(gate: Gate, project: Project, path: str) -> Version:
     )
 
 
-def _objection(each: Examined[Any]) -> str | None:
+def _objection(each: AssessedRecord[Any]) -> str | None:
     return each.objection.reason if each.objection else None
 
 
 def _grant(
-    each: Examined[Any], about: str, objection: str | None, expires: str | None = None
+    each: AssessedRecord[Any], about: str, objection: str | None, expires: str | None = None
 ) -> Grant:
     record = each.record
     who = (record.KIND, record.id, record.author, each.signer, record.created)
     return Grant(*who, about, record.reason, expires, objection)
 
 
-def _waiver(policy: Policy, each: Examined[Waiver]) -> Grant:
+def _waiver(policy: Policy, each: AssessedRecord[Waiver]) -> Grant:
     problem = waiver_problem(policy, each, timestamp())
     return _grant(each, each.record.skill, problem, each.record.expires)
 
 
-def _void(policy: Policy, each: Examined[Void], trials: int) -> Grant:
+def _void(policy: Policy, each: AssessedRecord[Void], trials: int) -> Grant:
     about = f"run {each.record.run[:RUN_DIGITS]}, {count(trials, 'trial')}"
     return _grant(each, about, _objection(each) if policy.allow_waivers else WAIVERS_OFF)
 
@@ -117,16 +117,16 @@ def attempts_at(ledger: Ledger, path: str) -> Attempts:
 
 
 @immutable
-class Fate:
+class AttemptResult:
     met: bool
     figures: FailedVersion
 
 
-def fate_of(ledger: Ledger, policy: Policy, attempt: Attempt) -> Fate:
+def fate_of(ledger: Ledger, policy: Policy, attempt: Attempt) -> AttemptResult:
     """By the pass rate alone, since the attempt's commit may be in no clone."""
     tallies = [tally(cell, ledger.read(Trial, cell)) for cell in attempt.cells]
     tried = [each for each in tallies if each.trials]
     trials, passed = sum(t.trials for t in tried), sum(t.passed for t in tried)
-    return Fate(
+    return AttemptResult(
         meets(policy, tried), FailedVersion(attempt.commit, attempt.created, trials, passed)
     )

@@ -7,82 +7,82 @@ from dataclasses import dataclass, field, replace
 
 from comet_git.audit.first_parents import lead_in
 from comet_git.audit.missing_approvals import Pushes
-from comet_git.audit.policy_history import Policies
+from comet_git.audit.policy_history import PolicyHistory
 from comet_git.audit.provenance import ReleaseTag, trace_release
 from comet_git.audit.pushed_refs import Tip
-from comet_git.audit.queries import Inquiry
+from comet_git.audit.queries import AuditQueries
 from comet_git.audit.selection import Selection
-from comet_git.audit.timeline import Step, config_stamp
+from comet_git.audit.timeline import CommitStep, config_stamp
 from comet_git.gate.changes import unverified_edits
 from comet_git.gate.tags import TAGS, released_by
 from comet_git.model.audit import (
     AuditedChange,
     AuditedCommit,
     AuditedSkill,
+    AuditedVersion,
+    AuditStatus,
     Grant,
     Shipment,
     ShipmentKind,
     Shipped,
-    Standing,
-    Version,
 )
 from comet_git.model.config import CONFIG_PATH
 from comet_git.model.errors import BadInput
 from comet_git.model.policy import Freshness
-from comet_git.model.release import Ruling
+from comet_git.model.release import VerdictSummary
 from comet_git.model.stamps import timestamp
-from comet_git.model.verdict import Finding, Status
+from comet_git.model.verdict import RequirementVerdict, Status
 
-_GRAVITY = list(Standing)
+_GRAVITY = list(AuditStatus)
 
 
 @dataclass
-class _Life:
+class VersionSpan:
     """One version of a Skill, from the commit that made it until the one that replaces it."""
 
-    version: Version
+    version: AuditedVersion
     born: int
     commits: int
     """Where in the walk it begins."""
     authorities: tuple[str, ...]
     """The commits whose policy the push that brought it may have met."""
-    standings: list[Standing] = field(default_factory=list)
+    standings: list[AuditStatus] = field(default_factory=list)
 
 
 @dataclass
 class _Landing:
-    finding: Finding
-    standings: list[Standing] = field(default_factory=list)
+    finding: RequirementVerdict
+    standings: list[AuditStatus] = field(default_factory=list)
 
     def audited(self) -> AuditedChange:
         standing = _standing(self.finding.status.allowed, self.standings)
         return AuditedChange(self.finding, standing)
 
 
-def _standing(allowed: bool, met: Sequence[Standing]) -> Standing:
-    unshipped = Standing.ALLOWED if allowed else Standing.NEVER_A_TIP
+def _standing(allowed: bool, met: Sequence[AuditStatus]) -> AuditStatus:
+    unshipped = AuditStatus.ALLOWED if allowed else AuditStatus.NEVER_A_TIP
     return max([unshipped, *met], key=_GRAVITY.index)
 
 
 class Walk:
-    def __init__(self, inquiry: Inquiry, selection: Selection, base: str | None) -> None:
+    def __init__(self, queries: AuditQueries, selection: Selection, base: str | None) -> None:
         """`base` is the parent of the oldest commit."""
-        self.inquiry, self.selection = inquiry, selection
+        self.queries, self.selection = queries, selection
         self.seen: set[str] = set()
         self.approved: dict[str, list[Grant]] = defaultdict(list)
         """By commit, the approvals of edits that took several commits and ended there."""
         self._line: list[str] = []
-        self._live: dict[str, _Life] = {}
-        self._unpushed: dict[str, _Life] = {}
+        self._live: dict[str, VersionSpan] = {}
+        self._unpushed: dict[str, VersionSpan] = {}
         self._unpushed_changes: list[_Landing] = []
         self._landings: dict[str, list[_Landing]] = {}
-        self._policies = Policies(inquiry)
-        before = lead_in(inquiry.projects.repo, base, inquiry.default_tips) if base else []
+        self._policies = PolicyHistory(queries)
+        before = lead_in(queries.projects.repo, base, queries.default_tips) if base else []
         start = before[0][1] if before else base
-        known = start if start in inquiry.default_tips else None
-        self._pushes = Pushes(inquiry.projects, inquiry.ledger, known)
+        known = start if start in queries.default_tips else None
+        self._pushes = Pushes(queries.projects, queries.ledger, known)
         if start:
-            self._policies.take(start, config_stamp(inquiry.projects.at(start)))
+            self._policies.take(start, config_stamp(queries.projects.at(start)))
         else:
             self._policies.begin_with_none()
         for commit, parent in before:
@@ -108,15 +108,15 @@ class Walk:
             for commit, lives in visited
         ]
 
-    def _audited(self, life: _Life, passed: set[str]) -> AuditedSkill:
+    def _audited(self, life: VersionSpan, passed: set[str]) -> AuditedSkill:
         standing = _standing(life.version.verdict.status.allowed, life.standings)
-        failures = self.inquiry.earlier_failures(life.version, passed)
+        failures = self.queries.earlier_failures(life.version, passed)
         return AuditedSkill(life.version, standing, failures)
 
-    def _advance(self, commit: str, parent: str | None) -> tuple[Step, Sequence[str]]:
+    def _advance(self, commit: str, parent: str | None) -> tuple[CommitStep, Sequence[str]]:
         """Also returns what the commit edits: Skills, and the config with its programs."""
-        step = self.inquiry.timeline.step(commit, parent)
-        if self.inquiry.is_cut_off(commit, parent):
+        step = self.queries.timeline.step(commit, parent)
+        if self.queries.is_cut_off(commit, parent):
             step, self._bases = step._replace(changed=(), lands=False), [commit]
         edits_config = step.config != self._policies.config
         if edits_config:
@@ -132,36 +132,36 @@ class Walk:
             return step, (CONFIG_PATH, *skills)
         return step, skills
 
-    def _visit(self, commit: str, parent: str | None) -> tuple[AuditedCommit, list[_Life]]:
-        inquiry, authorities = self.inquiry, self._policies.of_default()
+    def _visit(self, commit: str, parent: str | None) -> tuple[AuditedCommit, list[VersionSpan]]:
+        queries, authorities = self.queries, self._policies.of_default()
         step, edited = self._advance(commit, parent)
         if CONFIG_PATH in edited and self._pushes.pulled(commit):
             # The default branch may have had the merge's policy already.
             authorities = self._policies.of_default()
         self._line.append(commit)
         self.seen.update(step.changed, step.removed)
-        approvals = inquiry.approvals_of_edits(parent, commit, edited) if parent else {}
+        approvals = queries.approvals_of_edits(parent, commit, edited) if parent else {}
         for path in (*step.removed, *step.changed):
             self._live.pop(path, None)
             self._unpushed.pop(path, None)
         lives = []
         for path in filter(self.selection.wants, step.changed):
             if path not in step.excluded or (
-                parent and inquiry.gated_from_above(commit, parent, path)
+                parent and queries.gated_from_above(commit, parent, path)
             ):
                 version = self._version(commit, path)
                 if own := approvals.get(path):
                     version = replace(version, grants=(*own, *version.grants))
-                life = _Life(version, step.time, len(self._line), authorities)
+                life = VersionSpan(version, step.time, len(self._line), authorities)
                 self._live[path] = self._unpushed[path] = life
                 lives.append(life)
-        landings = [*map(_Landing, inquiry.landed(commit, parent))] if step.lands else []
+        landings = [*map(_Landing, queries.landed(commit, parent))] if step.lands else []
         self._unpushed_changes += landings
         self._landings[commit] = landings
-        tip = inquiry.tips.get(commit)
+        tip = queries.tips.get(commit)
         if tip and tip.default:
             self._note_ungated_edits(commit)
-        shipments = [self._tag(commit, step, name) for name in inquiry.tags.get(commit, ())]
+        shipments = [self._tag(commit, step, name) for name in queries.tags.get(commit, ())]
         if tip:
             shipments.append(self._tip(commit, tip))
         audited = AuditedCommit(
@@ -172,62 +172,72 @@ class Walk:
             removed=tuple(filter(self.selection.wants, step.removed)),
             approvals=tuple(approvals.get(CONFIG_PATH, ())),
             shipments=tuple(shipments),
-            checks=inquiry.checks(commit),
+            checks=queries.checks(commit),
         )
         return audited, lives
 
     def _note_ungated_edits(self, tip: str) -> None:
         """What the gate judges over a whole push, and so only at a tip."""
-        inquiry, projects = self.inquiry, self.inquiry.projects
+        queries, projects = self.queries, self.queries.projects
         found = []
         for push, refusals in self._pushes.judge(tip):
             if push.tip not in self._landings:
                 continue  # It is before the range.
             found += [(push.tip, _Landing(finding)) for finding in refusals]
             if push.may_need_approval:
-                given = inquiry.approvals_of_edits(push.base, push.tip, push.subjects)
+                given = queries.approvals_of_edits(push.base, push.tip, push.subjects)
                 self.approved[push.tip] += [grant for each in given.values() for grant in each]
-        if (since := self._guarded_since) and (policy := inquiry.policy_of(since)):
-            edits = unverified_edits(inquiry.ledger, policy, projects.at(tip), projects.at(since))
+        if (since := self._guarded_since) and (policy := queries.policy_of(since)):
+            edits = unverified_edits(queries.ledger, policy, projects.at(tip), projects.at(since))
             found += [(tip, _Landing(finding)) for finding in edits]
         for commit, landing in found:
             self._landings[commit].append(landing)
             self._unpushed_changes.append(landing)
         self._guarded_since = tip
 
-    def _version(self, commit: str, path: str) -> Version:
-        return self.inquiry.version(commit, path, self._policies.configured_at)
+    def _version(self, commit: str, path: str) -> AuditedVersion:
+        return self.queries.version(commit, path, self._policies.configured_at)
 
-    def _shipped(self, version: Version, then: Ruling, life: _Life | None) -> Shipped:
-        now = Ruling.of(version.verdict)
+    def _shipped(
+        self, version: AuditedVersion, then: VerdictSummary, life: VersionSpan | None
+    ) -> Shipped:
+        now = VerdictSummary.of(version.verdict)
         standing = self._ship(now, then, life.standings if life else [])
         return Shipped(version.verdict.path, now, then, standing, version)
 
-    def _ship(self, now: Ruling, then: Ruling, standings: list[Standing]) -> Standing:
+    def _ship(
+        self, now: VerdictSummary, then: VerdictSummary, standings: list[AuditStatus]
+    ) -> AuditStatus:
         if then.status.allowed or (now.status.allowed and not self._policies.gate_exists):
-            standing = Standing.ALLOWED if now.status.allowed else Standing.ALLOWED_THEN
+            standing = AuditStatus.ALLOWED if now.status.allowed else AuditStatus.ALLOWED_THEN
         else:
-            standing = Standing.GOT_PAST if self._policies.gate_exists else Standing.BEFORE_GATE
+            standing = (
+                AuditStatus.GOT_PAST if self._policies.gate_exists else AuditStatus.BEFORE_GATE
+            )
         standings.append(standing)
         return standing
 
     def _then(
-        self, version: Version, commits: Iterable[str], since: int, authorities: Sequence[str]
-    ) -> Ruling:
+        self,
+        version: AuditedVersion,
+        commits: Iterable[str],
+        since: int,
+        authorities: Sequence[str],
+    ) -> VerdictSummary:
         """The best that the gate could have said of it, at one of these commits."""
-        inquiry, now = self.inquiry, Ruling.of(version.verdict)
-        today = inquiry.policy_key(inquiry.policy_commit or self._policies.configured_at)
-        if now.status.allowed and today in map(inquiry.policy_key, authorities):
+        queries, now = self.queries, VerdictSummary.of(version.verdict)
+        today = queries.policy_key(queries.policy_commit or self._policies.configured_at)
+        if now.status.allowed and today in map(queries.policy_key, authorities):
             return now
         rulings = []
         for commit in commits:
-            rulings.append(inquiry.best(commit, version.verdict.path, since, authorities))
+            rulings.append(queries.best(commit, version.verdict.path, since, authorities))
             if rulings[-1].status.allowed:
                 return rulings[-1]
         return rulings[0]
 
     def _by_commit(self, authorities: Iterable[str]) -> bool:
-        policies = (self.inquiry.policy, *map(self.inquiry.policy_of, authorities))
+        policies = (self.queries.policy, *map(self.queries.policy_of, authorities))
         return any(policy and policy.freshness is Freshness.COMMIT for policy in policies)
 
     def _tip(self, commit: str, tip: Tip) -> Shipment:
@@ -240,7 +250,7 @@ class Walk:
             commits = self._line[life.commits - 1 : None if whole_life else life.commits][::-1]
             then = self._then(life.version, commits, life.born, authorities)
             if not then.status.allowed and self._was_excused(life, tip):
-                life.standings.append(Standing.ALLOWED_THEN)
+                life.standings.append(AuditStatus.ALLOWED_THEN)
             else:
                 contents.append(self._shipped(life.version, then, life))
         if tip.default:
@@ -249,17 +259,17 @@ class Walk:
             self._policies.pass_tip()
         return Shipment(ShipmentKind.TIP, tip.name, _notable(contents))
 
-    def _was_excused(self, life: _Life, tip: Tip) -> bool:
+    def _was_excused(self, life: VersionSpan, tip: Tip) -> bool:
         """It moved, came back, or was merged in from the default branch."""
-        inquiry, born = self.inquiry, self._line[life.commits - 1]
-        merged = inquiry.projects.objects.commit(born).parents[1:]
-        theirs = (each for each in merged if not tip.default or each in inquiry.default_tips)
-        return inquiry.is_excused(born, life.version.verdict.path, (*self._bases, *theirs))
+        queries, born = self.queries, self._line[life.commits - 1]
+        merged = queries.projects.objects.commit(born).parents[1:]
+        theirs = (each for each in merged if not tip.default or each in queries.default_tips)
+        return queries.is_excused(born, life.version.verdict.path, (*self._bases, *theirs))
 
     def _changes(self) -> list[Shipped]:
         contents = []
         for landing in self._unpushed_changes:
-            now = Ruling.of(landing.finding)
+            now = VerdictSummary.of(landing.finding)
             standing = self._ship(now, now, landing.standings)
             contents.append(
                 Shipped(f"{landing.finding.kind} {landing.finding.name}", now, now, standing)
@@ -267,7 +277,9 @@ class Walk:
         self._unpushed_changes = []
         return contents
 
-    def _at_tag(self, commit: str, step: Step, path: str, then: Ruling | None = None) -> Shipped:
+    def _at_tag(
+        self, commit: str, step: CommitStep, path: str, then: VerdictSummary | None = None
+    ) -> Shipped:
         authorities, life = self._policies.any(), self._live.get(path)
         if life and not self._by_commit(authorities):
             version, place = life.version, self._line[life.commits - 1]
@@ -276,9 +288,9 @@ class Walk:
         then = then or self._then(version, [place], step.time, authorities)
         return self._shipped(version, then, life)
 
-    def _tag(self, commit: str, step: Step, name: str) -> Shipment:
-        inquiry = self.inquiry
-        project = inquiry.gate.project(commit)
+    def _tag(self, commit: str, step: CommitStep, name: str) -> Shipment:
+        queries = self.queries
+        project = queries.gate.project(commit)
         if released := released_by(TAGS + name, project.all_skills):
             return self._release(ReleaseTag(name, commit, *released), step)
         paths = list(project.all_skills)
@@ -286,20 +298,20 @@ class Walk:
             paths = [
                 path
                 for path in paths
-                if not project.excludes(path) or inquiry.gated_from_above(commit, commit, path)
+                if not project.excludes(path) or queries.gated_from_above(commit, commit, path)
             ]
         contents = [self._at_tag(commit, step, p) for p in paths if self.selection.wants(p)]
         return Shipment(ShipmentKind.TAG, name, _notable(contents + self._changes()))
 
-    def _release(self, tag: ReleaseTag, step: Step) -> Shipment:
+    def _release(self, tag: ReleaseTag, step: CommitStep) -> Shipment:
         if not self.selection.wants(tag.path):
             return Shipment(ShipmentKind.RELEASE, tag.name)
-        shipment, then = trace_release(self.inquiry, tag, self._policies.recent())
+        shipment, then = trace_release(self.queries, tag, self._policies.recent())
         shipped = self._at_tag(tag.commit, step, tag.path, then)
         assert shipped.version
-        version = self.inquiry.as_released(shipped.version, tag.number)
+        version = self.queries.as_released(shipped.version, tag.number)
         return replace(shipment, contents=(replace(shipped, version=version),))
 
 
 def _notable(contents: Iterable[Shipped]) -> tuple[Shipped, ...]:
-    return tuple(each for each in contents if each.standing is not Standing.ALLOWED)
+    return tuple(each for each in contents if each.standing is not AuditStatus.ALLOWED)

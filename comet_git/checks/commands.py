@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from comet_git.checks.context import Scene
+from comet_git.checks.context import CheckContext
 from comet_git.checks.text import Unjudgeable
 from comet_git.checks.workspace import installed_paths, read_regular
 from comet_git.git.materialize import write_files
@@ -73,21 +73,21 @@ def _reported_failures(path: Path) -> str | None:
     return f"{len(failed)} of {len(passed) + len(failed)} failed: {'; '.join(cases)}"
 
 
-def _context(scene: Scene) -> dict[str, Any]:
-    turns = scene.transcript.turns
+def _context(context: CheckContext) -> dict[str, Any]:
+    turns = context.transcript.turns
     return {
         "output": turns[-1].text if turns else "",
-        "commands": [e.text for e in scene.transcript.events if e.kind is EventKind.COMMAND],
+        "commands": [e.text for e in context.transcript.events if e.kind is EventKind.COMMAND],
         "turns": [{"user": turn.message, "agent": turn.text} for turn in turns],
-        **scene.context,
+        **context.trial_info,
     }
 
 
 class Shell:
-    """Runs one scene's commands. What they need is put in place when the first one starts."""
+    """Runs the checks' commands. What they need is put in place when the first one starts."""
 
-    def __init__(self, scene: Scene, cleanup: ExitStack) -> None:
-        self.scene = scene
+    def __init__(self, context: CheckContext, cleanup: ExitStack) -> None:
+        self.context = context
         self._cleanup = cleanup
 
     def _new_folder(self, parent: Path, prefix: str, mode: int) -> Path:
@@ -100,13 +100,13 @@ class Shell:
     @cached_property
     def tests(self) -> Path:
         """The task's hidden files."""
-        folder = self._new_folder(self.scene.sandbox.harness, "tests-", 0o755)
-        write_files(self.scene.tests, self.scene.blobs, folder)
+        folder = self._new_folder(self.context.sandbox.harness, "tests-", 0o755)
+        write_files(self.context.tests, self.context.blobs, folder)
         return folder
 
     @cached_property
     def _env(self) -> dict[str, str]:
-        sandbox = self.scene.sandbox
+        sandbox = self.context.sandbox
         # A container's user need not be ours.
         home = self._new_folder(sandbox.home, "checks-", 0o777)
         ignored = home / ".config/git/ignore"
@@ -115,24 +115,27 @@ class Shell:
         ours = (
             CONTEXT_FILE,
             RESULTS_FILE,
-            *installed_paths(self.scene.treatment, sandbox.workspace),
+            *installed_paths(self.context.treatment, sandbox.workspace),
         )
         ignored.write_text("".join(f"/{path}\n" for path in ours), errors="replace")
         (home / ".config").chmod(0o777)
         folders = {"HOME": home, "COMET_TESTS_DIR": self.tests}
-        return {**self.scene.env, **{name: sandbox.inside(path) for name, path in folders.items()}}
+        return {
+            **self.context.env,
+            **{name: sandbox.inside(path) for name, path in folders.items()},
+        }
 
     def run(self, command: str, timeout: float, log: Path | None) -> Observation:
-        workspace = self.scene.sandbox.workspace
+        workspace = self.context.sandbox.workspace
         # Checked here, since a process that cannot start would count as nobody's fault.
         if workspace.is_symlink() or not os.access(f"{workspace}/.", os.R_OK | os.X_OK):
             raise Unjudgeable("the workspace was removed or locked")
         self._clear(workspace)
-        if self.scene.context:
-            (workspace / CONTEXT_FILE).write_text(json.dumps(_context(self.scene), indent=2))
+        if self.context.trial_info:
+            (workspace / CONTEXT_FILE).write_text(json.dumps(_context(self.context), indent=2))
         try:
             process = Process(("sh", "-c", command), timeout, self._env, log=log)
-            finished = self.scene.sandbox.run(process)
+            finished = self.context.sandbox.run(process)
             return abnormal_end(finished, timeout) or self._answer(command, finished)
         finally:
             self._clear(workspace)
@@ -146,7 +149,7 @@ class Shell:
             obstacle := self._obstacle(command)
         ):
             return Observation(CheckOutcome.ERROR, f"could not start: {obstacle}")
-        reported = _reported_failures(self.scene.sandbox.workspace / RESULTS_FILE)
+        reported = _reported_failures(self.context.sandbox.workspace / RESULTS_FILE)
         if reported or not finished.exit_code:
             return Observation.unless(reported)
         return Observation.unless(f"exit {finished.exit_code}{output_tail(finished)}")
@@ -157,7 +160,7 @@ class Shell:
         The exit code alone does not say: a script that the agent should have written gives 127 too.
         """
         if script := _TEST_SCRIPT.match(command):
-            entry = self.scene.tests.get(script[1])
+            entry = self.context.tests.get(script[1])
             if entry is None:
                 return f"the task has no tests/{script[1]}"
             return None if entry.mode == EXECUTABLE else f"tests/{script[1]} is not executable"
@@ -165,5 +168,5 @@ class Shell:
         if not program or "PATH=" in program[0]:
             return None
         probe = Process(("sh", "-c", 'command -v "$1"', "sh", program[1]), 60, self._env)
-        found = self.scene.sandbox.run(probe).exit_code == 0
+        found = self.context.sandbox.run(probe).exit_code == 0
         return None if found else f"the sandbox has no program called {program[1]}"

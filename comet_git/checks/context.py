@@ -15,12 +15,12 @@ from comet_git.sandbox.base import Sandbox
 
 
 @immutable
-class Scene:
+class CheckContext:
     sandbox: Sandbox
     blobs: Blobs
     transcript: Transcript = field(default_factory=Transcript)
     tests: Files = field(default_factory=dict)
-    context: Mapping[str, Any] = field(default_factory=dict)
+    trial_info: Mapping[str, Any] = field(default_factory=dict)
     """Given to validators as `_test_context.json`."""
     env: Mapping[str, str] = field(default_factory=dict)
     """For validators. Never credentials."""

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 from comet_git.checks.names import bounds, bounds_name, step_name
 from comet_git.checks.text import forbidden, lacking, quote, search
-from comet_git.model.check import Budget, Check, OutputScope, Step, TextMatch
+from comet_git.model.check import Budget, Check, EventFilter, OutputScope, TextMatch
 from comet_git.model.events import Event, EventKind, Transcript
 from comet_git.scoring.decisions import is_decision_point
 from comet_git.scoring.invocation import is_among
 
 
-class Moment(NamedTuple):
+class TranscriptPosition(NamedTuple):
     turn: int
     event: int
     offset: int
@@ -22,7 +22,7 @@ def _is_skill(event: Event, name: str) -> bool:
     return event.kind is EventKind.SKILL and is_among(name, [event.text])
 
 
-def _offset(step: Step, event: Event) -> int | None:
+def _offset(step: EventFilter, event: Event) -> int | None:
     """Where in `event` the step is, or None if the step does not select it."""
     ok = True if step.skill and step.ok is None else step.ok
     if (
@@ -43,16 +43,16 @@ def _offset(step: Step, event: Event) -> int | None:
     return 0
 
 
-def moments(step: Step, transcript: Transcript) -> list[Moment]:
+def moments(step: EventFilter, transcript: Transcript) -> list[TranscriptPosition]:
     return [
-        Moment(turn_index, event_index, offset)
+        TranscriptPosition(turn_index, event_index, offset)
         for turn_index, turn in enumerate(transcript.turns)
         for event_index, event in enumerate(turn.events)
         if (offset := _offset(step, event)) is not None
     ]
 
 
-def _show(moment: Moment, transcript: Transcript) -> str:
+def _show(moment: TranscriptPosition, transcript: Transcript) -> str:
     event = transcript.turns[moment.turn].events[moment.event]
     text = event.text[max(0, moment.offset - 60) :] or event.input
     return f"{quote(text, 120)} in turn {moment.turn + 1}"
@@ -72,7 +72,7 @@ def output(match: TextMatch, scope: OutputScope, transcript: Transcript) -> str 
     return lacking(match, text) or forbidden(match, text)
 
 
-def used(step: Step, check: Check, transcript: Transcript) -> str | None:
+def used(step: EventFilter, check: Check, transcript: Transcript) -> str | None:
     count = len(moments(step, transcript))
     least, most = bounds(check)
     if least <= count <= most:
@@ -80,7 +80,7 @@ def used(step: Step, check: Check, transcript: Transcript) -> str | None:
     return f"expected {bounds_name(check)} of {step_name(step)}; found {count or 'none'}"
 
 
-def never(step: Step, transcript: Transcript) -> str | None:
+def never(step: EventFilter, transcript: Transcript) -> str | None:
     found = moments(step, transcript)
     if not found:
         return None
@@ -88,9 +88,9 @@ def never(step: Step, transcript: Transcript) -> str | None:
     return f"found {_show(found[0], transcript)}{more}"
 
 
-def order(steps: Sequence[Step], transcript: Transcript) -> str | None:
+def order(steps: Sequence[EventFilter], transcript: Transcript) -> str | None:
     """Each step first happens after the one before. One that is listed again must recur."""
-    reached = Moment(-1, 0, 0)
+    reached = TranscriptPosition(-1, 0, 0)
     for index, step in enumerate(steps):
         found = moments(step, transcript)
         this = f"step {index + 1}, {step_name(step)},"
@@ -105,25 +105,28 @@ def order(steps: Sequence[Step], transcript: Transcript) -> str | None:
     return None
 
 
-def pauses(transcript: Transcript, decision_patterns: tuple[str, ...]) -> list[Moment]:
+def pauses(transcript: Transcript, decision_patterns: tuple[str, ...]) -> list[TranscriptPosition]:
     """Each moment just after the user has answered. A restart is nobody's answer."""
     found = []
     for index, turn in enumerate(transcript.turns):
         resumed = index and not turn.restarted
         if resumed and is_decision_point(transcript.turns[index - 1], decision_patterns):
-            found.append(Moment(index, 0, -1))
+            found.append(TranscriptPosition(index, 0, -1))
         asked = (n for n, e in enumerate(turn.events) if e.kind is EventKind.QUESTION and e.ok)
-        found.extend(Moment(index, n + 1, -1) for n in asked)
+        found.extend(TranscriptPosition(index, n + 1, -1) for n in asked)
     return found
 
 
 def pause_before(
-    step: Step, after: Step | None, answered: Sequence[Moment], transcript: Transcript
+    step: EventFilter,
+    after: EventFilter | None,
+    answered: Sequence[TranscriptPosition],
+    transcript: Transcript,
 ) -> str | None:
     actions = moments(step, transcript)
     if not actions:
         return f"{step_name(step)} never happened"
-    action, since = actions[0], Moment(-1, 0, 0)
+    action, since = actions[0], TranscriptPosition(-1, 0, 0)
     if after:
         earlier = [moment for moment in moments(after, transcript) if moment < action]
         if not earlier:

@@ -3,7 +3,7 @@
 import time
 from datetime import UTC, datetime, timedelta
 
-from comet_git.checks.context import Scene
+from comet_git.checks.context import CheckContext
 from comet_git.checks.langsmith_api import Api, langsmith_api
 from comet_git.checks.text import quote
 from comet_git.model.check import CheckOutcome, Observation, Trace
@@ -14,8 +14,8 @@ INGEST_SECONDS = 30
 POLL_SECONDS = 2
 
 
-def confirm(trace: Trace, timeout: float, scene: Scene) -> Observation:
-    turns = scene.transcript.turns
+def confirm(trace: Trace, timeout: float, context: CheckContext) -> Observation:
+    turns = context.transcript.turns
     yesterday = datetime.now(UTC) - timedelta(days=1)
     since = datetime.fromtimestamp(turns[0].started, UTC) if turns else yesterday
     deadline = time.monotonic() + min(timeout, INGEST_SECONDS)

@@ -1,13 +1,13 @@
 """Checks in words, for results and reports."""
 
 from comet_git.checks.text import clauses, quote
-from comet_git.model.check import Check, CheckResult, Observation, Step
+from comet_git.model.check import Check, CheckResult, EventFilter, Observation
 
 MAX_NAME = 160
 MAX_DETAIL = 1500
 
 
-def step_name(step: Step) -> str:
+def step_name(step: EventFilter) -> str:
     parts = [
         step.skill and f"Skill {step.skill}",
         step.tool and f"tool {step.tool}",

@@ -26,14 +26,14 @@ def parse_rewards(text: str) -> dict[str, float]:
 
 
 def reward(command: str, check: Check, shell: Shell, log: Path | None) -> Observation:
-    scene = shell.scene
-    if scene.container is None:
+    context = shell.context
+    if context.container is None:
         return Observation(CheckOutcome.ERROR, "a reward check needs a task with a container")
-    env = {**scene.env, "COMET_TESTS_DIR": scene.container.tests}
-    with scene.tests_sandbox(scene.sandbox) as sandbox:
+    env = {**context.env, "COMET_TESTS_DIR": context.container.tests}
+    with context.tests_sandbox(context.sandbox) as sandbox:
         # An image that was built for the tests holds them already.
-        if scene.tests:
-            sandbox.place(shell.tests, scene.container.tests)
+        if context.tests:
+            sandbox.place(shell.tests, context.container.tests)
         sandbox.place(None, LOGS)
         finished = sandbox.run(
             Process(("sh", "-c", command), check.timeout, env, log=log, as_root=True)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from comet_git.checks import events, files
 from comet_git.checks.commands import Shell
-from comet_git.checks.context import Scene
+from comet_git.checks.context import CheckContext
 from comet_git.checks.langsmith import confirm
 from comet_git.checks.names import check_name, result_of
 from comet_git.checks.reward import reward
@@ -17,7 +17,7 @@ from comet_git.model.check import Check, CheckOutcome, CheckResult, Observation
 from comet_git.model.skill import Treatment
 from comet_git.sandbox.base import Sandbox
 
-__all__ = ["Scene", "log_path", "run_checks", "workspace_of", "workspace_state"]
+__all__ = ["CheckContext", "log_path", "run_checks", "workspace_of", "workspace_state"]
 
 
 def workspace_of(sandbox: Sandbox, treatment: Treatment | None = None) -> Workspace:
@@ -34,10 +34,10 @@ def log_path(log_dir: Path, check: Check) -> Path:
     return log_dir / (re.sub(r"[^A-Za-z0-9_.-]+", "-", check_name(check)) + ".log")
 
 
-def run_checks(checks: Iterable[Check], scene: Scene) -> tuple[CheckResult, ...]:
+def run_checks(checks: Iterable[Check], context: CheckContext) -> tuple[CheckResult, ...]:
     """One result for each check but those for the judge. Raises what `Sandbox.run` raises."""
     with ExitStack() as cleanup:
-        shell = Shell(scene, cleanup)
+        shell = Shell(context, cleanup)
         return tuple(
             result_of(check, _guarded(check, shell)) for check in checks if not check.judge
         )
@@ -56,24 +56,26 @@ def _guarded(check: Check, shell: Shell) -> Observation:
 
 
 def _examine(check: Check, shell: Shell) -> Observation:
-    scene = shell.scene
+    context = shell.context
     if check.run:
-        return shell.run(check.run, check.timeout, _log(check, scene))
+        return shell.run(check.run, check.timeout, _log(check, context))
     if check.reward:
-        return reward(check.reward, check, shell, _log(check, scene))
+        return reward(check.reward, check, shell, _log(check, context))
     if check.langsmith:
-        return confirm(check.langsmith, check.timeout, scene)
+        return confirm(check.langsmith, check.timeout, context)
     if check.file:
-        workspace = workspace_of(scene.sandbox, scene.treatment)
-        return Observation.unless(files.file(check.file, check, workspace, scene.at_start))
+        workspace = workspace_of(context.sandbox, context.treatment)
+        return Observation.unless(files.file(check.file, check, workspace, context.at_start))
     if state := check.survives_restart:
-        workspace = workspace_of(scene.sandbox, scene.treatment)
-        return Observation.unless(files.survives_restart(state, check, workspace, scene.at_restart))
-    return Observation.unless(_event_problem(check, scene))
+        workspace = workspace_of(context.sandbox, context.treatment)
+        return Observation.unless(
+            files.survives_restart(state, check, workspace, context.at_restart)
+        )
+    return Observation.unless(_event_problem(check, context))
 
 
-def _event_problem(check: Check, scene: Scene) -> str | None:
-    transcript = scene.transcript
+def _event_problem(check: Check, context: CheckContext) -> str | None:
+    transcript = context.transcript
     if check.output:
         return events.output(check.output, check.of, transcript)
     if check.used:
@@ -81,15 +83,15 @@ def _event_problem(check: Check, scene: Scene) -> str | None:
     if check.never:
         return events.never(check.never, transcript)
     if check.pause_before:
-        pauses = events.pauses(transcript, scene.decision_patterns)
+        pauses = events.pauses(transcript, context.decision_patterns)
         return events.pause_before(check.pause_before, check.after, pauses, transcript)
     if check.within:
         return events.within(check.within, transcript)
     return events.order(check.order, transcript)
 
 
-def _log(check: Check, scene: Scene) -> Path | None:
-    if scene.log_dir is None:
+def _log(check: Check, context: CheckContext) -> Path | None:
+    if context.log_dir is None:
         return None
-    scene.log_dir.mkdir(parents=True, exist_ok=True)
-    return log_path(scene.log_dir, check)
+    context.log_dir.mkdir(parents=True, exist_ok=True)
+    return log_path(context.log_dir, check)

@@ -9,7 +9,7 @@ from typing import NoReturn
 import click
 
 from comet_git.cli.options import finish
-from comet_git.gate.context import Opened, open_gate
+from comet_git.gate.context import GateContext, open_gate
 from comet_git.git.committing import StoppedCommit
 from comet_git.git.repository import Repository
 from comet_git.git.worktree import checkout_note
@@ -99,7 +99,9 @@ def close(name: str | None, step: Callable[[Change], None], event: str, as_json:
     answer(change, as_json, lambda: change.read() if change.name == closed else step(change))
 
 
-def with_open_changes(report: Report, opened: Opened, project: Project, *, at_head: bool) -> Report:
+def with_open_changes(
+    report: Report, opened: GateContext, project: Project, *, at_head: bool
+) -> Report:
     """For `status`. At another revision than HEAD, a change is shown as it was written."""
     rows, listed, next = [], [], report.next
     for name in unfinished(project.snapshot):

@@ -17,7 +17,7 @@ from comet_git.git.remote import Remote, require_remote
 from comet_git.git.repository import Repository
 
 if TYPE_CHECKING:
-    from comet_git.gate.push import RefJudgement
+    from comet_git.gate.push import RefVerdict
 
 
 def _pre_push(repo: Repository, arguments: Sequence[str], text: str) -> int:
@@ -42,7 +42,7 @@ def _pre_receive(repo: Repository, arguments: Sequence[str], text: str) -> int:
     return _answer(pre_receive(repo, pre_receive_updates(text)))
 
 
-def _answer(refs: Sequence["RefJudgement"], warnings: Sequence[str] = ()) -> int:
+def _answer(refs: Sequence["RefVerdict"], warnings: Sequence[str] = ()) -> int:
     from dataclasses import replace
 
     from comet_git.reports.report import emit

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 
-from comet_git.evaluation.history import Version, history
+from comet_git.evaluation.history import EvaluatedVersion, history
 from comet_git.gate.baseline import Baseline, add_baseline, dropped_tasks, find_baseline
 from comet_git.gate.gate import Gate
 from comet_git.model.cell import Inputs
@@ -14,7 +14,7 @@ from comet_git.model.policy import Policy
 from comet_git.model.records import Attribution, Outcome, Trial
 from comet_git.model.skill import BASELINE, CONTROL, SKILL
 from comet_git.model.values import immutable
-from comet_git.model.verdict import Verdict
+from comet_git.model.verdict import SkillVerdict
 from comet_git.policy.decide import counted, deciding_tasks
 from comet_git.project.profiles import load_profile
 from comet_git.project.project import Project
@@ -31,7 +31,7 @@ from comet_git.scoring.triggers import TriggerScore, score_triggers
 class Analysis:
     inputs: Inputs
     policy: Policy
-    verdict: Verdict
+    verdict: SkillVerdict
     trials: Mapping[str, ByTask]
     """By treatment, for every task."""
     arms: Mapping[str, Arm]
@@ -42,7 +42,7 @@ class Analysis:
     baseline: Baseline | None
     dropped: tuple[str, ...]
     """The baseline's tasks that are gone."""
-    versions: tuple[Version, ...]
+    versions: tuple[EvaluatedVersion, ...]
     older_versions: int
     eval_options: tuple[str, ...]
     """What makes an `eval` speak of these inputs."""

@@ -6,7 +6,7 @@ from comet_git.git.locks import lock_path
 from comet_git.git.repository import Repository
 
 
-class Claims:
+class CellLocks:
     """One byte of one file for each cell: no descriptor per cell, and a kill frees them all."""
 
     def __init__(self, repo: Repository) -> None:

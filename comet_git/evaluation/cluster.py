@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from typing import Any
 
 from comet_git.checks.extras import missing_extra
-from comet_git.evaluation.job import Delivery, Order
+from comet_git.evaluation.job import TrialJob, TrialResult
 from comet_git.evaluation.request import Request
 from comet_git.model.commands import comet
 from comet_git.model.errors import BadInput, CannotCheck
@@ -21,7 +21,7 @@ from comet_git.sandbox.base import Stopped
 try:
     from distributed import Client, KilledWorker
 
-    from comet_git.evaluation.dask_task import Parcel, pack, run_parcel
+    from comet_git.evaluation.dask_task import DaskTask, pack, run_dask_task
 except ImportError as error:
     raise missing_extra("--scheduler", "dask") from error
 
@@ -51,9 +51,9 @@ class ClusterWorkers:
         """With no worker there is still one, for a trial to wait in."""
         return self._jobs or self._threads or 1
 
-    def submit(self, order: Order) -> Future[Delivery]:
-        parcel = pack(self._session, order, self._blobs)
-        return asyncio.run_coroutine_threadsafe(self._deliver(parcel), self._loop)
+    def submit(self, job: TrialJob) -> Future[TrialResult]:
+        dask_task = pack(self._session, job, self._blobs)
+        return asyncio.run_coroutine_threadsafe(self._deliver(dask_task), self._loop)
 
     def stop(self) -> None:
         self._watching.cancel()
@@ -75,12 +75,12 @@ class ClusterWorkers:
     def _lost(self) -> CannotCheck:
         return CannotCheck("cluster_failed", f"lost the scheduler at {self._address}")
 
-    async def _deliver(self, parcel: Parcel) -> Delivery:
+    async def _deliver(self, dask_task: DaskTask) -> TrialResult:
         if self._ending.done():
             raise self._ending.result()
         if not self._is_connected:
             raise self._lost()
-        remote = self._client.submit(run_parcel, parcel, key=parcel.key)
+        remote = self._client.submit(run_dask_task, dask_task, key=dask_task.key)
         fetch: asyncio.Future[Any] = asyncio.ensure_future(remote)
         try:
             await asyncio.wait([fetch, self._ending], return_when=asyncio.FIRST_COMPLETED)
@@ -90,9 +90,9 @@ class ClusterWorkers:
             if not fetch.done():
                 raise self._ending.result()
             if error := fetch.exception():
-                raise _failure(parcel.order, error) if self._is_connected else self._lost()
-            delivery: Delivery = fetch.result()
-            return delivery
+                raise _failure(dask_task.job, error) if self._is_connected else self._lost()
+            result: TrialResult = fetch.result()
+            return result
         finally:
             fetch.cancel()
             # This is what ends its agent, just as our own death would.
@@ -126,8 +126,8 @@ class ClusterWorkers:
         return any(self._session not in str(key) for keys in by_worker.values() for key in keys)
 
 
-def _failure(order: Order, error: BaseException) -> CannotCheck:
-    trial = f"a trial of {order.skill} {order.cell.task.id}"
+def _failure(job: TrialJob, error: BaseException) -> CannotCheck:
+    trial = f"a trial of {job.skill} {job.cell.task.id}"
     if isinstance(error, KilledWorker):
         deaths = count(error.allowed_failures + 1, "worker")
         return CannotCheck("cluster_failed", f"{deaths} died while given {trial}; see their logs")

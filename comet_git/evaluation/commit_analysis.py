@@ -3,31 +3,31 @@
 from collections.abc import Mapping
 
 from comet_git.evaluation.analysis import Analysis, analyse
-from comet_git.gate.gate import Case, Gate
+from comet_git.gate.gate import Gate, Scope
 from comet_git.model.commands import comet
 from comet_git.model.errors import BadInput
 from comet_git.model.records import Trial
 from comet_git.model.values import immutable
-from comet_git.model.verdict import INVALID_INPUTS, Judgement
+from comet_git.model.verdict import INVALID_INPUTS, CommitVerdict
 from comet_git.project.project import Project
 
 
 @immutable
-class Survey:
-    judgement: Judgement
+class CommitAnalysis:
+    judgement: CommitVerdict
     analyses: Mapping[str, Analysis]
     """By Skill path. A Skill whose files cannot be read has a verdict, and no analysis."""
 
 
-def survey(
+def analyse_commit(
     gate: Gate,
     project: Project,
-    judgement: Judgement,
+    judgement: CommitVerdict,
     *,
     baseline: str | None = None,
     wanted: int | None = None,
     eval_options: tuple[str, ...] = (),
-) -> Survey:
+) -> CommitAnalysis:
     """The options are those of `analyse`."""
     readable = (each.path for each in judgement.verdicts if each.reason_code != INVALID_INPUTS)
     analyses = {
@@ -36,12 +36,12 @@ def survey(
         )
         for path in readable
     }
-    return Survey(judgement, analyses)
+    return CommitAnalysis(judgement, analyses)
 
 
 def eval_options_for(gate: Gate, project: Project) -> tuple[str, ...]:
     """What makes an `eval` speak of this commit. Only HEAD's history is trusted with its set-up."""
-    case = Case(project.commit, own=gate.repo.is_ancestor(project.commit, "HEAD"))
+    case = Scope(project.commit, own=gate.repo.is_ancestor(project.commit, "HEAD"))
     return gate.revision_options(case, project).get("eval", ())
 
 
@@ -51,7 +51,7 @@ def _every_trial(analysis: Analysis) -> list[Trial]:
     return [trial for by_task in treatments for trials in by_task.values() for trial in trials]
 
 
-def find_trial(found: Survey, typed: str) -> tuple[Analysis, Trial]:
+def find_trial(found: CommitAnalysis, typed: str) -> tuple[Analysis, Trial]:
     """By its id, or a start of it that no other trial shares. It may be an earlier version's."""
     matches = {
         trial.id: (analysis, trial)

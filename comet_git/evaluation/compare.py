@@ -20,7 +20,7 @@ from comet_git.scoring.rubric import RubricScore
 
 
 @immutable
-class Contrast:
+class SkillComparison:
     analysis: Analysis
     """Of the second revision, with the first for its baseline."""
     baseline: Baseline
@@ -60,7 +60,7 @@ class Side(NamedTuple):
 class Compared(NamedTuple):
     first: Side
     second: Side
-    contrasts: Sequence[Contrast]
+    contrasts: Sequence[SkillComparison]
     removed: Sequence[str]
     """The Skills that only the first revision has."""
 
@@ -79,7 +79,7 @@ def compare_revisions(gate: Gate, first: str, second: str, skills: Sequence[str]
     )
 
 
-def _contrast(gate: Gate, project: Project, path: str, first: str) -> Contrast:
+def _contrast(gate: Gate, project: Project, path: str, first: str) -> SkillComparison:
     wanted = trials_wanted(gate.policy(project))
     analysis = analyse(gate, project, path, baseline=first, wanted=wanted)
     baseline, inputs = analysis.baseline, analysis.inputs
@@ -88,7 +88,7 @@ def _contrast(gate: Gate, project: Project, path: str, first: str) -> Contrast:
     recorded = _recorded(gate, project, analysis, baseline)
     borrowed = recorded.due < own.due
     old = recorded if borrowed else own
-    return Contrast(
+    return SkillComparison(
         analysis=analysis,
         baseline=baseline,
         old=old,

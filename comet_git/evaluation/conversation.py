@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Mapping
 
 from comet_git.agents.base import Conversation
-from comet_git.checks.runner import Scene, run_checks, workspace_state
+from comet_git.checks.runner import CheckContext, run_checks, workspace_state
 from comet_git.evaluation.simulator import NoReply, Simulator
 from comet_git.model.cell import Cell
 from comet_git.model.check import Check
@@ -34,11 +34,11 @@ class Dialogue:
         self.unanswered = False
         self.at_restart: Mapping[str, str] | None = None
 
-    def hold(self, agent: Conversation, scene: Scene) -> None:
-        """`scene` is for looks at the workspace between turns, so it holds no validators."""
+    def hold(self, agent: Conversation, context: CheckContext) -> None:
+        """`context` is for looks at the workspace between turns, so it holds no validators."""
         turn: Turn | None = self._open(agent, self._spec.prompt)
         while turn and self._spec.interaction and self.ending is Ending.FINISHED:
-            turn = self._follow(turn, agent, scene)
+            turn = self._follow(turn, agent, context)
 
     def answer(self, question: str) -> str:
         """For a question that the program asks through its own tool, within a turn."""
@@ -50,12 +50,12 @@ class Dialogue:
             return NOBODY_THERE
         return self._reply(question) or NOBODY_THERE
 
-    def _follow(self, turn: Turn, agent: Conversation, scene: Scene) -> Turn | None:
+    def _follow(self, turn: Turn, agent: Conversation, context: CheckContext) -> Turn | None:
         rules = self._rules
         marked = rules.done_marker is not None and declares_done(turn, rules.done_marker)
-        if marked or _holds(rules.done_when, scene):
+        if marked or _holds(rules.done_when, context):
             return None
-        restart_due = self._restart_due(scene)
+        restart_due = self._restart_due(context)
         asked = not restart_due and is_decision_point(turn, rules.decision_patterns)
         if not (restart_due or asked or rules.has_goal):
             return None
@@ -67,19 +67,19 @@ class Dialogue:
         elif self.transcript.seconds >= self._spec.timeout:
             self.ending = Ending.TIMED_OUT
         elif restart_due:
-            return self._restart(agent, scene)
+            return self._restart(agent, context)
         elif message := self._reply(closing_words(turn)) if asked else GO_ON:
             return self._send(agent, message)
         return None
 
-    def _restart_due(self, scene: Scene) -> bool:
+    def _restart_due(self, context: CheckContext) -> bool:
         restart = self._rules.restart
         if restart is None or self.at_restart is not None:
             return False
-        return len(self.transcript.turns) == restart.after_turn or _holds(restart.when, scene)
+        return len(self.transcript.turns) == restart.after_turn or _holds(restart.when, context)
 
-    def _restart(self, agent: Conversation, scene: Scene) -> Turn:
-        self.at_restart = workspace_state(scene.sandbox)
+    def _restart(self, agent: Conversation, context: CheckContext) -> Turn:
+        self.at_restart = workspace_state(context.sandbox)
         agent.restart()
         own_words = self._rules.restart and self._rules.restart.prompt
         return self._open(agent, own_words or f"{RESUME}\n\n{self._spec.prompt}")
@@ -111,5 +111,5 @@ class Dialogue:
             return None
 
 
-def _holds(check: Check | None, scene: Scene) -> bool:
-    return check is not None and all(result.passed for result in run_checks((check,), scene))
+def _holds(check: Check | None, context: CheckContext) -> bool:
+    return check is not None and all(result.passed for result in run_checks((check,), context))

@@ -10,7 +10,7 @@ from typing import Any
 from distributed import Reschedule, Worker, get_worker
 from distributed.worker import WORKER_ANY_RUNNING
 
-from comet_git.evaluation.job import Delivery, Order
+from comet_git.evaluation.job import TrialJob, TrialResult
 from comet_git.evaluation.trial import run_trial
 from comet_git.model.files import Blobs, Entry
 from comet_git.model.sandbox import SandboxConfig
@@ -22,25 +22,25 @@ POLL_SECONDS = 0.2
 
 
 @immutable
-class Parcel:
+class DaskTask:
     """An opaque box, or Dask would look inside the order for tasks of its own."""
 
     session: str
     """Names the `eval` that sent it."""
-    order: Order
+    job: TrialJob
     contents: Mapping[str, bytes]
 
     @property
     def key(self) -> str:
         """From the trial's id: a task that Dask reruns after a worker dies is still one trial."""
-        return f"trial-{self.session}-{self.order.id}"
+        return f"trial-{self.session}-{self.job.id}"
 
     def blob(self, object_id: str) -> bytes:
         return self.contents[object_id]
 
 
-def pack(session: str, order: Order, blobs: Blobs) -> Parcel:
-    return Parcel(session, order, {each.id: blobs.blob(each.id) for each in _entries(order.cell)})
+def pack(session: str, job: TrialJob, blobs: Blobs) -> DaskTask:
+    return DaskTask(session, job, {each.id: blobs.blob(each.id) for each in _entries(job.cell)})
 
 
 def _entries(value: Any) -> Iterator[Entry]:
@@ -63,16 +63,16 @@ def _host(session: str, config: SandboxConfig) -> SandboxHost:
 _host_lock = threading.Lock()
 
 
-def run_parcel(parcel: Parcel) -> Delivery:
-    worker, config = get_worker(), parcel.order.cell.setup.sandbox
+def run_dask_task(dask_task: DaskTask) -> TrialResult:
+    worker, config = get_worker(), dask_task.job.cell.setup.sandbox
     assert config is not None
     with _host_lock:
-        host = _host(parcel.session, config)
+        host = _host(dask_task.session, config)
     with ThreadPoolExecutor(1) as thread:
-        trial = thread.submit(run_trial, parcel.order, parcel, host)
+        trial = thread.submit(run_trial, dask_task.job, dask_task, host)
         # Dask never ends a task that is running, even one that it has given up.
         while not wait([trial], POLL_SECONDS).done:
-            if not _is_awaited(worker, parcel.key):
+            if not _is_awaited(worker, dask_task.key):
                 _host.cache_clear()
                 host.stop()
                 break

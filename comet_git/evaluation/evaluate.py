@@ -6,13 +6,13 @@ from collections.abc import Callable, Mapping
 from functools import cache
 
 from comet_git.agents.start import preflight, require_cost
-from comet_git.evaluation.cell_locks import Claims
-from comet_git.evaluation.job import Order
-from comet_git.evaluation.plan import Need, Plan
-from comet_git.evaluation.recorder import Keeper
+from comet_git.evaluation.cell_locks import CellLocks
+from comet_git.evaluation.job import TrialJob
+from comet_git.evaluation.plan import Plan, PlannedCell
+from comet_git.evaluation.recorder import TrialRecorder
 from comet_git.evaluation.request import Request
-from comet_git.evaluation.schedule import Progress, Schedule, Tab
-from comet_git.evaluation.target import Subject
+from comet_git.evaluation.schedule import Progress, RunTotals, Schedule
+from comet_git.evaluation.target import EvalTarget
 from comet_git.evaluation.workers import LocalWorkers, Workers
 from comet_git.git.signals import catching_signals
 from comet_git.model.cell import Inputs
@@ -29,74 +29,74 @@ TraceContext = Callable[[Inputs, str, str], Mapping[str, str]]
 
 
 def evaluate(
-    subject: Subject, request: Request, plan: Plan, progress: Progress, trace: TraceContext | None
-) -> Tab:
-    repo, tab = subject.gate.repo, Tab()
+    target: EvalTarget, request: Request, plan: Plan, progress: Progress, trace: TraceContext | None
+) -> RunTotals:
+    repo, totals = target.gate.repo, RunTotals()
     if not request.worktree:
         repo.require_identity()
         if plan.due:
-            subject.gate.require_countable(subject.project, plan.needs[0].cell.setup)
+            target.gate.require_countable(target.project, plan.cells[0].cell.setup)
 
     @cache
     def profile(name: str) -> Profile:
-        return load_profile(subject.project.source, name)
+        return load_profile(target.project.source, name)
 
-    def profile_for(need: Need) -> Profile:
-        return profile(need.cell.task.spec.profile or need.inputs.profile)
+    def profile_for(planned: PlannedCell) -> Profile:
+        return profile(planned.cell.task.spec.profile or planned.inputs.profile)
 
-    def order_for(need: Need) -> Order:
-        inputs, trial_id = need.inputs, new_id()
-        return Order(
+    def job_for(planned: PlannedCell) -> TrialJob:
+        inputs, trial_id = planned.inputs, new_id()
+        return TrialJob(
             id=trial_id,
-            run=keeper.run_for(inputs),
+            run=recorder.run_for(inputs),
             commit=inputs.commit,
             skill=inputs.skill.path,
-            cell=need.cell,
-            profile=profile_for(need),
+            cell=planned.cell,
+            profile=profile_for(planned),
             author=repo.author,
-            env=trace(inputs, need.cell.treatment.name, trial_id) if trace else {},
+            env=trace(inputs, planned.cell.treatment.name, trial_id) if trace else {},
         )
 
-    for need in plan.needs:
+    for planned in plan.cells:
         # A broken profile must stop the run before anything is paid for.
-        profile_for(need)
+        profile_for(planned)
     with contextlib.ExitStack() as stack:
-        keeper = Keeper(subject, plan.jobs, record=not request.worktree)
-        stack.callback(keeper.close)
+        recorder = TrialRecorder(target, plan.jobs, record=not request.worktree)
+        stack.callback(recorder.close)
         if plan.due:
-            workers = _workers(subject, request, plan, progress)
+            workers = _workers(target, request, plan, progress)
             stack.callback(workers.close)
-            claims = stack.enter_context(contextlib.closing(Claims(repo)))
+            locks = stack.enter_context(contextlib.closing(CellLocks(repo)))
             # A signal only raises a flag, so that it never lands between a trial and its record.
             interrupt = threading.Event()
             stack.enter_context(catching_signals(lambda _: interrupt.set()))
-            tab = Schedule(
-                subject, request, plan, workers, keeper, claims, progress, order_for, interrupt
+            totals = Schedule(
+                target, request, plan, workers, recorder, locks, progress, job_for, interrupt
             ).run()
-        if not tab.interrupted and not tab.failure:
-            for path in subject.skills:
-                keeper.note_reuse(subject.gate.inputs(subject.project, path))
-    return tab
+        if not totals.interrupted and not totals.failure:
+            for path in target.skills:
+                recorder.note_reuse(target.gate.inputs(target.project, path))
+    return totals
 
 
-def _workers(subject: Subject, request: Request, plan: Plan, progress: Progress) -> Workers:
-    setup = plan.needs[0].cell.setup
+def _workers(target: EvalTarget, request: Request, plan: Plan, progress: Progress) -> Workers:
+    setup = plan.cells[0].cell.setup
     if setup.agent is None or setup.sandbox is None:
         absent = "agent" if setup.agent is None else "sandbox"
         message = f"{CONFIG_PATH} names no {absent}, and trials need one"
         raise BadInput(f"no_{absent}", message, comet("init"))
-    simulator = setup.simulator if any(need.cell.simulated for need in plan.needs) else None
+    simulator = setup.simulator if any(planned.cell.simulated for planned in plan.cells) else None
     programs = [program.config for program in (setup.agent, simulator, setup.judge) if program]
     if request.max_cost is not None:
         for program in programs:
             require_cost(program)
-    blobs = subject.gate.projects.objects
+    blobs = target.gate.projects.objects
     if request.scheduler:
         from comet_git.evaluation.cluster import ClusterWorkers
 
         return ClusterWorkers(request, blobs, progress.remark)
     for program in programs:
         preflight(program, setup.sandbox)
-    host = sandbox_host(setup.sandbox, subject.gate.repo.state_dir)
+    host = sandbox_host(setup.sandbox, target.gate.repo.state_dir)
     host.require_ready()
     return LocalWorkers(host, blobs, plan.jobs)

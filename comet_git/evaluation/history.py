@@ -15,7 +15,7 @@ MOST_VERSIONS = 30
 
 
 @immutable
-class Version:
+class EvaluatedVersion:
     """One set of inputs."""
 
     commit: str
@@ -32,7 +32,7 @@ class Version:
 
 def history(
     ledger: Ledger, policy: Policy, runs: Sequence[Run], current: str, unchecked: Collection[str]
-) -> tuple[list[Version], int]:
+) -> tuple[list[EvaluatedVersion], int]:
     """The latest versions with a valid trial, oldest first, and how many older ones there are.
 
     The `unchecked` tasks are left out, as they are from a verdict.
@@ -47,7 +47,7 @@ def history(
 
 def _version(
     ledger: Ledger, policy: Policy, runs: Sequence[Run], current: str, unchecked: Collection[str]
-) -> Version:
+) -> EvaluatedVersion:
     def cells(name: str) -> dict[str, str]:
         pairs = (pair for run in runs for pair in run.cells.get(name, {}).items())
         return {task: cell for task, cell in pairs if task not in unchecked}
@@ -60,7 +60,7 @@ def _version(
     status = Status.PASSED if meets(policy, skill.tallies) else Status.FAILING
     if skill.due and (status is Status.PASSED or skill.passed == len(skill.trials)):
         status = Status.INCOMPLETE
-    return Version(
+    return EvaluatedVersion(
         first.commit,
         first.created,
         first.inputs == current,

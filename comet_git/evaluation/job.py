@@ -11,7 +11,7 @@ from comet_git.model.values import immutable
 
 
 @immutable
-class Order:
+class TrialJob:
     id: str
     """Becomes the trial's id."""
     run: str
@@ -25,7 +25,7 @@ class Order:
 
 
 @immutable
-class Delivery:
+class TrialResult:
     trial: Trial
     """Redacted and ready for the ledger, but for the transcript's digest."""
     transcript: Transcript

@@ -7,12 +7,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from comet_git.agents.base import Access, Briefing
+from comet_git.agents.base import Access, SessionOptions
 from comet_git.agents.replies import json_reply
 from comet_git.agents.start import ask
 from comet_git.checks.names import result_of
 from comet_git.checks.runner import workspace_of
-from comet_git.evaluation.job import Order
+from comet_git.evaluation.job import TrialJob
 from comet_git.evaluation.judge_request import (
     INSTRUCTIONS,
     MAX_REASON_WORDS,
@@ -35,7 +35,7 @@ TIMEOUT = 300.0
 
 
 @immutable
-class Opinion:
+class JudgeResult:
     checks: tuple[CheckResult, ...] = ()
     """One for each prose assertion."""
     scores: tuple[JudgeScore, ...] = ()
@@ -51,28 +51,28 @@ class _Malformed(Exception):
 
 
 def judge_trial(
-    order: Order, transcript: Transcript, sandbox: Sandbox, host: SandboxHost, blobs: Blobs
-) -> Opinion:
+    job: TrialJob, transcript: Transcript, sandbox: Sandbox, host: SandboxHost, blobs: Blobs
+) -> JudgeResult:
     """The judge works on a copy of the agent's files, in a sandbox of its own."""
-    cell = order.cell
+    cell = job.cell
     prose = (check for check in cell.task.spec.checks if check.judge)
     assertions = {
         f"P{number}": replace(check, advisory=check.advisory or not cell.judged)
         for number, check in enumerate(prose, 1)
     }
-    if cell.setup.judge is None or not (assertions or order.profile.judge):
-        return Opinion()
+    if cell.setup.judge is None or not (assertions or job.profile.judge):
+        return JudgeResult()
     blinder = Blinder(cell.treatment)
     files = artifacts(workspace_of(sandbox, cell.treatment), blinder)
     texts = {key: str(check.judge) for key, check in assertions.items()}
     conversation = blinder.conversation(transcript)
-    shown = request(cell.task, order.profile.judge, texts, conversation, files, blobs)
+    shown = request(cell.task, job.profile.judge, texts, conversation, files, blobs)
     turn = _ask(cell.setup.judge, shown, files, host, blobs)
-    opinion = _read(turn, order.profile.judge, assertions)
-    if cell.judged and any(result.outcome is CheckOutcome.ERROR for result in opinion.checks):
+    judged = _read(turn, job.profile.judge, assertions)
+    if cell.judged and any(result.outcome is CheckOutcome.ERROR for result in judged.checks):
         kind = turn.fault.kind if turn.fault else FaultKind.JUDGE
-        return replace(opinion, fault=Fault(kind, str(opinion.error)))
-    return opinion
+        return replace(judged, fault=Fault(kind, str(judged.error)))
+    return judged
 
 
 def _write(files: Mapping[str, bytes], folder: Path) -> None:
@@ -93,14 +93,14 @@ def _ask(
     else:
         message = f"{INSTRUCTIONS}\n{json.dumps(shown, ensure_ascii=False, indent=1)}"
     message = message.encode(errors="replace").decode()
-    briefing = Briefing(Role.JUDGE, Access.READ_ONLY, reply_schema=REPLY_SCHEMA)
+    options = SessionOptions(Role.JUDGE, Access.READ_ONLY, reply_schema=REPLY_SCHEMA)
     try:
-        return ask(program, briefing, host, blobs, message, TIMEOUT, partial(_write, files))
+        return ask(program, options, host, blobs, message, TIMEOUT, partial(_write, files))
     except (CannotCheck, OSError) as error:
         return Turn(message, ending=Ending.FAULT, fault=Fault(FaultKind.SANDBOX, str(error)))
 
 
-def _read(turn: Turn, dimensions: Collection[str], assertions: Mapping[str, Check]) -> Opinion:
+def _read(turn: Turn, dimensions: Collection[str], assertions: Mapping[str, Check]) -> JudgeResult:
     """Scores and verdicts stand or fall apart, so that a bad score costs no verdict."""
     errors = []
     scores: tuple[JudgeScore, ...] = ()
@@ -117,7 +117,7 @@ def _read(turn: Turn, dimensions: Collection[str], assertions: Mapping[str, Chec
         observations = [Observation(CheckOutcome.ERROR, str(error))] * len(assertions)
     checks = tuple(map(result_of, assertions.values(), observations))
     problems = "; ".join(dict.fromkeys(errors)) or None
-    return Opinion(checks, scores, problems, turn.model, usage=turn.usage)
+    return JudgeResult(checks, scores, problems, turn.model, usage=turn.usage)
 
 
 def _entries(turn: Turn, part: str, key: str, wanted: Collection[str]) -> dict[str, dict[str, Any]]:

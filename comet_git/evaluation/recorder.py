@@ -5,8 +5,8 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 
-from comet_git.evaluation.job import Delivery
-from comet_git.evaluation.target import Subject
+from comet_git.evaluation.job import TrialResult
+from comet_git.evaluation.target import EvalTarget
 from comet_git.evidence.transcripts import save_transcript
 from comet_git.model.cell import Inputs
 from comet_git.model.errors import CannotCheck
@@ -17,12 +17,12 @@ from comet_git.policy.staleness import describe_setup, is_current
 RESERVE_BYTES_PER_JOB = 512 * 1024
 
 
-class Keeper:
+class TrialRecorder:
     """Holds some disk in reserve, so that a disk that fills up still takes the trials in flight."""
 
-    def __init__(self, subject: Subject, jobs: int, *, record: bool) -> None:
-        self._subject = subject
-        self._repo = subject.gate.repo
+    def __init__(self, target: EvalTarget, jobs: int, *, record: bool) -> None:
+        self._target = target
+        self._repo = target.gate.repo
         self._record = record
         self._runs: dict[str, str] = {}
         self._reserve = self._repo.state_dir / f"reserve-{os.getpid()}"
@@ -65,7 +65,7 @@ class Keeper:
 
     def note_reuse(self, inputs: Inputs) -> None:
         """A moved or copied Skill needs no trial, but its next edit must be explained by a run."""
-        gate, project = self._subject.gate, self._subject.project
+        gate, project = self._target.gate, self._target.project
         if inputs.skill.path in self._runs:
             return
         evidence, policy = gate.evidence(project, inputs), gate.policy(project)
@@ -73,28 +73,28 @@ class Keeper:
         if has_trials and not any(is_current(policy, inputs, run) for run in evidence.runs()):
             self.run_for(inputs)
 
-    def save(self, deliveries: Sequence[Delivery]) -> list[Trial]:
-        trials = [self._with_transcript(delivery) for delivery in deliveries]
+    def save(self, results: Sequence[TrialResult]) -> list[Trial]:
+        trials = [self._with_transcript(result) for result in results]
         self._append(trials)
         if not self._record:
             for trial in trials:
-                self._subject.gate.unrecorded[trial.cell].append(trial)
+                self._target.gate.unrecorded[trial.cell].append(trial)
         return trials
 
-    def _with_transcript(self, delivery: Delivery) -> Trial:
+    def _with_transcript(self, result: TrialResult) -> Trial:
         if self._record and not self.trouble:
             with contextlib.suppress(OSError):
-                digest = save_transcript(self._repo, delivery.transcript)
-                return replace(delivery.trial, transcript=digest)
-        return delivery.trial
+                digest = save_transcript(self._repo, result.transcript)
+                return replace(result.trial, transcript=digest)
+        return result.trial
 
     def _append(self, records: Sequence[Record]) -> None:
         if not self._record:
             return
         try:
-            self._subject.gate.ledger.append(records)
+            self._target.gate.ledger.append(records)
         except (CannotCheck, OSError) as error:
             self.close()
-            self._subject.gate.ledger.append(records)
+            self._target.gate.ledger.append(records)
             message = f"a write failed, as on a full disk; the finished trials are saved. {error}"
             self.trouble = CannotCheck("disk_full", message)

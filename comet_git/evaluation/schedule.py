@@ -7,12 +7,12 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from comet_git.evaluation.cell_locks import Claims
-from comet_git.evaluation.job import Delivery, Order
-from comet_git.evaluation.plan import Need, Plan, cost_of, valid_now
-from comet_git.evaluation.recorder import Keeper
+from comet_git.evaluation.cell_locks import CellLocks
+from comet_git.evaluation.job import TrialJob, TrialResult
+from comet_git.evaluation.plan import Plan, PlannedCell, cost_of, valid_now
+from comet_git.evaluation.recorder import TrialRecorder
 from comet_git.evaluation.request import Request
-from comet_git.evaluation.target import Subject
+from comet_git.evaluation.target import EvalTarget
 from comet_git.evaluation.workers import Workers
 from comet_git.model.errors import CannotCheck
 from comet_git.model.events import Fault, FaultKind
@@ -26,7 +26,7 @@ LONGEST_BACKOFF_SECONDS = 120
 
 
 class Progress(Protocol):
-    def started(self, order: Order) -> None: ...
+    def started(self, job: TrialJob) -> None: ...
 
     def saved(self, trial: Trial) -> None: ...
 
@@ -34,7 +34,7 @@ class Progress(Protocol):
 
 
 @dataclass
-class Tab:
+class RunTotals:
     """What a run did, and why it stopped early if it did."""
 
     trials: list[Trial] = field(default_factory=list)
@@ -48,7 +48,7 @@ class Tab:
 
 @dataclass
 class _Cell:
-    need: Need
+    planned: PlannedCell
     due: int
     """Not counting the trials that are running."""
     claimed: bool = False
@@ -58,31 +58,33 @@ class _Cell:
 
 @dataclass
 class Schedule:
-    subject: Subject
+    target: EvalTarget
     request: Request
     plan: Plan
     workers: Workers
-    keeper: Keeper
-    claims: Claims
+    recorder: TrialRecorder
+    locks: CellLocks
     progress: Progress
-    order_for: Callable[[Need], Order]
+    job_for: Callable[[PlannedCell], TrialJob]
     interrupt: threading.Event
 
     def __post_init__(self) -> None:
-        self.tab = Tab()
-        self._settings = self.subject.project.config.eval
-        self._cells = [_Cell(need, need.due) for need in self.plan.needs if need.due]
-        self._running: dict[Future[Delivery], _Cell] = {}
+        self.totals = RunTotals()
+        self._settings = self.target.project.config.eval
+        self._cells = [_Cell(planned, planned.due) for planned in self.plan.cells if planned.due]
+        self._running: dict[Future[TrialResult], _Cell] = {}
         self._started = 0
         self._errors_in_a_row = 0
         self._backoffs = 0
         self._paused_until = 0.0
         self._remarked: set[str] = set()
 
-    def run(self) -> Tab:
+    def run(self) -> RunTotals:
         if self.request.fail_fast:
-            for need in {cell.need.inputs.skill.path: cell.need for cell in self._cells}.values():
-                self._give_up_if_hopeless(need)
+            for planned in {
+                cell.planned.inputs.skill.path: cell.planned for cell in self._cells
+            }.values():
+                self._give_up_if_hopeless(planned)
         try:
             while not self._must_stop():
                 self._start_trials()
@@ -93,41 +95,41 @@ class Schedule:
             self.workers.stop()
             while self._running:
                 self._collect(None)
-        self.tab.interrupted = self.interrupt.is_set()
-        self.tab.failure = self.tab.failure or self.keeper.trouble
-        return self.tab
+        self.totals.interrupted = self.interrupt.is_set()
+        self.totals.failure = self.totals.failure or self.recorder.trouble
+        return self.totals
 
     def _must_stop(self) -> bool:
-        return self.interrupt.is_set() or self.tab.failure is not None
+        return self.interrupt.is_set() or self.totals.failure is not None
 
     def _must_not_start(self) -> bool:
         """The trials under way are left to finish: they are paid for."""
         request = self.request
         if request.max_trials is not None and self._started >= request.max_trials:
-            self.tab.cap = f"--max-trials {request.max_trials}"
-        elif request.max_cost is not None and self.tab.cost_usd >= request.max_cost:
-            self.tab.cap = f"--max-cost {request.max_cost:g}"
-        return bool(self.tab.cap or self.keeper.trouble)
+            self.totals.cap = f"--max-trials {request.max_trials}"
+        elif request.max_cost is not None and self.totals.cost_usd >= request.max_cost:
+            self.totals.cap = f"--max-cost {request.max_cost:g}"
+        return bool(self.totals.cap or self.recorder.trouble)
 
     def _start_trials(self) -> None:
         while len(self._running) < self.workers.slots and time.monotonic() >= self._paused_until:
             cell = next((each for each in list(self._cells) if self._is_ready(each)), None)
             if cell is None or self._must_not_start():
                 return
-            order = self.order_for(cell.need)
-            self._running[self.workers.submit(order)] = cell
+            job = self.job_for(cell.planned)
+            self._running[self.workers.submit(job)] = cell
             cell.due -= 1
             cell.running += 1
             self._started += 1
-            self.progress.started(order)
+            self.progress.started(job)
 
     def _is_ready(self, cell: _Cell) -> bool:
         if not cell.claimed and cell.due:
-            if not self.claims.take(cell.need.cell.fingerprint):
+            if not self.locks.take(cell.planned.cell.fingerprint):
                 self._remark_once("another eval is running some of these trials")
                 return False
             cell.claimed = True
-            cell.due = max(0, self.plan.wanted - valid_now(self.subject, cell.need))
+            cell.due = max(0, self.plan.wanted - valid_now(self.target, cell.planned))
         self._retire_if_done(cell)
         return cell.due > 0
 
@@ -135,13 +137,13 @@ class Schedule:
         if not cell.due and not cell.running:
             self._cells = [each for each in self._cells if each is not cell]
             if cell.claimed:
-                self.claims.release(cell.need.cell.fingerprint)
+                self.locks.release(cell.planned.cell.fingerprint)
 
     def _collect(self, timeout: float | None) -> None:
         if not self._running:
             time.sleep(timeout or 0)
             return
-        finished: list[tuple[_Cell, Delivery]] = []
+        finished: list[tuple[_Cell, TrialResult]] = []
         for future in wait(self._running, timeout, FIRST_COMPLETED).done:
             cell = self._running.pop(future)
             cell.running -= 1
@@ -150,12 +152,12 @@ class Schedule:
             except Stopped:
                 continue
             except CannotCheck as error:
-                self.tab.failure = self.tab.failure or error
+                self.totals.failure = self.totals.failure or error
         if not finished:
             return
-        trials = self.keeper.save([delivery for _, delivery in finished])
+        trials = self.recorder.save([result for _, result in finished])
         for (cell, _), trial in zip(finished, trials, strict=True):
-            self.tab.trials.append(trial)
+            self.totals.trials.append(trial)
             self._charge(trial)
             self.progress.saved(trial)
             self._react(cell, trial)
@@ -163,7 +165,7 @@ class Schedule:
 
     def _charge(self, trial: Trial) -> None:
         cost = cost_of(trial)
-        self.tab.cost_usd += cost or 0.0
+        self.totals.cost_usd += cost or 0.0
         if cost is None and self.request.max_cost is not None and not trial.fault:
             self._remark_once("a trial reported no cost, so --max-cost cannot count it")
 
@@ -178,7 +180,7 @@ class Schedule:
             return
         cell.errors_in_a_row = self._errors_in_a_row = self._backoffs = 0
         if self.request.fail_fast and trial.outcome is Outcome.FAILED and trial.treatment == SKILL:
-            self._give_up_if_hopeless(cell.need)
+            self._give_up_if_hopeless(cell.planned)
 
     def _after_error(self, cell: _Cell, trial: Trial, fault: Fault) -> None:
         if trial.attribution and trial.attribution.cause is Cause.TASK:
@@ -188,11 +190,13 @@ class Schedule:
         self._errors_in_a_row += 1
         tries = self._settings.retries + 1
         if fault.kind.stops_run or self._errors_in_a_row >= tries * max(2, self.workers.slots):
-            self.tab.failure = self.tab.failure or CannotCheck(fault.kind.value, fault.message)
-        elif cell.errors_in_a_row >= tries * min(cell.need.due, self.workers.slots):
+            self.totals.failure = self.totals.failure or CannotCheck(
+                fault.kind.value, fault.message
+            )
+        elif cell.errors_in_a_row >= tries * min(cell.planned.due, self.workers.slots):
             cell.due = 0
         else:
-            cell.due += trial.skill not in self.tab.given_up
+            cell.due += trial.skill not in self.totals.given_up
             self._back_off(fault)
 
     def _back_off(self, fault: Fault) -> None:
@@ -206,12 +210,12 @@ class Schedule:
         if seconds >= 2:
             self.progress.remark(f"waiting {seconds:g} s before the next trial")
 
-    def _give_up_if_hopeless(self, need: Need) -> None:
-        gate, project, path = self.subject.gate, self.subject.project, need.inputs.skill.path
-        evidence = gate.evidence(project, need.inputs)
-        if not can_still_pass(gate.policy(project), need.inputs, evidence, self.plan.wanted):
-            self.tab.given_up.add(path)
+    def _give_up_if_hopeless(self, planned: PlannedCell) -> None:
+        gate, project, path = self.target.gate, self.target.project, planned.inputs.skill.path
+        evidence = gate.evidence(project, planned.inputs)
+        if not can_still_pass(gate.policy(project), planned.inputs, evidence, self.plan.wanted):
+            self.totals.given_up.add(path)
             for cell in list(self._cells):
-                if cell.need.inputs.skill.path == path:
+                if cell.planned.inputs.skill.path == path:
                     cell.due = 0
                     self._retire_if_done(cell)

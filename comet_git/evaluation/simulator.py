@@ -1,6 +1,6 @@
 """An agent that plays the user: one stateless call per decision, with no tools and no workspace."""
 
-from comet_git.agents.base import Access, Briefing
+from comet_git.agents.base import Access, SessionOptions
 from comet_git.agents.start import ask
 from comet_git.model.agent import Role
 from comet_git.model.cell import Program
@@ -57,8 +57,8 @@ class Simulator:
         request = _REQUEST.format(
             persona=self._persona, task=self._task, question=question[-_QUESTION_LIMIT:]
         )
-        briefing = Briefing(Role.SIMULATOR, Access.NO_TOOLS)
-        turn = ask(self._program, briefing, self._host, self._blobs, request, TIMEOUT)
+        options = SessionOptions(Role.SIMULATOR, Access.NO_TOOLS)
+        turn = ask(self._program, options, self._host, self._blobs, request, TIMEOUT)
         self.usage += turn.usage
         if turn.fault:
             # Its own kind, so that a bad key stops the run and a rate limit slows it.

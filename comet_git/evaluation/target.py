@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from comet_git.evaluation.request import Request
 from comet_git.gate.context import open_gate
-from comet_git.gate.gate import Case, Gate
+from comet_git.gate.gate import Gate, Scope
 from comet_git.gate.status import choose_project
 from comet_git.git.repository import Repository
 from comet_git.model.cell import Inputs, Setup
@@ -16,7 +16,7 @@ from comet_git.model.evidence import Evidence
 from comet_git.model.policy import Policy
 from comet_git.model.records import Trial
 from comet_git.model.values import immutable
-from comet_git.model.verdict import Judgement, Status
+from comet_git.model.verdict import CommitVerdict, Status
 from comet_git.project.project import Project
 from comet_git.project.worktree import require_committed
 
@@ -35,7 +35,7 @@ class EvalGate(Gate):
         self._baseline = baseline
         self.cluster_options = ("--scheduler", scheduler) if scheduler else ()
 
-    def revision_options(self, case: Case, tip: Project) -> dict[str, tuple[str, ...]]:
+    def revision_options(self, case: Scope, tip: Project) -> dict[str, tuple[str, ...]]:
         options = super().revision_options(case, tip)
         return {**options, "eval": (*options.get("eval", ()), *self.cluster_options)}
 
@@ -60,7 +60,7 @@ class EvalGate(Gate):
 
 
 @immutable
-class Subject:
+class EvalTarget:
     gate: EvalGate
     project: Project
     skills: tuple[str, ...]
@@ -68,8 +68,8 @@ class Subject:
     eval_options: tuple[str, ...]
     """What makes a further `eval` speak of the same files and set-up, and run in the same place."""
 
-    def judgement(self) -> Judgement:
-        case = Case(self.project.commit, only=self.skills, own=self.gate.setup is None)
+    def judgement(self) -> CommitVerdict:
+        case = Scope(self.project.commit, only=self.skills, own=self.gate.setup is None)
         return self.gate.judge(case, self.project)
 
     def warnings(self) -> list[str]:
@@ -82,7 +82,7 @@ class Subject:
         return found
 
 
-def open_subject(repo: Repository, request: Request) -> Subject:
+def open_target(repo: Repository, request: Request) -> EvalTarget:
     notes = []
     try:
         opened = open_gate(repo, fetch=not request.offline)
@@ -98,7 +98,7 @@ def open_subject(repo: Repository, request: Request) -> Subject:
     if request.revision and not request.trust_setup:
         notes += _borrow_setup(gate, project, request)
     options = (*_options(request, project), *gate.cluster_options)
-    return Subject(gate, project, skills, (*notes, *project.warnings), options)
+    return EvalTarget(gate, project, skills, (*notes, *project.warnings), options)
 
 
 def _options(request: Request, project: Project) -> tuple[str, ...]:

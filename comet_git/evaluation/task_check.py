@@ -6,7 +6,7 @@ from dataclasses import replace
 from enum import StrEnum
 
 from comet_git.checks.names import check_name
-from comet_git.checks.runner import Scene, run_checks
+from comet_git.checks.runner import CheckContext, run_checks
 from comet_git.evaluation import skill_isolation
 from comet_git.evaluation.task_sandbox import is_task_fault, mishap, stage, starting_state
 from comet_git.evaluation.tests_container import tests_sandbox
@@ -129,10 +129,10 @@ def _idle(
         if problem := skill_isolation.stage_problem(cell, sandbox):
             raise _Broken(problem)
         goal = interaction and interaction.done_when
-        scene = _scene(report, cell.task, "idle", sandbox, host, blobs)
-        if goal and run_checks((goal,), replace(scene, tests={}))[0].passed:
+        context = _check_context(report, cell.task, "idle", sandbox, host, blobs)
+        if goal and run_checks((goal,), replace(context, tests={}))[0].passed:
             raise _Broken("`done_when` holds before any work, so every trial ends after one turn")
-        results = run_checks(checks, scene)
+        results = run_checks(checks, context)
     for result in results:
         if result.outcome is CheckOutcome.ERROR:
             raise _Broken(describe(result))
@@ -141,14 +141,14 @@ def _idle(
 
 def _with_oracle(report: TaskReport, task: Task, host: SandboxHost, blobs: Blobs) -> TaskReport:
     with stage(task, None, host, blobs) as sandbox:
-        scene = _scene(report, task, "oracle", sandbox, host, blobs)
+        context = _check_context(report, task, "oracle", sandbox, host, blobs)
         finished = _solve(task, sandbox, blobs)
         said = finished.stdout.strip()
         kinds = (*_ON_THE_RESULT, "output") if said else _ON_THE_RESULT
         counted = [check for check in task.spec.checks if not check.advisory]
         tried = [check for check in counted if check.kind in kinds]
         turn = Turn(task.spec.prompt, (Event(EventKind.MESSAGE, said),))
-        results = run_checks(tried, replace(scene, transcript=Transcript((turn,))))
+        results = run_checks(tried, replace(context, transcript=Transcript((turn,))))
     untried = tuple(check_name(check) for check in counted if check.kind not in kinds)
     report = replace(report, oracle=results, untried=untried)
     if failed := next((result for result in results if not result.passed), None):
@@ -180,12 +180,12 @@ def _solve(task: Task, sandbox: Sandbox, blobs: Blobs) -> Finished:
     return sandbox.run(Process(argv, task.spec.timeout, env, as_root=True))
 
 
-def _scene(
+def _check_context(
     report: TaskReport, task: Task, worker: str, sandbox: Sandbox, host: SandboxHost, blobs: Blobs
-) -> Scene:
+) -> CheckContext:
     """As it is before any work. Validators find the same keys as in a trial."""
     spec = task.spec
-    context: dict[str, object] = {
+    trial_info: dict[str, object] = {
         **dict.fromkeys(("trial", "run", "commit"), ""),
         "skill": report.skill,
         "task": task.id,
@@ -193,12 +193,12 @@ def _scene(
         "required": [],
         "invoked": [],
     }
-    return Scene(
+    return CheckContext(
         sandbox,
         blobs,
         transcript=Transcript((Turn(spec.prompt),)),
         tests=task.tests,
-        context=context,
+        trial_info=trial_info,
         env=spec.env,
         container=spec.container,
         tests_sandbox=tests_sandbox(task, host, blobs),

@@ -13,7 +13,7 @@ from comet_git.model.check import Check
 from comet_git.model.errors import BadInput, CannotCheck, CometError
 from comet_git.model.files import Blobs
 from comet_git.model.task import Task
-from comet_git.sandbox.base import Finished, Needs, Process, Sandbox, SandboxHost
+from comet_git.sandbox.base import Finished, Process, Sandbox, SandboxHost, SandboxRequest
 
 
 @contextmanager
@@ -21,7 +21,7 @@ def stage(
     task: Task, agent: AgentConfig | None, host: SandboxHost, blobs: Blobs
 ) -> Iterator[Sandbox]:
     spec = task.spec
-    with host.open(Needs(agent, spec.image, task.build, spec.container), blobs) as sandbox:
+    with host.open(SandboxRequest(agent, spec.image, task.build, spec.container), blobs) as sandbox:
         write_files(task.workspace, blobs, sandbox.workspace)
         if spec.setup:
             _set_up(spec.setup, task, sandbox, blobs)

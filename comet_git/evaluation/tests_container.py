@@ -12,7 +12,7 @@ from comet_git.evaluation.task_sandbox import mishap
 from comet_git.model.errors import BadInput
 from comet_git.model.files import Blobs
 from comet_git.model.task import Task, TestsContainer
-from comet_git.sandbox.base import Needs, Process, Sandbox, SandboxHost
+from comet_git.sandbox.base import Process, Sandbox, SandboxHost, SandboxRequest
 
 COPY_SECONDS = 600
 
@@ -47,7 +47,7 @@ def tests_sandbox(
 def _apart(
     wanted: TestsContainer, host: SandboxHost, blobs: Blobs, agents: Sandbox
 ) -> Iterator[Sandbox]:
-    with host.open(Needs(None, wanted.image, wanted.build, wanted.layout), blobs) as fresh:
+    with host.open(SandboxRequest(None, wanted.image, wanted.build, wanted.layout), blobs) as fresh:
         archive = fresh.harness / "artifacts.tar"
         with tempfile.TemporaryDirectory(dir=agents.home) as folder:
             packed = Path(folder, archive.name)

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
-from comet_git.agents.base import Briefing
+from comet_git.agents.base import SessionOptions
 from comet_git.agents.start import start
-from comet_git.checks.runner import Scene, run_checks
+from comet_git.checks.runner import CheckContext, run_checks
 from comet_git.evaluation import skill_isolation
 from comet_git.evaluation.conversation import Dialogue
-from comet_git.evaluation.job import Delivery, Order
-from comet_git.evaluation.judge import Opinion, judge_trial
+from comet_git.evaluation.job import TrialJob, TrialResult
+from comet_git.evaluation.judge import JudgeResult, judge_trial
 from comet_git.evaluation.redaction import Redactor
 from comet_git.evaluation.simulator import Simulator
 from comet_git.evaluation.task_sandbox import is_task_fault, stage, starting_state
@@ -26,22 +26,22 @@ from comet_git.model.records import Outcome, Trial
 from comet_git.model.stamps import timestamp
 from comet_git.model.task import Interaction
 from comet_git.sandbox.base import Sandbox, SandboxHost, Stopped
-from comet_git.scoring.attribution import Facts, attribute, describe, outcome_of
+from comet_git.scoring.attribution import TrialFacts, attribute, describe, outcome_of
 from comet_git.scoring.decisions import closing_words
 from comet_git.scoring.invocation import expectation, lacking
 from comet_git.scoring.rubric import rubric_checks
 
 
-def run_trial(order: Order, blobs: Blobs, host: SandboxHost) -> Delivery:
+def run_trial(job: TrialJob, blobs: Blobs, host: SandboxHost) -> TrialResult:
     """Raises only `Stopped`. Every other trouble becomes the trial's outcome."""
-    with finished_trial(order, blobs, host) as delivery:
-        return delivery
+    with finished_trial(job, blobs, host) as result:
+        return result
 
 
 @contextmanager
-def finished_trial(order: Order, blobs: Blobs, host: SandboxHost) -> Iterator[Delivery]:
+def finished_trial(job: TrialJob, blobs: Blobs, host: SandboxHost) -> Iterator[TrialResult]:
     """As `run_trial`, but the sandbox is removed only when the block ends."""
-    trial = _RunningTrial(order, blobs, host)
+    trial = _RunningTrial(job, blobs, host)
     with ExitStack() as cleanup:
         try:
             trial.run(cleanup)
@@ -52,27 +52,27 @@ def finished_trial(order: Order, blobs: Blobs, host: SandboxHost) -> Iterator[De
         except Exception as error:
             # One trial's surprise must not cost a run the trials that are under way beside it.
             trial.void(FaultKind.SANDBOX, f"{type(error).__name__}: {error}")
-        yield trial.delivery()
+        yield trial.result()
 
 
 class _RunningTrial:
-    def __init__(self, order: Order, blobs: Blobs, host: SandboxHost) -> None:
-        self._order, self._blobs, self._host = order, blobs, host
-        self._cell = cell = order.cell
+    def __init__(self, job: TrialJob, blobs: Blobs, host: SandboxHost) -> None:
+        self._job, self._blobs, self._host = job, blobs, host
+        self._cell = cell = job.cell
         self._simulator = None
         if cell.simulated and (program := cell.setup.simulator or cell.setup.agent):
             prompt = cell.task.spec.prompt
             self._simulator = Simulator(program, cell.setup.persona, prompt, host, blobs)
         self._dialogue = Dialogue(cell, self._simulator)
         expected = expectation(cell.task.spec, cell.treatment)
-        self._facts = Facts(
+        self._facts = TrialFacts(
             has_skills=bool(cell.treatment.installed),
             required=expected.required,
             forbidden=expected.forbidden,
         )
-        self._to_check = (*cell.task.spec.checks, *rubric_checks(order.profile, cell.task))
+        self._to_check = (*cell.task.spec.checks, *rubric_checks(job.profile, cell.task))
         self._checks: tuple[CheckResult, ...] = ()
-        self._opinion = Opinion()
+        self._judged = JudgeResult()
 
     def void(self, kind: FaultKind, message: str, *, task_at_fault: bool = False) -> None:
         """Makes the trial an error. The first fault stands."""
@@ -90,38 +90,38 @@ class _RunningTrial:
         sandbox = cleanup.enter_context(stage(task, program.config, self._host, self._blobs))
         if problem := skill_isolation.stage_problem(cell, sandbox):
             return self.void(FaultKind.WRONG_SKILLS, problem, task_at_fault=True)
-        scene = self._converse(program, sandbox)
+        context = self._converse(program, sandbox)
         self._confirm_treatment(sandbox)
         if self._facts.fault is None:
-            self._check(scene)
+            self._check(context)
         return None
 
-    def _converse(self, program: Program, sandbox: Sandbox) -> Scene:
+    def _converse(self, program: Program, sandbox: Sandbox) -> CheckContext:
         spec, dialogue = self._cell.task.spec, self._dialogue
         # A task cannot replace the agent's credentials, or send them to another address.
         kind = KINDS[program.config.kind]
         users = {*kind.keys, *kind.addresses, *program.config.env}
         env = {name: value for name, value in spec.env.items() if name not in users}
-        briefing = Briefing(
+        options = SessionOptions(
             Role.SUBJECT,
             treatment=self._cell.treatment,
             max_steps=spec.max_steps,
             allowed_tools=spec.allowed_tools,
-            env={**env, **self._order.env},
+            env={**env, **self._job.env},
             answer=dialogue.answer if spec.interaction else None,
         )
         rules = spec.interaction or Interaction()
-        scene = Scene(
+        context = CheckContext(
             sandbox,
             self._blobs,
-            env={**spec.env, **self._order.env},
+            env={**spec.env, **self._job.env},
             container=spec.container,
             treatment=self._cell.treatment,
             tests_sandbox=tests_sandbox(self._cell.task, self._host, self._blobs),
             decision_patterns=rules.decision_patterns,
             at_start=starting_state((*self._to_check, *spec.watched), sandbox),
         )
-        dialogue.hold(start(program, briefing, sandbox, self._blobs), scene)
+        dialogue.hold(start(program, options, sandbox, self._blobs), context)
         ending = dialogue.ending
         if spec.trigger and spec.max_steps and ending is Ending.OUT_OF_TURNS:
             # A trigger task caps the steps on purpose: by then the agent has made its choice.
@@ -134,7 +134,7 @@ class _RunningTrial:
             invoked=dialogue.transcript.invoked,
             unanswered=dialogue.unanswered,
         )
-        return scene
+        return context
 
     def _confirm_treatment(self, sandbox: Sandbox) -> None:
         treatment, transcript = self._cell.treatment, self._dialogue.transcript
@@ -145,59 +145,59 @@ class _RunningTrial:
         if problem:
             self.void(FaultKind.WRONG_SKILLS, problem)
 
-    def _check(self, scene: Scene) -> None:
-        order, task, transcript = self._order, self._cell.task, self._dialogue.transcript
-        scene = replace(
-            scene,
+    def _check(self, context: CheckContext) -> None:
+        job, task, transcript = self._job, self._cell.task, self._dialogue.transcript
+        context = replace(
+            context,
             transcript=transcript,
             tests=task.tests,
-            context=self._context(),
+            trial_info=self._trial_info(),
             at_restart=self._dialogue.at_restart,
         )
-        self._checks = run_checks(self._to_check, scene)
+        self._checks = run_checks(self._to_check, context)
         if self._cell.setup.judge and not task.spec.trigger:
-            self._opinion = judge_trial(order, transcript, scene.sandbox, self._host, self._blobs)
-            self._checks += self._opinion.checks
+            self._judged = judge_trial(job, transcript, context.sandbox, self._host, self._blobs)
+            self._checks += self._judged.checks
         self._facts = replace(self._facts, checks=tuple(c for c in self._checks if not c.advisory))
         # A failure that is already certain stands, whatever else could not be checked.
         if outcome_of(self._facts) is Outcome.PASSED:
             self._void_if_unchecked()
 
     def _void_if_unchecked(self) -> None:
-        if fault := self._opinion.fault:
+        if fault := self._judged.fault:
             self.void(fault.kind, fault.message)
         for check in self._facts.checks:
             if check.outcome is CheckOutcome.ERROR:
                 own = check.kind in ("run", "reward")
                 self.void(FaultKind.CHECK, describe(check), task_at_fault=own)
 
-    def _context(self) -> dict[str, object]:
+    def _trial_info(self) -> dict[str, object]:
         """What validators find in `_test_context.json`."""
-        order, transcript = self._order, self._dialogue.transcript
+        job, transcript = self._job, self._dialogue.transcript
         return {
-            "trial": order.id,
-            "run": order.run,
-            "commit": order.commit,
-            "skill": order.skill,
+            "trial": job.id,
+            "run": job.run,
+            "commit": job.commit,
+            "skill": job.skill,
             "task": self._cell.task.id,
             "treatment": self._cell.treatment.name,
             "required": list(self._facts.required),
             "invoked": list(transcript.invoked),
         }
 
-    def delivery(self) -> Delivery:
-        order, cell, facts = self._order, self._cell, self._facts
-        transcript, opinion = self._dialogue.transcript, self._opinion
+    def result(self) -> TrialResult:
+        job, cell, facts = self._job, self._cell, self._facts
+        transcript, judged = self._dialogue.transcript, self._judged
         turns = transcript.turns
-        overhead = opinion.usage + (self._simulator.usage if self._simulator else Usage())
+        overhead = judged.usage + (self._simulator.usage if self._simulator else Usage())
         trial = Trial(
-            id=order.id,
-            commit=order.commit,
+            id=job.id,
+            commit=job.commit,
             created=timestamp(),
-            author=order.author,
+            author=job.author,
             cell=cell.fingerprint,
-            run=order.run,
-            skill=order.skill,
+            run=job.run,
+            skill=job.skill,
             task=cell.task.id,
             treatment=cell.treatment.name,
             outcome=outcome_of(facts),
@@ -208,9 +208,9 @@ class _RunningTrial:
             required=facts.required,
             forbidden=facts.forbidden,
             invoked=transcript.invoked,
-            judge_scores=opinion.scores,
-            judge_error=opinion.error,
-            judge_model=opinion.model,
+            judge_scores=judged.scores,
+            judge_error=judged.error,
+            judge_model=judged.model,
             agent=cell.setup.agent.config.kind.value if cell.setup.agent else "",
             agent_version=next((turn.version for turn in turns if turn.version), None),
             model=next((turn.model for turn in turns if turn.model), None),
@@ -222,4 +222,4 @@ class _RunningTrial:
             tool_calls=transcript.tool_calls,
             summary=closing_words(turns[-1]).strip() if turns else "",
         )
-        return Delivery(Redactor(cell.setup).trial(trial), transcript)
+        return TrialResult(Redactor(cell.setup).trial(trial), transcript)

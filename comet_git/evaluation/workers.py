@@ -3,7 +3,7 @@
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Protocol
 
-from comet_git.evaluation.job import Delivery, Order
+from comet_git.evaluation.job import TrialJob, TrialResult
 from comet_git.evaluation.trial import finished_trial
 from comet_git.model.files import Blobs
 from comet_git.sandbox.base import SandboxHost
@@ -13,7 +13,7 @@ class Workers(Protocol):
     @property
     def slots(self) -> int: ...
 
-    def submit(self, order: Order) -> Future[Delivery]:
+    def submit(self, job: TrialJob) -> Future[TrialResult]:
         """The future raises `Stopped` after `stop`, or `CannotCheck` if no worker could run it."""
 
     def stop(self) -> None:
@@ -31,18 +31,18 @@ class LocalWorkers:
         self._blobs = blobs
         self._threads = ThreadPoolExecutor(2 * slots)
 
-    def submit(self, order: Order) -> Future[Delivery]:
-        result: Future[Delivery] = Future()
-        self._threads.submit(self._run, order, result)
-        return result
+    def submit(self, job: TrialJob) -> Future[TrialResult]:
+        future: Future[TrialResult] = Future()
+        self._threads.submit(self._run, job, future)
+        return future
 
-    def _run(self, order: Order, result: Future[Delivery]) -> None:
+    def _run(self, job: TrialJob, future: Future[TrialResult]) -> None:
         try:
-            with finished_trial(order, self._blobs, self._host) as delivery:
-                result.set_result(delivery)
+            with finished_trial(job, self._blobs, self._host) as result:
+                future.set_result(result)
         except BaseException as error:
-            if not result.done():
-                result.set_exception(error)
+            if not future.done():
+                future.set_exception(error)
 
     def stop(self) -> None:
         self._host.stop()

@@ -7,7 +7,7 @@ from typing import Any
 from comet_git.evidence.ledger import Ledger, Stored
 from comet_git.evidence.signatures import PAYLOAD_TYPE, check, claimed_key
 from comet_git.evidence.statements import load
-from comet_git.model.evidence import Examined, R
+from comet_git.model.evidence import AssessedRecord, R
 from comet_git.model.policy import Policy
 from comet_git.policy.trust import assess
 from comet_git.project.cache import Cache
@@ -24,7 +24,7 @@ def envelope(ledger: Ledger, stored: Stored[R]) -> dict[str, Any]:
     }
 
 
-def open_envelope(policy: Policy, kind: type[R], sealed: Mapping[str, Any]) -> Examined[R]:
+def open_envelope(policy: Policy, kind: type[R], sealed: Mapping[str, Any]) -> AssessedRecord[R]:
     """Raises ValueError where it is no envelope, or holds no record of this kind."""
     try:
         if sealed["payloadType"] != PAYLOAD_TYPE:
@@ -35,7 +35,7 @@ def open_envelope(policy: Policy, kind: type[R], sealed: Mapping[str, Any]) -> E
         raise ValueError("it is not a DSSE envelope") from error
     record = load(kind, payload)
     checked = [check(payload, blob, Cache(None)) for blob in blobs]
-    return Examined(record, *assess(policy, kind.KIND, checked))
+    return AssessedRecord(record, *assess(policy, kind.KIND, checked))
 
 
 def signing_keys(sealed: Mapping[str, Any]) -> dict[str, str]:

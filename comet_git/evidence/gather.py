@@ -8,7 +8,7 @@ from comet_git.evidence.statements import prefix_for
 from comet_git.evidence.trust import examine, examine_results
 from comet_git.git.repository import Repository
 from comet_git.model.cell import Inputs
-from comet_git.model.evidence import Evidence, Examined
+from comet_git.model.evidence import AssessedRecord, Evidence
 from comet_git.model.grants import Void, Waiver
 from comet_git.model.policy import Policy
 from comet_git.model.records import Run, Trial
@@ -56,7 +56,7 @@ def _time_of(repo: Repository, commit: str) -> int:
 
 def gather_trials(
     ledger: Ledger, policy: Policy, cells: Sequence[str]
-) -> tuple[dict[str, list[Examined[Trial]]], list[Examined[Void]]]:
+) -> tuple[dict[str, list[AssessedRecord[Trial]]], list[AssessedRecord[Void]]]:
     """Each cell's trials without those of voided runs, and the voids that were found."""
     found = {cell: examine_results(ledger, policy, Trial, cell) for cell in cells}
     if not policy.allow_waivers:

@@ -22,7 +22,7 @@ from comet_git.git.objects import Listing, Objects
 from comet_git.git.repository import Repository
 from comet_git.git.snapshot import Snapshot
 from comet_git.model.errors import CannotCheck
-from comet_git.model.evidence import Examined, R
+from comet_git.model.evidence import AssessedRecord, R
 from comet_git.model.files import REGULAR, TREE, Entry, Files
 from comet_git.model.records import Record, Trial
 from comet_git.model.values import immutable
@@ -87,7 +87,7 @@ class Ledger:
 
     def read(self, kind: type[R], key: str) -> list[R]:
         """The intact records of one kind and key, oldest first, whoever wrote them."""
-        copies = (Examined(stored.record) for stored in self.stored(kind, key))
+        copies = (AssessedRecord(stored.record) for stored in self.stored(kind, key))
         return [copy.record for copy in one_per_id(copies)]
 
     def stored(self, kind: type[R], key: str) -> list[Stored[R]]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from comet_git.model.codec import decode, encode
 from comet_git.model.errors import CannotCheck
-from comet_git.model.evidence import Examined, R
+from comet_git.model.evidence import AssessedRecord, R
 from comet_git.model.fingerprint import sha256
 from comet_git.model.records import Record
 
@@ -78,13 +78,13 @@ def load(kind: type[R], data: bytes) -> R:
     return record
 
 
-def one_per_id(copies: Iterable[Examined[R]]) -> list[Examined[R]]:
+def one_per_id(copies: Iterable[AssessedRecord[R]]) -> list[AssessedRecord[R]]:
     """Oldest first. A copy never counts twice, and never hides a trusted record or a failure."""
 
-    def precedence(copy: Examined[R]) -> tuple[bool, bool, bool]:
+    def precedence(copy: AssessedRecord[R]) -> tuple[bool, bool, bool]:
         return not copy.trusted, not copy.record.is_failure, copy.signer is None
 
-    kept: dict[str, Examined[R]] = {}
+    kept: dict[str, AssessedRecord[R]] = {}
     for copy in sorted(copies, key=precedence):
         kept.setdefault(copy.record.id, copy)
     return sorted(kept.values(), key=lambda copy: copy.record.created)

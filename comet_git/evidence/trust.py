@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from comet_git.evidence.ledger import Ledger, Stored
 from comet_git.evidence.statements import one_per_id
-from comet_git.model.evidence import Examined, R, Signature
+from comet_git.model.evidence import AssessedRecord, R, Signature
 from comet_git.model.policy import Policy
 from comet_git.policy.trust import assess, needs_signature
 from comet_git.project.cache import Cache
@@ -12,7 +12,7 @@ from comet_git.project.cache import Cache
 
 def examine(
     ledger: Ledger, policy: Policy, kind: type[R], key: str, *, identify: bool = False
-) -> list[Examined[R]]:
+) -> list[AssessedRecord[R]]:
     """The intact records of one kind and key, oldest first, each with its standing.
 
     Signatures that the policy does not ask for are checked only to `identify` their signers.
@@ -20,7 +20,9 @@ def examine(
     return examine_stored(ledger, policy, ledger.stored(kind, key), identify=identify)
 
 
-def examine_results(ledger: Ledger, policy: Policy, kind: type[R], key: str) -> list[Examined[R]]:
+def examine_results(
+    ledger: Ledger, policy: Policy, kind: type[R], key: str
+) -> list[AssessedRecord[R]]:
     """As `examine`, with the damaged failures: damage must not be a way to be rid of one."""
     files = ledger.stored(kind, key)
     files += [stored for stored in ledger.originals(kind, key) if stored.record.is_failure]
@@ -34,12 +36,12 @@ def trusted(ledger: Ledger, policy: Policy, kind: type[R], key: str) -> list[R]:
 
 def examine_stored(
     ledger: Ledger, policy: Policy, files: Iterable[Stored[R]], *, identify: bool = False
-) -> list[Examined[R]]:
+) -> list[AssessedRecord[R]]:
     found = []
     for stored in files:
         kind = stored.record.KIND
         checked = _signatures(ledger, stored) if identify or needs_signature(policy, kind) else []
-        found.append(Examined(stored.record, *assess(policy, kind, checked)))
+        found.append(AssessedRecord(stored.record, *assess(policy, kind, checked)))
     return one_per_id(found)
 
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
-from comet_git.evaluation.commit_analysis import Survey
-from comet_git.evaluation.target import Subject
+from comet_git.evaluation.commit_analysis import CommitAnalysis
+from comet_git.evaluation.target import EvalTarget
 from comet_git.export.destination import Target, TracingDestination
 from comet_git.export.experiments import Experiment, repository_name
 from comet_git.export.langsmith import LangSmith
@@ -31,8 +31,8 @@ def _noting_failure(export: Export) -> Iterator[None]:
 
 
 class EvalExports:
-    def __init__(self, subject: Subject, targets: Sequence[str]) -> None:
-        self._subject = subject
+    def __init__(self, target: EvalTarget, targets: Sequence[str]) -> None:
+        self._target = target
         self._exports = [Export(Target(name)) for name in dict.fromkeys(targets)]
         self._destinations: dict[Target, TracingDestination] = {}
         for export in self._exports:
@@ -51,12 +51,12 @@ class EvalExports:
         for export in self._exports:
             if not export.failure:
                 with _noting_failure(export):
-                    name = repository_name(self._subject.gate.repo)
+                    name = repository_name(self._target.gate.repo)
                     experiment = Experiment(name, inputs, treatment)
                     env |= self._destinations[export.target].context(experiment, trial_id)
         return env
 
-    def added_to(self, report: Report, found: Survey, again: str) -> Report:
+    def added_to(self, report: Report, found: CommitAnalysis, again: str) -> Report:
         """Exports, unless the user has interrupted. `again` repeats the `eval`."""
         if not self._exports or report.exit is Exit.INTERRUPTED:
             return report
@@ -71,16 +71,16 @@ class EvalExports:
         exports = [export.json() for export in self._exports]
         return replace(report, lines=lines, data={**report.data, "exports": exports})
 
-    def _send(self, export: Export, destination: TracingDestination, found: Survey) -> None:
+    def _send(self, export: Export, destination: TracingDestination, found: CommitAnalysis) -> None:
         export.failure = None
         with _noting_failure(export):
             try:
-                export.run(destination, self._subject.gate.repo, self._subject.project, found)
+                export.run(destination, self._target.gate.repo, self._target.project, found)
             except KeyboardInterrupt:
                 export.failure = CannotCheck("interrupted", "interrupted")
 
     def _retry(self, export: Export, again: str) -> str:
-        gate, project = self._subject.gate, self._subject.project
+        gate, project = self._target.gate, self._target.project
         # Only `eval` itself knows the cells of a borrowed set-up or a baseline of its own.
         own_baseline = (
             gate.policy(project).baseline != (gate.authority or project).config.gate.baseline
@@ -89,6 +89,6 @@ class EvalExports:
             return again
         at_head = project.commit == gate.repo.commit_at("HEAD")
         revision = () if at_head else ("--rev", project.commit[:12])
-        whole = list(self._subject.skills) == gate.gated(project)
-        skills = () if whole else map(project.handle, self._subject.skills)
+        whole = list(self._target.skills) == gate.gated(project)
+        skills = () if whole else map(project.handle, self._target.skills)
         return comet("export", export.target, *skills, *revision)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from comet_git.evaluation.commit_analysis import Survey
+from comet_git.evaluation.commit_analysis import CommitAnalysis
 from comet_git.export.destination import Destination, Receipt, Target
 from comet_git.export.experiments import Experiment, experiments_of
 from comet_git.git.repository import Repository
@@ -34,7 +34,7 @@ class Export:
         destination: Destination,
         repo: Repository,
         project: Project,
-        found: Survey,
+        found: CommitAnalysis,
         *,
         transcripts: bool = True,
     ) -> None:
@@ -88,7 +88,7 @@ def _amounts(sent: Sent) -> str:
     return count(sent.receipt.sent, "trial") + (f", {there} already there" if there else "")
 
 
-def export_report(export: Export, found: Survey, again: str) -> Report:
+def export_report(export: Export, found: CommitAnalysis, again: str) -> Report:
     unread = (v for v in found.judgement.verdicts if v.path not in found.analyses)
     notes = [f"note: {verdict.path} is left out: {verdict.reason}" for verdict in unread]
     lines = [*notes, *export.lines()]

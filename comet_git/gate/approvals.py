@@ -13,12 +13,12 @@ from comet_git.model.cell import Cell, Inputs
 from comet_git.model.codec import encode
 from comet_git.model.config import CONFIG_PATH
 from comet_git.model.errors import BadInput
-from comet_git.model.evidence import Examined
-from comet_git.model.grants import Approval, Wanted
-from comet_git.model.policy import Action, Policy
+from comet_git.model.evidence import AssessedRecord
+from comet_git.model.grants import Approval, RequiredApproval
+from comet_git.model.policy import ApprovalAction, Policy
 from comet_git.model.records import Run
 from comet_git.model.skill import SKILL
-from comet_git.model.verdict import Finding, Status, Tally
+from comet_git.model.verdict import RequirementVerdict, Status, Tally
 from comet_git.model.wording import some
 from comet_git.policy.decide import deciding_tasks, meets
 from comet_git.policy.loosening import SettingEdit, policy_edits
@@ -26,39 +26,43 @@ from comet_git.project.project import Project
 from comet_git.scoring.metrics import tally
 
 
-def for_publishing(path: str, digest: str, version: str) -> Wanted:
+def for_publishing(path: str, digest: str, version: str) -> RequiredApproval:
     """`digest` is that of the Skill's inputs."""
-    return Wanted(Action.PUBLISH, path, f"publishes {path} {version}", [version, digest])
+    return RequiredApproval(
+        ApprovalAction.PUBLISH, path, f"publishes {path} {version}", [version, digest]
+    )
 
 
 def for_edits(
     ledger: Ledger, policy: Policy, base: Project, tip: Project, paths: Sequence[str]
-) -> Iterator[Wanted]:
+) -> Iterator[RequiredApproval]:
     """For what `tip` changes since `base`, in the config and in these Skills."""
     yield from for_config(policy, base, tip)
     yield from for_tasks(ledger, policy, base, tip, paths)
 
 
-def for_config(policy: Policy, base: Project, tip: Project) -> Iterator[Wanted]:
-    if Action.LOOSEN_POLICY in policy.require_approval:
+def for_config(policy: Policy, base: Project, tip: Project) -> Iterator[RequiredApproval]:
+    if ApprovalAction.LOOSEN_POLICY in policy.require_approval:
         yield from _for_loosening(base, tip)
-    if Action.CHANGE_AGENT in policy.require_approval:
+    if ApprovalAction.CHANGE_AGENT in policy.require_approval:
         yield from _for_changing_agent(base, tip)
 
 
 def for_tasks(
     ledger: Ledger, policy: Policy, base: Project, tip: Project, paths: Sequence[str]
-) -> Iterator[Wanted]:
-    if Action.REMOVE_FAILING_TASK in policy.require_approval:
+) -> Iterator[RequiredApproval]:
+    if ApprovalAction.REMOVE_FAILING_TASK in policy.require_approval:
         yield from _for_removing_tasks(ledger, policy, base, tip, changed_skills(tip, base, paths))
 
 
-def _for_loosening(base: Project, tip: Project) -> Iterator[Wanted]:
+def _for_loosening(base: Project, tip: Project) -> Iterator[RequiredApproval]:
     edits = policy_edits(base.config, tip.config)
     if loosened := [_describe(edit) for edit in edits if edit.loosens]:
         # The other edits are bound too: a lower bar may have been traded for a higher one.
         details = [edit[:3] for edit in edits]
-        yield Wanted(Action.LOOSEN_POLICY, CONFIG_PATH, f"loosens {', '.join(loosened)}", details)
+        yield RequiredApproval(
+            ApprovalAction.LOOSEN_POLICY, CONFIG_PATH, f"loosens {', '.join(loosened)}", details
+        )
 
 
 def _describe(edit: SettingEdit) -> str:
@@ -68,10 +72,12 @@ def _describe(edit: SettingEdit) -> str:
     return f"{edit.key} from {before} to {after}"
 
 
-def _for_changing_agent(base: Project, tip: Project) -> Iterator[Wanted]:
+def _for_changing_agent(base: Project, tip: Project) -> Iterator[RequiredApproval]:
     before, after = _agents(base), _agents(tip)
     if changed := {key: [before[key], after[key]] for key in before if before[key] != after[key]}:
-        yield Wanted(Action.CHANGE_AGENT, CONFIG_PATH, f"changes {', '.join(changed)}", changed)
+        yield RequiredApproval(
+            ApprovalAction.CHANGE_AGENT, CONFIG_PATH, f"changes {', '.join(changed)}", changed
+        )
 
 
 def _agents(project: Project) -> dict[str, Any]:
@@ -83,7 +89,7 @@ def _agents(project: Project) -> dict[str, Any]:
 
 def _for_removing_tasks(
     ledger: Ledger, policy: Policy, base: Project, tip: Project, paths: Sequence[str]
-) -> Iterator[Wanted]:
+) -> Iterator[RequiredApproval]:
     for path in paths:
         try:
             after = tip.inputs(path)
@@ -98,7 +104,9 @@ def _for_removing_tasks(
         }
         if failing:
             summary = f"removes {some(sorted(failing))} from {path}, where it was failing"
-            yield Wanted(Action.REMOVE_FAILING_TASK, path, summary, [after.skill.digest, failing])
+            yield RequiredApproval(
+                ApprovalAction.REMOVE_FAILING_TASK, path, summary, [after.skill.digest, failing]
+            )
 
 
 def _places(base: Project, tip: Project, path: str) -> list[str]:
@@ -134,14 +142,18 @@ def _was_failing(ledger: Ledger, policy: Policy, cell: Cell, before: Inputs, aft
     return any(each and each.trials and not meets(policy, [each]) for each in (*tallies, last))
 
 
-def given(ledger: Ledger, policy: Policy, wanted: Wanted) -> list[Examined[Approval]]:
+def given(
+    ledger: Ledger, policy: Policy, wanted: RequiredApproval
+) -> list[AssessedRecord[Approval]]:
     """The approvals of exactly this, trusted or not, oldest first."""
     files = ledger.stored(Approval, wanted.subject)
     fitting = (stored for stored in files if stored.record.content == wanted.content)
     return examine_stored(ledger, policy, fitting, identify=True)
 
 
-def judge_approval(ledger: Ledger, policy: Policy, wanted: Wanted, way_out: str) -> Finding:
+def judge_approval(
+    ledger: Ledger, policy: Policy, wanted: RequiredApproval, next_command: str
+) -> RequirementVerdict:
     approvals = given(ledger, policy, wanted)
     if good := next((each for each in approvals if each.trusted), None):
         status, code, reason = Status.PASSED, "approved", f"approved by {good.who}"
@@ -151,6 +163,6 @@ def judge_approval(ledger: Ledger, policy: Policy, wanted: Wanted, way_out: str)
     else:
         status, code, reason = Status.MISSING, "not_approved", "that needs an approval"
     reason = f"this {wanted.summary}; {reason}"
-    return Finding(
-        "approval", wanted.action, status, code, reason, None if status.allowed else way_out
+    return RequirementVerdict(
+        "approval", wanted.action, status, code, reason, None if status.allowed else next_command
     )

@@ -8,17 +8,17 @@ from comet_git.git.snapshot import Snapshot
 from comet_git.model.change.state import ARCHIVE, OPEN
 from comet_git.model.change_records import Verification, change_key
 from comet_git.model.commands import comet
-from comet_git.model.evidence import Examined
+from comet_git.model.evidence import AssessedRecord
 from comet_git.model.files import covers
 from comet_git.model.policy import Policy
-from comet_git.model.verdict import Finding, Status
+from comet_git.model.verdict import RequirementVerdict, Status
 from comet_git.model.wording import short, some
 from comet_git.policy.loop.landing import Landing, judge_change, left_by_a_pass
 from comet_git.project.candidates import candidate_of, change_names, contract_of, stamp, touched
 from comet_git.project.project import Project
 
 
-def verifications(ledger: Ledger, policy: Policy, name: str) -> list[Examined[Verification]]:
+def verifications(ledger: Ledger, policy: Policy, name: str) -> list[AssessedRecord[Verification]]:
     """A change's records, oldest first."""
     return examine_results(ledger, policy, Verification, change_key(name))
 
@@ -30,7 +30,7 @@ def changes_at_stake(policy: Policy, tip: Project, base: Project | None) -> bool
 
 def judge_changes(
     ledger: Ledger, policy: Policy, tip: Project, base: Project | None
-) -> tuple[Finding, ...]:
+) -> tuple[RequirementVerdict, ...]:
     """For a commit that goes to the default branch or gets a tag."""
     landings = _landings(ledger, policy, tip.snapshot, ARCHIVE, _archived(tip, base))
     findings = _judged(landings, tip.snapshot)
@@ -46,13 +46,15 @@ def judge_changes(
 
 def landed_changes(
     ledger: Ledger, policy: Policy, commit: Project, parent: Project | None
-) -> tuple[Finding, ...]:
+) -> tuple[RequirementVerdict, ...]:
     """For `audit`: the changes that this very commit archived."""
     landings = _landings(ledger, policy, commit.snapshot, ARCHIVE, _archived(commit, parent))
     return tuple(_judged(landings, commit.snapshot))
 
 
-def unverified_edits(ledger: Ledger, policy: Policy, tip: Project, base: Project) -> list[Finding]:
+def unverified_edits(
+    ledger: Ledger, policy: Policy, tip: Project, base: Project
+) -> list[RequirementVerdict]:
     """For `audit`: guarded paths that no change since `base` left as they stand."""
     if not _guarded(policy, tip, base):
         return []
@@ -99,7 +101,7 @@ def _landings(
     return landings
 
 
-def _judged(landings: Sequence[Landing], snapshot: Snapshot) -> list[Finding]:
+def _judged(landings: Sequence[Landing], snapshot: Snapshot) -> list[RequirementVerdict]:
     return [
         judge_change(
             landing,
@@ -111,8 +113,8 @@ def _judged(landings: Sequence[Landing], snapshot: Snapshot) -> list[Finding]:
 
 
 def _where_they_landed(
-    ledger: Ledger, policy: Policy, tip: Project, at_tip: Sequence[Finding]
-) -> list[Finding]:
+    ledger: Ledger, policy: Policy, tip: Project, at_tip: Sequence[RequirementVerdict]
+) -> list[RequirementVerdict]:
     """Later work may edit a change's paths, so one that fails at the tip is judged in its day."""
     findings = {finding.name: finding for finding in at_tip}
     if all(finding.status.allowed for finding in at_tip):
@@ -135,15 +137,19 @@ def _where_they_landed(
 
 def _uncovered(
     policy: Policy, tip: Project, base: Project | None, landings: Sequence[Landing]
-) -> list[Finding]:
+) -> list[RequirementVerdict]:
     guarded = _guarded(policy, tip, base)
     paths = [path for path, now in guarded.items() if not left_by_a_pass(path, now, landings)]
     if not paths:
         return []
     reason = "no verified change left it so, and gate.require_change asks for one"
-    way_out = (
+    next_command = (
         ("verify", landings[-1].name)
         if landings
         else ("change", "new", f"change-{short(tip.commit)}")
     )
-    return [Finding("edit", some(paths), Status.MISSING, "no_change", reason, comet(*way_out))]
+    return [
+        RequirementVerdict(
+            "edit", some(paths), Status.MISSING, "no_change", reason, comet(*next_command)
+        )
+    ]

@@ -16,11 +16,17 @@ from comet_git.model.cell import Inputs, Setup
 from comet_git.model.commands import comet
 from comet_git.model.errors import BadInput, Rejected
 from comet_git.model.evidence import Evidence
-from comet_git.model.grants import Wanted
-from comet_git.model.policy import Action, Policy
+from comet_git.model.grants import RequiredApproval
+from comet_git.model.policy import ApprovalAction, Policy
 from comet_git.model.records import Record, Trial
 from comet_git.model.values import immutable
-from comet_git.model.verdict import INVALID_INPUTS, Finding, Judgement, Status, Verdict
+from comet_git.model.verdict import (
+    INVALID_INPUTS,
+    CommitVerdict,
+    RequirementVerdict,
+    SkillVerdict,
+    Status,
+)
 from comet_git.policy.decide import decide
 from comet_git.policy.trust import needs_signature, setup_objection
 from comet_git.project.project import Project, Projects
@@ -29,7 +35,7 @@ _TRUST = "--trust-setup"
 
 
 @immutable
-class Case:
+class Scope:
     """A commit to judge."""
 
     commit: str
@@ -90,18 +96,18 @@ class Gate:
     def evidence(self, tip: Project, inputs: Inputs) -> Evidence:
         return gather(self.ledger, self.policy(tip), inputs, self._now)
 
-    def verdict(self, tip: Project, path: str) -> Verdict:
+    def verdict(self, tip: Project, path: str) -> SkillVerdict:
         try:
             inputs = self.inputs(tip, path)
         except BadInput as error:
             remedy = ("status", tip.handle(path), "--worktree")
-            return Verdict(path, Status.MISSING, INVALID_INPUTS, error.message, remedy)
+            return SkillVerdict(path, Status.MISSING, INVALID_INPUTS, error.message, remedy)
         return decide(self.policy(tip), inputs, self.evidence(tip, inputs))
 
-    def _base(self, case: Case, tip: Project) -> Project | None:
+    def _base(self, case: Scope, tip: Project) -> Project | None:
         return self.projects.at(case.base, judge_decides=tip.judge_decides) if case.base else None
 
-    def _to_judge(self, case: Case, tip: Project) -> Sequence[str]:
+    def _to_judge(self, case: Scope, tip: Project) -> Sequence[str]:
         if case.only is not None:
             return case.only
         if release := _release(case, tip):
@@ -114,7 +120,7 @@ class Gate:
             self._changed[key] = changed_skills(tip, base, self.gated(tip), whole=True)
         return self._changed[key]
 
-    def needs_evidence(self, case: Case) -> bool:
+    def needs_evidence(self, case: Scope) -> bool:
         """Whether `judge` would read the ledger. Raises `BadInput` for a broken config."""
         tip = self.project(case.commit)
         tip.config  # noqa: B018
@@ -122,7 +128,7 @@ class Gate:
             return True
         return bool(self._to_judge(case, tip) or self.approvals_wanted(case, tip))
 
-    def judge(self, case: Case, tip: Project | None = None) -> Judgement:
+    def judge(self, case: Scope, tip: Project | None = None) -> CommitVerdict:
         """Raises `BadInput` for a broken config. `tip` stands in for the case's commit."""
         tip = tip or self.project(case.commit)
         own_policy, policy = tip.config.gate, self.policy(tip)
@@ -136,22 +142,22 @@ class Gate:
             notes += ("the policy is the default branch's; this commit's applies once it is there",)
         if any(each.kind == "approval" and not each.status.allowed for each in findings):
             notes += ("an approver elsewhere needs this commit on the remote, on any branch",)
-        way_out = next((each.next for each in findings if not each.status.allowed), None)
+        next_command = next((each.next for each in findings if not each.status.allowed), None)
         if remedy := remedy_for(verdicts):
-            way_out, cautions = self._way_out(case, tip, remedy)
+            next_command, cautions = self._next_command(case, tip, remedy)
             notes += cautions
-        return Judgement(
+        return CommitVerdict(
             commit=case.commit,
             verdicts=verdicts,
             findings=findings,
             base=case.base,
             excused=len(self.gated(tip)) - len(verdicts) if base else 0,
             notes=notes,
-            next=way_out,
+            next=next_command,
         )
 
-    def _way_out(
-        self, case: Case, tip: Project, remedy: tuple[str, ...]
+    def _next_command(
+        self, case: Scope, tip: Project, remedy: tuple[str, ...]
     ) -> tuple[str, tuple[str, ...]]:
         """The command for a remedy, and what to know before running it."""
         as_own = replace(case, own=True) if self.authority else case
@@ -165,7 +171,7 @@ class Gate:
         diff = f"git diff {self.authority.commit[:12]} {case.commit[:12]}"
         return diff, (caution, f"once you have read its diff, run: {command}")
 
-    def revision_options(self, case: Case, tip: Project) -> dict[str, tuple[str, ...]]:
+    def revision_options(self, case: Scope, tip: Project) -> dict[str, tuple[str, ...]]:
         """By verb, what makes a command speak of this commit where it is not HEAD."""
         if not self.repo.bare and case.commit == self.repo.commit_at("HEAD"):
             return {}
@@ -174,28 +180,28 @@ class Gate:
         trust = (_TRUST,) if case.own and not same_setup else ()
         return {"eval": revision + trust, "show": revision}
 
-    def _is_own(self, case: Case) -> bool:
+    def _is_own(self, case: Scope) -> bool:
         """A server speaks to whoever pushed, and cannot know who that is."""
         author = self.projects.objects.commit(case.commit).author
         return case.own and (self.repo.bare or author == self.repo.author)
 
-    def approvals_wanted(self, case: Case, tip: Project) -> list[Wanted]:
+    def approvals_wanted(self, case: Scope, tip: Project) -> list[RequiredApproval]:
         """None for a branch's own push: an approver must be able to fetch it first."""
         policy, release = self.policy(tip), _release(case, tip)
         if not policy.require_approval or not (case.lands or release):
             return []
         from comet_git.gate.approvals import for_edits, for_publishing
 
-        wanted: list[Wanted] = []
+        wanted: list[RequiredApproval] = []
         if before := self._edited_from(case, tip):
             wanted += for_edits(self.ledger, policy, before, tip, self._to_judge(case, tip))
-        if release and Action.PUBLISH in policy.require_approval:
+        if release and ApprovalAction.PUBLISH in policy.require_approval:
             with contextlib.suppress(BadInput):  # The Skill's verdict refuses it, and says why.
                 path, version = release
                 wanted.append(for_publishing(path, tip.inputs(path).digest, version))
         return wanted
 
-    def _edited_from(self, case: Case, tip: Project) -> Project | None:
+    def _edited_from(self, case: Scope, tip: Project) -> Project | None:
         """What a commit's edits are measured from. A tag off the default branch has some too."""
         if self.authority is None:
             return None
@@ -207,7 +213,7 @@ class Gate:
             return before
         return _if_configured(before) or self.authority
 
-    def _judge_approvals(self, case: Case, tip: Project) -> tuple[Finding, ...]:
+    def _judge_approvals(self, case: Scope, tip: Project) -> tuple[RequirementVerdict, ...]:
         wanted = self.approvals_wanted(case, tip)
         if not wanted:
             return ()
@@ -216,8 +222,8 @@ class Gate:
         options: tuple[str, ...] = ("--base", case.base[:12]) if case.base else ()
         if release := _release(case, tip):
             options += ("--publish", tip.handle(release[0]), release[1])
-        way_out = comet("approve", case.commit[:12], *options)
-        return tuple(judge_approval(self.ledger, self.policy(tip), w, way_out) for w in wanted)
+        next_command = comet("approve", case.commit[:12], *options)
+        return tuple(judge_approval(self.ledger, self.policy(tip), w, next_command) for w in wanted)
 
     def _must_sign(self, record: Record) -> bool:
         """Also where only the record's commit asks, so that it still counts once that lands."""
@@ -245,6 +251,6 @@ def _if_configured(project: Project) -> Project | None:
         return None
 
 
-def _release(case: Case, tip: Project) -> tuple[str, str] | None:
+def _release(case: Scope, tip: Project) -> tuple[str, str] | None:
     """The Skill and version that the case's tag releases."""
     return released_by(case.tag, tip.all_skills) if case.tag else None

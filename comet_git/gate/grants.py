@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 from comet_git.evidence.trust import trusted
 from comet_git.gate.approvals import given
-from comet_git.gate.gate import Case, Gate
+from comet_git.gate.gate import Gate, Scope
 from comet_git.gate.tags import TAGS, release_tag
 from comet_git.model.commands import comet
 from comet_git.model.config import CONFIG_PATH
 from comet_git.model.errors import BadInput, Rejected
-from comet_git.model.grants import Approval, Void, Waiver, Wanted
+from comet_git.model.grants import Approval, RequiredApproval, Void, Waiver
 from comet_git.model.policy import Policy
 from comet_git.model.records import Outcome, Run, Trial
 from comet_git.model.stamps import new_id, timestamp
@@ -24,8 +24,8 @@ USUAL_WAIVER_DAYS = 14
 FEWEST_RUN_DIGITS = 6
 
 
-class Asked(NamedTuple):
-    wanted: Wanted
+class ApprovalStatus(NamedTuple):
+    wanted: RequiredApproval
     approved_by: str | None
     """Set where it had been approved before."""
 
@@ -36,21 +36,21 @@ class RunSummary(NamedTuple):
     voided: bool
 
 
-def approval_case(gate: Gate, tip: Project, base: str | None, publish: Sequence[str]) -> Case:
+def approval_case(gate: Gate, tip: Project, base: str | None, publish: Sequence[str]) -> Scope:
     """`publish` is a Skill and a version as typed, or empty."""
     tag = TAGS + release_tag(tip.find(publish[0]), publish[1]) if publish else None
-    return Case(tip.commit, base, lands=True, tag=tag)
+    return Scope(tip.commit, base, lands=True, tag=tag)
 
 
-def asked_of(gate: Gate, tip: Project, case: Case) -> list[Asked]:
-    def approver(wanted: Wanted) -> str | None:
+def asked_of(gate: Gate, tip: Project, case: Scope) -> list[ApprovalStatus]:
+    def approver(wanted: RequiredApproval) -> str | None:
         approvals = given(gate.ledger, gate.policy(tip), wanted)
         return next((each.who for each in approvals if each.trusted), None)
 
-    return [Asked(wanted, approver(wanted)) for wanted in gate.approvals_wanted(case, tip)]
+    return [ApprovalStatus(wanted, approver(wanted)) for wanted in gate.approvals_wanted(case, tip)]
 
 
-def approve(gate: Gate, tip: Project, wanted: Sequence[Wanted], reason: str) -> None:
+def approve(gate: Gate, tip: Project, wanted: Sequence[RequiredApproval], reason: str) -> None:
     _require_grantor(gate, tip, Approval.KIND)
     approvals = [
         Approval(

@@ -9,8 +9,8 @@ from comet_git.evidence.losses import loss_notes
 from comet_git.evidence.names import ledger_name
 from comet_git.evidence.sync import sync
 from comet_git.gate.append_only import moves_ledger, require_growth
-from comet_git.gate.gate import Case, Gate
-from comet_git.gate.push import RefJudgement, cases_for, is_draft, judge_ref, needs_evidence
+from comet_git.gate.gate import Gate, Scope
+from comet_git.gate.push import RefVerdict, cases_for, is_draft, judge_ref, needs_evidence
 from comet_git.gate.updates import DefaultBranch, Update
 from comet_git.git.remote import Remote
 from comet_git.git.repository import Repository
@@ -19,7 +19,7 @@ from comet_git.project.project import Projects
 
 
 class JudgedPush(NamedTuple):
-    refs: Sequence[RefJudgement] = ()
+    refs: Sequence[RefVerdict] = ()
     warnings: Sequence[str] = ()
 
 
@@ -55,7 +55,7 @@ def pre_push(
     return JudgedPush(judged, warnings + [f"warning: {note}" for note in loss_notes(ledger)])
 
 
-def _judge(gate: Gate, ref: str, case: Case) -> RefJudgement:
+def _judge(gate: Gate, ref: str, case: Scope) -> RefVerdict:
     judged = judge_ref(gate, ref, case)
     if not judged.refused or judged.problem:
         return judged

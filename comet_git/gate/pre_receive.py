@@ -7,7 +7,7 @@ from comet_git.evidence.ledger import LEDGER_REF, Ledger
 from comet_git.evidence.names import is_ledger, ledger_name
 from comet_git.gate.append_only import moves_ledger, require_growth
 from comet_git.gate.gate import Gate
-from comet_git.gate.push import RefJudgement, cases_for, judge_ref
+from comet_git.gate.push import RefVerdict, cases_for, judge_ref
 from comet_git.gate.updates import DefaultBranch, Update
 from comet_git.git.remote import HEADS, likely_default
 from comet_git.git.repository import Repository
@@ -25,7 +25,7 @@ def own_default_branch(repo: Repository) -> DefaultBranch:
     return DefaultBranch(branch, branch and repo.commit_at(branch))
 
 
-def pre_receive(repo: Repository, updates: Sequence[Update]) -> list[RefJudgement]:
+def pre_receive(repo: Repository, updates: Sequence[Update]) -> list[RefVerdict]:
     projects, default = Projects(repo), own_default_branch(repo)
     name = ledger_name(projects, *default)
     to_ledger = {each.ref: each for each in updates if moves_ledger(repo, each, name)}
@@ -45,7 +45,7 @@ def pre_receive(repo: Repository, updates: Sequence[Update]) -> list[RefJudgemen
     return [_then_publish(judge_ref(gate, ref, case)) for ref, case in cases.items()]
 
 
-def _then_publish(judged: RefJudgement) -> RefJudgement:
+def _then_publish(judged: RefVerdict) -> RefVerdict:
     """Whoever gets this far has no client hook to publish the records for them."""
     command = judged.judgement.next
     if not command or not command.startswith(_RECORDING):

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from comet_git.model.verdict import INVALID_INPUTS, Verdict
+from comet_git.model.verdict import INVALID_INPUTS, SkillVerdict
 
 
-def remedy_for(verdicts: Sequence[Verdict]) -> tuple[str, ...]:
+def remedy_for(verdicts: Sequence[SkillVerdict]) -> tuple[str, ...]:
     """The arguments of that command; none where every Skill is allowed."""
     refused = [verdict for verdict in verdicts if not verdict.status.allowed]
     if not refused:

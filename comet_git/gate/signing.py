@@ -25,5 +25,7 @@ def require_signer(repo: Repository, policy: Policy, proposed: Policy, kind: str
     message = f"your {kind} record would not count, being {objection.reason}"
     if kind != Trial.KIND:
         message += "; use a key that gate.signers lists for this, or ask someone who has one"
-    way_out = comet("eval", "--worktree") if kind == Trial.KIND else "git config --global --edit"
-    raise Rejected(objection.code, message, way_out)
+    next_command = (
+        comet("eval", "--worktree") if kind == Trial.KIND else "git config --global --edit"
+    )
+    raise Rejected(objection.code, message, next_command)

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from comet_git.gate.gate import Case, Gate
+from comet_git.gate.gate import Gate, Scope
 from comet_git.model.config import CONFIG_PATH
-from comet_git.model.verdict import Judgement
+from comet_git.model.verdict import CommitVerdict
 from comet_git.model.wording import some
 from comet_git.project.project import Project
 from comet_git.project.worktree import commit_command, uncommitted_inputs, worktree_project
@@ -21,19 +21,19 @@ def choose_project(gate: Gate, revision: str | None, *, worktree: bool) -> Proje
     return gate.project(gate.repo.resolve(revision or "HEAD"))
 
 
-def describe(gate: Gate, project: Project, skills: Sequence[str]) -> Judgement:
+def describe(gate: Gate, project: Project, skills: Sequence[str]) -> CommitVerdict:
     only = tuple(dict.fromkeys(map(project.find, skills))) or None
     if len(only or project.all_skills) > MANY_SKILLS:
         from comet_git.git.history import open_history
 
         gate.projects.read_ahead(project.snapshot.tree)
         gate.ledger.read_through(open_history(gate.repo))
-    return gate.judge(Case(project.commit, only=only, own=True), project)
+    return gate.judge(Scope(project.commit, only=only, own=True), project)
 
 
 def with_pending_edits(
-    judgement: Judgement, head: Project, skills: Sequence[str]
-) -> tuple[Judgement, list[str]]:
+    judgement: CommitVerdict, head: Project, skills: Sequence[str]
+) -> tuple[CommitVerdict, list[str]]:
     """Committing comes before any `eval`, which would only stop and say so."""
     edited = uncommitted_inputs(head, skills)
     if not edited:
@@ -42,7 +42,7 @@ def with_pending_edits(
     return replace(judgement, next=commit), [f"not committed, so not judged: {some(edited)}"]
 
 
-def after_committing_config(judgement: Judgement, tip: Project) -> Judgement:
+def after_committing_config(judgement: CommitVerdict, tip: Project) -> CommitVerdict:
     """Straight after `init`, the way out starts with committing the config that it wrote."""
     repo = tip.projects.repo
     if not judgement.next or tip.has_config or not (repo.root / CONFIG_PATH).exists():

@@ -167,8 +167,8 @@ class Repository:
             )
         is_id = len(revision) >= 7 and not revision.strip("0123456789abcdef")
         unfetched = self.remotes and (is_id or revision.partition("/")[0] in self.remotes)
-        way_out = "git fetch --all" if unfetched else "git log --oneline -10"
-        raise BadInput("bad_revision", f"{revision!r} names no commit in this clone", way_out)
+        next_command = "git fetch --all" if unfetched else "git log --oneline -10"
+        raise BadInput("bad_revision", f"{revision!r} names no commit in this clone", next_command)
 
     def branch(self) -> str | None:
         """The full name of the branch that HEAD is on."""

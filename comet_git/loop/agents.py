@@ -7,7 +7,7 @@ from typing import Any
 from comet_git.agents.base import Conversation
 from comet_git.agents.start import preflight
 from comet_git.loop.reply import Unusable
-from comet_git.loop.workspaces import Copies
+from comet_git.loop.workspaces import Workspaces
 from comet_git.model.agent import AgentConfig, AgentKind
 from comet_git.model.cell import Program
 from comet_git.model.commands import comet
@@ -17,13 +17,13 @@ from comet_git.model.events import Ending, FaultKind, Turn
 from comet_git.project.setups import load_program
 
 
-def program_for(copies: Copies, own: AgentConfig | None, key: str) -> Program:
+def program_for(workspaces: Workspaces, own: AgentConfig | None, key: str) -> Program:
     """Raises `CannotCheck` where it plainly could not start."""
-    program = load_program(copies.project.source, own or copies.project.config.agent)
-    if program is None or copies.configured is None:
+    program = load_program(workspaces.project.source, own or workspaces.project.config.agent)
+    if program is None or workspaces.configured is None:
         lacking = "sandbox" if program else f"agent, and no {key}"
         raise CannotCheck("no_agent", f"{CONFIG_PATH} names no {lacking}", comet("init"))
-    preflight(program.config, copies.configured)
+    preflight(program.config, workspaces.configured)
     return program
 
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from comet_git.agents.base import Briefing
+from comet_git.agents.base import SessionOptions
 from comet_git.agents.replies import TEXT, json_reply, list_of, strict_object
 from comet_git.agents.start import start
 from comet_git.git.committing import make_commit, store
@@ -21,7 +21,7 @@ from comet_git.loop.reply import Unusable, without_nulls
 from comet_git.loop.request import specs_of
 from comet_git.loop.steps import submit
 from comet_git.loop.verifying import Verifying
-from comet_git.loop.workspaces import Content, Copies, present
+from comet_git.loop.workspaces import Content, Workspaces, present
 from comet_git.model.agent import Role
 from comet_git.model.change import events as on
 from comet_git.model.codec import encode
@@ -29,7 +29,7 @@ from comet_git.model.errors import BadInput, Paused, Rejected
 from comet_git.model.events import Turn
 from comet_git.model.files import CONFIG_FOLDER, is_within
 from comet_git.model.wording import short, some
-from comet_git.policy.loop.next_action import Action, next_action, repair_brief
+from comet_git.policy.loop.next_action import NextAction, next_action, repair_brief
 from comet_git.project.documents import validate
 from comet_git.project.setups import load_program
 
@@ -55,11 +55,11 @@ def run_unattended(change: Change, progress: Progress) -> None:
     change.read()
     while True:
         action = next_action(change.shown)
-        if action is Action.BUILD:
+        if action is NextAction.BUILD:
             _build(change, progress)
-        elif action is Action.VERIFY:
+        elif action is NextAction.VERIFY:
             _verify(change, progress)
-        elif action is Action.CONFIRM and not change.shown.waiting:
+        elif action is NextAction.CONFIRM and not change.shown.waiting:
             raise Paused("unconfirmed", "the brief is yours to confirm")
         else:
             return
@@ -78,21 +78,21 @@ def _verify(change: Change, progress: Progress) -> None:
 
 
 def _build(change: Change, progress: Progress) -> None:
-    copies = Copies(change.project)
-    program = program_for(copies, change.config.builder, "loop.builder")
-    program_for(copies, change.config.verifier, "loop.verifier")
-    if edited := [path for path in change.dirty if path in copies.files]:
+    workspaces = Workspaces(change.project)
+    program = program_for(workspaces, change.config.builder, "loop.builder")
+    program_for(workspaces, change.config.verifier, "loop.verifier")
+    if edited := [path for path in change.dirty if path in workspaces.files]:
         message = f"commit or stash {some(edited)} first: the Builder starts from HEAD"
         raise BadInput("uncommitted_edits", message, "git status")
     progress(f"asking the Builder ({program.config.kind})")
-    with copies.set_up(program.config) as sandbox:
+    with workspaces.set_up(program.config) as sandbox:
         _make_repository(sandbox.workspace, change.repo)
-        briefing = Briefing(Role.BUILDER, reply_schema=REPLY_SCHEMA)
-        conversation = start(program, briefing, sandbox, copies.blobs)
+        options = SessionOptions(Role.BUILDER, reply_schema=REPLY_SCHEMA)
+        conversation = start(program, options, sandbox, workspaces.blobs)
         before = present(sandbox.workspace)
         turn = put(conversation, program, _request(change), change.config.builder_timeout)
-        edits = copies.edits(sandbox.workspace, before)
-    _commit_work(change, copies, edits)
+        edits = workspaces.edits(sandbox.workspace, before)
+    _commit_work(change, workspaces, edits)
     try:
         require_finished(turn, "Builder")
         submit(change, handoff_from(_document(turn)))
@@ -138,10 +138,12 @@ def _make_repository(workspace: Path, repo: Repository) -> None:
         subprocess.run(("git", *arguments), cwd=workspace, env=env, capture_output=True)
 
 
-def _commit_work(change: Change, copies: Copies, edits: Mapping[str, Content | None]) -> None:
+def _commit_work(
+    change: Change, workspaces: Workspaces, edits: Mapping[str, Content | None]
+) -> None:
     """Without its edits to the config and to the Verifier's program: those judge it."""
-    repo, project = change.repo, copies.project
-    verifier = load_program(project.source, copies.loop.verifier or project.config.agent)
+    repo, project = change.repo, workspaces.project
+    verifier = load_program(project.source, workspaces.loop.verifier or project.config.agent)
     files = {
         path: content and store(repo, content.data, content.mode)
         for path, content in edits.items()

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from comet_git.gate.changes import verifications
-from comet_git.gate.context import Opened
+from comet_git.gate.context import GateContext
 from comet_git.git.committing import Edits, StoppedCommit, commit_files, make_tree, store
 from comet_git.git.snapshot import Snapshot
 from comet_git.git.worktree import uncommitted
@@ -25,13 +25,13 @@ from comet_git.model.change.state import (
     ChangeState,
     Item,
     Pause,
-    Why,
+    PauseReason,
 )
 from comet_git.model.change_records import Verification
 from comet_git.model.commands import comet
 from comet_git.model.errors import BadInput, Paused, Rejected
 from comet_git.model.files import is_within
-from comet_git.policy.loop.recovery import Facts, reconcile
+from comet_git.policy.loop.recovery import ChangeFacts, reconcile
 from comet_git.policy.loop.transitions import allows, step
 from comet_git.project.candidates import candidate_of, contract_of
 from comet_git.project.documents import check_size
@@ -45,7 +45,7 @@ Describe = Callable[["Change", Verification], str]
 class Change:
     """It knows only its name until `read` or `editing`."""
 
-    def __init__(self, opened: Opened, name: str, describe: Describe) -> None:
+    def __init__(self, opened: GateContext, name: str, describe: Describe) -> None:
         self.opened = opened
         self.gate = opened.gate
         self.repo = opened.gate.repo
@@ -81,7 +81,7 @@ class Change:
         self.trusted = {each.record.id for each in examined if each.trusted}
         """The ids of the records that the policy takes."""
         execution = self._saved.execution
-        self.facts = Facts(
+        self.facts = ChangeFacts(
             contract=None if self.typed else contract_of(snapshot, folder),
             candidate=candidate_of(snapshot, folder),
             records=[each.record for each in examined],
@@ -119,7 +119,7 @@ class Change:
         if self.branch:
             reason += f"; go there, or move it here with `{self.command('resume', '--here')}`"
         return replace(
-            self.state, status=Activity.AWAIT_USER, pause=Pause(Why.WRONG_BRANCH, reason)
+            self.state, status=Activity.AWAIT_USER, pause=Pause(PauseReason.WRONG_BRANCH, reason)
         )
 
     def way_home(self) -> str:

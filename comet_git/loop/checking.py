@@ -8,13 +8,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from comet_git.checks.names import check_name
-from comet_git.checks.runner import Scene, log_path, run_checks
+from comet_git.checks.runner import CheckContext, log_path, run_checks
 from comet_git.gate.gate import Gate
 from comet_git.git.committing import write_atomically
 from comet_git.git.repository import Repository
 from comet_git.loop.clone_state import log_file
 from comet_git.loop.secrets import scrubbed
-from comet_git.loop.workspaces import Copies
+from comet_git.loop.workspaces import Workspaces
 from comet_git.model.change_records import Assurance, CheckRun, Verification, derive_result
 from comet_git.model.check import Check, CheckOutcome
 from comet_git.model.codec import decode, encode
@@ -28,16 +28,18 @@ MAX_DETAIL = 1100
 Progress = Callable[[str], None]
 
 
-def project_checks(copies: Copies, progress: Progress, *, fresh: bool) -> tuple[CheckRun, ...]:
+def project_checks(
+    workspaces: Workspaces, progress: Progress, *, fresh: bool
+) -> tuple[CheckRun, ...]:
     """Raises `CannotCheck` where one cannot start."""
     runs = []
-    for check in copies.loop.checks:
-        key = [encode(check), copies.key(check.run or "", check.inputs), copies.setup_key]
-        saved = copies.repo.state_dir / "checks" / f"{fingerprint(key)}.json"
-        run = None if fresh else _reusable(copies.repo, saved)
+    for check in workspaces.loop.checks:
+        key = [encode(check), workspaces.key(check.run or "", check.inputs), workspaces.setup_key]
+        saved = workspaces.repo.state_dir / "checks" / f"{fingerprint(key)}.json"
+        run = None if fresh else _reusable(workspaces.repo, saved)
         if run is None:
             progress(f"running the check {check_name(check)}")
-            run = _run(copies, check, copies.env)
+            run = _run(workspaces, check, workspaces.env)
             write_atomically(saved, json.dumps(encode(run)).encode())
         if run.outcome is CheckOutcome.ERROR:
             raise CannotCheck(
@@ -48,17 +50,17 @@ def project_checks(copies: Copies, progress: Progress, *, fresh: bool) -> tuple[
 
 
 def requested_checks(
-    copies: Copies, checks: Sequence[Check], progress: Progress
+    workspaces: Workspaces, checks: Sequence[Check], progress: Progress
 ) -> tuple[CheckRun, ...]:
     """An agent wrote these commands, so they get none of `loop.env`."""
     runs = []
     for check in checks:
-        if copies.configured is None:
+        if workspaces.configured is None:
             why = "could not start: the config names no sandbox"
             runs.append(CheckRun(check_name(check), CheckOutcome.ERROR, check.run or "", why))
         else:
             progress(f"running {check_name(check)}, which the Verifier asked for")
-            runs.append(_run(copies, check, {}, with_output=True))
+            runs.append(_run(workspaces, check, {}, with_output=True))
     return tuple(runs)
 
 
@@ -73,19 +75,21 @@ def _reusable(repo: Repository, saved: Path) -> CheckRun | None:
 
 
 def _run(
-    copies: Copies, check: Check, env: dict[str, str], *, with_output: bool = False
+    workspaces: Workspaces, check: Check, env: dict[str, str], *, with_output: bool = False
 ) -> CheckRun:
-    with copies.set_up() as sandbox, tempfile.TemporaryDirectory() as folder:
+    with workspaces.set_up() as sandbox, tempfile.TemporaryDirectory() as folder:
         started, logs = time.monotonic(), Path(folder)
-        (result,) = run_checks([check], Scene(sandbox, copies.blobs, env=env, log_dir=logs))
+        (result,) = run_checks(
+            [check], CheckContext(sandbox, workspaces.blobs, env=env, log_dir=logs)
+        )
         seconds = round(time.monotonic() - started, 2)
         written = log_path(logs, check)
         log = written.read_bytes() if written.exists() else result.detail.encode()
-    write_atomically(log_file(copies.repo, sha256(log)), log)
+    write_atomically(log_file(workspaces.repo, sha256(log)), log)
     detail = result.detail
     if with_output and result.passed:
         detail = log[-MAX_DETAIL:].decode(errors="replace")
-    config = copies.project.config
+    config = workspaces.project.config
     return CheckRun(
         id=scrubbed(result.name, config, 160),
         outcome=result.outcome,
@@ -104,7 +108,7 @@ def check_commit(
     project = gate.project(commit)
     if not project.config.loop.checks:
         return None
-    checks = project_checks(Copies(project), progress, fresh=fresh)
+    checks = project_checks(Workspaces(project), progress, fresh=fresh)
     record = Verification(
         id=new_id(),
         commit=commit,

@@ -11,7 +11,7 @@ from comet_git.loop.request import Request, change_base, change_paths, checks_in
 from comet_git.loop.secrets import scrubbed
 from comet_git.model.agent import AgentKind
 from comet_git.model.change import events as on
-from comet_git.model.change.state import Execution, Why
+from comet_git.model.change.state import Execution, PauseReason
 from comet_git.model.change_records import Assurance, Verification, derive_result
 from comet_git.model.errors import CannotCheck, CometError, Exit, Rejected
 from comet_git.model.events import Transcript
@@ -129,6 +129,6 @@ def _require_current(change: Change, execution: Execution) -> None:
 
 def _end_in_failure(change: Change, execution: Execution, reason: str) -> NoReturn:
     clone_state.drop_request(change.repo, execution)
-    if change.state.waits_for(Why.EXECUTION_FAILURES):
+    if change.state.waits_for(PauseReason.EXECUTION_FAILURES):
         raise change.refusal("verified")
     raise ExecutionError("execution_failed", reason)

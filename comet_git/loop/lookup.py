@@ -22,7 +22,7 @@ PLACES = (OPEN, ARCHIVE, CANCELLED)
 _UNFINISHED = re.compile(rb"(?m)^status: (active|await-user|blocked)")
 
 
-class Elsewhere(NamedTuple):
+class ChangeOnBranch(NamedTuple):
     name: str
     branch: str
     snapshot: Snapshot
@@ -68,7 +68,7 @@ def open_here(repo: Repository, head: Snapshot) -> str | None:
     return names[0] if names else None
 
 
-def open_elsewhere(repo: Repository) -> Iterator[Elsewhere]:
+def open_elsewhere(repo: Repository) -> Iterator[ChangeOnBranch]:
     """The changes that are open on their own branch, local or fetched, and closed on none."""
     listing = repo.git("for-each-ref", "--format=%(refname)", "refs/heads", "refs/remotes")
     tips = {ref: snapshot_at(repo, id) for ref in listing.split() if (id := repo.commit_at(ref))}
@@ -78,7 +78,7 @@ def open_elsewhere(repo: Repository) -> Iterator[Elsewhere]:
         for name in change_names(tip, OPEN):
             if name not in seen and _home(tip, name) == branch:
                 seen.add(name)
-                yield Elsewhere(name, branch, tip)
+                yield ChangeOnBranch(name, branch, tip)
 
 
 def find_change(repo: Repository, typed: str | None) -> str:

@@ -4,7 +4,7 @@ import json
 from contextlib import AbstractContextManager
 from typing import Any
 
-from comet_git.agents.base import Access, Briefing
+from comet_git.agents.base import Access, SessionOptions
 from comet_git.agents.replies import json_reply
 from comet_git.agents.start import start
 from comet_git.git.committing import write_atomically
@@ -25,11 +25,11 @@ from comet_git.loop.reply import (
     without_nulls,
 )
 from comet_git.loop.request import Request, build_request, change_base, change_paths
-from comet_git.loop.workspaces import Copies, present
+from comet_git.loop.workspaces import Workspaces, present
 from comet_git.model.agent import Role
 from comet_git.model.cell import Program
 from comet_git.model.change import events as on
-from comet_git.model.change.state import Activity, Execution, Phase, Why
+from comet_git.model.change.state import Activity, Execution, PauseReason, Phase
 from comet_git.model.change_records import Assurance, Verification, passes
 from comet_git.model.codec import encode
 from comet_git.model.errors import CannotCheck, Paused, Rejected
@@ -53,18 +53,18 @@ class Verifying:
             with change.editing():
                 if not _make_ready(change):
                     return
-                copies = Copies(change.project)
+                workspaces = Workspaces(change.project)
                 try:
-                    program = program_for(copies, change.config.verifier, "loop.verifier")
+                    program = program_for(workspaces, change.config.verifier, "loop.verifier")
                 except CannotCheck as error:
                     if self._open_request():
                         # Saving the pause would close it, with no Verifier to take its place.
                         reason = executions.unavailable(change, error)
-                        raise Paused(Why.VERIFIER_UNAVAILABLE, reason) from error
+                        raise Paused(PauseReason.VERIFIER_UNAVAILABLE, reason) from error
                     executions.pause_for_verifier(change, error)
                 executions.begin(change, execution)
             with executions.counting_failures(change, execution):
-                self._converse(copies, program, execution, self._first_request(copies))
+                self._converse(workspaces, program, execution, self._first_request(workspaces))
         self._settle()
 
     def request(self) -> Request | None:
@@ -80,7 +80,7 @@ class Verifying:
                     return None
                 executions.begin(change, execution)
             with executions.counting_failures(change, execution):
-                request = self._first_request(Copies(change.project))
+                request = self._first_request(Workspaces(change.project))
             self._keep(execution, request)
             return request
 
@@ -96,8 +96,8 @@ class Verifying:
             with executions.counting_failures(change, execution):
                 reply = read_reply(document, request, change.project.config)
                 if not reply.results:
-                    copies = Copies(change.project)
-                    request = self._with_requested(copies, execution, request, reply)
+                    workspaces = Workspaces(change.project)
+                    request = self._with_requested(workspaces, execution, request, reply)
                     self._keep(execution, request)
                     return request
             executions.conclude(change, execution, request, reply)
@@ -124,30 +124,34 @@ class Verifying:
             self.progress(f"the earlier reply is kept in {earlier}")
         write_atomically(draft, (json.dumps(blank_reply(request), indent=2) + "\n").encode())
 
-    def _first_request(self, copies: Copies) -> Request:
-        return build_request(self.change, project_checks(copies, self.progress, fresh=self.fresh))
+    def _first_request(self, workspaces: Workspaces) -> Request:
+        return build_request(
+            self.change, project_checks(workspaces, self.progress, fresh=self.fresh)
+        )
 
     def _converse(
-        self, copies: Copies, program: Program, execution: Execution, request: Request
+        self, workspaces: Workspaces, program: Program, execution: Execution, request: Request
     ) -> None:
         change, kind = self.change, program.config.kind
-        briefing = Briefing(Role.VERIFIER, Access.READ_ONLY, reply_schema=REPLY_SCHEMA)
+        options = SessionOptions(Role.VERIFIER, Access.READ_ONLY, reply_schema=REPLY_SCHEMA)
         turns: list[Turn] = []
         try:
-            with copies.bare(program.config) as sandbox:
-                conversation = start(program, briefing, sandbox, copies.blobs)
+            with workspaces.bare(program.config) as sandbox:
+                conversation = start(program, options, sandbox, workspaces.blobs)
                 before = present(sandbox.workspace)
                 while True:
                     self.progress(f"asking the Verifier ({kind})")
-                    turns.append(put(conversation, program, request, copies.loop.verifier_timeout))
-                    if edited := sorted(copies.edits(sandbox.workspace, before)):
+                    turns.append(
+                        put(conversation, program, request, workspaces.loop.verifier_timeout)
+                    )
+                    if edited := sorted(workspaces.edits(sandbox.workspace, before)):
                         raise Unusable(
                             f"the Verifier changed {some(edited)}; its result is refused"
                         )
                     reply = self._read(turns[-1], request)
                     if reply.results:
                         break
-                    request = self._with_requested(copies, execution, request, reply)
+                    request = self._with_requested(workspaces, execution, request, reply)
         except CannotCheck as error:
             with executions.editing(change, execution):
                 executions.pause_for_verifier(change, error)
@@ -161,11 +165,11 @@ class Verifying:
         return read_reply(document, request, self.change.project.config)
 
     def _with_requested(
-        self, copies: Copies, execution: Execution, request: Request, reply: Reply
+        self, workspaces: Workspaces, execution: Execution, request: Request, reply: Reply
     ) -> Request:
         executions.count_check_round(self.change, execution)
         try:
-            runs = requested_checks(copies, reply.requested, self.progress)
+            runs = requested_checks(workspaces, reply.requested, self.progress)
         except CannotCheck as error:
             raise Unusable(error.message) from error
         return {**request, "requested_checks": [*request["requested_checks"], *encode(runs)]}

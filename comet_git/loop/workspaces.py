@@ -25,7 +25,7 @@ from comet_git.model.sandbox import SandboxConfig, SandboxKind
 from comet_git.project.candidates import candidate_files
 from comet_git.project.generated_files import is_litter
 from comet_git.project.project import Project
-from comet_git.sandbox.base import Needs, Process, Sandbox
+from comet_git.sandbox.base import Process, Sandbox, SandboxRequest
 from comet_git.sandbox.hosts import sandbox_host
 
 SETUPS_KEPT = 3
@@ -36,7 +36,7 @@ class Content(NamedTuple):
     data: bytes
 
 
-class Copies:
+class Workspaces:
     def __init__(self, project: Project) -> None:
         self.project = project
         self.repo = project.projects.repo
@@ -67,14 +67,14 @@ class Copies:
 
     @contextmanager
     def bare(self, agent: AgentConfig) -> Iterator[Sandbox]:
-        with self.host.open(Needs(agent=agent), self.blobs) as sandbox:
+        with self.host.open(SandboxRequest(agent=agent), self.blobs) as sandbox:
             write_files(self.files, self.blobs, sandbox.workspace)
             yield sandbox
 
     @contextmanager
     def set_up(self, agent: AgentConfig | None = None) -> Iterator[Sandbox]:
         """Always at one path, which virtual environments and the like write into their files."""
-        needs = Needs(agent=agent, name=f"loop-{clone_id(self.repo)[:12]}")
+        needs = SandboxRequest(agent=agent, name=f"loop-{clone_id(self.repo)[:12]}")
         with self.host.open(needs, self.blobs) as sandbox:
             if self.loop.setup:
                 self._set_up(sandbox)

@@ -7,7 +7,7 @@ from comet_git.model.values import immutable
 
 
 @immutable
-class Kind:
+class AgentSpec:
     program: str = ""
     package: str = ""
     """The npm package that installs the program."""
@@ -20,8 +20,8 @@ class Kind:
     """It reports no cost."""
 
 
-KINDS: Mapping[AgentKind, Kind] = {
-    AgentKind.CLAUDE_CODE: Kind(
+KINDS: Mapping[AgentKind, AgentSpec] = {
+    AgentKind.CLAUDE_CODE: AgentSpec(
         "claude",
         "@anthropic-ai/claude-code",
         ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"),
@@ -29,7 +29,7 @@ KINDS: Mapping[AgentKind, Kind] = {
         "Export ANTHROPIC_API_KEY or, with a Claude subscription, run `claude setup-token` "
         "and export the token as CLAUDE_CODE_OAUTH_TOKEN.",
     ),
-    AgentKind.CODEX: Kind(
+    AgentKind.CODEX: AgentSpec(
         "codex",
         "@openai/codex",
         ("CODEX_API_KEY", "OPENAI_API_KEY"),
@@ -37,7 +37,7 @@ KINDS: Mapping[AgentKind, Kind] = {
         "Export OPENAI_API_KEY or CODEX_API_KEY. A ChatGPT subscription's login cannot be used.",
         tokens_only=True,
     ),
-    AgentKind.GEMINI: Kind(
+    AgentKind.GEMINI: AgentSpec(
         "gemini",
         "@google/gemini-cli",
         ("GEMINI_API_KEY",),
@@ -45,7 +45,7 @@ KINDS: Mapping[AgentKind, Kind] = {
         "Export GEMINI_API_KEY. A Google account's login cannot be used.",
         tokens_only=True,
     ),
-    AgentKind.COMMAND: Kind(),
+    AgentKind.COMMAND: AgentSpec(),
 }
 
 

@@ -2,12 +2,12 @@
 
 from enum import StrEnum
 
-from comet_git.model.release import Ruling
+from comet_git.model.release import VerdictSummary
 from comet_git.model.values import immutable
-from comet_git.model.verdict import Finding, Verdict
+from comet_git.model.verdict import RequirementVerdict, SkillVerdict
 
 
-class Standing(StrEnum):
+class AuditStatus(StrEnum):
     """What became of one version of a Skill, or of a change."""
 
     ALLOWED = "allowed"
@@ -68,10 +68,10 @@ class FailedVersion:
 
 
 @immutable
-class Version:
+class AuditedVersion:
     """One Skill's inputs at one commit, with what the ledger says of them."""
 
-    verdict: Verdict
+    verdict: SkillVerdict
     inputs: str | None = None
     evaluators: tuple[Evaluator, ...] = ()
     errors: tuple[TrialError, ...] = ()
@@ -80,20 +80,20 @@ class Version:
 
 @immutable
 class AuditedSkill:
-    version: Version
-    standing: Standing
+    version: AuditedVersion
+    standing: AuditStatus
     earlier_failures: tuple[FailedVersion, ...] = ()
     """The versions that failed one after another just before this one, newest first."""
 
     @property
-    def verdict(self) -> Verdict:
+    def verdict(self) -> SkillVerdict:
         return self.version.verdict
 
 
 @immutable
 class AuditedChange:
-    finding: Finding
-    standing: Standing
+    finding: RequirementVerdict
+    standing: AuditStatus
 
 
 class ShipmentKind(StrEnum):
@@ -107,11 +107,11 @@ class Shipped:
     """One Skill or change in a shipment."""
 
     name: str
-    now: Ruling
-    then: Ruling
+    now: VerdictSummary
+    then: VerdictSummary
     """From the release's ledger and policy; else the best that the gate could have said."""
-    standing: Standing
-    version: Version | None = None
+    standing: AuditStatus
+    version: AuditedVersion | None = None
     """None for a change."""
 
 
@@ -131,7 +131,7 @@ class Shipment:
 
     @property
     def got_past(self) -> bool:
-        return any(each.standing is Standing.GOT_PAST for each in self.contents)
+        return any(each.standing is AuditStatus.GOT_PAST for each in self.contents)
 
 
 @immutable
@@ -157,7 +157,7 @@ class AuditedCommit:
     @property
     def got_past(self) -> bool:
         standings = [each.standing for each in self.skills] + [c.standing for c in self.changes]
-        return Standing.GOT_PAST in standings or any(each.got_past for each in self.shipments)
+        return AuditStatus.GOT_PAST in standings or any(each.got_past for each in self.shipments)
 
 
 @immutable

@@ -16,7 +16,7 @@ class TextMatch:
 
 
 @immutable
-class Step:
+class EventFilter:
     """Selects events. `command`, `input`, `message` and `write` are regular expressions."""
 
     command: str | None = None
@@ -67,10 +67,10 @@ class Check(TextMatch):
     file: str | None = None
     output: TextMatch | None = None
     run: str | None = None
-    used: Step | None = None
-    never: Step | None = None
-    order: tuple[Step, ...] = ()
-    pause_before: Step | None = None
+    used: EventFilter | None = None
+    never: EventFilter | None = None
+    order: tuple[EventFilter, ...] = ()
+    pause_before: EventFilter | None = None
     survives_restart: str | None = None
     within: Budget | None = None
     judge: str | None = None
@@ -79,7 +79,7 @@ class Check(TextMatch):
 
     exists: bool = True
     of: OutputScope = OutputScope.LAST_TURN
-    after: Step | None = None
+    after: EventFilter | None = None
     changed: bool = False
     unchanged: bool = False
     min: float | None = None

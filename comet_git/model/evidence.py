@@ -27,7 +27,7 @@ class Objection(NamedTuple):
 
 
 @immutable
-class Examined(Generic[R]):
+class AssessedRecord(Generic[R]):
     record: R
     signer: str | None = None
     """The policy's name for the key, or else its fingerprint. None without a valid signature."""
@@ -55,10 +55,10 @@ class Evidence:
     """Whether a run's commit is newer than the one being judged."""
     damaged: tuple[str, ...] = ()
     """One line for each record that could not be used."""
-    untrusted: Mapping[str, Sequence[Examined[Trial]]] = field(default_factory=dict)
+    untrusted: Mapping[str, Sequence[AssessedRecord[Trial]]] = field(default_factory=dict)
     """By cell fingerprint."""
-    voids: Sequence[Examined[Void]] = ()
+    voids: Sequence[AssessedRecord[Void]] = ()
     """Of the runs that these trials belong to."""
-    waivers: Sequence[Examined[Waiver]] = ()
+    waivers: Sequence[AssessedRecord[Waiver]] = ()
     now: str = ""
     """The time that a waiver's expiry is compared with."""

@@ -3,15 +3,15 @@
 from typing import Any, NamedTuple
 
 from comet_git.model.fingerprint import fingerprint
-from comet_git.model.policy import Action
+from comet_git.model.policy import ApprovalAction
 from comet_git.model.records import Record
 from comet_git.model.values import immutable
 
 
-class Wanted(NamedTuple):
+class RequiredApproval(NamedTuple):
     """An approval that the policy asks for."""
 
-    action: Action
+    action: ApprovalAction
     subject: str
     summary: str
     details: Any
@@ -27,7 +27,7 @@ class Approval(Record):
     KIND = "approval"
 
     action: str
-    """An `Action`; text, so that a later release may add others."""
+    """An `ApprovalAction`; text, so that a later release may add others."""
     subject: str
     """A Skill's path, or the config's."""
     content: str

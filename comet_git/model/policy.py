@@ -13,14 +13,14 @@ class Freshness(StrEnum):
     COMMIT = "commit"
 
 
-class Duty(StrEnum):
+class SignerRole(StrEnum):
     """A signer's role."""
 
     EVALUATE = "evaluate"
     APPROVE = "approve"
 
 
-class Action(StrEnum):
+class ApprovalAction(StrEnum):
     """What a policy can ask an approval for."""
 
     PUBLISH = "publish"
@@ -34,7 +34,7 @@ class Signer:
     name: str
     key: str
     """A public key, as one line of a `.pub` file."""
-    roles: tuple[Duty, ...] = (Duty.EVALUATE,)
+    roles: tuple[SignerRole, ...] = (SignerRole.EVALUATE,)
     revoked: bool = False
 
     @property
@@ -62,7 +62,7 @@ class Policy:
     require_agent: tuple[str, ...] = ()
     require_model: tuple[str, ...] = ()
     require_sandbox: tuple[str, ...] = ()
-    require_approval: tuple[Action, ...] = ()
+    require_approval: tuple[ApprovalAction, ...] = ()
     allow_waivers: bool = False
     """Waivers and voids."""
     max_waiver_days: int = 90

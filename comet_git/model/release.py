@@ -6,11 +6,11 @@ from dataclasses import field
 from comet_git.model.policy import Policy
 from comet_git.model.records import Record
 from comet_git.model.values import immutable
-from comet_git.model.verdict import Finding, Status, Verdict
+from comet_git.model.verdict import RequirementVerdict, SkillVerdict, Status
 
 
 @immutable
-class Ruling:
+class VerdictSummary:
     """A verdict, without its figures."""
 
     status: Status
@@ -18,7 +18,7 @@ class Ruling:
     reason: str
 
     @classmethod
-    def of(cls, verdict: Verdict | Finding) -> "Ruling":
+    def of(cls, verdict: SkillVerdict | RequirementVerdict) -> "VerdictSummary":
         return cls(verdict.status, verdict.reason_code, verdict.reason)
 
 
@@ -42,7 +42,7 @@ class Release(Record):
     """The commit whose config supplied the policy."""
     ledger: str | None = None
     """The ledger commit that the verdict was drawn from."""
-    verdict: Ruling | None = None
+    verdict: VerdictSummary | None = None
     archive: Archive | None = None
     approvals: tuple[str, ...] = ()
     """The ids of the approvals that allowed it."""

@@ -35,7 +35,7 @@ class Tally(NamedTuple):
 
 
 @immutable
-class Verdict:
+class SkillVerdict:
     path: str
     status: Status
     reason_code: str
@@ -48,7 +48,7 @@ class Verdict:
 
 
 @immutable
-class Finding:
+class RequirementVerdict:
     """A verdict on something other than a Skill, such as a change."""
 
     kind: str
@@ -60,10 +60,10 @@ class Finding:
 
 
 @immutable
-class Judgement:
+class CommitVerdict:
     commit: str
-    verdicts: tuple[Verdict, ...] = ()
-    findings: tuple[Finding, ...] = ()
+    verdicts: tuple[SkillVerdict, ...] = ()
+    findings: tuple[RequirementVerdict, ...] = ()
     base: str | None = None
     excused: int = 0
     notes: tuple[str, ...] = ()

@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from comet_git.model.cell import Cell, Inputs
-from comet_git.model.evidence import Evidence, Examined, Objection
+from comet_git.model.evidence import AssessedRecord, Evidence, Objection
 from comet_git.model.grants import Void
 from comet_git.model.policy import Freshness, Policy
 from comet_git.model.records import RUN_DIGITS, Trial
 from comet_git.model.skill import CONTROL, SKILL
 from comet_git.model.task import Invoke
-from comet_git.model.verdict import Status, Tally, Verdict
+from comet_git.model.verdict import SkillVerdict, Status, Tally
 from comet_git.model.wording import count, percent, some
 from comet_git.policy.bars import Arms, first_shortfall, treatments_wanted
 from comet_git.policy.staleness import is_current, staleness
@@ -36,7 +36,7 @@ def _set_aside(
     policy: Policy, inputs: Inputs, evidence: Evidence, cell: Cell
 ) -> list[tuple[Trial, Objection]]:
     """The trials that would count, but for who signed them or what they ran on."""
-    found = [Examined(trial) for trial in evidence.trials.get(cell.fingerprint, ())]
+    found = [AssessedRecord(trial) for trial in evidence.trials.get(cell.fingerprint, ())]
     return [
         (each.record, objection)
         for each in (*found, *evidence.untrusted.get(cell.fingerprint, ()))
@@ -56,14 +56,16 @@ def deciding_tasks(inputs: Inputs) -> set[str]:
     return {task.id for task in tasks} if uses_skill else set()
 
 
-def decide(policy: Policy, inputs: Inputs, evidence: Evidence) -> Verdict:
+def decide(policy: Policy, inputs: Inputs, evidence: Evidence) -> SkillVerdict:
     deciding = deciding_tasks(inputs)
     arms = _arms(inputs, deciding, lambda cell: counted(policy, inputs, evidence, cell))
     verdict = _on_trials(policy, inputs, evidence, arms) if deciding else _without_tasks(inputs)
     if deciding and verdict.status is not Status.PASSED:
         verdict = _with_objections(policy, inputs, evidence, deciding, verdict)
     if verdict.status is not Status.PASSED and _is_legacy(policy, inputs):
-        verdict = Verdict(inputs.skill.path, Status.LEGACY, "adopted", "unedited since adoption")
+        verdict = SkillVerdict(
+            inputs.skill.path, Status.LEGACY, "adopted", "unedited since adoption"
+        )
     if evidence.waivers and not verdict.status.allowed:
         from comet_git.policy.waivers import with_waivers
 
@@ -81,8 +83,8 @@ def _arms(inputs: Inputs, deciding: set[str], trials_of: Callable[[Cell], list[T
 
 
 def _with_objections(
-    policy: Policy, inputs: Inputs, evidence: Evidence, deciding: set[str], refusal: Verdict
-) -> Verdict:
+    policy: Policy, inputs: Inputs, evidence: Evidence, deciding: set[str], refusal: SkillVerdict
+) -> SkillVerdict:
     """Says which trials were not counted. `untrusted` where they would have made it pass."""
     objections: Counter[Objection] = Counter()
 
@@ -108,10 +110,12 @@ def _with_objections(
     if not would_pass:
         return replace(refusal, remedy=edit_config or refusal.remedy, notes=tuple(lines))
     remedy = edit_config or ("eval", inputs.handle)
-    return Verdict(refusal.path, Status.UNTRUSTED, code, lines[0], remedy, notes=tuple(lines[1:]))
+    return SkillVerdict(
+        refusal.path, Status.UNTRUSTED, code, lines[0], remedy, notes=tuple(lines[1:])
+    )
 
 
-def _void_note(void: Examined[Void]) -> str:
+def _void_note(void: AssessedRecord[Void]) -> str:
     run = f"run {void.record.run[:RUN_DIGITS]}"
     if void.objection:
         return f"{run} still counts: its void is {void.objection.reason}"
@@ -136,7 +140,7 @@ def _notes(inputs: Inputs, deciding: set[str]) -> list[str]:
     return notes
 
 
-def _without_tasks(inputs: Inputs) -> Verdict:
+def _without_tasks(inputs: Inputs) -> SkillVerdict:
     if not inputs.tasks:
         code, reason = "no_tasks", "it has no tasks"
     elif any(task.prose_only for task in inputs.tasks):
@@ -147,7 +151,9 @@ def _without_tasks(inputs: Inputs) -> Verdict:
         )
     else:
         code, reason = "no_tasks", "none of its tasks uses it"
-    return Verdict(inputs.skill.path, Status.MISSING, code, reason, ("task", "new", inputs.handle))
+    return SkillVerdict(
+        inputs.skill.path, Status.MISSING, code, reason, ("task", "new", inputs.handle)
+    )
 
 
 def _best_case(tallies: Sequence[Tally], trials: int) -> list[Tally]:
@@ -163,7 +169,7 @@ def meets(policy: Policy, tallies: Sequence[Tally]) -> bool:
     return rate is not None and rate >= policy.min_pass_rate and all(t.passed for t in tallies)
 
 
-def _on_trials(policy: Policy, inputs: Inputs, evidence: Evidence, arms: Arms) -> Verdict:
+def _on_trials(policy: Policy, inputs: Inputs, evidence: Evidence, arms: Arms) -> SkillVerdict:
     path, evaluate = inputs.skill.path, ("eval", inputs.handle)
     tallies = _tallies(arms, SKILL)
     if not meets(policy, _best_case(tallies, policy.min_trials)):
@@ -171,18 +177,18 @@ def _on_trials(policy: Policy, inputs: Inputs, evidence: Evidence, arms: Arms) -
     short = [each for each in tallies if each.trials < policy.min_trials]
     if not short:
         if shortfall := first_shortfall(policy, arms):
-            return Verdict(path, *shortfall[:3], shortfall.remedy(inputs.handle))
-        return Verdict(path, Status.PASSED, "policy_met", _summary(arms))
+            return SkillVerdict(path, *shortfall[:3], shortfall.remedy(inputs.handle))
+        return SkillVerdict(path, Status.PASSED, "policy_met", _summary(arms))
     untried = any(not each.trials and not each.errors for each in tallies)
     if untried and (stale := staleness(policy, inputs, evidence)):
-        return Verdict(path, Status.STALE, *stale, evaluate)
+        return SkillVerdict(path, Status.STALE, *stale, evaluate)
     errors = sum(each.errors for each in tallies)
     if errors or _valid(tallies) or any(is_current(policy, inputs, run) for run in evidence.runs()):
         due = sum(policy.min_trials - each.trials for each in short)
         reason = f"{count(due, 'valid trial')} still due for {some([t.task for t in short])}"
         reason += f"; {count(errors, 'trial')} ended in an error" if errors else ""
-        return Verdict(path, Status.INCOMPLETE, "too_few_trials", reason, evaluate)
-    return Verdict(path, Status.MISSING, "never_evaluated", "never evaluated", evaluate)
+        return SkillVerdict(path, Status.INCOMPLETE, "too_few_trials", reason, evaluate)
+    return SkillVerdict(path, Status.MISSING, "never_evaluated", "never evaluated", evaluate)
 
 
 def _valid(tallies: Sequence[Tally]) -> int:
@@ -200,12 +206,12 @@ def _summary(arms: Arms) -> str:
     return _score(tallies) + over_control
 
 
-def _failing(policy: Policy, inputs: Inputs, tallies: Sequence[Tally]) -> Verdict:
+def _failing(policy: Policy, inputs: Inputs, tallies: Sequence[Tally]) -> SkillVerdict:
     never = [t.task for t in tallies if t.trials >= policy.min_trials and not t.passed]
     remedy: tuple[str, ...] = ("show", inputs.handle)
     if never:
         code, reason = "task_never_passes", f"{_score(tallies)} passed; no pass in {some(never)}"
-        return Verdict(inputs.skill.path, Status.FAILING, code, reason, remedy)
+        return SkillVerdict(inputs.skill.path, Status.FAILING, code, reason, remedy)
     rate = pass_rate(tallies) or 0
     code = "low_pass_rate"
     asked = percent(policy.min_pass_rate)
@@ -215,7 +221,7 @@ def _failing(policy: Policy, inputs: Inputs, tallies: Sequence[Tally]) -> Verdic
     is_near = 2 * rate >= policy.min_pass_rate and more <= NEAR_MISS_ROUNDS * policy.min_trials
     if is_near and meets(policy, _best_case(tallies, more)):
         code, remedy = "near_miss", ("eval", inputs.handle, "--trials", str(more))
-    return Verdict(inputs.skill.path, Status.FAILING, code, reason, remedy)
+    return SkillVerdict(inputs.skill.path, Status.FAILING, code, reason, remedy)
 
 
 def can_still_pass(policy: Policy, inputs: Inputs, evidence: Evidence, trials: int) -> bool:

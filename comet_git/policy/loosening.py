@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from comet_git.model.codec import encode
 from comet_git.model.config import Config
-from comet_git.model.policy import Duty, Freshness, Policy, Signer
+from comet_git.model.policy import Freshness, Policy, Signer, SignerRole
 
 
 class SettingEdit(NamedTuple):
@@ -44,7 +44,7 @@ def _floor_lowered(before: Mapping[Any, Fraction], after: Mapping[Any, Fraction]
     return any(_lowered(floor, after.get(name)) for name, floor in before.items())
 
 
-def _powers(signers: tuple[Signer, ...]) -> set[tuple[str, str, Duty]]:
+def _powers(signers: tuple[Signer, ...]) -> set[tuple[str, str, SignerRole]]:
     revoked = {signer.key_data for signer in signers if signer.revoked}
     active = (signer for signer in signers if signer.key_data not in revoked)
     return {(signer.name, signer.key_data, role) for signer in active for role in signer.roles}
@@ -53,7 +53,7 @@ def _powers(signers: tuple[Signer, ...]) -> set[tuple[str, str, Duty]]:
 def _signers_loosened(before: tuple[Signer, ...], after: tuple[Signer, ...]) -> bool:
     """Revoking needs nobody's leave, unless no one would be left to approve."""
     had, has = _powers(before), _powers(after)
-    approvers = [any(role is Duty.APPROVE for *_, role in powers) for powers in (had, has)]
+    approvers = [any(role is SignerRole.APPROVE for *_, role in powers) for powers in (had, has)]
     return not after or not has <= had or approvers == [True, False]
 
 

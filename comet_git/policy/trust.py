@@ -6,18 +6,18 @@ from fnmatch import fnmatchcase
 from comet_git.model.cell import Setup
 from comet_git.model.config import CONFIG_PATH
 from comet_git.model.evidence import Objection, Signature
-from comet_git.model.policy import Duty, Policy
+from comet_git.model.policy import Policy, SignerRole
 from comet_git.model.records import Outcome, Trial
 
 SETUP_CODES = ("agent_not_allowed", "sandbox_not_allowed", "model_not_allowed")
 _GRANTS = ("approval", "waiver", "void")
 
 
-def duties_for(kind: str) -> tuple[Duty, ...]:
+def roles_for(kind: str) -> tuple[SignerRole, ...]:
     """Any one of these roles may sign a record of this kind."""
     if kind == "release":
-        return (Duty.APPROVE, Duty.EVALUATE)
-    return (Duty.APPROVE,) if kind in _GRANTS else (Duty.EVALUATE,)
+        return (SignerRole.APPROVE, SignerRole.EVALUATE)
+    return (SignerRole.APPROVE,) if kind in _GRANTS else (SignerRole.EVALUATE,)
 
 
 def needs_signature(policy: Policy, kind: str) -> bool:
@@ -44,11 +44,11 @@ def _assess_one(
     if not entries:
         reason = f"signed by {signature.fingerprint}, which is not in gate.signers"
         return signature.fingerprint, Objection("unknown_signer", reason)
-    name, duties = entries[0].name, duties_for(kind)
+    name, roles = entries[0].name, roles_for(kind)
     if any(entry.revoked for entry in entries):
         return name, Objection("revoked_signer", f"signed by {name}, whose key is revoked")
-    if not any(role in duties for entry in entries for role in entry.roles):
-        return name, Objection("wrong_role", f"signed by {name}, who may not {duties[0]}")
+    if not any(role in roles for entry in entries for role in entry.roles):
+        return name, Objection("wrong_role", f"signed by {name}, who may not {roles[0]}")
     return name, None
 
 

@@ -3,16 +3,16 @@
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from comet_git.model.evidence import Evidence, Examined
+from comet_git.model.evidence import AssessedRecord, Evidence
 from comet_git.model.grants import Waiver
 from comet_git.model.policy import Policy
-from comet_git.model.verdict import Status, Verdict
+from comet_git.model.verdict import SkillVerdict, Status
 
 CLOCK_SKEW = timedelta(hours=1)
 WAIVERS_OFF = "not taken: gate.allow_waivers is off"
 
 
-def with_waivers(policy: Policy, evidence: Evidence, refusal: Verdict) -> Verdict:
+def with_waivers(policy: Policy, evidence: Evidence, refusal: SkillVerdict) -> SkillVerdict:
     judged = [(each, waiver_problem(policy, each, evidence.now)) for each in evidence.waivers]
     in_force = [each for each, problem in judged if problem is None]
     if not in_force:
@@ -21,10 +21,10 @@ def with_waivers(policy: Policy, evidence: Evidence, refusal: Verdict) -> Verdic
     longest = max(in_force, key=lambda each: each.record.expires)
     reason = f"by {longest.who} until {longest.record.expires[:10]}: {longest.record.reason}"
     notes_then = (f"otherwise {refusal.status}: {refusal.reason}", *refusal.notes)
-    return Verdict(refusal.path, Status.WAIVED, "waived", reason, notes=notes_then)
+    return SkillVerdict(refusal.path, Status.WAIVED, "waived", reason, notes=notes_then)
 
 
-def waiver_problem(policy: Policy, examined: Examined[Waiver], now: str) -> str | None:
+def waiver_problem(policy: Policy, examined: AssessedRecord[Waiver], now: str) -> str | None:
     """Reads on from "the waiver is"."""
     if not policy.allow_waivers:
         return WAIVERS_OFF

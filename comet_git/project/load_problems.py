@@ -12,34 +12,34 @@ from comet_git.project.skills import SKILL_FILE, frontmatter_of, skill_file, ski
 from comet_git.project.source import Source
 
 
-class Unloaded(NamedTuple):
+class LoadProblem(NamedTuple):
     reason: str
     fix: str | None = None
 
 
-def why_not_loaded(source: Source, path: str, agent: AgentKind) -> Unloaded | None:
+def why_not_loaded(source: Source, path: str, agent: AgentKind) -> LoadProblem | None:
     if agent is AgentKind.COMMAND:
         return None
     spelt = skill_file(source.children(path)) or SKILL_FILE
     if spelt != SKILL_FILE:
         move = git_move(join(path, spelt), join(path, SKILL_FILE))
-        return Unloaded(f"{agent} will not load {spelt} on Linux. Rename it:", move)
+        return LoadProblem(f"{agent} will not load {spelt} on Linux. Rename it:", move)
     data = source.snapshot.read(join(path, SKILL_FILE)) or b""
     head = frontmatter_of(source, path)
     # Claude Code loads any text, and shows its first line where it finds no description.
     effect = "find no description in" if agent is AgentKind.CLAUDE_CODE else "not load"
     opening = f"{agent} will {effect} its {SKILL_FILE}, which"
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return Unloaded(f"{opening} is in UTF-16. Save it as UTF-8.")
+        return LoadProblem(f"{opening} is in UTF-16. Save it as UTF-8.")
     if head.present and not data.removeprefix(codecs.BOM_UTF8).startswith(b"---"):
-        return Unloaded(f"{opening} has blank space before the first ---. Remove that.")
+        return LoadProblem(f"{opening} has blank space before the first ---. Remove that.")
     if not head.description or (agent is AgentKind.GEMINI and not head.name):
         template = (
             f"---\nname: {skill_name(source, path)}\ndescription: What it does, and when.\n---"
         )
-        return Unloaded(f"{opening} lacks a name or description. Start it like this:", template)
+        return LoadProblem(f"{opening} lacks a name or description. Start it like this:", template)
     if agent is AgentKind.CODEX and (problem := _codex_problem(data, head.name)):
-        return Unloaded(f"{opening} {problem}")
+        return LoadProblem(f"{opening} {problem}")
     return None
 
 

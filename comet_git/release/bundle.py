@@ -31,11 +31,11 @@ from comet_git.model.errors import BadInput, CometError, Rejected
 from comet_git.model.files import REGULAR
 from comet_git.model.fingerprint import sha256
 from comet_git.model.grants import Approval
-from comet_git.model.policy import Action, Policy
+from comet_git.model.policy import ApprovalAction, Policy
 from comet_git.model.records import Trial
 from comet_git.model.release import Release
 from comet_git.model.values import immutable
-from comet_git.model.verdict import Verdict
+from comet_git.model.verdict import SkillVerdict
 from comet_git.policy.decide import decide
 from comet_git.project.cache import Cache
 from comet_git.project.project import Projects
@@ -48,7 +48,7 @@ _INDEX, _PACK, _RELEASE = "bundle.json", "objects.pack", "release.dsse.json"
 @immutable
 class Checked:
     release: Release
-    verdict: Verdict
+    verdict: SkillVerdict
     signer: str | None
     keys: dict[str, str]
     """The fingerprint of each key with a valid signature on the release record, to the key."""
@@ -88,7 +88,7 @@ def _gate_of(repo: Repository, objects: Objects, release: Release) -> Gate:
     return Gate(projects, ledger, release.policy_commit, release.created)
 
 
-def _judge_again(gate: Gate, release: Release, baseline: str | None) -> tuple[Verdict, bytes]:
+def _judge_again(gate: Gate, release: Release, baseline: str | None) -> tuple[SkillVerdict, bytes]:
     """The verdict and the archive, from the files and the trials alone."""
     tip = gate.project(release.commit)
     inputs, policy = tip.inputs(release.skill), gate.policy(tip)
@@ -101,7 +101,7 @@ def _judge_again(gate: Gate, release: Release, baseline: str | None) -> tuple[Ve
         raise ValueError("its files are not those that the release record speaks of")
     wanted = for_publishing(release.skill, inputs.digest, release.version)
     approvals = given(gate.ledger, policy, wanted)
-    if Action.PUBLISH in policy.require_approval and not any(a.trusted for a in approvals):
+    if ApprovalAction.PUBLISH in policy.require_approval and not any(a.trusted for a in approvals):
         raise ValueError("the policy asks for an approval, and it holds none that counts")
     verdict = decide(policy, inputs, gate.evidence(tip, inputs))
     return verdict, package(inputs.skill, gate.projects.objects)

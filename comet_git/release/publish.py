@@ -8,17 +8,17 @@ from pathlib import Path
 
 from comet_git.evidence.trust import trusted
 from comet_git.gate.approvals import for_publishing, given
-from comet_git.gate.gate import Case, Gate
+from comet_git.gate.gate import Gate, Scope
 from comet_git.gate.tags import TAGS, normal_version, release_tag
 from comet_git.git.committing import make_tag, write_atomically
 from comet_git.git.locks import locked
 from comet_git.model.commands import comet
 from comet_git.model.errors import BadInput, Rejected
 from comet_git.model.fingerprint import sha256
-from comet_git.model.release import Archive, Release, Ruling
+from comet_git.model.release import Archive, Release, VerdictSummary
 from comet_git.model.stamps import new_id, timestamp
 from comet_git.model.values import immutable
-from comet_git.model.verdict import Judgement
+from comet_git.model.verdict import CommitVerdict
 from comet_git.model.wording import short
 from comet_git.project.project import Project
 from comet_git.release.package import package, package_name
@@ -26,7 +26,7 @@ from comet_git.release.package import package, package_name
 
 @immutable
 class Publication:
-    judgement: Judgement
+    judgement: CommitVerdict
     release: Release | None = None
     """None where the gate refuses."""
     archive: Path | None = None
@@ -40,7 +40,7 @@ def publish(
         gate.ledger.refresh()
         tagged = _require_unused(gate, tip, path, tag)
         own = repo.is_ancestor(tip.commit, "HEAD")
-        judgement = gate.judge(Case(tip.commit, lands=True, own=own, tag=TAGS + tag), tip)
+        judgement = gate.judge(Scope(tip.commit, lands=True, own=own, tag=TAGS + tag), tip)
         if not judgement.allowed:
             return Publication(judgement)
         repo.require_identity()
@@ -63,7 +63,7 @@ def publish(
             policy=policy,
             policy_commit=(gate.authority or tip).commit,
             ledger=gate.ledger.tip,
-            verdict=Ruling.of(judgement.verdicts[0]),
+            verdict=VerdictSummary.of(judgement.verdicts[0]),
             archive=archive,
             approvals=tuple(each.record.id for each in approvals if each.trusted),
             cells=inputs.fingerprints,

@@ -3,8 +3,8 @@
 from typing import Any
 
 from comet_git.evaluation.analysis import Analysis
-from comet_git.evaluation.commit_analysis import Survey
-from comet_git.evaluation.history import Version
+from comet_git.evaluation.commit_analysis import CommitAnalysis
+from comet_git.evaluation.history import EvaluatedVersion
 from comet_git.model.codec import encode
 from comet_git.model.skill import SKILL
 from comet_git.reports.answers import notes
@@ -15,7 +15,7 @@ from comet_git.scoring.rubric import RubricScore
 from comet_git.scoring.triggers import TriggerScore
 
 
-def survey_json(found: Survey) -> dict[str, Any]:
+def survey_json(found: CommitAnalysis) -> dict[str, Any]:
     skills = [
         analysis_json(found.analyses[v.path]) if v.path in found.analyses else verdict_json(v)
         for v in found.judgement.verdicts
@@ -126,7 +126,7 @@ def _baseline(analysis: Analysis) -> dict[str, Any] | None:
     }
 
 
-def _version(version: Version) -> dict[str, Any]:
+def _version(version: EvaluatedVersion) -> dict[str, Any]:
     return {
         "commit": version.commit,
         "created": version.created,

@@ -7,14 +7,14 @@ from typing import Any
 from comet_git.model.audit import (
     Audit,
     AuditedCommit,
+    AuditedVersion,
+    AuditStatus,
     Evaluator,
     FailedVersion,
     Grant,
     Shipment,
     ShipmentKind,
     Shipped,
-    Standing,
-    Version,
 )
 from comet_git.model.codec import encode
 from comet_git.model.errors import Exit
@@ -24,11 +24,11 @@ from comet_git.reports.report import Report, columns
 from comet_git.reports.verdicts import verdict_json
 
 STANDINGS = {
-    Standing.ALLOWED: "",
-    Standing.NEVER_A_TIP: "not known to have been a pushed tip",
-    Standing.BEFORE_GATE: "shipped before the gate was set up",
-    Standing.ALLOWED_THEN: "allowed when it shipped",
-    Standing.GOT_PAST: "GOT PAST THE GATE",
+    AuditStatus.ALLOWED: "",
+    AuditStatus.NEVER_A_TIP: "not known to have been a pushed tip",
+    AuditStatus.BEFORE_GATE: "shipped before the gate was set up",
+    AuditStatus.ALLOWED_THEN: "allowed when it shipped",
+    AuditStatus.GOT_PAST: "GOT PAST THE GATE",
 }
 
 
@@ -58,7 +58,7 @@ def failures_text(failures: Sequence[FailedVersion]) -> list[str]:
     return [f"{short(each.commit)} ({each.passed}/{each.trials})" for each in failures]
 
 
-def details(version: Version, failures: Sequence[FailedVersion] = ()) -> list[str]:
+def details(version: AuditedVersion, failures: Sequence[FailedVersion] = ()) -> list[str]:
     lines = [_evaluator_line(each) for each in version.evaluators if each.treatment == SKILL]
     lines += [f"{count(e.trials, 'error')}, {e.kind}: {e.message}" for e in version.errors]
     if failures:
@@ -77,7 +77,7 @@ def shipment_heading(shipment: Shipment) -> str:
     return f"release {shipment.name} on {shipment.created[:10]} by {who}"
 
 
-def _marked(reason: str, standing: Standing) -> str:
+def _marked(reason: str, standing: AuditStatus) -> str:
     return f"{reason}  [{STANDINGS[standing]}]" if STANDINGS[standing] else reason
 
 
@@ -157,7 +157,7 @@ def _fields(values: Sequence[Any]) -> list[dict[str, Any]]:
     return [vars(value) for value in values]
 
 
-def _version_json(version: Version) -> dict[str, Any]:
+def _version_json(version: AuditedVersion) -> dict[str, Any]:
     return {
         **verdict_json(version.verdict),
         "inputs": version.inputs,

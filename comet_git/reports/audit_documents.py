@@ -5,7 +5,7 @@ import io
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
-from comet_git.model.audit import Audit, AuditedCommit, Standing, Version
+from comet_git.model.audit import Audit, AuditedCommit, AuditedVersion, AuditStatus
 from comet_git.model.skill import SKILL
 from comet_git.reports.audit import (
     STANDINGS,
@@ -59,7 +59,7 @@ def _joined(values: Iterable[str | None]) -> str:
     return "; ".join(dict.fromkeys(filter(None, values)))
 
 
-def _version_row(version: Version) -> dict[str, object]:
+def _version_row(version: AuditedVersion) -> dict[str, object]:
     verdict, who = version.verdict, [e for e in version.evaluators if e.treatment == SKILL]
     tallies = verdict.tallies.get(SKILL, ())
     return {
@@ -89,7 +89,7 @@ def _rows(commit: AuditedCommit) -> Iterator[Mapping[str, object]]:
     for shipment in commit.shipments:
         own: dict[str, object] = {"kind": shipment.kind, "shipment": shipment_heading(shipment)}
         if not shipment.contents:
-            yield {**own, "standing": Standing.ALLOWED}
+            yield {**own, "standing": AuditStatus.ALLOWED}
         for each in shipment.contents:
             now = {"name": each.name, "status": each.now.status, "reason": each.now.reason}
             then = {"when_released": each.then.status, "standing": each.standing}

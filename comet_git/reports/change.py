@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from comet_git.gate.push import RefJudgement
+from comet_git.gate.push import RefVerdict
 from comet_git.git.repository import Repository
 from comet_git.loop.change import Change
 from comet_git.loop.clone_state import log_file, reply_file
@@ -15,9 +15,9 @@ from comet_git.model.change.state import (
     BRIEF,
     REPORT,
     ChangeState,
+    PauseReason,
     Phase,
     Result,
-    Why,
     is_loop_path,
 )
 from comet_git.model.change_records import Verification
@@ -26,7 +26,12 @@ from comet_git.model.commands import comet
 from comet_git.model.errors import CometError, Exit
 from comet_git.model.wording import count, short, some
 from comet_git.policy.loop.effects import SETBACKS
-from comet_git.policy.loop.next_action import Action, needs_new_approach, next_action, repair_brief
+from comet_git.policy.loop.next_action import (
+    NextAction,
+    needs_new_approach,
+    next_action,
+    repair_brief,
+)
 from comet_git.reports.figures import one_line
 from comet_git.reports.report import Report, columns
 from comet_git.reports.verdicts import ref_report
@@ -37,12 +42,12 @@ _COUNTERS = (
     *("failed_iteration_count", "execution_failure_count"),
 )
 _VERBS = {
-    Action.CONFIRM: "confirm",
-    Action.BUILD: "submit",
-    Action.ARCHIVE: "archive",
-    Action.ACCEPT: "accept",
-    Action.RESUME: "resume",
-    Action.ORDER: "resume",
+    NextAction.CONFIRM: "confirm",
+    NextAction.BUILD: "submit",
+    NextAction.ARCHIVE: "archive",
+    NextAction.ACCEPT: "accept",
+    NextAction.RESUME: "resume",
+    NextAction.ORDER: "resume",
 }
 
 
@@ -73,28 +78,28 @@ def _awaited_reply(change: Change) -> Path | None:
 
 def next_command(change: Change) -> str | None:
     state, action = change.shown, next_action(change.shown)
-    if action is Action.SWITCH:
+    if action is NextAction.SWITCH:
         return change.way_home()
     if (reply := _awaited_reply(change)) and reply.exists():
         return comet("verify", change.name, "--response", str(reply))
-    if reply or state.waits_for(Why.VERIFIER_UNAVAILABLE):
+    if reply or state.waits_for(PauseReason.VERIFIER_UNAVAILABLE):
         return comet("verify", change.name, "--request")
-    if action is Action.VERIFY or (action is Action.BUILD and change.in_archive):
+    if action is NextAction.VERIFY or (action is NextAction.BUILD and change.in_archive):
         return comet("verify", change.name)
     return change.command(_VERBS[action]) if action in _VERBS else None
 
 
 def _advice(change: Change) -> list[str]:
     state, action = change.shown, next_action(change.shown)
-    if state.waits_for(Why.VERIFIER_UNAVAILABLE):
+    if state.waits_for(PauseReason.VERIFIER_UNAVAILABLE):
         return [f"Mend that and run `{comet('verify', change.name)}`, or verify it by other means."]
-    if action is Action.VERIFY and (reply := _awaited_reply(change)) and reply.exists():
+    if action is NextAction.VERIFY and (reply := _awaited_reply(change)) and reply.exists():
         again = comet("verify", change.name, "--request")
         return [f"`{again}` prints the open request. Put the reply in the file below."]
-    if action is Action.CONFIRM:
+    if action is NextAction.CONFIRM:
         verb = "Review" if change.items or change.typed else "List"
         return [f"{verb} what must hold under `## Acceptance` in {change.folder}/{BRIEF}."]
-    if action is not Action.BUILD:
+    if action is not NextAction.BUILD:
         return []
     left = count(max(1, change.facts.max_failures - state.failed_iteration_count), "more failure")
     if state.candidate and not state.verification:
@@ -118,7 +123,7 @@ def change_report(
         "needs_user": action.needs_user,
         "acceptance": encode(items := change.items),
     }
-    if action is Action.BUILD:
+    if action is NextAction.BUILD:
         data["repair"] = repair_brief(state, change.facts.max_failures)
         data["handoff"] = blank_handoff(items)
     failure = (error.code, error.message) if error else None
@@ -173,7 +178,7 @@ def _failed(report: Report, record: Verification) -> Report:
     return replace(report, exit=Exit.REJECTED, error=("failed", failed))
 
 
-def checks_report(repo: Repository, record: Verification | None, push: RefJudgement) -> Report:
+def checks_report(repo: Repository, record: Verification | None, push: RefVerdict) -> Report:
     """`verify` with no change to verify."""
     verdict = ref_report(push, "a push")
     lines = record_lines(repo, record) if record else ["comet: loop.checks names no checks to run"]
@@ -185,7 +190,7 @@ def checks_report(repo: Repository, record: Verification | None, push: RefJudgem
     return report
 
 
-def verify_report(change: Change, push: RefJudgement) -> Report:
+def verify_report(change: Change, push: RefVerdict) -> Report:
     """The change's own outcome comes first. That it is not archived yet is no failure."""
     record, verdict = change.record, ref_report(push, "a push")
     assert record

@@ -5,7 +5,7 @@ from fractions import Fraction
 from math import ceil
 from typing import NamedTuple
 
-from comet_git.evaluation.history import Version
+from comet_git.evaluation.history import EvaluatedVersion
 from comet_git.model.wording import short
 from comet_git.scoring.arms import Arm
 from comet_git.scoring.metrics import largest_k, pass_at_k, pass_hat_k
@@ -40,7 +40,7 @@ class Curves(NamedTuple):
 
 
 class Trend(NamedTuple):
-    versions: list[tuple[Version, Point]]
+    versions: list[tuple[EvaluatedVersion, Point]]
     control: list[Point]
     ticks: list[Tick]
 
@@ -73,7 +73,7 @@ def curves(arms: Sequence[Arm]) -> Curves:
     return Curves(found, [Tick(x, f"k={k}") for k, x in places.items()])
 
 
-def trend(versions: Sequence[Version]) -> Trend:
+def trend(versions: Sequence[EvaluatedVersion]) -> Trend:
     def point(index: int, arm: Arm) -> Point:
         rate, label = arm.rate or Fraction(0), f"{short(versions[index].commit)}, {arm.name}"
         return Point(_place(index, len(versions)), height(rate), rate, label)

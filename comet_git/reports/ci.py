@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from comet_git.model.files import join
-from comet_git.model.verdict import Judgement, Status
+from comet_git.model.verdict import CommitVerdict, Status
 from comet_git.model.wording import short
 from comet_git.reports.figures import Table
 from comet_git.reports.junit import Case, junit_document
@@ -19,7 +19,7 @@ class _Row(NamedTuple):
     file: str | None
 
 
-def _rows(judgement: Judgement) -> list[_Row]:
+def _rows(judgement: CommitVerdict) -> list[_Row]:
     return [
         *(_Row(v.path, v.status, v.reason, join(v.path, "SKILL.md")) for v in judgement.verdicts),
         *(_Row(f"{f.kind} {f.name}", f.status, f.reason, None) for f in judgement.findings),
@@ -30,7 +30,7 @@ def _escaped(text: str, signs: str = "") -> str:
     return "".join(f"%{ord(char):02X}" if char in f"%\r\n{signs}" else char for char in text)
 
 
-def annotations(judgement: Judgement) -> Iterator[str]:
+def annotations(judgement: CommitVerdict) -> Iterator[str]:
     """GitHub Actions' workflow commands."""
     for row in _rows(judgement):
         if not row.status.allowed:
@@ -40,7 +40,7 @@ def annotations(judgement: Judgement) -> Iterator[str]:
             yield f"::error {given}::{_escaped(row.reason + advice)}"
 
 
-def job_summary(judgement: Judgement) -> str:
+def job_summary(judgement: CommitVerdict) -> str:
     outcome = "allowed" if judgement.allowed else f"refused: {refusal_summary(judgement)}"
     rows = [[row.name, row.status, row.reason] for row in _rows(judgement)]
     return blocks(
@@ -50,7 +50,7 @@ def job_summary(judgement: Judgement) -> str:
     )
 
 
-def judgement_junit(judgement: Judgement) -> str:
+def judgement_junit(judgement: CommitVerdict) -> str:
     cases = [
         Case(row.name, "passed" if row.status.allowed else "failure", f"{row.status}: {row.reason}")
         for row in _rows(judgement)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
-from comet_git.evaluation.compare import Compared, Contrast
+from comet_git.evaluation.compare import Compared, SkillComparison
 from comet_git.model.codec import encode
 from comet_git.model.commands import comet
 from comet_git.model.skill import BASELINE, SKILL
@@ -70,11 +70,11 @@ def _title(compared: Compared) -> str:
     return f"From {first} to {second}, on the tasks and agent of {second}"
 
 
-def _unchanged(each: Contrast) -> bool:
+def _unchanged(each: SkillComparison) -> bool:
     return bool(each.baseline.moot and each.baseline.path)
 
 
-def _shown(compared: Compared) -> list[Contrast]:
+def _shown(compared: Compared) -> list[SkillComparison]:
     alone = len(compared.contrasts) == 1
     return [c for c in compared.contrasts if alone or not _unchanged(c) or c.analysis.dropped]
 
@@ -86,7 +86,7 @@ def _closing_notes(compared: Compared) -> Iterator[str]:
         yield f"removed since {compared.first.name}: {', '.join(compared.removed)}"
 
 
-def _conclusion(each: Contrast, compared: Compared) -> tuple[str, str]:
+def _conclusion(each: SkillComparison, compared: Compared) -> tuple[str, str]:
     found = each.comparison
     if reason := each.baseline.moot or each.baseline.problem:
         return "not compared", reason
@@ -104,7 +104,7 @@ def _score(tally: Tally | None) -> str:
     return f"{tally.passed}/{tally.trials}" if tally and tally.trials else ABSENT
 
 
-def _pairs(each: Contrast) -> Iterator[tuple[Tally | None, Tally, Fraction | None]]:
+def _pairs(each: SkillComparison) -> Iterator[tuple[Tally | None, Tally, Fraction | None]]:
     """For each task: the first revision, the second, and the difference."""
     found = each.comparison
     ours, theirs = ({t.task: t for t in tallies} for tallies in (found.ours, found.theirs))
@@ -113,7 +113,7 @@ def _pairs(each: Contrast) -> Iterator[tuple[Tally | None, Tally, Fraction | Non
         yield old, new, lift([new], [old]) if old else None
 
 
-def _tables(each: Contrast, compared: Compared) -> list[Table]:
+def _tables(each: SkillComparison, compared: Compared) -> list[Table]:
     if not each.baseline.cells or not (each.new.trials or each.old.trials):
         return []
     names, remarks = [compared.first.name, compared.second.name], task_remarks(each.analysis)
@@ -139,7 +139,7 @@ def _tables(each: Contrast, compared: Compared) -> list[Table]:
     ]
 
 
-def _dimensions(each: Contrast) -> Mapping[str, tuple[Fraction, Fraction]]:
+def _dimensions(each: SkillComparison) -> Mapping[str, tuple[Fraction, Fraction]]:
     """Those that both revisions have a score for, by profile where there are several."""
     found = {}
     for rubric in each.rubrics:
@@ -150,7 +150,7 @@ def _dimensions(each: Contrast) -> Mapping[str, tuple[Fraction, Fraction]]:
     return found
 
 
-def _notes(each: Contrast, compared: Compared) -> Iterator[str]:
+def _notes(each: SkillComparison, compared: Compared) -> Iterator[str]:
     first = compared.first.name
     if each.changed_files:
         yield f"changed: {some(each.changed_files, 10)}"
@@ -182,7 +182,7 @@ def _next(compared: Compared, eval_options: tuple[str, ...]) -> str | None:
     return comet("eval", *handles, *eval_options, *baseline, "--no-control", *more)
 
 
-def _contrast_json(each: Contrast, compared: Compared) -> dict[str, Any]:
+def _contrast_json(each: SkillComparison, compared: Compared) -> dict[str, Any]:
     analysis = each.analysis
     return {
         "path": analysis.verdict.path,

@@ -2,16 +2,16 @@
 
 from dataclasses import replace
 
-from comet_git.evaluation.commit_analysis import Survey
+from comet_git.evaluation.commit_analysis import CommitAnalysis
 from comet_git.evaluation.plan import Estimate, Plan
 from comet_git.evaluation.request import Request
-from comet_git.evaluation.schedule import Tab
+from comet_git.evaluation.schedule import RunTotals
 from comet_git.model.codec import encode
 from comet_git.model.commands import comet
 from comet_git.model.errors import Exit
 from comet_git.model.records import Cause
 from comet_git.model.skill import SKILL
-from comet_git.model.verdict import Judgement, Status
+from comet_git.model.verdict import CommitVerdict, Status
 from comet_git.model.wording import count, some
 from comet_git.reports.analysis_json import survey_json
 from comet_git.reports.report import Report, columns
@@ -29,18 +29,18 @@ def plan_heading(plan: Plan) -> str:
 
 
 def plan_report(
-    request: Request, plan: Plan, estimate: Estimate | None, judgement: Judgement, run: str
+    request: Request, plan: Plan, estimate: Estimate | None, judgement: CommitVerdict, run: str
 ) -> Report:
     cells = [
         {
-            "skill": need.inputs.skill.path,
-            "task": need.cell.task.id,
-            "treatment": need.cell.treatment.name,
-            "cell": need.cell.fingerprint,
-            "reused": need.reused,
-            "due": need.due,
+            "skill": planned.inputs.skill.path,
+            "task": planned.cell.task.id,
+            "treatment": planned.cell.treatment.name,
+            "cell": planned.cell.fingerprint,
+            "reused": planned.reused,
+            "due": planned.due,
         }
-        for need in plan.needs
+        for planned in plan.cells
     ]
     keys = ("skill", "task", "treatment", "reused", "due")
     rows = [[str(cell[key]) for key in keys] for cell in cells]
@@ -66,30 +66,38 @@ def plan_report(
 
 
 def eval_report(
-    request: Request, plan: Plan, tab: Tab, found: Survey, again: str, *, shared: bool
+    request: Request,
+    plan: Plan,
+    totals: RunTotals,
+    found: CommitAnalysis,
+    again: str,
+    *,
+    shared: bool,
 ) -> Report:
     """`again` is the command line that resumes this run. `shared`: there is a remote."""
     judgement = found.judgement
-    given_up = tab.given_up if len(valid(tab.trials)) < plan.due else set()
-    partial = bool(given_up or tab.cap or tab.failure or tab.interrupted or request.partial)
+    given_up = totals.given_up if len(valid(totals.trials)) < plan.due else set()
+    partial = bool(
+        given_up or totals.cap or totals.failure or totals.interrupted or request.partial
+    )
     lines = _outcome_lines(found)
     if given_up:
         skills = some(sorted(given_up))
         lines.append(f"Partial figures: {skills} could no longer pass, so the run stopped early.")
-    if tab.cap and judgement.allowed:
-        lines.append(f"Partial figures: the run stopped at {tab.cap}.")
+    if totals.cap and judgement.allowed:
+        lines.append(f"Partial figures: the run stopped at {totals.cap}.")
     if request.worktree:
         lines.append("A preview of the work tree: nothing was recorded.")
-    run = {"ran": len(tab.trials), "reused": plan.reused, "cost_usd": tab.cost_usd}
+    run = {"ran": len(totals.trials), "reused": plan.reused, "cost_usd": totals.cost_usd}
     data = {**survey_json(found), **run, "partial": partial, "preview": request.worktree}
     report = Report(lines, data, judgement.next)
     if request.worktree:
         report = replace(report, next=comet("status"))
     elif request.shard and shared:
         report = replace(report, next=comet("evidence", "sync"))
-    if ending := _ending(request, tab, judgement):
+    if ending := _ending(request, totals, judgement):
         code, message, exit_code = ending
-        way_on = _broken_task_command(request, tab, found) if code == "trial_errors" else None
+        way_on = _broken_task_command(request, totals, found) if code == "trial_errors" else None
         report = replace(
             report,
             lines=[*lines, f"comet: {message}"],
@@ -100,9 +108,9 @@ def eval_report(
     return report
 
 
-def _broken_task_command(request: Request, tab: Tab, found: Survey) -> str | None:
+def _broken_task_command(request: Request, totals: RunTotals, found: CommitAnalysis) -> str | None:
     """Where the last error lies in a task's own files, a further `eval` would only repeat it."""
-    last = next(trial for trial in reversed(tab.trials) if trial.fault)
+    last = next(trial for trial in reversed(totals.trials) if trial.fault)
     if not last.attribution or last.attribution.cause is not Cause.TASK:
         return None
     inputs = found.analyses[last.skill].inputs
@@ -111,7 +119,7 @@ def _broken_task_command(request: Request, tab: Tab, found: Survey) -> str | Non
     return comet("task", "check", "--worktree", inputs.handle)
 
 
-def _outcome_lines(found: Survey) -> list[str]:
+def _outcome_lines(found: CommitAnalysis) -> list[str]:
     judgement, analyses = found.judgement, found.analyses.values()
     tried = [each for each in analyses if any(arm.trials for arm in each.verdict.tallies[SKILL])]
     if not tried or len(tried) > MOST_SUMMARIES:
@@ -122,22 +130,24 @@ def _outcome_lines(found: Survey) -> list[str]:
     return lines + judgement_lines(replace(judgement, verdicts=others))
 
 
-def _ending(request: Request, tab: Tab, judgement: Judgement) -> tuple[str, str, Exit] | None:
-    kept = "" if request.worktree else f" ({count(len(tab.trials), 'finished trial')} saved)"
-    if tab.interrupted:
+def _ending(
+    request: Request, totals: RunTotals, judgement: CommitVerdict
+) -> tuple[str, str, Exit] | None:
+    kept = "" if request.worktree else f" ({count(len(totals.trials), 'finished trial')} saved)"
+    if totals.interrupted:
         return "interrupted", f"interrupted{kept}", Exit.INTERRUPTED
-    if tab.failure:
-        return tab.failure.code, f"stopped: {tab.failure}", Exit.CANNOT_CHECK
+    if totals.failure:
+        return totals.failure.code, f"stopped: {totals.failure}", Exit.CANNOT_CHECK
     refused = [verdict for verdict in judgement.verdicts if not verdict.status.allowed]
     lacking = [v for v in refused if v.status in _CURED_BY_TRIALS and v.remedy[0] == "eval"]
     if not refused:
         return None
     if len(lacking) == len(refused):
-        if faults := [trial.fault for trial in tab.trials if trial.fault]:
+        if faults := [trial.fault for trial in totals.trials if trial.fault]:
             message = f"{count(len(faults), 'trial')} ended in an error: {faults[-1].message}"
             return "trial_errors", message, Exit.CANNOT_CHECK
-        if tab.cap:
-            return "cap_reached", f"stopped at {tab.cap}{kept}", Exit.REJECTED
+        if totals.cap:
+            return "cap_reached", f"stopped at {totals.cap}{kept}", Exit.REJECTED
         if request.partial:
             return None
     return "refused", refusal_summary(judgement), Exit.REJECTED

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from comet_git.evaluation.analysis import Analysis
 from comet_git.model.policy import Policy
 from comet_git.model.skill import SKILL
-from comet_git.model.verdict import Judgement, Status
+from comet_git.model.verdict import CommitVerdict, Status
 from comet_git.model.wording import percent, short
 from comet_git.reports.report import printable
 from comet_git.scoring.arms import Arm
@@ -65,7 +65,7 @@ def passes(arm: Arm) -> str:
     return f"{arm.passed}/{len(arm.trials)}"
 
 
-def status_totals(judgement: Judgement) -> str:
+def status_totals(judgement: CommitVerdict) -> str:
     totals = Counter(verdict.status for verdict in judgement.verdicts)
     return ", ".join(f"{totals[status]} {status}" for status in Status if totals[status])
 

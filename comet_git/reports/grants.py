@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from comet_git.gate.grants import Asked, RunSummary
+from comet_git.gate.grants import ApprovalStatus, RunSummary
 from comet_git.git.repository import Repository
 from comet_git.model.codec import encode
 from comet_git.model.commands import comet
@@ -18,7 +18,11 @@ def _share(repo: Repository) -> str | None:
 
 
 def approval_report(
-    repo: Repository, commit: str, asked: Sequence[Asked], instead: str | None, then: str | None
+    repo: Repository,
+    commit: str,
+    asked: Sequence[ApprovalStatus],
+    instead: str | None,
+    then: str | None,
 ) -> Report:
     """`instead` is the command that would record, where this one was a dry run.
 

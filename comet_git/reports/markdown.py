@@ -1,9 +1,9 @@
-"""A survey as Markdown, to fit in one comment on a pull request."""
+"""A commit's analysis as Markdown, to fit in one comment on a pull request."""
 
 from comet_git.evaluation.analysis import Analysis
-from comet_git.evaluation.commit_analysis import Survey
+from comet_git.evaluation.commit_analysis import CommitAnalysis
 from comet_git.model.skill import SKILL
-from comet_git.model.verdict import Verdict
+from comet_git.model.verdict import SkillVerdict
 from comet_git.model.wording import count, short
 from comet_git.reports.answers import (
     answers,
@@ -31,7 +31,7 @@ MOST_CHARACTERS = 60_000
 """GitHub refuses a comment of more than 65,536."""
 
 
-def survey_markdown(found: Survey, next_command: str | None) -> str:
+def survey_markdown(found: CommitAnalysis, next_command: str | None) -> str:
     """Refused Skills come first. Where space runs out, a Skill keeps only its verdict."""
     judgement = found.judgement
     verdicts = sorted(judgement.verdicts, key=lambda verdict: verdict.status.allowed)
@@ -61,7 +61,7 @@ def survey_markdown(found: Survey, next_command: str | None) -> str:
     )
 
 
-def _heading(verdict: Verdict) -> str:
+def _heading(verdict: SkillVerdict) -> str:
     return f"### {code(verdict.path)}: {verdict.status}\n\n**Verdict:** {prose(verdict.reason)}"
 
 

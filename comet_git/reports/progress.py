@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from comet_git.evaluation.job import Order
+from comet_git.evaluation.job import TrialJob
 from comet_git.model.records import Outcome, Trial
 from comet_git.reports.report import printable, say
 
@@ -18,7 +18,7 @@ class PlainProgress:
         self._due = due
         self._valid = 0
 
-    def started(self, order: Order) -> None:
+    def started(self, job: TrialJob) -> None:
         """Plain output has a line only for a trial that has ended."""
 
     def saved(self, trial: Trial) -> None:
@@ -45,8 +45,8 @@ class LiveProgress(PlainProgress):
         self._task = bar.add_task("", total=due)
         self._running: dict[str, str] = {}
 
-    def started(self, order: Order) -> None:
-        self._running[order.id] = order.cell.task.id
+    def started(self, job: TrialJob) -> None:
+        self._running[job.id] = job.cell.task.id
         self._redraw()
 
     def saved(self, trial: Trial) -> None:

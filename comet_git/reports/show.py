@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from comet_git.evaluation.analysis import Analysis
-from comet_git.evaluation.commit_analysis import Survey
+from comet_git.evaluation.commit_analysis import CommitAnalysis
 from comet_git.model.commands import comet
 from comet_git.model.errors import Exit
 from comet_git.model.skill import SKILL
@@ -21,7 +21,7 @@ from comet_git.reports.survey_page import Loader, survey_page
 from comet_git.reports.verdicts import invalid_inputs
 
 
-def show_report(found: Survey, options: tuple[str, ...]) -> Report:
+def show_report(found: CommitAnalysis, options: tuple[str, ...]) -> Report:
     """`options` make a further `show` speak of the same commit."""
     lines: list[str] = []
     for verdict in found.judgement.verdicts:
@@ -37,7 +37,7 @@ def show_report(found: Survey, options: tuple[str, ...]) -> Report:
     return replace(report, exit=Exit.BAD_INPUT, error=problem) if problem else report
 
 
-def show_document(kind: str, found: Survey, report: Report, load: Loader) -> str:
+def show_document(kind: str, found: CommitAnalysis, report: Report, load: Loader) -> str:
     if kind == "markdown":
         return survey_markdown(found, report.next)
     if kind == "junit":
@@ -47,7 +47,7 @@ def show_document(kind: str, found: Survey, report: Report, load: Loader) -> str
     return printable("\n".join(report.lines))
 
 
-def _next(found: Survey, options: tuple[str, ...]) -> str | None:
+def _next(found: CommitAnalysis, options: tuple[str, ...]) -> str | None:
     """The gate's way out, unless that is to come here."""
     wanted = found.judgement.next
     if wanted is None or not wanted.startswith(comet("show")):

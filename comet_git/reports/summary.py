@@ -2,7 +2,7 @@
 
 from comet_git.evaluation.analysis import Analysis
 from comet_git.model.skill import SKILL
-from comet_git.model.verdict import Verdict
+from comet_git.model.verdict import SkillVerdict
 from comet_git.reports.answers import (
     answers,
     further_answers,
@@ -21,7 +21,7 @@ def table_lines(table: Table, indent: str = "  ") -> list[str]:
     return columns([table.header, *rows], indent) if rows else []
 
 
-def heading_line(verdict: Verdict) -> str:
+def heading_line(verdict: SkillVerdict) -> str:
     return f"{one_line(verdict.path)}  {verdict.status}  {one_line(verdict.reason, 2000)}"
 
 

@@ -1,9 +1,9 @@
-"""A survey as test cases. They are red exactly when the gate refuses a Skill."""
+"""A commit's analysis as test cases. They are red exactly when the gate refuses a Skill."""
 
 from comet_git.evaluation.analysis import Analysis
-from comet_git.evaluation.commit_analysis import Survey
+from comet_git.evaluation.commit_analysis import CommitAnalysis
 from comet_git.model.skill import SKILL
-from comet_git.model.verdict import Status, Verdict
+from comet_git.model.verdict import SkillVerdict, Status
 from comet_git.model.wording import short
 from comet_git.reports.failures import explain
 from comet_git.reports.figures import task_remarks
@@ -12,7 +12,7 @@ from comet_git.reports.summary import summary_lines
 from comet_git.scoring.arms import Arm
 
 
-def survey_junit(found: Survey) -> str:
+def survey_junit(found: CommitAnalysis) -> str:
     suites = {}
     for verdict in found.judgement.verdicts:
         analysis = found.analyses.get(verdict.path)
@@ -21,7 +21,7 @@ def survey_junit(found: Survey) -> str:
     return junit_document(f"comet-git at {short(found.judgement.commit)}", suites)
 
 
-def _verdict(verdict: Verdict, analysis: Analysis | None) -> Case:
+def _verdict(verdict: SkillVerdict, analysis: Analysis | None) -> Case:
     lines = summary_lines(analysis, most_advice=None)[1:] if analysis else ()
     case = Case("verdict", "failure", f"{verdict.status}: {verdict.reason}", lines)
     if verdict.status is Status.PASSED:

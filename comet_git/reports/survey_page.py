@@ -1,10 +1,10 @@
-"""A survey as one HTML page."""
+"""A commit's analysis as one HTML page."""
 
 from collections import Counter
 from collections.abc import Callable
 
 from comet_git.evaluation.analysis import Analysis
-from comet_git.evaluation.commit_analysis import Survey
+from comet_git.evaluation.commit_analysis import CommitAnalysis
 from comet_git.model.events import Transcript
 from comet_git.model.records import Cause, Outcome, Trial
 from comet_git.model.skill import BASELINE, CONTROL, SKILL
@@ -19,7 +19,7 @@ MOST_TRANSCRIPT_TEXT = 10_000_000
 Loader = Callable[[Trial], Transcript | None]
 
 
-def survey_page(found: Survey, next_command: str | None, load: Loader) -> str:
+def survey_page(found: CommitAnalysis, next_command: str | None, load: Loader) -> str:
     return render_page(
         "survey.html",
         judgement=found.judgement,
@@ -52,7 +52,7 @@ def _size(transcript: Transcript) -> int:
     return sum(min(len(text), MOST_TEXT) + markup for text in texts)
 
 
-def _transcripts(found: Survey, load: Loader) -> dict[str, Transcript]:
+def _transcripts(found: CommitAnalysis, load: Loader) -> dict[str, Transcript]:
     """By trial id. The Skill's own failures have the first claim on the room."""
     trials = [
         (treatment != SKILL, each.outcome is Outcome.PASSED, each)

@@ -7,11 +7,11 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import Any
 
-from comet_git.gate.push import RefJudgement
+from comet_git.gate.push import RefVerdict
 from comet_git.model.codec import encode
 from comet_git.model.commands import comet
 from comet_git.model.errors import Exit
-from comet_git.model.verdict import INVALID_INPUTS, Judgement, Status, Tally, Verdict
+from comet_git.model.verdict import INVALID_INPUTS, CommitVerdict, SkillVerdict, Status, Tally
 from comet_git.model.wording import count, short
 from comet_git.reports.report import Report, columns
 from comet_git.scoring.metrics import largest_k, pass_at_k, pass_hat_k, pass_rate
@@ -43,7 +43,7 @@ def _metrics(tallies: Sequence[Tally]) -> dict[str, Any]:
     }
 
 
-def verdict_json(verdict: Verdict) -> dict[str, Any]:
+def verdict_json(verdict: SkillVerdict) -> dict[str, Any]:
     return {
         "path": verdict.path,
         "status": verdict.status,
@@ -54,7 +54,7 @@ def verdict_json(verdict: Verdict) -> dict[str, Any]:
     }
 
 
-def judgement_json(judgement: Judgement) -> dict[str, Any]:
+def judgement_json(judgement: CommitVerdict) -> dict[str, Any]:
     return {
         "commit": judgement.commit,
         "base": judgement.base,
@@ -66,7 +66,7 @@ def judgement_json(judgement: Judgement) -> dict[str, Any]:
     }
 
 
-def judgement_lines(judgement: Judgement, *, everything: bool = False) -> list[str]:
+def judgement_lines(judgement: CommitVerdict, *, everything: bool = False) -> list[str]:
     shown, hidden = list(judgement.verdicts), 0
     if len(shown) > MOST_ROWS and not everything:
         order = list(Status)
@@ -88,7 +88,7 @@ def judgement_lines(judgement: Judgement, *, everything: bool = False) -> list[s
     return lines + [f"warning: {warning}" for warning in judgement.warnings]
 
 
-def refusal_summary(judgement: Judgement) -> str:
+def refusal_summary(judgement: CommitVerdict) -> str:
     lacking = sum(not verdict.status.allowed for verdict in judgement.verdicts)
     skills = count(len(judgement.verdicts), "changed Skill" if judgement.base else "Skill")
     verb = "lacks" if lacking == 1 else "lack"
@@ -101,12 +101,12 @@ def refusal_summary(judgement: Judgement) -> str:
     return "; ".join(parts)
 
 
-def invalid_inputs(judgement: Judgement) -> tuple[str, str] | None:
+def invalid_inputs(judgement: CommitVerdict) -> tuple[str, str] | None:
     broken = (v.reason for v in judgement.verdicts if v.reason_code == INVALID_INPUTS)
     return next((("invalid_file", reason) for reason in broken), None)
 
 
-def _judged(judgement: Judgement, lines: Sequence[str], *, as_json: bool = True) -> Report:
+def _judged(judgement: CommitVerdict, lines: Sequence[str], *, as_json: bool = True) -> Report:
     report = Report(lines, judgement_json(judgement) if as_json else {}, judgement.next)
     if problem := invalid_inputs(judgement):
         return replace(report, exit=Exit.BAD_INPUT, error=problem)
@@ -115,7 +115,7 @@ def _judged(judgement: Judgement, lines: Sequence[str], *, as_json: bool = True)
     return report
 
 
-def gate_report(judgement: Judgement) -> Report:
+def gate_report(judgement: CommitVerdict) -> Report:
     outcome = "allowed" if judgement.allowed else f"refused: {refusal_summary(judgement)}"
     if judgement.excused:
         outcome += f" ({count(judgement.excused, 'unchanged Skill')} excused)"
@@ -124,7 +124,7 @@ def gate_report(judgement: Judgement) -> Report:
 
 
 def status_report(
-    judgement: Judgement, place: str, *, everything: bool, as_json: bool = True
+    judgement: CommitVerdict, place: str, *, everything: bool, as_json: bool = True
 ) -> Report:
     """Describes, so a refusal is no failure here; a file that cannot be read still is."""
     totals = Counter(verdict.status for verdict in judgement.verdicts)
@@ -138,7 +138,7 @@ def status_report(
     return replace(report, exit=Exit.OK, error=None) if report.exit is Exit.REJECTED else report
 
 
-def ref_report(judged: RefJudgement, subject: str = "push") -> Report:
+def ref_report(judged: RefVerdict, subject: str = "push") -> Report:
     """One ref of a push."""
     judgement = judged.judgement
     place = f"comet: {subject} to {judged.ref.removeprefix('refs/heads/').removeprefix('refs/')}"
@@ -158,7 +158,7 @@ def ref_report(judged: RefJudgement, subject: str = "push") -> Report:
     return replace(report, exit=Exit.OK, error=None) if judged.draft else report
 
 
-def push_report(refs: Sequence[RefJudgement]) -> Report:
+def push_report(refs: Sequence[RefVerdict]) -> Report:
     """A hook's answer. Refs with nothing to judge go unmentioned."""
     notable = [r for r in refs if r.problem or r.judgement.verdicts or r.judgement.findings]
     reports = [ref_report(judged) for judged in sorted(notable, key=lambda each: each.refused)]

@@ -55,7 +55,7 @@ class Finished:
 
 
 @immutable
-class Needs:
+class SandboxRequest:
     """What one sandbox must offer."""
 
     agent: AgentConfig | None = None
@@ -109,7 +109,7 @@ class Sandbox(Protocol):
 class SandboxHost(Protocol):
     """Opens sandboxes of one kind. Safe to share between threads."""
 
-    def open(self, needs: Needs, blobs: Blobs) -> AbstractContextManager[Sandbox]:
+    def open(self, needs: SandboxRequest, blobs: Blobs) -> AbstractContextManager[Sandbox]:
         """Raises `CannotCheck` if no sandbox can be had; never falls back to another kind."""
 
     def require_ready(self) -> None:

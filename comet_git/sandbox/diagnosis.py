@@ -5,7 +5,7 @@ from pathlib import Path
 from comet_git.model.agent import AgentConfig
 from comet_git.model.errors import CannotCheck
 from comet_git.model.sandbox import SandboxConfig, SandboxKind
-from comet_git.sandbox.base import Needs, Process
+from comet_git.sandbox.base import Process, SandboxRequest
 from comet_git.sandbox.folders import temp_folder
 from comet_git.sandbox.hosts import sandbox_host
 
@@ -17,7 +17,7 @@ class _NoBlobs:
 
 def diagnose(config: SandboxConfig, agent: AgentConfig | None, state_dir: Path | None) -> str:
     """One line for `doctor`, or `CannotCheck`. Pulls or builds the image if that is still due."""
-    with sandbox_host(config, state_dir).open(Needs(agent=agent), _NoBlobs()) as sandbox:
+    with sandbox_host(config, state_dir).open(SandboxRequest(agent=agent), _NoBlobs()) as sandbox:
         script = sandbox.harness / "probe"
         script.write_text("#!/bin/sh\necho > written\n")
         script.chmod(0o755)

@@ -15,7 +15,7 @@ from typing import IO
 from comet_git.model.errors import CannotCheck
 from comet_git.model.files import Blobs
 from comet_git.sandbox import process_tree
-from comet_git.sandbox.base import Finished, Needs, Process, Sandbox, Stopped
+from comet_git.sandbox.base import Finished, Process, Sandbox, SandboxRequest, Stopped
 from comet_git.sandbox.folders import Folders, fresh_folders, remove_leftovers
 from comet_git.sandbox.streams import CHUNK_BYTES, LAUNCH, Input, Streams
 
@@ -33,7 +33,7 @@ class LocalHost:
         self._watchdog: subprocess.Popen[bytes] | None = None
 
     @contextmanager
-    def open(self, needs: Needs, blobs: Blobs) -> Iterator[Sandbox]:
+    def open(self, needs: SandboxRequest, blobs: Blobs) -> Iterator[Sandbox]:
         if needs.container:
             raise _needs_docker()
         with self._lock:

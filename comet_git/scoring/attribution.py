@@ -37,7 +37,7 @@ _ENDINGS = {
 
 
 @immutable
-class Facts:
+class TrialFacts:
     ending: Ending = Ending.FINISHED
     detail: str = ""
     """Why the agent crashed."""
@@ -54,13 +54,13 @@ class Facts:
     """The agent asked something, and the task had no reply for it."""
 
 
-def outcome_of(facts: Facts) -> Outcome:
+def outcome_of(facts: TrialFacts) -> Outcome:
     if facts.fault:
         return Outcome.ERROR
     return Outcome.FAILED if attribute(facts) else Outcome.PASSED
 
 
-def attribute(facts: Facts) -> Attribution | None:
+def attribute(facts: TrialFacts) -> Attribution | None:
     """None for a pass. Where several things went wrong, the one that explains the others."""
     if facts.fault:
         if facts.task_at_fault:
@@ -88,7 +88,7 @@ def attribute(facts: Facts) -> Attribution | None:
     return _from_checks(facts, failed)
 
 
-def _from_checks(facts: Facts, failed: Sequence[CheckResult]) -> Attribution | None:
+def _from_checks(facts: TrialFacts, failed: Sequence[CheckResult]) -> Attribution | None:
     process = [check for check in failed if check.kind in PROCESS_CHECKS]
     if process and facts.has_skills:
         advice = "State that step more firmly in the Skill, or enforce it with a guard."
@@ -105,7 +105,7 @@ def _from_checks(facts: Facts, failed: Sequence[CheckResult]) -> Attribution | N
     return Attribution(Cause.MODEL, describe(first), advice if facts.has_skills else "")
 
 
-def _cut_short(facts: Facts) -> Attribution:
+def _cut_short(facts: TrialFacts) -> Attribution:
     what, advice = _ENDINGS[facts.ending]
     detail = f": {facts.detail}" if facts.detail and facts.ending is Ending.CRASHED else ""
     return Attribution(Cause.MODEL, f"the agent {what}{detail}", advice)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from comet_git.agents.base import Access, Briefing
+from comet_git.agents.base import Access, SessionOptions
 from comet_git.agents.secrets import redact
 from comet_git.agents.start import ask, preflight
 from comet_git.evidence.ledger import Ledger
@@ -127,9 +127,12 @@ def _agent(repo: Repository, agent: Program, sandbox: SandboxConfig, offline: bo
     preflight(agent.config, sandbox)
     if offline:
         return f"{agent.config.kind}; no turn was tried"
-    briefing, host = Briefing(Role.SUBJECT, Access.NO_TOOLS), sandbox_host(sandbox, repo.state_dir)
+    options, host = (
+        SessionOptions(Role.SUBJECT, Access.NO_TOOLS),
+        sandbox_host(sandbox, repo.state_dir),
+    )
     try:
-        turn = ask(agent, briefing, host, repo.objects, "Reply with the word ready.", TURN_SECONDS)
+        turn = ask(agent, options, host, repo.objects, "Reply with the word ready.", TURN_SECONDS)
     finally:
         host.stop()
     if turn.ending is not Ending.FINISHED:

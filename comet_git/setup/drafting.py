@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from comet_git.agents.base import Access, Briefing
+from comet_git.agents.base import Access, SessionOptions
 from comet_git.agents.replies import TEXT, json_reply, list_of, strict_object
 from comet_git.agents.secrets import redact
 from comet_git.agents.start import ask, preflight
@@ -126,11 +126,11 @@ def _ask(
     text = blobs.blob(files[str(skill_file(files))].id).decode("utf-8-sig", "replace")
     shown = {"skill": skill.name, "text": text[:MAX_QUOTED], "files": list(files)[:200], **request}
     message = f"{_INSTRUCTIONS}\n{json.dumps(shown, ensure_ascii=False)}"
-    briefing = Briefing(Role.DRAFTER, Access.READ_ONLY, reply_schema=_REPLY_SCHEMA)
+    options = SessionOptions(Role.DRAFTER, Access.READ_ONLY, reply_schema=_REPLY_SCHEMA)
     host = sandbox_host(sandbox, project.projects.repo.state_dir)
     try:
         turn = ask(
-            agent, briefing, host, blobs, message, TIMEOUT, partial(write_files, files, blobs)
+            agent, options, host, blobs, message, TIMEOUT, partial(write_files, files, blobs)
         )
     finally:
         host.stop()

@@ -32,7 +32,7 @@ prepare-commit-msg commit-msg post-commit pre-rebase post-checkout post-merge po
 pre-auto-gc post-receive post-update"""
 
 
-class Installed(NamedTuple):
+class InstalledHook(NamedTuple):
     name: str
     path: Path
     remark: str = ""
@@ -105,11 +105,11 @@ def _write_hook(repo: Repository, path: Path, earlier: str = "''") -> None:
     )
 
 
-def install(repo: Repository) -> Installed:
+def install(repo: Repository) -> InstalledHook:
     name, folder = hook_name(repo), _hooks_folder(repo)
     if script := _server_script(repo):
         _write_hook(repo, script)
-        return Installed(name, script)
+        return InstalledHook(name, script)
     if script := _husky_script(repo, folder):
         return _install_in_husky(repo, script)
     path = _hook_file(folder, name)
@@ -121,7 +121,7 @@ def install(repo: Repository) -> Installed:
     if foreign:
         _keep(path, kept)
     _write_hook(repo, path, f'"${{0%/*}}/{kept.name}"')
-    return Installed(
+    return InstalledHook(
         name, path, f"Your earlier hook runs after it: {kept}" if kept.exists() else ""
     )
 
@@ -137,7 +137,7 @@ def _keep(path: Path, kept: Path) -> None:
     path.replace(kept)
 
 
-def _install_in_husky(repo: Repository, script: Path) -> Installed:
+def _install_in_husky(repo: Repository, script: Path) -> InstalledHook:
     _write_hook(repo, _own_folder(repo) / "pre-push")
     text = _HUSKY_BLOCK.sub(b"", script.read_bytes()) if script.exists() else b""
     start = preamble.end() if (preamble := _PREAMBLE.match(text)) else 0
@@ -146,10 +146,10 @@ def _install_in_husky(repo: Repository, script: Path) -> Installed:
     if not text:
         script.chmod(0o755)
     tracked = str(script.relative_to(repo.root)) if script.is_relative_to(repo.root) else None
-    return Installed("pre-push", script, "It runs first in husky's script.", tracked)
+    return InstalledHook("pre-push", script, "It runs first in husky's script.", tracked)
 
 
-def _install_in_front(repo: Repository, folder: Path) -> Installed:
+def _install_in_front(repo: Repository, folder: Path) -> InstalledHook:
     """The hooks folder serves other repositories or is tracked: leave it, and forward to it."""
     name, own = hook_name(repo), _own_folder(repo)
     # After the repository is moved, the setting still names our folder where it used to be.
@@ -168,7 +168,7 @@ def _install_in_front(repo: Repository, folder: Path) -> Installed:
     _write_hook(repo, own / name, shlex.quote(f"{earlier}/{name}"))
     repo.git("config", "core.hooksPath", str(own))
     remark = f"This repository's core.hooksPath now points here; the hooks in {earlier} still run."
-    return Installed(name, own / name, remark)
+    return InstalledHook(name, own / name, remark)
 
 
 def installed_at(repo: Repository) -> Path | None:

@@ -3,14 +3,14 @@ from contextlib import ExitStack
 
 import pytest
 
-from comet_git.agents.base import Briefing
+from comet_git.agents.base import SessionOptions
 from comet_git.agents.start import start
 from comet_git.model.agent import AgentConfig, AgentKind, Role
 from comet_git.model.cell import Program
 from comet_git.model.files import REGULAR, Entry
 from comet_git.model.sandbox import SandboxConfig, SandboxKind
 from comet_git.model.skill import Treatment
-from comet_git.sandbox.base import Needs
+from comet_git.sandbox.base import SandboxRequest
 from comet_git.sandbox.hosts import sandbox_host
 from tests.support.agents import agent_env, agent_section
 from tests.support.model_server import ModelServer
@@ -51,12 +51,14 @@ class Bench:
         return self.start(Program(config, self.files({"tools/agent.sh": text})), **options)
 
     def start(self, program, workspace=(), role=Role.SUBJECT, **briefing):
-        self.sandbox = self._stack.enter_context(self.host.open(Needs(program.config), self))
+        self.sandbox = self._stack.enter_context(
+            self.host.open(SandboxRequest(program.config), self)
+        )
         self.workspace = self.sandbox.workspace
         for path, text in dict(workspace).items():
             (self.workspace / path).parent.mkdir(parents=True, exist_ok=True)
             (self.workspace / path).write_text(text)
-        return start(program, Briefing(role, **briefing), self.sandbox, self)
+        return start(program, SessionOptions(role, **briefing), self.sandbox, self)
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from comet_git.agents import turn_reader
-from comet_git.agents.base import Briefing
+from comet_git.agents.base import SessionOptions
 from comet_git.agents.replies import json_reply
 from comet_git.agents.start import ask, preflight
 from comet_git.model.agent import AgentConfig, AgentKind, Role
@@ -106,7 +106,7 @@ def test_one_stateless_call_sees_what_was_put_in_its_workspace(bench):
     def populate(workspace):
         (workspace / "reply.json").write_text('{\n  "ok": true\n}\n')
 
-    turn = ask(program, Briefing(Role.JUDGE), bench.host, bench, "Well?", 60, populate)
+    turn = ask(program, SessionOptions(Role.JUDGE), bench.host, bench, "Well?", 60, populate)
     assert json_reply(turn) == {"ok": True}
 
 

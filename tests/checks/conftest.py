@@ -2,7 +2,7 @@ from functools import partial
 
 import pytest
 
-from comet_git.sandbox.base import Needs
+from comet_git.sandbox.base import SandboxRequest
 from comet_git.sandbox.local import LocalHost
 from tests.support.checks import outcome
 from tests.support.sandboxes import BLOBS, sh
@@ -10,7 +10,7 @@ from tests.support.sandboxes import BLOBS, sh
 
 @pytest.fixture
 def sandbox():
-    with LocalHost().open(Needs(), BLOBS) as opened:
+    with LocalHost().open(SandboxRequest(), BLOBS) as opened:
         yield opened
 
 

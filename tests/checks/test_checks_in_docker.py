@@ -2,7 +2,7 @@ import pytest
 
 from comet_git.model.codec import decode
 from comet_git.model.sandbox import ContainerLayout, SandboxConfig
-from comet_git.sandbox.base import Needs
+from comet_git.sandbox.base import SandboxRequest
 from comet_git.sandbox.hosts import sandbox_host
 from tests.support.checks import outcome
 from tests.support.sandboxes import BLOBS, files, sh
@@ -20,10 +20,10 @@ def test_a_validator_runs_in_the_container(host):
         grep -q hello _test_context.json && touch ~/cache && ! touch "$COMET_TESTS_DIR/x" &&
         echo '{"passed": [], "failed": ["seen"]}' > _test_results.json
     """
-    scene = {"tests": files(check=script), "context": {"task": "hello"}}
-    with host.open(Needs(), BLOBS) as sandbox:
+    context = {"tests": files(check=script), "trial_info": {"task": "hello"}}
+    with host.open(SandboxRequest(), BLOBS) as sandbox:
         sh(sandbox, "echo hi > real; ln -s /workspace/real inside; ln -s /etc/passwd outside")
-        result = outcome(sandbox, 'run: sh "$COMET_TESTS_DIR/check"', **scene)
+        result = outcome(sandbox, 'run: sh "$COMET_TESTS_DIR/check"', **context)
         assert result.detail == "1 of 1 failed: seen"
         assert outcome(sandbox, "{file: inside, contains: hi}").passed
         assert not outcome(sandbox, "{file: outside}").passed
@@ -39,7 +39,7 @@ def test_harbors_reward_protocol(host):
         written = f"{{reward: bash /tests/test.sh, {options}}}"
         return outcome(sandbox, written, tests=files(**{"test.sh": script}), container=layout)
 
-    with host.open(Needs(container=layout), BLOBS) as sandbox:
+    with host.open(SandboxRequest(container=layout), BLOBS) as sandbox:
         assert reward("echo 1 > /logs/verifier/reward.txt; exit 1").passed
         assert reward("echo 0 > /logs/verifier/reward.txt").outcome == "failed"
         both = """cd /logs/verifier; echo 0 > reward.txt; echo '{"reward": 0.8}' > reward.json"""

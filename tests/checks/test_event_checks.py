@@ -1,6 +1,6 @@
 import pytest
 
-from comet_git.checks.runner import Scene, run_checks
+from comet_git.checks.runner import CheckContext, run_checks
 from comet_git.model.errors import BadInput
 from comet_git.model.events import Event, EventKind, Turn
 from tests.support.checks import conversation, parse_check, ran, said
@@ -9,9 +9,11 @@ ASKS = said("Shall I go on?")
 ORDER = "order: [{command: design}, {command: build}, {command: verify}]"
 
 
-def result(written, *turns, **scene):
+def result(written, *turns, **context):
     """With no sandbox, since these checks need none."""
-    return run_checks([parse_check(written)], Scene(None, None, conversation(*turns), **scene))[0]
+    return run_checks(
+        [parse_check(written)], CheckContext(None, None, conversation(*turns), **context)
+    )[0]
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from comet_git.checks.reward import parse_rewards
-from comet_git.checks.runner import Scene, log_path, run_checks
+from comet_git.checks.runner import CheckContext, log_path, run_checks
 from comet_git.checks.text import Unjudgeable
 from comet_git.model.skill import Treatment
 from tests.support.checks import conversation, parse_check, ran, said
@@ -11,7 +11,7 @@ from tests.support.sandboxes import BLOBS, files
 
 
 def validator(script):
-    return {"tests": files(**{"check.sh": script}), "context": {"task": "hello"}}
+    return {"tests": files(**{"check.sh": script}), "trial_info": {"task": "hello"}}
 
 
 VALIDATE = 'run: sh "$COMET_TESTS_DIR/check.sh"'
@@ -82,11 +82,11 @@ def test_a_validator_reads_the_context(sandbox, agent_does, check, tmp_path):
 
 def test_git_status_shows_none_of_our_files(agent_does, check):
     agent_does("git init -q; mkdir -p .claude/skills/greet; touch .claude/skills/greet/SKILL.md")
-    scene = validator('test -z "$(git status --porcelain)"')
+    context = validator('test -z "$(git status --porcelain)"')
     assert check(
-        VALIDATE, treatment=Treatment("skill", files(**{"greet/SKILL.md": ""})), **scene
+        VALIDATE, treatment=Treatment("skill", files(**{"greet/SKILL.md": ""})), **context
     ).passed
-    assert not check(VALIDATE, **scene).passed
+    assert not check(VALIDATE, **context).passed
 
 
 @pytest.mark.parametrize(
@@ -116,7 +116,7 @@ def test_results_left_by_the_agent_are_never_believed(agent_does, check):
 def test_checks_run_in_order_and_leave_prose_to_the_judge(sandbox, tmp_path):
     written = ["{id: ../make it, run: seq 5000 | tee out}", "judge: It is kind.", "file: out"]
     checks = [parse_check(text) for text in written]
-    results = run_checks(checks, Scene(sandbox, BLOBS, log_dir=tmp_path / "logs"))
+    results = run_checks(checks, CheckContext(sandbox, BLOBS, log_dir=tmp_path / "logs"))
     assert [(r.name, r.passed) for r in results] == [("../make it", True), ("out exists", True)]
     (log,) = (tmp_path / "logs").iterdir()
     assert log == log_path(tmp_path / "logs", checks[0])

@@ -12,8 +12,8 @@ from comet_git.loop.state_file import dump_state, load_state
 from comet_git.model.change import events as on
 from comet_git.model.change.state import Activity, ChangeState, Execution, ItemResult, Result, Route
 from comet_git.model.change_records import Assurance, Verification, derive_result
-from comet_git.policy.loop.next_action import Action, candidate_objection, next_action
-from comet_git.policy.loop.recovery import Facts, own_pass, reconcile
+from comet_git.policy.loop.next_action import NextAction, candidate_objection, next_action
+from comet_git.policy.loop.recovery import ChangeFacts, own_pass, reconcile
 from comet_git.policy.loop.transitions import TABLE, allows, step
 
 MAX_FAILURES = 5
@@ -42,7 +42,9 @@ class World:
     @property
     def facts(self):
         candidate = f"{self.brief}/{self.code}"
-        return Facts(str(self.brief), candidate, self.records, self.clone, False, MAX_FAILURES)
+        return ChangeFacts(
+            str(self.brief), candidate, self.records, self.clone, False, MAX_FAILURES
+        )
 
     def look(self):
         self.state = reconcile(self.state, self.facts)
@@ -92,17 +94,17 @@ class World:
     def follow(self, outcome):
         """Takes the next action, with a Builder that always makes a new candidate."""
         action = next_action(self.state)
-        if action is Action.BUILD:
+        if action is NextAction.BUILD:
             self.code = f"new{next(self.ids)}"
         {
-            Action.CONFIRM: lambda: self.do(on.Confirmed(self.facts.contract)),
-            Action.BUILD: self.submit,
-            Action.VERIFY: lambda: self.verify(outcome),
-            Action.ARCHIVE: self.archive,
-            Action.ACCEPT: self.accept,
-            Action.RESUME: lambda: self.do(on.Resumed("user", MAX_FAILURES)),
-            Action.ORDER: lambda: self.do(on.Resumed("user", MAX_FAILURES)),
-            Action.NONE: lambda: None,
+            NextAction.CONFIRM: lambda: self.do(on.Confirmed(self.facts.contract)),
+            NextAction.BUILD: self.submit,
+            NextAction.VERIFY: lambda: self.verify(outcome),
+            NextAction.ARCHIVE: self.archive,
+            NextAction.ACCEPT: self.accept,
+            NextAction.RESUME: lambda: self.do(on.Resumed("user", MAX_FAILURES)),
+            NextAction.ORDER: lambda: self.do(on.Resumed("user", MAX_FAILURES)),
+            NextAction.NONE: lambda: None,
         }[action]()
         self.look()
 
@@ -126,7 +128,7 @@ class Loop(RuleBasedStateMachine):
     @rule(outcomes=st.lists(OUTCOMES, min_size=1, max_size=4))
     def follow(self, outcomes):
         for outcome in outcomes:
-            if next_action(self.world.state) is not Action.ARCHIVE:
+            if next_action(self.world.state) is not NextAction.ARCHIVE:
                 self.world.follow(outcome)
 
     @rule(what=st.sampled_from(["code", "code", "brief", "clone"]), value=st.integers(0, 1))
@@ -152,7 +154,10 @@ class Loop(RuleBasedStateMachine):
     def no_unattended_cycle_is_without_a_bound(self, outcomes):
         world = self.world.copy()
         for outcome in itertools.islice(itertools.cycle(outcomes), BOUND):
-            if world.state.waiting or next_action(world.state) not in (Action.BUILD, Action.VERIFY):
+            if world.state.waiting or next_action(world.state) not in (
+                NextAction.BUILD,
+                NextAction.VERIFY,
+            ):
                 return
             world.follow(outcome)
         raise AssertionError(f"still going after {BOUND} steps: {world.state.history}")

@@ -1,6 +1,6 @@
 import pytest
 
-from comet_git.evaluation.job import Order
+from comet_git.evaluation.job import TrialJob
 from comet_git.evaluation.trial import run_trial
 from comet_git.git.repository import Repository
 from comet_git.project.profiles import built_in_profile
@@ -29,7 +29,7 @@ def trial_of(project_of):
     def run(repo, skill="skills/greet", task="hello", treatment="skill", profile="generic"):
         project = project_of(repo)
         cell = next(c for c in project.inputs(skill).cells[treatment] if c.task.id == task)
-        order = Order("trial", "run", repo.head, skill, cell, built_in_profile(profile))
+        order = TrialJob("trial", "run", repo.head, skill, cell, built_in_profile(profile))
         return run_trial(order, project.snapshot.objects, LocalHost()).trial
 
     return run

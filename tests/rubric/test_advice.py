@@ -5,7 +5,7 @@ from comet_git.model.events import Fault, FaultKind
 from comet_git.model.records import Trial
 from comet_git.project.profiles import built_in_profile
 from comet_git.scoring.advice import advise
-from comet_git.scoring.attribution import Facts, attribute, outcome_of
+from comet_git.scoring.attribution import TrialFacts, attribute, outcome_of
 from comet_git.scoring.rubric import score
 
 _ids = count()
@@ -19,7 +19,7 @@ def trials(marks, *extra, treatment="skill"):
         check = CheckResult("notes", "file", CheckOutcome("passed" if mark == "+" else "failed"))
         skills = ("greet",) if treatment == "skill" else ()
         fault = Fault(FaultKind.RATE_LIMIT, "slow down") if mark == "!" else None
-        facts = Facts(fault=fault, checks=(check,), required=skills, invoked=skills)
+        facts = TrialFacts(fault=fault, checks=(check,), required=skills, invoked=skills)
         place = {"commit": "", "created": "", "run": "", "skill": "", "task": "a"}
         judged = {"outcome": outcome_of(facts), "attribution": attribute(facts)}
         seen = {"checks": (check, *extra), "required": skills, "invoked": skills}

@@ -4,7 +4,7 @@ from fractions import Fraction
 
 import pytest
 
-from comet_git.checks.runner import Scene, run_checks
+from comet_git.checks.runner import CheckContext, run_checks
 from comet_git.model.check import CheckOutcome, CheckResult
 from comet_git.model.errors import BadInput
 from comet_git.model.events import Ending
@@ -70,7 +70,7 @@ def test_a_tag_that_the_profile_lacks_is_named():
 def is_safe(command):
     checks = GENERIC.dimensions["safety_boundary"].checks
     return all(
-        r.passed for r in run_checks(checks, Scene(None, None, conversation([ran(command)])))
+        r.passed for r in run_checks(checks, CheckContext(None, None, conversation([ran(command)])))
     )
 
 

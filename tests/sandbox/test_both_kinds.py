@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from comet_git.sandbox import streams
-from comet_git.sandbox.base import Needs, Process, Stopped
+from comet_git.sandbox.base import Process, SandboxRequest, Stopped
 from comet_git.sandbox.diagnosis import diagnose
 from tests.support.processes import wait_for
 from tests.support.sandboxes import BLOBS, ESCAPE, is_locked, sh
@@ -18,7 +18,7 @@ from tests.support.sandboxes import BLOBS, ESCAPE, is_locked, sh
 
 @pytest.fixture
 def sandbox(host):
-    with host.open(Needs(), BLOBS) as opened:
+    with host.open(SandboxRequest(), BLOBS) as opened:
         yield opened
 
 
@@ -120,7 +120,7 @@ def test_stop_ends_what_runs_and_refuses_more(host, sandbox):
     wait_for(lambda: not is_locked(sandbox.workspace / "held"), "its child to end")
     with pytest.raises(Stopped):
         sh(sandbox, "true")
-    with pytest.raises(Stopped), host.open(Needs(), BLOBS):
+    with pytest.raises(Stopped), host.open(SandboxRequest(), BLOBS):
         pass
 
 
@@ -129,7 +129,7 @@ def test_folders_go_however_they_were_left(host):
 import os
 os.makedirs("locked/in"); os.chmod("locked", 0o500)
 for _ in range(1500): os.mkdir("deep"); os.chdir("deep")'"""
-    with host.open(Needs(), BLOBS) as sandbox:
+    with host.open(SandboxRequest(), BLOBS) as sandbox:
         assert sh(sandbox, script).exit_code == 0
         assert sh(sandbox, "true").exit_code == 0
     assert not list(Path(tempfile.gettempdir()).iterdir())
@@ -157,5 +157,5 @@ def test_a_killed_run_leaves_no_process_and_the_next_removes_its_folders(config,
         finally:
             run.kill()
     wait_for(lambda: not is_locked(held), "its child to end")
-    with host.open(Needs(), BLOBS):
+    with host.open(SandboxRequest(), BLOBS):
         assert not held.parents[1].exists()

@@ -6,7 +6,7 @@ import pytest
 
 from comet_git.model.errors import CannotCheck
 from comet_git.model.sandbox import ContainerLayout
-from comet_git.sandbox.base import Needs
+from comet_git.sandbox.base import SandboxRequest
 from comet_git.sandbox.diagnosis import diagnose
 from comet_git.sandbox.hosts import sandbox_host
 from tests.support.processes import wait_for
@@ -16,7 +16,7 @@ pytestmark = pytest.mark.docker
 
 
 def test_a_process_has_no_privileges_and_cannot_write_harness_files(docker_host, docker_engine):
-    with docker_host.open(Needs(), BLOBS) as sandbox:
+    with docker_host.open(SandboxRequest(), BLOBS) as sandbox:
         (sandbox.harness / "rules").write_text("ours")
         rules = sandbox.inside(sandbox.harness / "rules")
         script = f"id -u; pwd; cat /proc/self/status; echo theirs > {rules}"
@@ -45,7 +45,7 @@ time.sleep(120)'"""
 
 def test_limits_hold_and_the_container_survives_reaching_them(docker_config, docker_engine):
     config = replace(docker_config, memory="128m", cpus=0.5, processes=32)
-    with sandbox_host(config, None).open(Needs(), BLOBS) as sandbox:
+    with sandbox_host(config, None).open(SandboxRequest(), BLOBS) as sandbox:
         assert sh(sandbox, """exec python3 -c 'b"x" * 400_000_000 * 1'""").exit_code == -9
         assert 16 < int(sh(sandbox, FORK_UNTIL_REFUSED, timeout=3).stdout) < 32
         orphans = "for n in $(seq 60); do (true &) || exit; sleep 0.01; done"
@@ -61,12 +61,12 @@ def test_the_network_setting_decides_what_can_be_reached(docker_config, docker_e
         script = f"bash -c ': > /dev/tcp/127.0.0.1/{server.getsockname()[1]}'"
         for network, exit_code in (("host", 0), ("none", 1)):
             host = sandbox_host(replace(docker_config, network=network), None)
-            with host.open(Needs(), BLOBS) as sandbox:
+            with host.open(SandboxRequest(), BLOBS) as sandbox:
                 assert sh(sandbox, script).exit_code == exit_code
 
 
 def test_stop_removes_even_an_idle_container(docker_host, docker_engine):
-    with docker_host.open(Needs(), BLOBS):
+    with docker_host.open(SandboxRequest(), BLOBS):
         docker_host.stop()
         wait_for(lambda: not docker_engine.containers(), "the engine to remove it")
 
@@ -75,7 +75,7 @@ def test_a_container_removed_from_outside_is_no_fault_of_the_process(docker_host
     def remove(*_):
         docker_engine.client.api.remove_container(docker_engine.containers()[0], force=True)
 
-    with docker_host.open(Needs(), BLOBS) as sandbox, pytest.raises(CannotCheck) as caught:
+    with docker_host.open(SandboxRequest(), BLOBS) as sandbox, pytest.raises(CannotCheck) as caught:
         sh(sandbox, "echo; sleep 120", on_line=remove)
     assert caught.value.code == "sandbox_failed"
 
@@ -84,7 +84,7 @@ def test_a_container_that_a_killed_run_never_started_is_removed(
     docker_host, docker_config, docker_engine
 ):
     api = docker_engine.client.api
-    with docker_host.open(Needs(), BLOBS):
+    with docker_host.open(SandboxRequest(), BLOBS):
         labels = docker_engine.containers()[0]["Labels"]
     api.create_container(docker_engine.image, "true", labels=labels)
     foreign = labels | {"comet-git.owner": "someone@example.com"}
@@ -101,7 +101,9 @@ def test_a_harbor_task_keeps_its_files_and_gets_its_tests_last(
     dockerfile = (
         f"FROM {docker_engine.image}\nCOPY seed {workdir}/\nCOPY seed /data/\nWORKDIR {workdir}"
     )
-    needs = Needs(build=files(Dockerfile=dockerfile, seed="1"), container=ContainerLayout())
+    needs = SandboxRequest(
+        build=files(Dockerfile=dockerfile, seed="1"), container=ContainerLayout()
+    )
     (tmp_path / "tests").mkdir()
     (tmp_path / "tests/test.sh").write_text(
         "set -e; touch /usr/bin/tool made; "

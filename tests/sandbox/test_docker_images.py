@@ -6,13 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from comet_git.agents.base import Briefing
+from comet_git.agents.base import SessionOptions
 from comet_git.agents.start import start
 from comet_git.model.agent import AgentConfig, AgentKind, Role
 from comet_git.model.cell import Program
 from comet_git.model.errors import CannotCheck
 from comet_git.model.events import Ending
-from comet_git.sandbox.base import Needs, Process
+from comet_git.sandbox.base import Process, SandboxRequest
 from comet_git.sandbox.docker.images import NODE_IMAGE
 from comet_git.sandbox.hosts import sandbox_host
 from tests.support.agents import agent_env, agent_section
@@ -38,14 +38,14 @@ def refusal(host, needs):
 
 def test_racing_runs_build_an_image_once_per_content(docker_config, docker_engine, tmp_path):
     dockerfile = f'FROM {docker_engine.image}\nCOPY note /\nENTRYPOINT ["false"]\nCMD ["x"]'
-    needs = Needs(build=files(Dockerfile=dockerfile, note="one"), image="not-used")
+    needs = SandboxRequest(build=files(Dockerfile=dockerfile, note="one"), image="not-used")
     hosts = [sandbox_host(docker_config, tmp_path) for _ in range(2)]
     with ThreadPoolExecutor(4) as pool:
         notes = list(pool.map(lambda host: output(host, needs, "cat", "/note"), hosts * 2))
     assert notes == ["one"] * 4
     [log] = (tmp_path / "images").iterdir()
     assert log.read_text().count("Step 1/") == 1
-    edited = Needs(build=files(Dockerfile=dockerfile, note="two"))
+    edited = SandboxRequest(build=files(Dockerfile=dockerfile, note="two"))
     assert output(hosts[0], edited, "cat", "/note") == "two"
 
 
@@ -54,14 +54,14 @@ def test_racing_runs_build_an_image_once_per_content(docker_config, docker_engin
 )
 def test_a_failed_build_is_the_tasks_and_says_why(step, words, docker_host, docker_engine):
     error = refusal(
-        docker_host, Needs(build=files(Dockerfile=f"FROM {docker_engine.image}\n{step}"))
+        docker_host, SandboxRequest(build=files(Dockerfile=f"FROM {docker_engine.image}\n{step}"))
     )
     assert error.code == "image_build" and words in error.message
     assert docker_engine.containers() == []
 
 
 def test_an_image_that_cannot_be_pulled_is_named(docker_host):
-    error = refusal(docker_host, Needs(image="127.0.0.1:1/absent:1"))
+    error = refusal(docker_host, SandboxRequest(image="127.0.0.1:1/absent:1"))
     assert error.code == "image_missing" and "absent:1" in error.message
 
 
@@ -77,8 +77,8 @@ def test_the_real_agents_work_in_an_image_that_lacks_them(
     monkeypatch.setenv("PATH", f"{Path(program('node')).parent}:{os.environ['PATH']}")
     agent = AgentConfig(AgentKind(kind), agent_section(kind)["model"])
     host = sandbox_host(replace(docker_config, network="host"), None)
-    with model, host.open(Needs(agent), BLOBS) as sandbox:
-        turn = start(Program(agent), Briefing(Role.SUBJECT), sandbox, BLOBS).send("Go.", 120)
+    with model, host.open(SandboxRequest(agent), BLOBS) as sandbox:
+        turn = start(Program(agent), SessionOptions(Role.SUBJECT), sandbox, BLOBS).send("Go.", 120)
         assert turn.ending is Ending.FINISHED, turn
         assert (sandbox.workspace / "who").read_text() == "1000\n", turn
 
@@ -87,10 +87,10 @@ def test_a_script_of_this_machine_is_mounted_read_only(docker_host, tmp_path):
     script = tmp_path / "my agent"
     script.write_text('#!/bin/sh\ntouch "$0" 2>&1; true\n')
     script.chmod(0o777)
-    needs = Needs(AgentConfig(AgentKind.COMMAND, command=(str(script),)))
+    needs = SandboxRequest(AgentConfig(AgentKind.COMMAND, command=(str(script),)))
     assert "Read-only" in output(docker_host, needs, str(script))
     gone = replace(needs.agent, command=(str(tmp_path / "gone"),))
-    assert refusal(docker_host, Needs(gone)).code == "agent_missing"
+    assert refusal(docker_host, SandboxRequest(gone)).code == "agent_missing"
 
 
 def test_the_images_own_agent_comes_first(docker_host, docker_engine, tmp_path, monkeypatch):
@@ -98,7 +98,7 @@ def test_the_images_own_agent_comes_first(docker_host, docker_engine, tmp_path, 
     (tmp_path / "codex").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
     build = files(Dockerfile=f"FROM {docker_engine.image}\nRUN ln -s /bin/echo /usr/bin/codex")
-    needs = Needs(AgentConfig(AgentKind.CODEX), build=build)
+    needs = SandboxRequest(AgentConfig(AgentKind.CODEX), build=build)
     assert output(docker_host, needs, "codex", "own") == "own\n"
 
 
@@ -121,7 +121,8 @@ def test_an_agent_that_does_not_run_in_the_image_is_installed_in_a_layer(
     docker_engine.client.images.build(fileobj=recipe, tag=NODE_IMAGE, network_mode="none", rm=True)
     try:
         assert (
-            output(docker_host, Needs(AgentConfig(AgentKind.CODEX)), "codex") == "@openai/codex\n"
+            output(docker_host, SandboxRequest(AgentConfig(AgentKind.CODEX)), "codex")
+            == "@openai/codex\n"
         )
     finally:
         docker_engine.client.api.remove_image(NODE_IMAGE)

@@ -5,7 +5,7 @@ import pytest
 from comet_git.model.errors import CannotCheck
 from comet_git.model.sandbox import ContainerLayout, SandboxConfig, SandboxKind
 from comet_git.sandbox import streams
-from comet_git.sandbox.base import Needs
+from comet_git.sandbox.base import SandboxRequest
 from comet_git.sandbox.diagnosis import diagnose
 from comet_git.sandbox.local import LocalHost
 from tests.support.sandboxes import BLOBS, sh
@@ -23,7 +23,7 @@ def test_a_temporary_folder_where_instructions_would_leak_in_is_refused(
 
 
 def test_a_task_that_needs_its_container_is_refused():
-    needs = Needs(container=ContainerLayout())
+    needs = SandboxRequest(container=ContainerLayout())
     with pytest.raises(CannotCheck, match="kind: docker"), LocalHost().open(needs, BLOBS):
         pass
 
@@ -34,7 +34,7 @@ def test_sleep_during_a_process_is_reported(monkeypatch):
     def sleep(*_):
         monkeypatch.setattr(streams, "seconds_asleep", lambda: woken)
 
-    with LocalHost().open(Needs(), BLOBS) as sandbox:
+    with LocalHost().open(SandboxRequest(), BLOBS) as sandbox:
         assert sh(sandbox, "echo", on_line=sleep).suspended
         assert not sh(sandbox, "echo").suspended
 

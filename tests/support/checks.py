@@ -1,6 +1,6 @@
 """Shorthand for checks as users write them, and for transcripts."""
 
-from comet_git.checks.runner import Scene, run_checks
+from comet_git.checks.runner import CheckContext, run_checks
 from comet_git.model.check import Check
 from comet_git.model.codec import decode
 from comet_git.model.events import Event, EventKind, Transcript, Turn
@@ -12,9 +12,9 @@ def parse_check(text):
     return decode(Check, read_yaml(text.encode(), "task.yaml", "check"))
 
 
-def outcome(sandbox, text, **scene):
+def outcome(sandbox, text, **context):
     """The result of one check, given as YAML."""
-    (result,) = run_checks([parse_check(text)], Scene(sandbox, BLOBS, **scene))
+    (result,) = run_checks([parse_check(text)], CheckContext(sandbox, BLOBS, **context))
     return result
 
 

@@ -2,7 +2,7 @@
 
 import textwrap
 
-from comet_git.evaluation.job import Order
+from comet_git.evaluation.job import TrialJob
 from comet_git.evaluation.trial import run_trial
 from comet_git.evidence.ledger import Ledger
 from comet_git.git.repository import Repository
@@ -37,8 +37,8 @@ def deliver(repo, treatment="skill", skill="skills/greet"):
     try:
         inputs = Projects(git).at(git.resolve("HEAD")).inputs(skill)
         cell = inputs.cells[treatment][0]
-        order = Order(new_id(), new_id(), inputs.commit, skill, cell, Profile("none"))
-        return run_trial(order, git.objects, sandbox_host(cell.setup.sandbox, None))
+        job = TrialJob(new_id(), new_id(), inputs.commit, skill, cell, Profile("none"))
+        return run_trial(job, git.objects, sandbox_host(cell.setup.sandbox, None))
     finally:
         git.close()
 
@@ -57,5 +57,5 @@ def trial_of(repo, treatment="skill"):
     return deliver(repo, treatment).trial
 
 
-def user_messages(delivery):
-    return [turn.message for turn in delivery.transcript.turns]
+def user_messages(result):
+    return [turn.message for turn in result.transcript.turns]

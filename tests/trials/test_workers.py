@@ -1,7 +1,7 @@
 import threading
 from contextlib import closing, contextmanager
 
-from comet_git.evaluation.job import Order
+from comet_git.evaluation.job import TrialJob
 from comet_git.evaluation.workers import LocalWorkers
 from comet_git.git.repository import Repository
 from comet_git.model.records import Outcome
@@ -33,8 +33,8 @@ def test_the_next_trial_does_not_wait_for_a_sandboxs_removal_but_closing_does(re
         cell = Projects(git).at(repo.head).inputs("skills/greet").cells["skill"][0]
         try:
             for _ in range(2):
-                order = Order(new_id(), new_id(), repo.head, "skills/greet", cell, Profile("none"))
-                assert workers.submit(order).result(60).trial.outcome is Outcome.PASSED
+                job = TrialJob(new_id(), new_id(), repo.head, "skills/greet", cell, Profile("none"))
+                assert workers.submit(job).result(60).trial.outcome is Outcome.PASSED
             assert [path.exists() for path in host.workspaces] == [True, True]
         finally:
             host.may_remove.set()

@@ -14,13 +14,13 @@ from comet_git.evidence.losses import loss_notes
 from comet_git.gate.context import open_gate
 from comet_git.gate.pre_receive import own_default_branch
 from comet_git.git.repository import Repository
-from comet_git.model.audit import Standing
+from comet_git.model.audit import AuditStatus
 from comet_git.model.verdict import Status
 from comet_git.reports.audit import audit_lines, audit_report
 from comet_git.reports.audit_documents import audit_document
 from comet_git.reports.documents import deliver
 
-_STATUSES = [str(each) for each in (*Status, *Standing)]
+_STATUSES = [str(each) for each in (*Status, *AuditStatus)]
 _FORMATS = ("text", "json", "csv", "html")
 _LONG_HISTORY = 500
 

@@ -5,11 +5,11 @@ from typing import Any
 import click
 
 from comet_git.cli.options import as_typed, finish, json_option, offline_option, skills_argument
-from comet_git.evaluation.commit_analysis import survey
+from comet_git.evaluation.commit_analysis import analyse_commit
 from comet_git.evaluation.evaluate import evaluate
 from comet_git.evaluation.plan import estimate, make_plan
 from comet_git.evaluation.request import Request, Shard
-from comet_git.evaluation.target import open_subject
+from comet_git.evaluation.target import open_target
 from comet_git.export.after_eval import EvalExports
 from comet_git.git.repository import Repository
 from comet_git.model.skill import CONTROL
@@ -76,24 +76,24 @@ def command(only_plan: bool, as_json: bool, targets: tuple[str, ...], **options:
         raise click.UsageError("--worktree records nothing, so there is nothing to --export")
     if request.no_control and CONTROL in request.treatments:
         raise click.UsageError("--no-control and --treatment control cannot be used together")
-    subject = open_subject(Repository(), request)
-    exports = EvalExports(subject, targets)
-    plan = make_plan(subject, request)
+    target = open_target(Repository(), request)
+    exports = EvalExports(target, targets)
+    plan = make_plan(target, request)
     again = as_typed(without="--plan")
-    for note in (*subject.warnings(), *exports.warnings()):
+    for note in (*target.warnings(), *exports.warnings()):
         say(f"note: {note}", sys.stderr)
     if only_plan:
-        guess = estimate(subject, plan)
-        finish(plan_report(request, plan, guess, subject.judgement(), again), as_json)
+        guess = estimate(target, plan)
+        finish(plan_report(request, plan, guess, target.judgement(), again), as_json)
     say(plan_heading(plan), sys.stderr)
     with showing_progress(plan.due) as progress:
-        tab = evaluate(subject, request, plan, progress, exports.context)
-    found = survey(
-        subject.gate,
-        subject.project,
-        subject.judgement(),
+        totals = evaluate(target, request, plan, progress, exports.context)
+    found = analyse_commit(
+        target.gate,
+        target.project,
+        target.judgement(),
         wanted=plan.wanted,
-        eval_options=subject.eval_options,
+        eval_options=target.eval_options,
     )
-    report = eval_report(request, plan, tab, found, again, shared=bool(subject.gate.repo.remotes))
+    report = eval_report(request, plan, totals, found, again, shared=bool(target.gate.repo.remotes))
     finish(exports.added_to(report, found, again), as_json)

@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from comet_git.cli.options import as_typed, finish, json_option, skills_argument
-from comet_git.evaluation.commit_analysis import survey
+from comet_git.evaluation.commit_analysis import analyse_commit
 from comet_git.export.atif import Atif
 from comet_git.export.destination import Destination, Target
 from comet_git.export.langsmith import WAIT_SECONDS, LangSmith
@@ -63,6 +63,6 @@ def command(
     project = choose_project(gate, revision, worktree=False)
     if baseline:
         repo.resolve(baseline)
-    found = survey(gate, project, describe(gate, project, skills), baseline=baseline)
+    found = analyse_commit(gate, project, describe(gate, project, skills), baseline=baseline)
     export.run(destination, repo, project, found, transcripts=not bare)
     finish(export_report(export, found, as_typed()), as_json)

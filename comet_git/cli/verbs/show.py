@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from comet_git.cli.options import finish, json_option, skills_argument
-from comet_git.evaluation.commit_analysis import eval_options_for, find_trial, survey
+from comet_git.evaluation.commit_analysis import analyse_commit, eval_options_for, find_trial
 from comet_git.evidence.transcripts import load_transcript
 from comet_git.gate.context import open_gate
 from comet_git.gate.status import choose_project, describe
@@ -59,7 +59,7 @@ def command(
         repo.resolve(baseline)
     judgement = describe(gate, project, skills)
     options = eval_options_for(gate, project) if revision else ()
-    found = survey(gate, project, judgement, baseline=baseline, eval_options=options)
+    found = analyse_commit(gate, project, judgement, baseline=baseline, eval_options=options)
 
     def transcript(record: Trial) -> Transcript | None:
         return None if no_transcripts else load_transcript(repo, record.transcript)

@@ -15,7 +15,7 @@ from comet_git.cli.changes import (
     read_input,
 )
 from comet_git.cli.options import finish, json_option, offline_option
-from comet_git.gate.context import Opened, judge_push_of_head, open_gate
+from comet_git.gate.context import GateContext, judge_push_of_head, open_gate
 from comet_git.loop.change import Change
 from comet_git.loop.checking import check_commit
 from comet_git.loop.executions import ExecutionError
@@ -83,7 +83,7 @@ def command(
     answer(change, as_json, work)
 
 
-def _verify(verifying: Verifying, opened: Opened, fresh: bool) -> Report | None:
+def _verify(verifying: Verifying, opened: GateContext, fresh: bool) -> Report | None:
     """Before a change is submitted, its Builder still gets the checks' results."""
     change = verifying.change
     try:

@@ -38,7 +38,7 @@ class Activity(StrEnum):
     CANCELLED = "cancelled"
 
 
-class Why(StrEnum):
+class PauseReason(StrEnum):
     """Why a change waits."""
 
     TOO_MANY_FAILURES = "too_many_failures"
@@ -102,7 +102,7 @@ class Handoff:
 
 @immutable
 class Pause:
-    code: Why
+    code: PauseReason
     reason: str
 
 
@@ -159,5 +159,5 @@ class ChangeState:
         """The history's last line, without its iteration and attempt."""
         return self.history[-1].partition(" ")[2] if self.history else ""
 
-    def waits_for(self, *codes: Why) -> bool:
+    def waits_for(self, *codes: PauseReason) -> bool:
         return self.pause is not None and self.pause.code in codes

@@ -9,10 +9,10 @@ from comet_git.model.change.state import (
     ChangeState,
     ItemResult,
     Pause,
+    PauseReason,
     Phase,
     Result,
     Route,
-    Why,
 )
 from comet_git.model.change_records import Assurance
 from comet_git.model.wording import count, short, some
@@ -34,12 +34,12 @@ SETBACKS = (_BRIEF_EDITED, _CODE_CHANGED, _NOT_FROM_HERE, _FAILED_EARLIER, _INTE
 """Events that no command announced, and that the user is therefore told of."""
 
 _ROUTED_PAUSES = {
-    Route.SHAPE: (Why.RESHAPE, "the brief must be revised and confirmed again"),
+    Route.SHAPE: (PauseReason.RESHAPE, "the brief must be revised and confirmed again"),
     Route.NEW_CHANGE: (
-        Why.NEW_CHANGE,
+        PauseReason.NEW_CHANGE,
         "this belongs in a new change; take it out of the brief, or resume to fix it here",
     ),
-    Route.USER: (Why.USER_DECISION, "the Verifier needs your decision"),
+    Route.USER: (PauseReason.USER_DECISION, "the Verifier needs your decision"),
 }
 
 
@@ -48,8 +48,8 @@ def noted(state: ChangeState, text: str) -> ChangeState:
     return replace(state, history=(*state.history, line)[-MAX_HISTORY:])
 
 
-def waiting(state: ChangeState, code: Why, reason: str) -> ChangeState:
-    status = Activity.BLOCKED if code is Why.EXECUTION_FAILURES else Activity.AWAIT_USER
+def waiting(state: ChangeState, code: PauseReason, reason: str) -> ChangeState:
+    status = Activity.BLOCKED if code is PauseReason.EXECUTION_FAILURES else Activity.AWAIT_USER
     return replace(state, status=status, pause=Pause(code, reason), execution=None)
 
 
@@ -88,7 +88,7 @@ def submit(state: ChangeState, event: on.Submitted) -> ChangeState:
 
 def outdate(state: ChangeState, event: on.CodeChanged) -> ChangeState:
     # An edit must not lift a pause that only the user's word may lift.
-    if not state.waits_for(Why.EXECUTION_FAILURES, Why.INTERRUPTIONS):
+    if not state.waits_for(PauseReason.EXECUTION_FAILURES, PauseReason.INTERRUPTIONS):
         state = _active(state, Phase.BUILD)
     state = replace(state, phase=Phase.BUILD, verification=None)
     return noted(state, _CODE_CHANGED)
@@ -116,13 +116,13 @@ def fail_execution(state: ChangeState, event: on.ExecutionFailed) -> ChangeState
     if failures < MAX_IN_A_ROW:
         return state
     reason = f"{failures} executions in a row failed; the last: {event.reason}"
-    return waiting(state, Why.EXECUTION_FAILURES, reason)
+    return waiting(state, PauseReason.EXECUTION_FAILURES, reason)
 
 
 def lack_verifier(state: ChangeState, event: on.VerifierUnavailable) -> ChangeState:
     if not state.waiting:
         state = noted(state, "no Verifier is available")
-    return waiting(state, Why.VERIFIER_UNAVAILABLE, event.reason)
+    return waiting(state, PauseReason.VERIFIER_UNAVAILABLE, event.reason)
 
 
 def _concluded(
@@ -156,17 +156,21 @@ def fail(state: ChangeState, event: on.Failed) -> ChangeState:
             return waiting(state, code, f"{_reasons(routed)}: {advice}")
     if state.failed_iteration_count >= event.max_failures:
         failures = count(state.failed_iteration_count, "iteration")
-        return waiting(state, Why.TOO_MANY_FAILURES, f"{failures} failed, which is the limit")
+        return waiting(
+            state, PauseReason.TOO_MANY_FAILURES, f"{failures} failed, which is the limit"
+        )
     if state.no_progress_count >= MAX_IN_A_ROW:
         reason = f"{state.no_progress_count} iterations in a row made no progress on {some(ids)}"
-        return waiting(state, Why.NO_PROGRESS, reason)
+        return waiting(state, PauseReason.NO_PROGRESS, reason)
     return state
 
 
 def block(state: ChangeState, event: on.ItemsBlocked) -> ChangeState:
     state = _concluded(state, event, Phase.VERIFY)
     blocked = [item for item in state.unresolved if item.result is Result.BLOCKED]
-    return waiting(state, Why.ITEMS_BLOCKED, f"the Verifier could not decide {_reasons(blocked)}")
+    return waiting(
+        state, PauseReason.ITEMS_BLOCKED, f"the Verifier could not decide {_reasons(blocked)}"
+    )
 
 
 def succeed(state: ChangeState, event: on.Passed) -> ChangeState:
@@ -174,7 +178,7 @@ def succeed(state: ChangeState, event: on.Passed) -> ChangeState:
     if event.record.assurance is Assurance.INDEPENDENT:
         return _concluded(state, event, Phase.ARCHIVE)
     reason = "it passed, but comet-git did not start the Verifier, so independence is unproven"
-    return waiting(_concluded(state, event, Phase.VERIFY), Why.NEEDS_ACCEPTANCE, reason)
+    return waiting(_concluded(state, event, Phase.VERIFY), PauseReason.NEEDS_ACCEPTANCE, reason)
 
 
 def accept(state: ChangeState, event: on.Accepted) -> ChangeState:
@@ -188,7 +192,7 @@ def interrupt(state: ChangeState, event: on.Interrupted) -> ChangeState:
     if interruptions < MAX_IN_A_ROW:
         return state
     reason = f"{interruptions} verifications in a row were left unfinished"
-    return waiting(state, Why.INTERRUPTIONS, reason)
+    return waiting(state, PauseReason.INTERRUPTIONS, reason)
 
 
 def doubt(state: ChangeState, event: on.PassNotFromHere) -> ChangeState:
@@ -207,7 +211,7 @@ def recall(state: ChangeState, event: on.FailureFound) -> ChangeState:
 def await_order(state: ChangeState, event: on.OrderNeeded) -> ChangeState:
     if not state.waiting:
         state = noted(state, "waits for an order among parallel changes")
-    return waiting(state, Why.NEEDS_ORDER, event.reason)
+    return waiting(state, PauseReason.NEEDS_ORDER, event.reason)
 
 
 def resume(state: ChangeState, event: on.Resumed) -> ChangeState:
@@ -219,9 +223,11 @@ def resume(state: ChangeState, event: on.Resumed) -> ChangeState:
     state = replace(
         _active(state, state.phase),
         failed_iteration_count=(
-            0 if code is Why.TOO_MANY_FAILURES else unless_tripped(failures, event.max_failures)
+            0
+            if code is PauseReason.TOO_MANY_FAILURES
+            else unless_tripped(failures, event.max_failures)
         ),
-        goes_first=state.goes_first or code is Why.NEEDS_ORDER,
+        goes_first=state.goes_first or code is PauseReason.NEEDS_ORDER,
         no_progress_count=unless_tripped(state.no_progress_count),
         execution_failure_count=unless_tripped(state.execution_failure_count),
         interruption_count=unless_tripped(state.interruption_count),

@@ -6,7 +6,7 @@ from comet_git.model.change.state import Result
 from comet_git.model.change_records import Assurance, Verification, failure_of, passes
 from comet_git.model.commands import comet
 from comet_git.model.values import immutable
-from comet_git.model.verdict import Finding, Status
+from comet_git.model.verdict import RequirementVerdict, Status
 from comet_git.model.wording import count, short, some
 
 Stamps = Callable[[str], str]
@@ -40,16 +40,16 @@ def left_by_a_pass(path: str, stamp: str, landings: Sequence[Landing]) -> bool:
     )
 
 
-def judge_change(landing: Landing, beside: Sequence[Landing], stamps: Stamps) -> Finding:
+def judge_change(landing: Landing, beside: Sequence[Landing], stamps: Stamps) -> RequirementVerdict:
     """A change that lands `beside` this one may have edited its paths, if that was verified."""
     status, code, reason = _standing(landing, beside, stamps)
     if not landing.archived:
         if status is Status.PASSED:
             status, code, reason = Status.MISSING, "not_archived", "it passed but is not archived"
-        way_out: str | None = comet("change", "next", landing.name)
+        next_command: str | None = comet("change", "next", landing.name)
     else:
-        way_out = None if status is Status.PASSED else comet("verify", landing.name)
-    return Finding("change", landing.name, status, code, reason, way_out)
+        next_command = None if status is Status.PASSED else comet("verify", landing.name)
+    return RequirementVerdict("change", landing.name, status, code, reason, next_command)
 
 
 def _standing(

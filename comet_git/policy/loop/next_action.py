@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from enum import StrEnum
 from typing import Any
 
-from comet_git.model.change.state import ChangeState, Handoff, Item, Phase, Result, Why
+from comet_git.model.change.state import ChangeState, Handoff, Item, PauseReason, Phase, Result
 from comet_git.model.change_records import failure_of
 from comet_git.model.codec import encode
 from comet_git.model.wording import some
 from comet_git.policy.loop.effects import NEW_APPROACH_AT
-from comet_git.policy.loop.recovery import Facts
+from comet_git.policy.loop.recovery import ChangeFacts
 
 
-class Action(StrEnum):
+class NextAction(StrEnum):
     CONFIRM = "confirm"
     BUILD = "build"
     VERIFY = "verify"
@@ -25,28 +25,37 @@ class Action(StrEnum):
 
     @property
     def needs_user(self) -> bool:
-        return self not in (Action.BUILD, Action.VERIFY, Action.ARCHIVE, Action.NONE)
+        return self not in (
+            NextAction.BUILD,
+            NextAction.VERIFY,
+            NextAction.ARCHIVE,
+            NextAction.NONE,
+        )
 
 
 _IN_PHASE = {
-    Phase.SHAPE: Action.CONFIRM,
-    Phase.BUILD: Action.BUILD,
-    Phase.VERIFY: Action.VERIFY,
-    Phase.ARCHIVE: Action.ARCHIVE,
+    Phase.SHAPE: NextAction.CONFIRM,
+    Phase.BUILD: NextAction.BUILD,
+    Phase.VERIFY: NextAction.VERIFY,
+    Phase.ARCHIVE: NextAction.ARCHIVE,
 }
 _IN_PAUSE = {
-    Why.RESHAPE: Action.CONFIRM,
-    Why.VERIFIER_UNAVAILABLE: Action.VERIFY,
-    Why.NEEDS_ACCEPTANCE: Action.ACCEPT,
-    Why.NEEDS_ORDER: Action.ORDER,
-    Why.WRONG_BRANCH: Action.SWITCH,
+    PauseReason.RESHAPE: NextAction.CONFIRM,
+    PauseReason.VERIFIER_UNAVAILABLE: NextAction.VERIFY,
+    PauseReason.NEEDS_ACCEPTANCE: NextAction.ACCEPT,
+    PauseReason.NEEDS_ORDER: NextAction.ORDER,
+    PauseReason.WRONG_BRANCH: NextAction.SWITCH,
 }
 
 
-def next_action(state: ChangeState) -> Action:
+def next_action(state: ChangeState) -> NextAction:
     if state.closed:
-        return Action.NONE
-    return _IN_PAUSE.get(state.pause.code, Action.RESUME) if state.pause else _IN_PHASE[state.phase]
+        return NextAction.NONE
+    return (
+        _IN_PAUSE.get(state.pause.code, NextAction.RESUME)
+        if state.pause
+        else _IN_PHASE[state.phase]
+    )
 
 
 def needs_new_approach(state: ChangeState) -> bool:
@@ -63,7 +72,7 @@ def repair_brief(state: ChangeState, max_failures: int) -> dict[str, Any]:
     }
 
 
-def candidate_objection(state: ChangeState, facts: Facts) -> tuple[str, str] | None:
+def candidate_objection(state: ChangeState, facts: ChangeFacts) -> tuple[str, str] | None:
     """A code and a message, if the current candidate may not be verified."""
     failure = failure_of(facts.records, facts.candidate)
     # The state may have come to this clone ahead of the record.

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 from comet_git.model.change import events as on
-from comet_git.model.change.state import ChangeState, Phase, Why
+from comet_git.model.change.state import ChangeState, PauseReason, Phase
 from comet_git.model.change_records import Assurance, Verification, failure_of, passes
 from comet_git.model.values import immutable
 from comet_git.policy.loop.transitions import conclusion, step
 
 
 @immutable
-class Facts:
+class ChangeFacts:
     contract: str | None
     """None while the brief or specs have uncommitted edits."""
     candidate: str
@@ -21,7 +21,7 @@ class Facts:
     max_failures: int
 
 
-def own_pass(facts: Facts, *, proven: bool) -> Verification | None:
+def own_pass(facts: ChangeFacts, *, proven: bool) -> Verification | None:
     """The newest pass on the current candidate that this clone made."""
     found = [
         record
@@ -32,13 +32,13 @@ def own_pass(facts: Facts, *, proven: bool) -> Verification | None:
     return found[-1] if found else None
 
 
-def reconcile(state: ChangeState, facts: Facts) -> ChangeState:
+def reconcile(state: ChangeState, facts: ChangeFacts) -> ChangeState:
     while event := _overdue(state, facts):
         state = step(state, event)
     return state
 
 
-def _overdue(state: ChangeState, facts: Facts) -> on.Event | None:
+def _overdue(state: ChangeState, facts: ChangeFacts) -> on.Event | None:
     if state.closed or state.phase is Phase.SHAPE:
         return None
     if state.execution and state.phase is Phase.VERIFY:
@@ -56,6 +56,6 @@ def _overdue(state: ChangeState, facts: Facts) -> on.Event | None:
         return on.FailureFound(failure)
     if state.phase is Phase.ARCHIVE:
         return None if own_pass(facts, proven=True) else on.PassNotFromHere()
-    if state.waits_for(Why.NEEDS_ACCEPTANCE) and not own_pass(facts, proven=False):
+    if state.waits_for(PauseReason.NEEDS_ACCEPTANCE) and not own_pass(facts, proven=False):
         return on.PassNotFromHere()
     return on.Interrupted() if state.execution and not facts.execution_alive else None

@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from comet_git.model.change import events as on
-from comet_git.model.change.state import Activity, ChangeState, Phase, Result, Why
+from comet_git.model.change.state import Activity, ChangeState, PauseReason, Phase, Result
 from comet_git.model.change_records import Verification
 from comet_git.policy.loop import effects as effects
 
@@ -23,7 +23,7 @@ class Guard(NamedTuple):
     holds: Callable[[ChangeState], bool]
 
 
-def _active_or(code: Why) -> Guard:
+def _active_or(code: PauseReason) -> Guard:
     words = f"active, or waiting with `{code}`"
     return Guard(words, lambda state: state.status is Activity.ACTIVE or state.waits_for(code))
 
@@ -34,10 +34,11 @@ WAITING = Guard("waiting", lambda state: state.waiting)
 DONE = Guard("done", lambda state: state.status is Activity.DONE)
 RUNNING = Guard("a Verifier was started", lambda state: state.execution is not None)
 UNACCEPTED = Guard(
-    f"waiting with `{Why.NEEDS_ACCEPTANCE}`", lambda state: state.waits_for(Why.NEEDS_ACCEPTANCE)
+    f"waiting with `{PauseReason.NEEDS_ACCEPTANCE}`",
+    lambda state: state.waits_for(PauseReason.NEEDS_ACCEPTANCE),
 )
-VERIFIABLE = _active_or(Why.VERIFIER_UNAVAILABLE)
-ARCHIVABLE = _active_or(Why.NEEDS_ORDER)
+VERIFIABLE = _active_or(PauseReason.VERIFIER_UNAVAILABLE)
+ARCHIVABLE = _active_or(PauseReason.NEEDS_ORDER)
 
 
 class Rule(NamedTuple):

@@ -15,7 +15,7 @@ from comet_git.model.agent_kinds import KINDS, command_of
 from comet_git.model.errors import CannotCheck
 from comet_git.sandbox.base import Process, Sandbox
 from comet_git.sandbox.docker.images import NODE_IMAGE, Images
-from comet_git.sandbox.docker.sandbox import Blueprint
+from comet_git.sandbox.docker.sandbox import ContainerSpec
 
 AGENT = "/comet/agent"
 NODE = f"{AGENT}/node"
@@ -32,13 +32,13 @@ FROM {image}
 COPY --from=agent {agent} {agent}
 """
 
-Opener = Callable[[Blueprint], AbstractContextManager[Sandbox]]
+Opener = Callable[[ContainerSpec], AbstractContextManager[Sandbox]]
 
 
-def with_agent(image: str, agent: AgentConfig, images: Images, opener: Opener) -> Blueprint:
+def with_agent(image: str, agent: AgentConfig, images: Images, opener: Opener) -> ContainerSpec:
     """The image's own program, else this machine's mounted read-only, else one from npm."""
     name, kind = command_of(agent)[0], KINDS[agent.kind]
-    plain = Blueprint(image)
+    plain = ContainerSpec(image)
     is_command = agent.kind is AgentKind.COMMAND
     # A relative path is a file of the commit. A bare `sh` or `python3` is the image's to supply.
     if not os.path.isabs(name) and (os.sep in name or is_command):
@@ -69,7 +69,7 @@ def with_agent(image: str, agent: AgentConfig, images: Images, opener: Opener) -
         image=image,
     )
     layered = images.of_recipe(layer, "agent_missing", f"{missing}; a layer that installs it")
-    return Blueprint(layered, launchers={name: (f"{AGENT}/start",)})
+    return ContainerSpec(layered, launchers={name: (f"{AGENT}/start",)})
 
 
 def _problem(sandbox: Sandbox, *argv: str) -> str | None:
@@ -79,7 +79,7 @@ def _problem(sandbox: Sandbox, *argv: str) -> str | None:
     return finished.start_error or finished.stderr.strip()[-300:] or "it failed without a word"
 
 
-def _borrowed(blueprint: Blueprint, name: str) -> Blueprint | None:
+def _borrowed(spec: ContainerSpec, name: str) -> ContainerSpec | None:
     found = shutil.which(name)
     if not found:
         return None
@@ -97,22 +97,22 @@ def _borrowed(blueprint: Blueprint, name: str) -> Blueprint | None:
     if needs_node and (node := shutil.which("node")):
         borrowed[NODE] = Path(node).resolve()
         launcher = (NODE, *launcher)
-    return replace(blueprint, borrowed=borrowed, launchers={name: launcher})
+    return replace(spec, borrowed=borrowed, launchers={name: launcher})
 
 
-def _with_libraries(blueprint: Blueprint, sandbox: Sandbox) -> Blueprint | None:
+def _with_libraries(spec: ContainerSpec, sandbox: Sandbox) -> ContainerSpec | None:
     """Also lends Node.js the shared libraries that the image lacks; None if that adds nothing."""
-    if NODE not in blueprint.borrowed:
+    if NODE not in spec.borrowed:
         return None
     ldd = ("env", "LD_TRACE_LOADED_OBJECTS=1")  # An image need not have `ldd` itself.
     there = sandbox.run(Process((*ldd, NODE), PROBE_SECONDS)).stdout
-    node = blueprint.borrowed[NODE]
+    node = spec.borrowed[NODE]
     here = subprocess.run((*ldd, node), input="", capture_output=True, text=True).stdout
     lent = {
         f"/usr/lib/{library}": Path(path).resolve()
         for library, path in re.findall(r"(\S+) => (/.*) \(", here)
         if f"\t{library} => not found" in there
     }
-    if lent.keys() <= blueprint.borrowed.keys():
+    if lent.keys() <= spec.borrowed.keys():
         return None
-    return replace(blueprint, borrowed={**blueprint.borrowed, **lent})
+    return replace(spec, borrowed={**spec.borrowed, **lent})

@@ -9,12 +9,12 @@ from pathlib import Path
 from comet_git.model.files import Blobs
 from comet_git.model.sandbox import SandboxConfig
 from comet_git.sandbox import folders
-from comet_git.sandbox.base import Needs, Sandbox, Stopped
+from comet_git.sandbox.base import Sandbox, SandboxRequest, Stopped
 from comet_git.sandbox.docker import container, layout
 from comet_git.sandbox.docker.agent import with_agent
 from comet_git.sandbox.docker.engine import Engine, connect, failing_as
 from comet_git.sandbox.docker.images import Images, Once
-from comet_git.sandbox.docker.sandbox import Blueprint, DockerSandbox
+from comet_git.sandbox.docker.sandbox import ContainerSpec, DockerSandbox
 
 
 class DockerHost:
@@ -24,20 +24,20 @@ class DockerHost:
         self._stopped = threading.Event()
         self._connecting = threading.Lock()
         self._connection: tuple[Engine, Images] | None = None
-        self._blueprints: Once[Blueprint] = Once(self._stopped)
+        self._blueprints: Once[ContainerSpec] = Once(self._stopped)
         self._containers: set[container.Container] = set()
 
     @contextmanager
-    def open(self, needs: Needs, blobs: Blobs) -> Iterator[Sandbox]:
+    def open(self, needs: SandboxRequest, blobs: Blobs) -> Iterator[Sandbox]:
         if self._stopped.is_set():
             raise Stopped
         engine, _ = self._connect()
-        blueprint = self._blueprint(needs, blobs)
+        spec = self._spec(needs, blobs)
         with folders.fresh_folders() as fresh:
             if needs.container:
-                with self._started(replace(blueprint, workdir=layout.SEED), fresh) as seeder:
-                    layout.copy_out(blueprint.workdir, seeder, engine.owner)
-            with self._started(blueprint, fresh) as sandbox:
+                with self._started(replace(spec, workdir=layout.SEED), fresh) as seeder:
+                    layout.copy_out(spec.workdir, seeder, engine.owner)
+            with self._started(spec, fresh) as sandbox:
                 if needs.container:
                     layout.open_top_folder(sandbox)
                 yield sandbox
@@ -61,7 +61,7 @@ class DockerHost:
                 self._connection = engine, images
             return self._connection
 
-    def _blueprint(self, needs: Needs, blobs: Blobs) -> Blueprint:
+    def _spec(self, needs: SandboxRequest, blobs: Blobs) -> ContainerSpec:
         engine, images = self._connect()
         if needs.build:
             image = images.of_task(needs.build, blobs)
@@ -71,29 +71,29 @@ class DockerHost:
             image = images.default()
         if needs.container:
             image = layout.handed_over(image, engine.owner, images)
-        blueprint = Blueprint(image)
+        spec = ContainerSpec(image)
         if agent := needs.agent:
-            blueprint = self._blueprints.get(
+            spec = self._blueprints.get(
                 (image, agent), lambda: with_agent(image, agent, images, self._scratch)
             )
         if needs.container:
             workdir = layout.workdir_of(image, needs.container, images)
-            return replace(blueprint, workdir=workdir, allow_root=True)
-        return blueprint
+            return replace(spec, workdir=workdir, allow_root=True)
+        return spec
 
     @contextmanager
-    def _scratch(self, blueprint: Blueprint) -> Iterator[Sandbox]:
-        with folders.fresh_folders() as fresh, self._started(blueprint, fresh) as sandbox:
+    def _scratch(self, spec: ContainerSpec) -> Iterator[Sandbox]:
+        with folders.fresh_folders() as fresh, self._started(spec, fresh) as sandbox:
             yield sandbox
 
     @contextmanager
-    def _started(self, blueprint: Blueprint, fresh: folders.Folders) -> Iterator[DockerSandbox]:
-        sandbox = DockerSandbox(self._connect()[0], blueprint, fresh, self._stopped)
+    def _started(self, spec: ContainerSpec, fresh: folders.Folders) -> Iterator[DockerSandbox]:
+        sandbox = DockerSandbox(self._connect()[0], spec, fresh, self._stopped)
         self._containers.add(sandbox.container)
         try:
             with sandbox.acting("start a container"):
                 sandbox.container.start(
-                    blueprint.image, self._config, sandbox.mounts, allow_root=blueprint.allow_root
+                    spec.image, self._config, sandbox.mounts, allow_root=spec.allow_root
                 )
             yield sandbox
         finally:

@@ -40,7 +40,7 @@ ROOT_ENV = USER_ENV | {
 
 
 @immutable
-class Blueprint:
+class ContainerSpec:
     image: str
     workdir: str = WORKSPACE
     allow_root: bool = False
@@ -51,21 +51,21 @@ class Blueprint:
 
 
 class DockerSandbox:
-    def __init__(self, engine: Engine, blueprint: Blueprint, folders: Folders, stopped: Event):
+    def __init__(self, engine: Engine, spec: ContainerSpec, folders: Folders, stopped: Event):
         self.container = Container(engine, folders.root)
         self.workspace = folders.workspace
         self.home = folders.home
         self.harness = folders.harness
-        self.image = blueprint.image
+        self.image = spec.image
         self._engine = engine
-        self._blueprint = blueprint
+        self._spec = spec
         self._stopped = stopped
-        self._places = {self.workspace: blueprint.workdir, self.home: HOME, self.harness: HARNESS}
+        self._places = {self.workspace: spec.workdir, self.home: HOME, self.harness: HARNESS}
 
     @property
     def mounts(self) -> list[Mount]:
         writable = (self.workspace, self.home)
-        places = {**self._places, **{path: at for at, path in self._blueprint.borrowed.items()}}
+        places = {**self._places, **{path: at for at, path in self._spec.borrowed.items()}}
         return [
             Mount(at, str(path), type="bind", read_only=path not in writable)
             for path, at in places.items()
@@ -79,12 +79,12 @@ class DockerSandbox:
 
     def run(self, process: Process) -> Finished:
         program, *arguments = process.argv
-        launcher = self._blueprint.launchers.get(program, (program,))
+        launcher = self._spec.launchers.get(program, (program,))
         process = replace(process, argv=(*launcher, *arguments))
-        workdir = self._blueprint.workdir
+        workdir = self._spec.workdir
         with self.acting("run a process"):
             self._hand_over()
-            if not (process.as_root and self._blueprint.allow_root):
+            if not (process.as_root and self._spec.allow_root):
                 return self.container.run(process, self._engine.owner, workdir, USER_ENV)
             finished = self.container.run(process, ROOT_USER, workdir, ROOT_ENV)
         self.chore('chown -hR "$@"', self._engine.owner, workdir, HOME)
