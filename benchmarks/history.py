@@ -4,8 +4,8 @@ import subprocess
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from comet_git.evidence.ledger import LEDGER_REF
 from comet_git.evidence.statements import dump, prefix_for, record_path
+from comet_git.evidence.view import LEDGER_REF
 from comet_git.git.repository import Repository
 from comet_git.model.check import CheckOutcome, CheckResult
 from comet_git.model.records import Record, Run

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchmarks.history import make_history, record, skill_path, skill_text
 from benchmarks.timing import medians, show, timed
-from comet_git.evidence.ledger import LEDGER_REF
+from comet_git.evidence.view import LEDGER_REF
 from tests.support.repos import Repo
 
 ROUNDS = 21

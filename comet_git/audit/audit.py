@@ -8,7 +8,7 @@ from comet_git.audit.first_parents import Line, Range, line_to, merged_lines, pa
 from comet_git.audit.queries import AuditQueries
 from comet_git.audit.selection import Selection, select
 from comet_git.audit.walk import Walk
-from comet_git.gate.updates import DefaultBranch
+from comet_git.gate.rules import PolicySource
 from comet_git.git.repository import Repository
 from comet_git.model.audit import Audit, AuditedCommit, AuditStatus, Grant, ShipmentKind
 from comet_git.model.commands import comet
@@ -18,14 +18,14 @@ from comet_git.model.wording import short, some
 
 def audit(
     repo: Repository,
-    default: DefaultBranch,
+    source: PolicySource,
     selection: Selection,
     with_progress: Callable[[Line], Iterable[tuple[str, str | None]]],
 ) -> Audit:
     within = parse_range(repo, selection.range)
     line = line_to(repo, within.head, *within.excluded)
-    queries = AuditQueries(repo, default, within.head)
-    shipped = queries.default_tips.union(queries.tags)
+    queries = AuditQueries(repo, source, within.head)
+    shipped = {*queries.default_tips, *queries.tags}
     merged: list[AuditedCommit] = []
     try:
         walks = [Walk(queries, selection, line[0][1] if line else None)]
@@ -71,7 +71,9 @@ def _blind_spots(queries: AuditQueries, within: Range, line: Line) -> Iterator[s
         )
     apart = (f"--no-{relation}={within.head}" for relation in ("merged", "contains"))
     listing = queries.projects.repo.git("tag", "--list", "--no-column", *apart)
-    if tags := sorted(set(listing.split()).intersection(chain(*queries.tags.values()))):
+    today = queries.gate_now(within.head).rules
+    judged = {tag.name for tag in chain(*queries.tags.values()) if not today.is_draft(tag.ref)}
+    if tags := sorted(judged.intersection(listing.split())):
         yield f"these tags are on other branches, and `audit TAG` judges one: {some(tags)}"
 
 

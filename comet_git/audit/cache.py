@@ -6,8 +6,8 @@ from functools import lru_cache
 from typing import Any, TypeVar, cast
 
 from comet_git.evidence.history import differences
-from comet_git.evidence.ledger import Ledger, Stored
 from comet_git.evidence.statements import prefix_for
+from comet_git.evidence.view import LEDGER_REF, LedgerView, Lookup
 from comet_git.git.objects import Objects
 from comet_git.git.repository import Repository
 from comet_git.model.codec import decode, encode
@@ -21,21 +21,21 @@ MOST_RESULTS = 60_000
 _KEY = "audit-results"
 
 
-class TracedLedger(Ledger):
+class TracedLedger(LedgerView):
     """Notes which keys are looked at, and decodes a busy one, such as a control cell, once."""
 
     def __init__(self, repo: Repository, objects: Objects) -> None:
-        super().__init__(repo, objects=objects)
+        super().__init__(repo, repo.commit_at(LEDGER_REF), objects)
         self.trace: set[str] = set()
         self._decoded = lru_cache(maxsize=KEPT_KEYS)(self._decode)
 
-    def _decode(self, kind: Any, key: str) -> tuple[str, list[Any]]:
-        return _mark(prefix_for(kind.KIND, key)), super().stored(kind, key)
+    def _decode(self, kind: Any, key: str) -> tuple[str, Lookup[Any]]:
+        return _mark(prefix_for(kind.KIND, key)), super().lookup(kind, key)
 
-    def stored(self, kind: type[R], key: str) -> list[Stored[R]]:
-        mark, files = self._decoded(cast(Any, kind), key)
+    def lookup(self, kind: type[R], key: str) -> Lookup[R]:
+        mark, found = self._decoded(cast(Any, kind), key)
         self.trace.add(mark)
-        return list(files)
+        return found
 
 
 def _mark(path: str) -> str:

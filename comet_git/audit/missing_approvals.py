@@ -5,23 +5,23 @@ Git does not say which commits were pushed, and so approved, as one. The kindest
 
 import posixpath
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
 from comet_git.audit.first_parents import LONGEST_PUSH, line_to
-from comet_git.audit.timeline import edits_programs
-from comet_git.evidence.ledger import Ledger, Stored
-from comet_git.gate.approvals import for_config, for_tasks, judge_approval
-from comet_git.gate.gate import Gate
+from comet_git.audit.queries import AuditQueries
+from comet_git.evidence.view import LedgerView
+from comet_git.gate.approvals import judge_approval
+from comet_git.gate.judge import approvals_for
+from comet_git.gate.rules import is_readable
+from comet_git.gate.scope import push_scope
 from comet_git.model.commands import comet
 from comet_git.model.config import CONFIG_PATH
 from comet_git.model.errors import BadInput
-from comet_git.model.evidence import R
-from comet_git.model.grants import RequiredApproval
 from comet_git.model.stamps import timestamp
 from comet_git.model.verdict import RequirementVerdict
-from comet_git.project.project import Projects
 
 
 class Push(NamedTuple):
@@ -39,20 +39,32 @@ class Judged(NamedTuple):
 
 
 class Pushes:
-    def __init__(self, projects: Projects, ledger: Ledger, last_tip: str | None) -> None:
-        self._projects, self._ledger = projects, ledger
+    def __init__(self, queries: AuditQueries, last_tip: str | None) -> None:
+        self._queries, self._projects, self._ledger = queries, queries.projects, queries.ledger
         self._edits: dict[str, list[Push]] = defaultdict(list)
         self._last_tip = last_tip
 
-    def note(self, parent: str, commit: str, subject: str, *, may_need_approval: bool) -> None:
-        # By folder name, as the gate follows a Skill that moves.
-        edits = self._edits[subject if subject == CONFIG_PATH else posixpath.basename(subject)]
-        edit = Push(parent, commit, (subject,), may_need_approval)
-        edits.append(_joined([edits.pop(), edit]) if edits and edits[-1].tip == commit else edit)
+    def note(self, edit: Push, was: Iterable[str] = ()) -> None:
+        """Note one commit's edit of one subject. `was` are the paths that a Skill had before."""
+        key = _key(edit.subjects[0])
+        edits = self._edits[key]
+        for earlier in {_key(path) for path in was} - {key}:
+            edits[:0] = self._edits.pop(earlier, [])
+        edits.append(_joined([edits.pop(), edit]) if edits and edits[-1].tip == edit.tip else edit)
 
-    def judge(self, tip: str) -> list[Judged]:
-        """The edits since the last known tip, where some commit could not have come alone."""
+    def judge(self, tip: str, previous: Iterable[str]) -> list[Judged]:
+        """Judge the edits since the last known tip, where some commit could not have come alone.
+
+        `previous` is where this clone saw the branch just before, which a forced push drops.
+        """
         found = [each for edits in self._edits.values() for each in self._kindest(edits)]
+        if any(each.refusals for each in found):
+            subjects = _joined([push for edits in self._edits.values() for push in edits]).subjects
+            wholes = (
+                Push(base, tip, subjects, True) for base in (self._last_tip, *previous) if base
+            )
+            if whole := next((each for each in wholes if not self._refusals(each)), None):
+                found = [each for each in found if not each.refusals] + [Judged(whole, ())]
         self._edits.clear()
         self._last_tip = tip
         return found
@@ -79,7 +91,7 @@ class Pushes:
             return []
         # A task that began to fail after the commit needed no approval to go. Its time is cut to
         # the second.
-        then = _AsOf(self._ledger, timestamp(self._projects.objects.commit(push.tip).time + 1))
+        then = self._ledger.until(timestamp(self._projects.objects.commit(push.tip).time + 1))
         try:
             found = self._unapproved(push, self._ledger) and self._unapproved(push, then)
         except BadInput:
@@ -106,35 +118,34 @@ class Pushes:
 
     def _is_edit(self, push: Push) -> bool:
         base, tip = self._projects.at(push.base), self._projects.at(push.tip)
-        if push.subjects == (CONFIG_PATH,) and edits_programs(base, tip):
-            return True
-        return any(base.snapshot.stamp(path) != tip.snapshot.stamp(path) for path in push.subjects)
+        paths = list(push.subjects)
+        if CONFIG_PATH in paths and is_readable(tip):
+            paths += tip.named_paths
+        return any(base.snapshot.stamp(path) != tip.snapshot.stamp(path) for path in paths)
 
-    def _unapproved(self, push: Push, trials: Ledger) -> list[RequirementVerdict]:
-        policy = self._projects.at(push.base).config.gate
-        wanted = self._wanted(push, trials)
-        findings = (judge_approval(self._ledger, policy, each, comet("audit")) for each in wanted)
-        return [each for each in findings if not each.status.allowed]
+    def _unapproved(self, push: Push, trials: LedgerView) -> list[RequirementVerdict]:
+        """Return the gate's refusals for these subjects, with the trials of `trials`."""
+        gate = replace(self._queries.gate_under(push.base, push.tip), ledger=trials)
+        scope = push_scope(gate, self._queries.default_ref)
+        if scope.draft or not gate.policy.require_approval:
+            return []
+        every_skill = CONFIG_PATH in push.subjects and gate.rules.options.floors
+        paths = [path for path in gate.gated if every_skill or path in push.subjects]
+        required = (
+            each for each in approvals_for(gate, scope, paths) if each.subject in push.subjects
+        )
+        found = (
+            judge_approval(self._ledger, gate.policy, each, comet("audit")) for each in required
+        )
+        return [each for each in found if not each.status.allowed]
 
-    def _wanted(self, push: Push, trials: Ledger) -> Iterator[RequiredApproval]:
-        gate = Gate(self._projects, trials, push.base)
-        base, tip = gate.project(push.base), gate.project(push.tip)
-        if push.subjects == (CONFIG_PATH,):
-            return for_config(base.config.gate, base, tip)
-        gated = [path for path in gate.gated(tip) if path in push.subjects]
-        return for_tasks(trials, base.config.gate, base, tip, gated)
+
+def _key(subject: str) -> str:
+    """Group by folder name, which a moved Skill keeps."""
+    return subject if subject == CONFIG_PATH else posixpath.basename(subject)
 
 
 def _joined(edits: Sequence[Push]) -> Push:
     subjects = tuple(dict.fromkeys(subject for each in edits for subject in each.subjects))
     may_need_approval = any(each.may_need_approval for each in edits)
     return Push(edits[0].base, edits[-1].tip, subjects, may_need_approval)
-
-
-class _AsOf(Ledger):
-    def __init__(self, ledger: Ledger, moment: str) -> None:
-        super().__init__(ledger.repo, ledger.tip, ledger.objects)
-        self._moment = moment
-
-    def stored(self, kind: type[R], key: str) -> list[Stored[R]]:
-        return [each for each in super().stored(kind, key) if each.record.created <= self._moment]

@@ -1,77 +1,84 @@
-"""What the gate said, or could have said, when a commit shipped."""
+"""What the gate could have said of a Skill or a change when it was pushed."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Sequence
+from itertools import product
+from typing import NamedTuple
 
-from comet_git.evidence.gather import gather
-from comet_git.evidence.ledger import Ledger
-from comet_git.gate.gate import Gate
-from comet_git.gate.updates import DefaultBranch
-from comet_git.model.cell import Inputs
+from comet_git.audit.policy_history import Sources
+from comet_git.audit.queries import AuditQueries
+from comet_git.gate.scope import is_excused, push_scope
 from comet_git.model.errors import BadInput
-from comet_git.model.evidence import Evidence
-from comet_git.model.policy import Policy
-from comet_git.model.release import Release, VerdictSummary
-from comet_git.model.verdict import SkillVerdict
-from comet_git.policy.decide import decide
-from comet_git.project.project import Project
+from comet_git.model.release import VerdictSummary
+from comet_git.model.verdict import RequirementVerdict, Status
 
 
-def best_since(gate: Gate, project: Project, path: str, since: str) -> VerdictSummary:
-    """The first verdict that allows the Skill at any time from `since` on, or else today's.
+class PastPush(NamedTuple):
+    """The pushes that may have brought something to a ref."""
 
-    Git keeps no time of a push. A trial, void or expiry that came later must not turn an
-    allowed push into one that got past the gate.
-    """
-    today = gate.verdict(project, path)
-    if today.status.allowed:
-        return VerdictSummary.of(today)
-    try:
-        inputs, policy = gate.inputs(project, path), gate.policy(project)
-    except BadInput:
-        return VerdictSummary.of(today)
-    states = _earlier_states(gate.ledger, policy, inputs, since)
-    verdicts = (decide(policy, inputs, evidence) for evidence in states)
-    return VerdictSummary.of(next((each for each in verdicts if each.status.allowed), today))
+    ref: str
+    sources: Sources
+    commits: Sequence[str]
+    """Each may have been the pushed tip."""
+    since: int
+    """It was no earlier than this."""
+    known: Collection[str | None] = ()
+    """The sources that are known to have been tips, so that their Skills were excused."""
+    exact: bool = False
+    """The first source is the only one possible."""
 
 
-def _earlier_states(
-    ledger: Ledger, policy: Policy, inputs: Inputs, since: str
-) -> Iterator[Evidence]:
-    current = gather(ledger, policy, inputs)
-    unvoided = gather(ledger, replace(policy, allow_waivers=False), inputs).trials
-    voids = [void.record for void in current.voids if void.trusted]
-    run_ends = {trial.run: "" for trials in unvoided.values() for trial in trials}
-    for trial in (trial for trials in unvoided.values() for trial in trials):
-        run_ends[trial.run] = max(run_ends[trial.run], trial.created)
-    grants = [*(each.record.created for each in current.waivers), *(v.created for v in voids)]
-    for moment in sorted({max(since, each) for each in (*run_ends.values(), *grants)}):
-        voided = {void.run for void in voids if void.created <= moment}
-        trials = {
-            cell: [t for t in found if t.created <= moment and t.run not in voided]
-            for cell, found in unvoided.items()
-        }
-        yield replace(current, trials=trials, now=moment)
+def verdict_then(
+    queries: AuditQueries, push: PastPush, path: str, now: VerdictSummary
+) -> VerdictSummary:
+    """Return the first verdict that allows a Skill, or else the likeliest one."""
+    pairs, first = list(product(push.sources, push.commits)), push.commits[0]
+    today = queries.rules_key(queries.source.default.tip, first)
+    if now.status.allowed and any(queries.rules_key(s, first) == today for s in push.sources):
+        return now
+    verdicts = []
+    for source, commit in pairs:
+        verdicts.append(queries.best(source, commit, path, push.since))
+        if verdicts[-1].status.allowed:
+            return verdicts[-1]
+    if any(each.status is Status.FAILING for each in verdicts):
+        return verdicts[0]
+    for source, commit in pairs:
+        baseline = queries.gate_under(source, commit).rules.baseline
+        if baseline and (baseline.follows_branch or not push.exact):
+            verdict = queries.best(source, commit, path, push.since, any_baseline=True)
+            if verdict.status.allowed:
+                return verdict
+    return verdicts[0]
 
 
-def judge_of_release(default: DefaultBranch, gate: Gate, release: Release) -> Gate | None:
-    """The gate as `publish` met it. None where this clone cannot vouch for that policy or ledger.
+def was_excused(queries: AuditQueries, push: PastPush, path: str) -> bool:
+    """Return whether the gate may have asked no evidence of a Skill."""
+    for source, commit in product(push.sources, push.commits):
+        gate = queries.gate_under(source, commit)
+        if gate.rules.excludes(path) or (
+            push.ref == queries.default_ref and gate.rules.is_draft(push.ref)
+        ):
+            return True
+        try:
+            if source in push.known and is_excused(gate, push_scope(gate, push.ref), path):
+                return True
+        except BadInput:
+            continue
+    return False
 
-    The record's own verdict and policy are only its author's word, so neither is taken.
-    """
-    repo, named = gate.projects.repo, release.policy_commit
-    if not named or not release.ledger or not all(map(repo.has_commit, (named, release.ledger))):
-        return None
-    if not repo.is_ancestor(named, default.tip or release.commit):
-        return None
-    then = Ledger(repo, release.ledger, gate.projects.objects)
-    return Gate(gate.projects, then, named)
 
-
-def when_released(then: Gate, release: Release) -> SkillVerdict:
-    project = then.project(release.commit)
-    try:
-        inputs, policy = then.inputs(project, release.skill), then.policy(project)
-    except BadInput:
-        return then.verdict(project, release.skill)
-    return decide(policy, inputs, gather(then.ledger, policy, inputs, release.created))
+def change_then(
+    queries: AuditQueries,
+    now: RequirementVerdict,
+    commit: str,
+    parent: str | None,
+    sources: Sources,
+) -> VerdictSummary:
+    """Return the first verdict that allows a change that `commit` landed, or the likeliest."""
+    found: Iterable[RequirementVerdict] = (
+        each
+        for source in sources
+        for each in queries.landed(source, commit, parent)
+        if each.name == now.name
+    )
+    return VerdictSummary.of(min(found, key=lambda each: not each.status.allowed, default=now))

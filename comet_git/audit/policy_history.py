@@ -1,54 +1,115 @@
-"""Which policies a push may have met, as a walk goes on. Each is named by a commit that has it."""
+"""Which commits of the default branch may have supplied the policy for a past push.
 
-from comet_git.audit.queries import AuditQueries
+Git keeps no log of pushes, so these are candidates. The gate's own rules do the judging.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property, lru_cache
+
+from comet_git.audit.first_parents import LONGEST_PUSH
+from comet_git.audit.pushed_refs import Tag, Tip
+from comet_git.gate.allowed_tags import allowed_under
+from comet_git.gate.history import config_edits
+from comet_git.model.config import CONFIG_PATH
+from comet_git.project.project import Projects
+
+Sources = Sequence[str | None]
+"""Commits of the default branch, likeliest first. None is the time before it existed."""
 
 
-class PolicyHistory:
-    def __init__(self, queries: AuditQueries) -> None:
-        self._queries = queries
-        self.config: str | None = None
-        """The present config's stamp."""
-        self.configured_at = ""
-        """The commit that brought it."""
-        self.gate_exists = queries.gate.authority is None
-        self._since_tip: dict[str, str] = {}
-        self._all: dict[str, str] = {}
-        self._own_applied = False
-        """The default branch may have had no config yet, so that a tip's own applied."""
+class LinePolicies:
+    """Follows a walk, for the pushes to the default branch."""
+
+    def __init__(self, start: str | None, config: str, *, gate_exists: bool) -> None:
+        """`start` is the commit before the walk, and `config` its config's stamp."""
+        self.config = config
+        self.gate_exists = gate_exists or bool(config)
+        self.known_tips: list[str] = []
+        """The default branch's known tips on this line so far."""
+        self._since_tip: list[str | None] = [start]
 
     def take(self, commit: str, config: str) -> None:
         if config != self.config:
-            self.config, self.configured_at = config, commit
+            self.config = config
             self.gate_exists |= bool(config)
-            self._note()
+            self._since_tip.append(commit)
 
-    def begin_with_none(self) -> None:
-        self._own_applied = True
+    def pass_tip(self, commit: str) -> None:
+        """Note that the default branch stood here, so that earlier policies are over."""
+        self._since_tip = [commit]
+        self.known_tips.append(commit)
 
-    def pass_tip(self) -> None:
-        """The default branch is known to have stood here, so earlier policies are over."""
-        self._since_tip, self._own_applied = {}, False
-        self._note()
+    def before(self, parent: str | None) -> Sources:
+        """Return where the default branch may have stood when a child of `parent` was pushed."""
+        return tuple(dict.fromkeys((self._since_tip[0], parent, *reversed(self._since_tip))))
 
-    def _note(self) -> None:
-        if self.config and self._queries.policy_of(self.configured_at):
-            key = self._queries.policy_key(self.configured_at)
-            self._since_tip[key] = self._all[key] = self.configured_at
-        else:
-            self._own_applied = True
 
-    def of_default(self) -> tuple[str, ...]:
-        """What the default branch may have had since its last known tip. Empty for any."""
-        return () if self._own_applied else tuple(reversed(self._since_tip.values()))
+class PolicyHistory:
+    """The default branch's whole past, for tags and the pushes of other branches."""
 
-    def recent(self) -> tuple[str, ...]:
-        """Those, the present one and today's."""
-        return self._with_present(self._since_tip)
+    def __init__(self, projects: Projects, tip: str | None, known: Mapping[str, Tip]) -> None:
+        """`known` holds the default branch's known tips."""
+        self._projects, self._tip, self._known = projects, tip, known
+        self._since = lru_cache(maxsize=4)(self._commits_since)
 
-    def any(self) -> tuple[str, ...]:
-        """A tag or a side branch may have been pushed under any policy up to today's."""
-        return self._with_present(self._all)
+    @cached_property
+    def config_edits(self) -> list[str]:
+        return config_edits(self._projects.repo, self._tip) if self._tip else []
 
-    def _with_present(self, earlier: dict[str, str]) -> tuple[str, ...]:
-        today = filter(None, [self._queries.policy_commit])
-        return (self.configured_at, *today, *reversed(earlier.values()))
+    @cached_property
+    def _times(self) -> dict[str, int]:
+        commits = (*self._known, *self.config_edits)
+        return {commit: self._projects.objects.commit(commit).time for commit in commits}
+
+    @cached_property
+    def _allowed_tags(self) -> dict[tuple[str, str], list[str]]:
+        return allowed_under(self._projects.repo)
+
+    def for_branch(self, tip: Tip, below: Sequence[str]) -> Sources:
+        """Return the candidates for a branch. `below` are the known tips in its history."""
+        seen = tip.seen
+        if seen is None:
+            return self._from(next(reversed(below), None), None)
+        # A local default branch may have been ahead of the remote's when this one was pushed.
+        earlier = (each for each in reversed(below) if (self._known[each].seen or seen) < seen)
+        return self._from(next(earlier, None), seen)
+
+    def for_tag(self, tag: Tag, commit: str, below: Sequence[str]) -> Sources:
+        logged = self._allowed_tags.get((tag.ref, commit), ())
+        return tuple(dict.fromkeys((*logged, *self._from(next(reversed(below), None), None))))
+
+    def was_in_force(self, source: str | None, tag: Tag, commit: str) -> bool:
+        """Return whether a candidate dates from before a tag, or is known to have judged it."""
+        if source is None or source in self._allowed_tags.get((tag.ref, commit), ()):
+            return True
+        return self._times[source] < tag.date or self._projects.contains(commit, source)
+
+    def pulled_in(self, merge: str, files: Iterable[str]) -> Sources:
+        """Return the candidates along a merge's second parent, before it last edited `files`."""
+        repo = self._projects.repo
+        ours, theirs = self._projects.objects.commit(merge).parents
+        edits = repo.commits_editing(theirs, files, "--max-count=1", f"^{ours}")
+        before = repo.first_parent(edits[0]) if edits else theirs
+        if before is None:
+            return ()
+        return (before, *repo.commits_editing(before, [CONFIG_PATH], f"^{ours}"))
+
+    def _from(self, oldest: str | None, until: int | None) -> Sources:
+        """Return the candidates from the known tip `oldest` on, that existed at a time."""
+        if self._tip is None:
+            return (None,)
+        times = self._times
+        window = self._since(oldest) if oldest else times.keys()
+        made = [c for c in times if c in window and (until is None or times[c] <= until)]
+        made.sort(key=lambda commit: (times[commit], commit == self._tip), reverse=True)
+        edits = set(self.config_edits)
+        kept = [c for place, c in enumerate(made) if place < LONGEST_PUSH or c in edits]
+        return tuple(dict.fromkeys((*kept, oldest)))
+
+    def _commits_since(self, oldest: str) -> set[str]:
+        """Return the commits that are not in the history of `oldest`, and the tips after it."""
+        stdin = "".join(f"{each}\n" for each in (*self._known, f"^{oldest}")).encode()
+        found = set(self._projects.repo.git("rev-list", "--stdin", stdin=stdin).split())
+        # A forced push can take the branch back into that history.
+        found.add(oldest)
+        return found | {c for c, tip in self._known.items() if not found.isdisjoint(tip.previous)}

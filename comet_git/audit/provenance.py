@@ -1,13 +1,14 @@
-"""What the ledger says of a release tag: who made it, under which policy, and with whose leave."""
+"""Look up a release tag's author, policy and approvals."""
 
-from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from comet_git.audit.policy_history import Sources
 from comet_git.audit.queries import AuditQueries
-from comet_git.gate.approvals import for_publishing, judge_approval
+from comet_git.gate.judge import judge_approvals
+from comet_git.gate.scope import Scope
+from comet_git.git.remote import TAGS
 from comet_git.model.audit import Shipment, ShipmentKind
-from comet_git.model.commands import comet
 from comet_git.model.errors import BadInput
 from comet_git.model.policy import ApprovalAction
 from comet_git.model.release import VerdictSummary
@@ -22,9 +23,9 @@ class ReleaseTag(NamedTuple):
 
 
 def trace_release(
-    queries: AuditQueries, tag: ReleaseTag, authorities: Sequence[str]
+    queries: AuditQueries, tag: ReleaseTag, sources: Sources
 ) -> tuple[Shipment, VerdictSummary | None]:
-    """With the ruling of its day, where that is known. `authorities` apply if it has no record."""
+    """With the ruling of its day, where that is known. `sources` apply if it has no record."""
     shipment, then, notes = Shipment(ShipmentKind.RELEASE, tag.name), None, []
     named = [each for each in queries.releases(tag.path) if each.record.tag == tag.name]
     records = [each for each in named if each.record.commit == tag.commit]
@@ -38,33 +39,29 @@ def trace_release(
         if (then := queries.when_released(record)) is None:
             notes.append("its record names a policy or a ledger that this history lacks")
         elif record.policy_commit:
-            authorities = (record.policy_commit,)
+            sources = (record.policy_commit,)
     elif named:
         notes.append(f"the tag was moved: it was published at {short(named[0].record.commit)}")
     else:
         notes.append("it has no release record, so `git comet publish` did not make it")
-    if refusal := _unapproved(queries, tag, authorities):
+    if refusal := _unapproved(queries, tag, sources):
         then = refusal
-    elif refusal := _unapproved(queries, tag, [queries.policy_commit or tag.commit]):
+    elif refusal := _unapproved(queries, tag, [queries.policy_commit]):
         notes.append(f"by today's policy, {refusal.reason}")
     return replace(shipment, notes=tuple(notes)), then
 
 
-def _unapproved(
-    queries: AuditQueries, tag: ReleaseTag, authorities: Iterable[str]
-) -> VerdictSummary | None:
+def _unapproved(queries: AuditQueries, tag: ReleaseTag, sources: Sources) -> VerdictSummary | None:
     """The refusal, where each of these commits' policies would have given one."""
     refusal = None
-    for authority in authorities:
-        policy = queries.policy_of(authority)
-        if not policy or ApprovalAction.PUBLISH not in policy.require_approval:
-            return None
+    for source in sources:
+        gate = queries.gate_under(source, tag.commit)
         try:
-            digest = queries.judge_under(authority).project(tag.commit).inputs(tag.path).digest
+            findings = judge_approvals(gate, Scope(TAGS + tag.name, lands=True), ())
         except BadInput:
             return None  # The Skill's verdict refuses it, and says why.
-        wanted = for_publishing(tag.path, digest, tag.number)
-        refusal = VerdictSummary.of(judge_approval(queries.ledger, policy, wanted, comet("audit")))
-        if refusal.status.allowed:
+        found = next((each for each in findings if each.name == ApprovalAction.PUBLISH), None)
+        if found is None or found.status.allowed:
             return None
+        refusal = VerdictSummary.of(found)
     return refusal

@@ -1,54 +1,76 @@
-"""The commits that the gate had to allow: releases, other tags, and the tips of pushed branches."""
+"""The commits that the gate had to allow: tags, and the tips of pushed branches."""
 
 from collections import defaultdict
 from typing import NamedTuple
 
-from comet_git.gate.tags import TAGS
-from comet_git.git.remote import HEADS, usual_remote
+from comet_git.gate.default_branch import DefaultBranch
+from comet_git.git.remote import HEADS, TAGS, usual_remote
 from comet_git.git.repository import Repository
-from comet_git.model.files import matches
-from comet_git.model.policy import Policy
+
+
+class Tag(NamedTuple):
+    ref: str
+    date: int
+    """When it was made; for a lightweight tag, its commit's time."""
+
+    @property
+    def name(self) -> str:
+        return self.ref.removeprefix(TAGS)
 
 
 class Tip(NamedTuple):
     name: str
     """As people say it: `origin/main`."""
-    default: bool
+    ref: str
+    """Its full name on the remote."""
+    seen: int | None = None
+    """When this clone first saw it there, if a reflog says."""
+    previous: tuple[str, ...] = ()
+    """Where the branch stood just before, each time."""
 
 
-def tags_by_commit(repo: Repository, policy: Policy) -> dict[str, list[str]]:
-    listing = repo.git("for-each-ref", "--format=%(refname)", TAGS)
+def tags_by_commit(repo: Repository) -> dict[str, list[Tag]]:
+    listing = repo.git("for-each-ref", "--format=%(refname) %(creatordate:unix)", TAGS)
     found = defaultdict(list)
-    for ref in listing.split("\n") if listing else ():
-        if not matches(ref, policy.draft_refs) and (commit := repo.commit_at(ref)):
-            found[commit].append(ref.removeprefix(TAGS))
+    for ref, _, date in (line.partition(" ") for line in listing.split("\n") if line):
+        if commit := repo.commit_at(ref):
+            found[commit].append(Tag(ref, int(date or 0)))
     return found
 
 
-def tips_by_commit(
-    repo: Repository, policy: Policy, default_branch: str | None, default_tip: str | None
-) -> dict[str, Tip]:
-    """Where the remote's branches are, and where this clone's reflogs have seen them."""
+def tips_by_commit(repo: Repository, default: DefaultBranch) -> dict[str, dict[str, Tip]]:
+    """Return, by commit and ref, where the remote's branches are and where reflogs saw them."""
     remote = usual_remote(repo)
     prefix, label = HEADS, ""
     if remote and not repo.bare:
         prefix, label = f"refs/remotes/{remote.name}/", f"{remote.name}/"
     elif not repo.bare:
         return {}
+    positions = _positions(repo, prefix)
+    # Only the remote's HEAD has a reflog entry for the tip that a clone began with.
+    cloned = positions.pop(f"{HEADS}HEAD", [])[:1]
+    if default.ref and default.tip:
+        logged = [each for each in cloned if each[1] is not None]
+        positions[default.ref] = [*logged, *positions[default.ref], (default.tip, None)]
+    found: dict[str, dict[str, Tip]] = defaultdict(dict)
+    for ref, line in positions.items():
+        previous = None
+        for commit, seen in line:
+            tip = found[commit].setdefault(ref, Tip(label + ref.removeprefix(HEADS), ref, seen))
+            if previous and previous != commit:
+                found[commit][ref] = tip._replace(previous=(*tip.previous, previous))
+            previous = commit
+    return dict(found)
+
+
+def _positions(repo: Repository, prefix: str) -> dict[str, list[tuple[str, int | None]]]:
+    """Return each branch's commits, oldest first, with the time at which each was seen."""
+    found: dict[str, list[tuple[str, int | None]]] = defaultdict(list)
     listing = repo.git("for-each-ref", "--format=%(objectname) %(refname)", prefix)
-    logged = repo.attempt(
-        "log", "-g", "--no-show-signature", "--format=%H %gD", f"--glob={prefix}*"
-    )
-    lines = [*listing.split("\n"), *(logged.stdout.split("\n") if listing else ())]
-    if default_branch and default_tip:
-        lines.insert(0, f"{default_tip} {prefix}{default_branch.removeprefix(HEADS)}")
-    found: dict[str, Tip] = {}
-    for line in filter(None, lines):
-        commit, _, ref = line.partition(" ")
-        name = ref.partition("@{")[0].removeprefix(prefix)
-        if name in ("HEAD", policy.ledger_branch) or matches(HEADS + name, policy.draft_refs):
-            continue
-        default = HEADS + name == default_branch
-        if commit not in found or default:
-            found[commit] = Tip(label + name, default)
+    options = ("-g", "--no-show-signature", "--date=unix", "--format=%H %gD")
+    logged = repo.attempt("log", *options, f"--glob={prefix}*").stdout if listing else ""
+    for line in filter(None, [*reversed(logged.split("\n")), *listing.split("\n")]):
+        commit, _, entry = line.partition(" ")
+        ref, _, time = entry.partition("@{")
+        found[HEADS + ref.removeprefix(prefix)].append((commit, int(time[:-1]) if time else None))
     return found

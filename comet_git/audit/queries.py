@@ -4,27 +4,29 @@ import contextlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 
 from comet_git.audit.cache import AuditCache, TracedLedger
-from comet_git.audit.past_verdicts import best_since, judge_of_release, when_released
+from comet_git.audit.policy_history import PolicyHistory
 from comet_git.audit.pushed_refs import tags_by_commit, tips_by_commit
-from comet_git.audit.timeline import Timeline, WalkedProjects
+from comet_git.audit.timeline import Timeline, WalkedProjects, config_stamp
 from comet_git.audit.versions import (
     AttemptResult,
     Attempts,
     approvals_of,
+    attempt_result,
     attempts_at,
     describe_version,
-    fate_of,
 )
 from comet_git.evidence.trust import examine, trusted
 from comet_git.gate.approvals import for_edits, for_publishing
-from comet_git.gate.changed_skills import changed_skills
 from comet_git.gate.changes import landed_changes
 from comet_git.gate.gate import Gate
-from comet_git.gate.updates import DefaultBranch
+from comet_git.gate.history import best_since, best_without_baseline
+from comet_git.gate.releases import gate_of_release
+from comet_git.gate.rules import PolicySource, read_source
 from comet_git.git.history import open_history
+from comet_git.git.remote import HEADS
 from comet_git.git.repository import Repository
 from comet_git.model.audit import AuditedVersion, FailedVersion, Grant
 from comet_git.model.change_records import Verification, commit_key
@@ -34,7 +36,7 @@ from comet_git.model.errors import BadInput
 from comet_git.model.evidence import AssessedRecord
 from comet_git.model.fingerprint import fingerprint
 from comet_git.model.grants import Approval, Waiver
-from comet_git.model.policy import ApprovalAction, Policy
+from comet_git.model.policy import ApprovalAction
 from comet_git.model.release import Release, VerdictSummary
 from comet_git.model.skill import BASELINE
 from comet_git.model.stamps import timestamp
@@ -50,83 +52,75 @@ class _Landed:
 
 
 class AuditQueries:
-    def __init__(self, repo: Repository, default: DefaultBranch, head: str) -> None:
-        self.default = default
-        self.projects = WalkedProjects(repo, open_history(repo))
+    def __init__(self, repo: Repository, source: PolicySource, head: str) -> None:
+        """`source` is today's policy."""
+        self.source, default = source, source.default
+        self.default_ref = default.ref or f"{HEADS}HEAD"
+        self.projects = WalkedProjects(repo, open_history(repo), default.tip)
         self.ledger = TracedLedger(repo, self.projects.objects)
-        self.memory = AuditCache(self.ledger)
-        self.gate = Gate(self.projects, self.ledger, default.tip)
-        self.policy_commit = self.gate.authority.commit if self.gate.authority else None
-        self.policy_of = cache(self._policy_of)
-        self.policy = self.policy_of(self.policy_commit or head) or Policy()
-        """For what belongs to no one commit, such as which refs are drafts."""
-        self.policy_key = cache(self._policy_key)
-        self._key = self.policy_key(self.policy_commit or head)
-        self.judge_under = cache(lambda commit: Gate(self.projects, self.ledger, commit))
+        self.cache = AuditCache(self.ledger)
+        self._source_at = lru_cache(maxsize=64)(self._read_source)
+        self._stamp = cache(lambda commit: commit and config_stamp(self.projects.at(commit)))
+        self._keys: dict[tuple[str | None, str], str] = {}
+        self.policy_commit = default.tip if source.config else None
+        today = self.gate_now(self.policy_commit or head).rules
+        self.policy, self._key = today.policy, today.key
+        """For what belongs to no one commit, such as whose approvals count now."""
         self._approvals = cache(lambda subject: approvals_of(self.ledger, self.policy, subject))
         self._attempts = cache(self._index_attempts)
         self.releases = cache(self._releases)
-        above = self.gate.authority
-        self.timeline = Timeline(self.projects, above.config.gate.judged_tasks if above else None)
-        self.tags = tags_by_commit(repo, self.policy)
-        self.tips = tips_by_commit(repo, self.policy, default.ref, default.tip)
-        self.default_tips = {commit for commit, tip in self.tips.items() if tip.default}
+        judged_tasks = source.config.gate.judged_tasks if source.config else None
+        self.timeline = Timeline(self.projects, judged_tasks)
+        self.tags = tags_by_commit(repo)
+        self.tips = tips_by_commit(repo, default)
+        self.default_tips = {
+            commit: tips[self.default_ref]
+            for commit, tips in self.tips.items()
+            if self.default_ref in tips
+        }
+        self.history = PolicyHistory(self.projects, default.tip, self.default_tips)
 
     def save(self) -> None:
         self.timeline.save()
-        self.memory.save()
+        self.cache.save()
 
     def is_cut_off(self, commit: str, parent: str | None) -> bool:
-        """Whether a shallow clone begins here."""
+        """Return whether a shallow clone begins here."""
         return parent is None and bool(self.projects.objects.commit(commit).parents)
 
-    def gated_from_above(self, commit: str, earlier: str, path: str) -> bool:
-        """Whether a Skill that `commit` excludes was surely gated by the default branch.
+    def _read_source(self, tip: str | None) -> PolicySource:
+        default = self.source.default._replace(ref=self.default_ref, tip=tip)
+        return read_source(self.projects, default, self.source.tip_of)
 
-        If the commit is on that branch, it may have been pushed when that stood at `earlier`.
-        """
+    def gate_under(self, source: str | None, commit: str) -> Gate:
+        """Return the gate that `commit` would meet with the default branch at `source`."""
+        return Gate.of(self._source_at(source), self.projects.at(commit), self.ledger)
 
-        def gates(*commits: str) -> bool:
-            try:
-                return all(self.gate.project(each).gates(path) for each in commits)
-            except BadInput:
-                return False
+    def gate_now(self, commit: str) -> Gate:
+        return self.gate_under(self.source.default.tip, commit)
 
-        today = self.policy_commit
-        if not today or not (gates(today) or gates(earlier)):
-            return False
-        fork = self.projects.repo.merge_base(today, commit) or today
-        return gates(earlier) if fork == commit else gates(fork, today)
+    def rules_key(self, source: str | None, commit: str, config: str | None = None) -> str:
+        """Return that gate's `Rules.key`. `config` is the commit's stamp, where it is at hand."""
+        stamps = self._stamp(source), config or self._stamp(commit)
+        if stamps in self._keys:
+            return self._keys[stamps]
+        rules = self.gate_under(source, commit).rules
+        if rules.follow_from_configs and stamps[1] and rules.default.tip == source:
+            self._keys[stamps] = rules.key
+        return rules.key
 
-    def is_excused(self, commit: str, path: str, bases: Iterable[str]) -> bool:
-        tip = self.gate.project(commit)
-        return any(not changed_skills(tip, self.gate.project(base), [path]) for base in bases)
-
-    def _policy_of(self, commit: str) -> Policy | None:
-        try:
-            return self.projects.at(commit).config.gate
-        except BadInput:
-            return None
-
-    def _policy_key(self, commit: str) -> str:
-        policy, baseline = self.policy_of(commit), None
-        if policy and policy.baseline:
-            with contextlib.suppress(BadInput):
-                baseline = self.projects.repo.resolve(policy.baseline)
-        return fingerprint([encode(policy), baseline])[:12]
-
-    def version(self, commit: str, path: str, configured_at: str) -> AuditedVersion:
-        """As it stands now. `configured_at` is any commit with the same config as this one."""
+    def version(self, commit: str, path: str, config: str) -> AuditedVersion:
+        """Return a Skill's version as it stands now. `config` is the commit's stamp."""
 
         def work_out() -> AuditedVersion:
-            version = describe_version(self.gate, self.gate.project(commit), path)
+            version = describe_version(self.gate_now(commit), path)
             has_waiver = any(grant.expires for grant in version.grants)
             if has_waiver or version.verdict.tallies.get(BASELINE) == ():
-                self.memory.do_not_keep()
+                self.cache.do_not_keep()
             return version
 
-        policy = self.policy_key(self.policy_commit or configured_at)
-        return self.memory.recall(AuditedVersion, f"now {policy} {commit} {path}", work_out)
+        key = self.rules_key(self.source.default.tip, commit, config)
+        return self.cache.recall(AuditedVersion, f"now {key} {commit} {path}", work_out)
 
     def as_released(self, version: AuditedVersion, number: str) -> AuditedVersion:
         """With this release's approvals, at whichever commit they were given."""
@@ -142,11 +136,12 @@ class AuditQueries:
         given = {each: self._approvals(each) for each in subjects}
         if all(a.action == ApprovalAction.PUBLISH for pairs in given.values() for a, _ in pairs):
             return {}
-        policy = replace(self.policy, require_approval=tuple(ApprovalAction))
-        before, after = self.gate.project(parent), self.gate.project(commit)
+        gate = self.gate_under(parent, commit)
         skills = [each for each in subjects if each != CONFIG_PATH]
         try:
-            done = {each.content for each in for_edits(self.ledger, policy, before, after, skills)}
+            paths = gate.gated if gate.rules.options.floors else skills
+            edits = for_edits(gate, gate.read_alike(parent), paths, tuple(ApprovalAction))
+            done = {each.content for each in edits}
         except BadInput:
             return {}
         return {each: [g for a, g in pairs if a.content in done] for each, pairs in given.items()}
@@ -159,7 +154,7 @@ class AuditQueries:
         return found
 
     def _index_attempts(self, path: str) -> tuple[Attempts, dict[str | None, int]]:
-        found = self.memory.recall(Attempts, f"runs {path}", lambda: attempts_at(self.ledger, path))
+        found = self.cache.recall(Attempts, f"runs {path}", lambda: attempts_at(self.ledger, path))
         return found, {attempt.inputs: place for place, attempt in enumerate(found.each)}
 
     def earlier_failures(
@@ -171,62 +166,66 @@ class AuditQueries:
         for attempt in reversed(attempts.each[max(0, place - MOST_EARLIER_VERSIONS) : place]):
             if attempt.inputs in passed:
                 break
-            fate = self.memory.recall(
+            result = self.cache.recall(
                 AttemptResult,
-                f"fate {self._key} {attempt.inputs} {attempt.commit}",
-                lambda: fate_of(self.ledger, self.policy, attempt),  # noqa: B023
+                f"result {self._key} {attempt.inputs} {attempt.commit}",
+                lambda: attempt_result(self.ledger, self.policy, attempt),  # noqa: B023
             )
-            if fate.met:
+            if result.met:
                 break
-            if fate.figures.trials:
-                failures.append(fate.figures)
+            if result.figures.trials:
+                failures.append(result.figures)
         return tuple(failures)
 
-    def landed(self, commit: str, parent: str | None) -> tuple[RequirementVerdict, ...]:
-        def work_out() -> _Landed:
-            here, before = self.projects.at(commit), self.projects.at(parent) if parent else None
-            return _Landed(landed_changes(self.ledger, self.policy, here, before))
+    def landed(
+        self, source: str | None, commit: str, parent: str | None
+    ) -> tuple[RequirementVerdict, ...]:
+        """Judge the changes that `commit` archived, under the policy at `source`."""
 
-        key = f"landed {self._key} {commit} {parent}"
-        return self.memory.recall(_Landed, key, work_out).findings
+        def work_out() -> _Landed:
+            gate, before = self.gate_under(source, commit), parent and self.projects.at(parent)
+            return _Landed(landed_changes(self.ledger, gate.policy, gate.project, before or None))
+
+        key = f"landed {self.rules_key(source, commit)} {commit} {parent}"
+        return self.cache.recall(_Landed, key, work_out).findings
 
     def checks(self, commit: str) -> str | None:
         found = trusted(self.ledger, self.policy, Verification, commit_key(commit))
         return found[-1].result if found else None
 
     def best(
-        self, commit: str, path: str, since: int, authorities: Sequence[str]
+        self, source: str | None, commit: str, path: str, since: int, *, any_baseline: bool = False
     ) -> VerdictSummary:
-        """The best verdict since a time, under the policy of any of these commits."""
-        rulings = []
-        for authority in authorities:
-            gate = self.judge_under(authority)
-            rulings.append(
-                self.memory.recall(
-                    VerdictSummary,
-                    f"best {self.policy_key(authority)} {commit} {since} {path}",
-                    lambda: self._best(gate, commit, path, since),  # noqa: B023
-                )
-            )
-            if rulings[-1].status.allowed:
-                return rulings[-1]
-        return rulings[0]
+        """Return a Skill's best verdict since a time, under the policy at `source`."""
 
-    def _best(self, gate: Gate, commit: str, path: str, since: int) -> VerdictSummary:
-        project = gate.project(commit)
-        with contextlib.suppress(BadInput):
-            if self.ledger.stored(Waiver, project.inputs(path).digest):
-                self.memory.do_not_keep()
-        return best_since(gate, project, path, timestamp(since))
+        def work_out() -> VerdictSummary:
+            gate = self.gate_under(source, commit)
+            with contextlib.suppress(BadInput):
+                if self.ledger.stored(Waiver, gate.project.inputs(path).digest):
+                    self.cache.do_not_keep()
+            find = best_without_baseline if any_baseline else best_since
+            return VerdictSummary.of(find(gate, path, timestamp(since)))
+
+        key = f"best {self.rules_key(source, commit)} {commit} {since} {any_baseline} {path}"
+        return self.cache.recall(VerdictSummary, key, work_out)
 
     def _releases(self, path: str) -> list[AssessedRecord[Release]]:
         return examine(self.ledger, self.policy, Release, path, identify=True)
 
     def when_released(self, release: Release) -> VerdictSummary | None:
-        then = judge_of_release(self.default, self.gate, release)
-        if then is None:
+        """Judge a release again. Return None where this clone lacks its policy or its ledger.
+
+        The record's own verdict and policy are only its author's word, so neither is taken.
+        """
+        repo, named, source = self.projects.repo, release.policy_commit, self.source
+        if not (named and release.ledger and all(map(repo.has_commit, (named, release.ledger)))):
             return None
+        if not self.projects.contains(source.default.tip or release.commit, named):
+            return None
+
+        def work_out() -> VerdictSummary:
+            then = gate_of_release(self.projects, release, source.default.ref, source.tip_of)
+            return VerdictSummary.of(then.verdict(release.skill))
+
         key = f"released {fingerprint(encode(release))}"
-        return self.memory.recall(
-            VerdictSummary, key, lambda: VerdictSummary.of(when_released(then, release))
-        )
+        return self.cache.recall(VerdictSummary, key, work_out)

@@ -2,11 +2,12 @@
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
+from comet_git.gate.history import config_edits
 from comet_git.git.history import Edit, HistoryObjects
 from comet_git.git.repository import Repository
 from comet_git.git.snapshot import Reads
@@ -14,9 +15,11 @@ from comet_git.model.change.state import ARCHIVE
 from comet_git.model.config import CONFIG_PATH, Config
 from comet_git.model.errors import BadInput
 from comet_git.model.files import ROOT, SYMLINK, TREE
+from comet_git.model.fingerprint import fingerprint
 from comet_git.policy.decide import deciding_tasks
 from comet_git.project.cache import Cache
-from comet_git.project.project import Project, Projects
+from comet_git.project.project import Project, Projects, ReadOptions
+from comet_git.project.renames import resembling
 from comet_git.project.source import Shared, Source
 
 
@@ -31,13 +34,17 @@ class CommitStep(NamedTuple):
     excluded: Sequence[str]
     """Those of `changed` that this commit's config excludes."""
     lost_tasks: Sequence[str]
-    """Those of `changed` that may have lost a deciding task."""
+    """Those of `changed` that may have lost a deciding task, or had one edited."""
     removed: Sequence[str]
+    moved: Mapping[str, Sequence[str]]
+    """Each new Skill to those of `removed` that it may have been."""
     config: str
     """Empty where there is none; otherwise the same for the same config."""
-    edits_programs: bool
+    edits_named_files: bool
+    """It edits a file that the config names, or what may be a check of a floored dimension."""
     lands: bool
     """It touches the archive of changes."""
+    is_merge: bool
 
 
 class _Known(NamedTuple):
@@ -45,6 +52,9 @@ class _Known(NamedTuple):
     excluded: bool
     reads: Reads
     tasks: Sequence[str]
+    """The digests of those that decide."""
+    floored: Mapping[str, str]
+    """Each floored dimension to the digest of its checks."""
 
 
 class _WalkedProject(Project):
@@ -54,28 +64,39 @@ class _WalkedProject(Project):
 
 
 class WalkedProjects(Projects):
-    """Keeps the last few commits open, and shares what was read among those with one config."""
+    """Shares what was read among the commits with one config, and lists a history only once."""
 
-    def __init__(self, repo: Repository, objects: HistoryObjects) -> None:
+    def __init__(self, repo: Repository, objects: HistoryObjects, default_tip: str | None) -> None:
         super().__init__(repo, objects)
-        self.history = objects
-        self._open = lru_cache(maxsize=16)(self._project)
+        self.history, self._default_tip = objects, default_tip
         self._configs: dict[str, Config] = {}
-        self._shared: Callable[[str], Shared] = lru_cache(maxsize=4)(lambda config: {})
+        self._shared: Callable[[str, object], Shared] = lru_cache(maxsize=4)(lambda *key: {})
 
-    def at(self, commit: str, *, judge_decides: bool | None = None) -> Project:
-        return self._open(commit, judge_decides)
-
-    def _project(self, commit: str, judge_decides: bool | None) -> Project:
-        project = _WalkedProject(self, commit, self.objects.commit(commit).tree, judge_decides)
+    def _open(self, commit: str, options: ReadOptions) -> Project:
+        project = _WalkedProject(self, commit, self.objects.commit(commit).tree, options)
         stamp = config_stamp(project)
-        project.source = Source(project.snapshot, self.cache, self._shared(stamp))
+        project.source = Source(project.snapshot, self.cache, self._shared(stamp, options.ignore))
         if stamp in self._configs:
             project.config = self._configs[stamp]
         else:
             with contextlib.suppress(BadInput):
                 self._configs[stamp] = project.config
         return project
+
+    def contains(self, tip: str, commit: str) -> bool:
+        return commit in self._landed if tip == self._default_tip else super().contains(tip, commit)
+
+    def had_config(self, commit: str) -> bool:
+        return commit not in self._before_gate and super().had_config(commit)
+
+    @cached_property
+    def _landed(self) -> set[str]:
+        return set(self.repo.git("rev-list", self._default_tip or "HEAD", "--").split())
+
+    @cached_property
+    def _before_gate(self) -> set[str]:
+        edits = config_edits(self.repo, self._default_tip) if self._default_tip else []
+        return set(self.repo.git("rev-list", f"{edits[-1]}^@", "--").split()) if edits else set()
 
 
 def config_stamp(project: Project) -> str:
@@ -91,13 +112,14 @@ def config_stamp(project: Project) -> str:
 class Timeline:
     def __init__(self, projects: WalkedProjects, judge_decides: bool | None) -> None:
         self._projects = projects
-        self._judge_decides = judge_decides
+        self._options = ReadOptions(judged_tasks=judge_decides)
         self._cache, self._key = Cache(projects.repo.state_dir), f"audit-steps-{judge_decides}"
         kept = self._cache.get(self._key) or {"steps": {}, "skills": {}}
         self._steps = kept["steps"]
         self._hints = kept["skills"]
         """What each Skill was at the end of the last walk. It holds wherever its reads do."""
         self._at: Project | None = None
+        self._named: set[str] = set()
         self._known: dict[str, _Known] = {}
         self._readers: dict[str, set[str]] = defaultdict(set)
 
@@ -114,7 +136,7 @@ class Timeline:
             self._cache.put(self._key, {"steps": self._steps, "skills": self._known})
 
     def _project(self, commit: str) -> Project:
-        return self._projects.at(commit, judge_decides=self._judge_decides)
+        return self._projects.at(commit, self._options)
 
     def _start_at(self, commit: str | None) -> None:
         if (self._at and self._at.commit) == commit:
@@ -122,6 +144,7 @@ class Timeline:
         hints = {**self._hints, **self._known}
         self._known, self._readers = {}, defaultdict(set)
         self._at = project = self._project(commit) if commit else None
+        self._named = _named_paths(project) if project else set()
         for path in project.all_skills if project else ():
             assert project
             hint = _Known(*hints[path]) if path in hints else None
@@ -147,16 +170,29 @@ class Timeline:
         gated_removed = [path for path in removed if not self._known[path].excluded]
         for path in removed:
             self._learn(path, None)
-        changed, lost_tasks = [], []
+        edits_named = any(edit.path in self._named for edit in edits)
+        if edits_named or not self._at:
+            self._named = _named_paths(project)
+        limited = self._under_earlier_ignore(project) if edits_named else None
+        changed, lost_tasks, moved = [], [], {}
         for path in sorted(suspects):
             before, now = self._known.get(path), _read(project, path)
-            if not before or before.digest != now.digest or before.excluded > now.excluded:
+            rubric_edited = before is not None and _floored_checks_differ(before, now)
+            if (
+                not before
+                or rubric_edited
+                or before.digest != now.digest
+                or before.excluded > now.excluded
+                or (limited and before.digest != _read(limited, path).digest)
+            ):
                 changed.append(path)
             # A new Skill may be one that moved.
-            if set(before.tasks).difference(now.tasks) if before else removed:
+            if removed or (set(before.tasks).difference(now.tasks) if before else edits_named):
                 lost_tasks.append(path)
+            if removed and self._at and not before:
+                moved[path] = resembling(self._at, removed, project, path)
+            edits_named |= rubric_edited or bool(removed and now.floored)
             self._learn(path, now)
-        other_programs = self._at is not None and edits_programs(self._at, project)
         self._at, commit = project, self._projects.objects.commit(project.commit)
         return CommitStep(
             commit.author,
@@ -166,10 +202,20 @@ class Timeline:
             [path for path in changed if self._known[path].excluded],
             lost_tasks,
             gated_removed,
+            moved,
             config_stamp(project),
-            other_programs,
+            edits_named,
             any(edit.path == ARCHIVE for edit in edits),
+            len(commit.parents) > 1,
         )
+
+    def _under_earlier_ignore(self, project: Project) -> Project | None:
+        """Return the commit as its parent's `ignore` list reads it, if it adds to that list."""
+        with contextlib.suppress(BadInput):
+            earlier = self._at.config.skills.ignore if self._at and self._at.has_config else None
+            if earlier is not None and not set(project.config.skills.ignore) <= set(earlier):
+                return project.read_with(self._options._replace(ignore=earlier))
+        return None
 
     def _suspects(self, project: Project, edits: Sequence[Edit]) -> set[str]:
         """The Skills whose inputs were derived from something that was edited."""
@@ -195,26 +241,41 @@ def _same_for_skills(one: Project, other: Project) -> bool:
     """Whether two configs differ only in parts that no fingerprint covers."""
     try:
         rest = replace(one.config, gate=other.config.gate, loop=other.config.loop)
-        return rest == other.config and one.judge_decides == other.judge_decides
+        return rest == other.config and (one.judge_decides, one.floors) == (
+            other.judge_decides,
+            other.floors,
+        )
     except BadInput:
         return False
 
 
-def edits_programs(before: Project, after: Project) -> bool:
+def _named_paths(project: Project) -> set[str]:
     try:
-        return before.programs != after.programs
+        return {*project.config_paths, *project.named_paths}
     except BadInput:
-        return False
+        return set(project.config_paths)
+
+
+def _floored_checks_differ(one: _Known, other: _Known) -> bool:
+    return any(other.floored.get(name, digest) != digest for name, digest in one.floored.items())
 
 
 def _read(project: Project, path: str) -> _Known:
     try:
         inputs = project.inputs(path)
-        digest, tasks = inputs.digest, sorted(deciding_tasks(inputs))
+        digest, deciding = inputs.digest, deciding_tasks(inputs)
+        tasks = [task.digest[:12] for task in inputs.tasks if task.id in deciding]
+        checks = [(inputs.floored or {}).get(task.id, ()) for task in inputs.tasks]
+        floored = {
+            name: fingerprint(
+                sorted([c.digest for c in each if c.dimension == name] for each in checks)
+            )
+            for name in project.floors
+        }
     except BadInput as error:
-        digest, tasks = f"{project.snapshot.stamp(path)} {error}", []
+        digest, tasks, floored = f"{project.snapshot.stamp(path)} {error}", [], {}
     try:
         excluded = project.excludes(path)
     except BadInput:
         excluded = False
-    return _Known(digest, excluded, project.reads(path), tasks)
+    return _Known(digest, excluded, project.reads(path), tasks, floored)

@@ -4,8 +4,8 @@ from collections import Counter
 from dataclasses import replace
 from typing import Any
 
-from comet_git.evidence.ledger import Ledger
 from comet_git.evidence.trust import examine
+from comet_git.evidence.view import LedgerView
 from comet_git.gate.gate import Gate
 from comet_git.model.audit import AuditedVersion, Evaluator, FailedVersion, Grant, TrialError
 from comet_git.model.errors import BadInput
@@ -19,17 +19,16 @@ from comet_git.model.values import immutable
 from comet_git.model.wording import count
 from comet_git.policy.decide import decide, meets
 from comet_git.policy.waivers import WAIVERS_OFF, waiver_problem
-from comet_git.project.project import Project
 from comet_git.scoring.metrics import tally
 
 
-def describe_version(gate: Gate, project: Project, path: str) -> AuditedVersion:
+def describe_version(gate: Gate, path: str) -> AuditedVersion:
     try:
-        inputs, policy = gate.inputs(project, path), gate.policy(project)
+        inputs, policy = gate.inputs(path), gate.policy
     except BadInput:
-        return AuditedVersion(gate.verdict(project, path))
+        return AuditedVersion(gate.verdict(path))
     ledger = gate.ledger
-    verdict = decide(policy, inputs, gate.evidence(project, inputs))
+    verdict = decide(policy, inputs, gate.evidence(inputs))
     trials = [
         (treatment, each)
         for treatment, cells in inputs.cells.items()
@@ -85,7 +84,7 @@ def _void(policy: Policy, each: AssessedRecord[Void], trials: int) -> Grant:
     return _grant(each, about, _objection(each) if policy.allow_waivers else WAIVERS_OFF)
 
 
-def approvals_of(ledger: Ledger, policy: Policy, subject: str) -> list[tuple[Approval, Grant]]:
+def approvals_of(ledger: LedgerView, policy: Policy, subject: str) -> list[tuple[Approval, Grant]]:
     return [
         (each.record, _grant(each, each.record.summary or each.record.action, _objection(each)))
         for each in examine(ledger, policy, Approval, subject, identify=True)
@@ -108,10 +107,10 @@ class Attempts:
     """Oldest first."""
 
 
-def attempts_at(ledger: Ledger, path: str) -> Attempts:
+def attempts_at(ledger: LedgerView, path: str) -> Attempts:
     first: dict[str, Attempt] = {}
     for run in ledger.read(Run, path):
-        cells = tuple(run.cells.get(SKILL, {}).values())
+        cells = tuple(dict.fromkeys(run.cells.get(SKILL, {}).values()))
         first.setdefault(run.inputs, Attempt(run.inputs, run.commit, run.created, cells))
     return Attempts(tuple(first.values()))
 
@@ -122,7 +121,7 @@ class AttemptResult:
     figures: FailedVersion
 
 
-def fate_of(ledger: Ledger, policy: Policy, attempt: Attempt) -> AttemptResult:
+def attempt_result(ledger: LedgerView, policy: Policy, attempt: Attempt) -> AttemptResult:
     """By the pass rate alone, since the attempt's commit may be in no clone."""
     tallies = [tally(cell, ledger.read(Trial, cell)) for cell in attempt.cells]
     tried = [each for each in tallies if each.trials]

@@ -1,20 +1,20 @@
 """One walk along the first parents, oldest first: what each commit made, and what shipped it."""
 
-import contextlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
-from comet_git.audit.first_parents import lead_in
-from comet_git.audit.missing_approvals import Pushes
-from comet_git.audit.policy_history import PolicyHistory
+from comet_git.audit.first_parents import LONGEST_PUSH, lead_in
+from comet_git.audit.missing_approvals import Push, Pushes
+from comet_git.audit.past_verdicts import PastPush, change_then, verdict_then, was_excused
+from comet_git.audit.policy_history import LinePolicies, Sources
 from comet_git.audit.provenance import ReleaseTag, trace_release
-from comet_git.audit.pushed_refs import Tip
+from comet_git.audit.pushed_refs import Tag, Tip
 from comet_git.audit.queries import AuditQueries
 from comet_git.audit.selection import Selection
 from comet_git.audit.timeline import CommitStep, config_stamp
 from comet_git.gate.changes import unverified_edits
-from comet_git.gate.tags import TAGS, released_by
+from comet_git.gate.tags import released_by
 from comet_git.model.audit import (
     AuditedChange,
     AuditedCommit,
@@ -26,8 +26,8 @@ from comet_git.model.audit import (
     ShipmentKind,
     Shipped,
 )
+from comet_git.model.change.state import ARCHIVE
 from comet_git.model.config import CONFIG_PATH
-from comet_git.model.errors import BadInput
 from comet_git.model.policy import Freshness
 from comet_git.model.release import VerdictSummary
 from comet_git.model.stamps import timestamp
@@ -41,17 +41,20 @@ class VersionSpan:
     """One version of a Skill, from the commit that made it until the one that replaces it."""
 
     version: AuditedVersion
-    born: int
-    commits: int
-    """Where in the walk it begins."""
-    authorities: tuple[str, ...]
-    """The commits whose policy the push that brought it may have met."""
+    time: int
+    start: int
+    """The place in the walk of the commit that made it."""
+    sources: Sources
+    """Where the default branch may have stood when that commit was pushed to it."""
+    pulled: bool
+    """That commit is a merge, and the default branch may have stood at its second parent."""
     standings: list[AuditStatus] = field(default_factory=list)
 
 
 @dataclass
 class _Landing:
     finding: RequirementVerdict
+    then: VerdictSummary
     standings: list[AuditStatus] = field(default_factory=list)
 
     def audited(self) -> AuditedChange:
@@ -72,98 +75,100 @@ class Walk:
         self.approved: dict[str, list[Grant]] = defaultdict(list)
         """By commit, the approvals of edits that took several commits and ended there."""
         self._line: list[str] = []
+        self._config_edits: list[int] = []
+        """The places in the walk at which the config changed."""
         self._live: dict[str, VersionSpan] = {}
         self._unpushed: dict[str, VersionSpan] = {}
         self._unpushed_changes: list[_Landing] = []
         self._landings: dict[str, list[_Landing]] = {}
-        self._policies = PolicyHistory(queries)
         before = lead_in(queries.projects.repo, base, queries.default_tips) if base else []
         start = before[0][1] if before else base
         known = start if start in queries.default_tips else None
-        self._pushes = Pushes(queries.projects, queries.ledger, known)
-        if start:
-            self._policies.take(start, config_stamp(queries.projects.at(start)))
-        else:
-            self._policies.begin_with_none()
+        self._pushes = Pushes(queries, known)
+        config = config_stamp(queries.projects.at(start)) if start else ""
+        self._policies = LinePolicies(start, config, gate_exists=queries.policy_commit is None)
+        if known:
+            self._policies.pass_tip(known)
+        self._bases = [each for each in (start, base) if each]
+        """Where the default branch may have stood, so that its Skills were excused."""
         for commit, parent in before:
             self._advance(commit, parent)
         self._guarded_since = base
-        self._bases = [each for each in (start, base) if each]
-        """Where the default branch may have stood, so that its Skills were excused."""
 
     def along(self, line: Iterable[tuple[str, str | None]]) -> list[AuditedCommit]:
         visited = [self._visit(commit, parent) for commit, parent in line]
         passed = {
-            life.version.inputs or ""
-            for _, lives in visited
-            for life in lives
-            if life.version.verdict.status is Status.PASSED
+            span.version.inputs or ""
+            for _, spans in visited
+            for span in spans
+            if span.version.verdict.status is Status.PASSED
         }
         return [
             replace(
                 commit,
-                skills=tuple(self._audited(life, passed) for life in lives),
+                skills=tuple(self._audited(span, passed) for span in spans),
                 changes=tuple(each.audited() for each in self._landings[commit.commit]),
             )
-            for commit, lives in visited
+            for commit, spans in visited
         ]
 
-    def _audited(self, life: VersionSpan, passed: set[str]) -> AuditedSkill:
-        standing = _standing(life.version.verdict.status.allowed, life.standings)
-        failures = self.queries.earlier_failures(life.version, passed)
-        return AuditedSkill(life.version, standing, failures)
+    def _audited(self, span: VersionSpan, passed: set[str]) -> AuditedSkill:
+        standing = _standing(span.version.verdict.status.allowed, span.standings)
+        failures = self.queries.earlier_failures(span.version, passed)
+        return AuditedSkill(span.version, standing, failures)
 
     def _advance(self, commit: str, parent: str | None) -> tuple[CommitStep, Sequence[str]]:
-        """Also returns what the commit edits: Skills, and the config with its programs."""
+        """Also return what the commit edits: Skills, and the config with the files it names."""
         step = self.queries.timeline.step(commit, parent)
         if self.queries.is_cut_off(commit, parent):
             step, self._bases = step._replace(changed=(), lands=False), [commit]
+            self._policies = LinePolicies(
+                commit, step.config, gate_exists=self._policies.gate_exists
+            )
         edits_config = step.config != self._policies.config
-        if edits_config:
+        if edits_config or parent is None:
             self._guarded_since = commit
+            self._config_edits.append(len(self._line))
         self._policies.take(commit, step.config)
         if parent is None:
             return step, ()
         skills = [*filter(self.selection.wants, step.changed)]
-        for path in (*skills, *filter(self.selection.wants, step.removed)):
-            self._pushes.note(parent, commit, path, may_need_approval=path in step.lost_tasks)
-        if edits_config or step.edits_programs:
-            self._pushes.note(parent, commit, CONFIG_PATH, may_need_approval=True)
+        for path in (*filter(self.selection.wants, step.removed), *skills):
+            edit = Push(parent, commit, (path,), path in step.lost_tasks)
+            self._pushes.note(edit, step.moved.get(path, ()))
+        if edits_config or step.edits_named_files:
+            self._pushes.note(Push(parent, commit, (CONFIG_PATH,), True))
             return step, (CONFIG_PATH, *skills)
         return step, skills
 
     def _visit(self, commit: str, parent: str | None) -> tuple[AuditedCommit, list[VersionSpan]]:
-        queries, authorities = self.queries, self._policies.of_default()
+        queries, sources = self.queries, self._policies.before(parent)
         step, edited = self._advance(commit, parent)
-        if CONFIG_PATH in edited and self._pushes.pulled(commit):
-            # The default branch may have had the merge's policy already.
-            authorities = self._policies.of_default()
         self._line.append(commit)
         self.seen.update(step.changed, step.removed)
         approvals = queries.approvals_of_edits(parent, commit, edited) if parent else {}
         for path in (*step.removed, *step.changed):
             self._live.pop(path, None)
             self._unpushed.pop(path, None)
-        lives = []
+        spans, pulled = (
+            [],
+            bool(step.is_merge and (step.changed or step.lands) and self._pushes.pulled(commit)),
+        )
         for path in filter(self.selection.wants, step.changed):
-            if path not in step.excluded or (
-                parent and queries.gated_from_above(commit, parent, path)
-            ):
-                version = self._version(commit, path)
+            if path not in step.excluded or self._was_gated(commit, parent, path):
+                version = queries.version(commit, path, step.config)
                 if own := approvals.get(path):
                     version = replace(version, grants=(*own, *version.grants))
-                life = VersionSpan(version, step.time, len(self._line), authorities)
-                self._live[path] = self._unpushed[path] = life
-                lives.append(life)
-        landings = [*map(_Landing, queries.landed(commit, parent))] if step.lands else []
-        self._unpushed_changes += landings
-        self._landings[commit] = landings
-        tip = queries.tips.get(commit)
-        if tip and tip.default:
-            self._note_ungated_edits(commit)
-        shipments = [self._tag(commit, step, name) for name in queries.tags.get(commit, ())]
-        if tip:
-            shipments.append(self._tip(commit, tip))
+                span = VersionSpan(version, step.time, len(self._line) - 1, sources, pulled)
+                self._live[path] = self._unpushed[path] = span
+                spans.append(span)
+        self._landings[commit] = self._landed(commit, parent, sources, pulled) if step.lands else []
+        self._unpushed_changes += self._landings[commit]
+        default = queries.default_tips.get(commit)
+        if default:
+            self._note_ungated_edits(commit, default)
+        tags = (self._tag(commit, step, tag) for tag in queries.tags.get(commit, ()))
+        shipments = [*tags, self._default_tip(commit, default) if default else self._branch(commit)]
         audited = AuditedCommit(
             commit,
             step.author,
@@ -171,146 +176,176 @@ class Walk:
             step.subject,
             removed=tuple(filter(self.selection.wants, step.removed)),
             approvals=tuple(approvals.get(CONFIG_PATH, ())),
-            shipments=tuple(shipments),
+            shipments=tuple(filter(None, shipments)),
             checks=queries.checks(commit),
         )
-        return audited, lives
+        return audited, spans
 
-    def _note_ungated_edits(self, tip: str) -> None:
-        """What the gate judges over a whole push, and so only at a tip."""
-        queries, projects = self.queries, self.queries.projects
-        found = []
-        for push, refusals in self._pushes.judge(tip):
+    def _was_gated(self, commit: str, parent: str | None, path: str) -> bool:
+        """Return whether a Skill that `commit` excludes was gated all the same."""
+        queries, today = self.queries, self.queries.policy_commit
+        if today is None:
+            return False
+        source = parent if queries.projects.contains(today, commit) else today
+        return not queries.gate_under(source, commit).rules.excludes(path)
+
+    def _landed(
+        self, commit: str, parent: str | None, sources: Sources, pulled: bool
+    ) -> list[_Landing]:
+        queries = self.queries
+        if pulled:
+            sources = (*sources, *queries.history.pulled_in(commit, [ARCHIVE]))
+        if None in sources:
+            sources = (*sources, *queries.history.config_edits)
+        return [
+            _Landing(now, change_then(queries, now, commit, parent, sources))
+            for now in queries.landed(queries.source.default.tip, commit, parent)
+        ]
+
+    def _note_ungated_edits(self, commit: str, tip: Tip) -> None:
+        """Note what the gate judges over a whole push, and so only at a tip."""
+        queries, found = self.queries, []
+        for push, refusals in self._pushes.judge(commit, tip.previous):
             if push.tip not in self._landings:
                 continue  # It is before the range.
-            found += [(push.tip, _Landing(finding)) for finding in refusals]
+            found += [(push.tip, finding) for finding in refusals]
             if push.may_need_approval:
                 given = queries.approvals_of_edits(push.base, push.tip, push.subjects)
                 self.approved[push.tip] += [grant for each in given.values() for grant in each]
-        if (since := self._guarded_since) and (policy := queries.policy_of(since)):
-            edits = unverified_edits(queries.ledger, policy, projects.at(tip), projects.at(since))
-            found += [(tip, _Landing(finding)) for finding in edits]
-        for commit, landing in found:
-            self._landings[commit].append(landing)
+        if (since := self._guarded_since) and since != commit:
+            gate = queries.gate_under(since, commit)
+            if not (gate.rules.is_own or gate.rules.is_draft(tip.ref)):
+                base = gate.read_alike(since)
+                edits = unverified_edits(gate.ledger, gate.policy, gate.project, base)
+                found += [(commit, finding) for finding in edits]
+        for place, finding in found:
+            landing = _Landing(finding, VerdictSummary.of(finding))
+            self._landings[place].append(landing)
             self._unpushed_changes.append(landing)
-        self._guarded_since = tip
+        self._guarded_since = commit
 
-    def _version(self, commit: str, path: str) -> AuditedVersion:
-        return self.queries.version(commit, path, self._policies.configured_at)
-
-    def _shipped(
-        self, version: AuditedVersion, then: VerdictSummary, life: VersionSpan | None
-    ) -> Shipped:
-        now = VerdictSummary.of(version.verdict)
-        standing = self._ship(now, then, life.standings if life else [])
-        return Shipped(version.verdict.path, now, then, standing, version)
-
-    def _ship(
+    def _standing_when_shipped(
         self, now: VerdictSummary, then: VerdictSummary, standings: list[AuditStatus]
     ) -> AuditStatus:
-        if then.status.allowed or (now.status.allowed and not self._policies.gate_exists):
+        gate_exists = self._policies.gate_exists
+        if then.status.allowed or (now.status.allowed and not gate_exists):
             standing = AuditStatus.ALLOWED if now.status.allowed else AuditStatus.ALLOWED_THEN
         else:
-            standing = (
-                AuditStatus.GOT_PAST if self._policies.gate_exists else AuditStatus.BEFORE_GATE
-            )
+            standing = AuditStatus.GOT_PAST if gate_exists else AuditStatus.BEFORE_GATE
         standings.append(standing)
         return standing
 
-    def _then(
-        self,
-        version: AuditedVersion,
-        commits: Iterable[str],
-        since: int,
-        authorities: Sequence[str],
-    ) -> VerdictSummary:
-        """The best that the gate could have said of it, at one of these commits."""
-        queries, now = self.queries, VerdictSummary.of(version.verdict)
-        today = queries.policy_key(queries.policy_commit or self._policies.configured_at)
-        if now.status.allowed and today in map(queries.policy_key, authorities):
-            return now
-        rulings = []
-        for commit in commits:
-            rulings.append(queries.best(commit, version.verdict.path, since, authorities))
-            if rulings[-1].status.allowed:
-                return rulings[-1]
-        return rulings[0]
+    def _shipped(
+        self, version: AuditedVersion, then: VerdictSummary, span: VersionSpan | None
+    ) -> Shipped:
+        now = VerdictSummary.of(version.verdict)
+        standing = self._standing_when_shipped(now, then, span.standings if span else [])
+        return Shipped(version.verdict.path, now, then, standing, version)
 
-    def _by_commit(self, authorities: Iterable[str]) -> bool:
-        policies = (self.queries.policy, *map(self.queries.policy_of, authorities))
-        return any(policy and policy.freshness is Freshness.COMMIT for policy in policies)
+    def _pushed(
+        self, version: AuditedVersion, push: PastPush, span: VersionSpan | None
+    ) -> list[Shipped]:
+        """Return a Skill as one of these pushes shipped it; nothing if it was excused."""
+        path, now = version.verdict.path, VerdictSummary.of(version.verdict)
+        then = verdict_then(self.queries, push, path, now)
+        if then.status.allowed or not self._policies.gate_exists:
+            return [self._shipped(version, then, span)]
+        if not was_excused(self.queries, push, path):
+            return [self._shipped(version, then, span)]
+        if span and not now.status.allowed:
+            span.standings.append(AuditStatus.ALLOWED_THEN)
+        return []
 
-    def _tip(self, commit: str, tip: Tip) -> Shipment:
-        """A branch is excused what it had before, so only the versions new since then count."""
+    def _default_tip(self, commit: str, tip: Tip) -> Shipment:
+        """Judge the versions that are new since the last known tip."""
         contents = []
-        for life in self._unpushed.values():
-            authorities = (tip.default and life.authorities) or self._policies.any()
-            # Any commit of its life may have been the tip that brought it.
-            whole_life = self._by_commit(authorities)
-            commits = self._line[life.commits - 1 : None if whole_life else life.commits][::-1]
-            then = self._then(life.version, commits, life.born, authorities)
-            if not then.status.allowed and self._was_excused(life, tip):
-                life.standings.append(AuditStatus.ALLOWED_THEN)
-            else:
-                contents.append(self._shipped(life.version, then, life))
-        if tip.default:
-            contents += self._changes()
-            self._unpushed, self._bases = {}, [commit]
-            self._policies.pass_tip()
+        for span in self._unpushed.values():
+            contents += self._pushed(span.version, self._push_to_default(span, tip), span)
+        contents += self._changes()
+        self._unpushed, self._bases = {}, [commit]
+        self._policies.pass_tip(commit)
         return Shipment(ShipmentKind.TIP, tip.name, _notable(contents))
 
-    def _was_excused(self, life: VersionSpan, tip: Tip) -> bool:
-        """It moved, came back, or was merged in from the default branch."""
-        queries, born = self.queries, self._line[life.commits - 1]
-        merged = queries.projects.objects.commit(born).parents[1:]
-        theirs = (each for each in merged if not tip.default or each in queries.default_tips)
-        return queries.is_excused(born, life.version.verdict.path, (*self._bases, *theirs))
+    def _push_to_default(self, span: VersionSpan, tip: Tip) -> PastPush:
+        queries, made = self.queries, self._line[span.start]
+        sources = [*span.sources, *tip.previous]
+        merged = queries.projects.objects.commit(made).parents[1:]
+        known = [*self._bases, *tip.previous, *(c for c in merged if c in queries.default_tips)]
+        if span.pulled:
+            path = span.version.verdict.path
+            sources += queries.history.pulled_in(made, [path])
+        sources = list(dict.fromkeys((*sources, *known)))
+        # Any commit of its span may have been the tip that brought it. Most would fare alike.
+        policies = (queries.gate_under(source, made).policy for source in sources)
+        if len(self._line) - span.start > 1 and any(
+            p.freshness is Freshness.COMMIT for p in policies
+        ):
+            places: Iterable[int] = range(span.start, len(self._line))
+        else:
+            edits = [place for place in self._config_edits[-LONGEST_PUSH:] if place > span.start]
+            places = (span.start, *edits)
+        commits = [self._line[place] for place in places]
+        return PastPush(tip.ref, sources, commits, span.time, known, exact=len(sources) == 1)
+
+    def _branch(self, commit: str) -> Shipment | None:
+        """Judge the first branch at this commit that was no draft."""
+        queries = self.queries
+        for tip in queries.tips.get(commit, {}).values():
+            sources = queries.history.for_branch(tip, self._policies.known_tips)
+            if any(queries.gate_under(each, commit).rules.is_draft(tip.ref) for each in sources):
+                continue
+            known = {*queries.default_tips, *self._bases}
+            contents = []
+            for span in self._unpushed.values():
+                push = PastPush(tip.ref, sources, [commit], span.time, known)
+                contents += self._pushed(span.version, push, span)
+            return Shipment(ShipmentKind.TIP, tip.name, _notable(contents))
+        return None
 
     def _changes(self) -> list[Shipped]:
         contents = []
         for landing in self._unpushed_changes:
-            now = VerdictSummary.of(landing.finding)
-            standing = self._ship(now, now, landing.standings)
-            contents.append(
-                Shipped(f"{landing.finding.kind} {landing.finding.name}", now, now, standing)
-            )
+            finding, now = landing.finding, VerdictSummary.of(landing.finding)
+            standing = self._standing_when_shipped(now, landing.then, landing.standings)
+            contents.append(Shipped(f"{finding.kind} {finding.name}", now, landing.then, standing))
         self._unpushed_changes = []
         return contents
 
-    def _at_tag(
-        self, commit: str, step: CommitStep, path: str, then: VerdictSummary | None = None
-    ) -> Shipped:
-        authorities, life = self._policies.any(), self._live.get(path)
-        if life and not self._by_commit(authorities):
-            version, place = life.version, self._line[life.commits - 1]
-        else:
-            version, place = self._version(commit, path), commit
-        then = then or self._then(version, [place], step.time, authorities)
-        return self._shipped(version, then, life)
+    def _version_at(self, commit: str, step: CommitStep, path: str) -> AuditedVersion:
+        span = self._live.get(path)
+        if span and self.queries.policy.freshness is Freshness.CONTENT:
+            return span.version
+        return self.queries.version(commit, path, step.config)
 
-    def _tag(self, commit: str, step: CommitStep, name: str) -> Shipment:
-        queries = self.queries
-        project = queries.gate.project(commit)
-        if released := released_by(TAGS + name, project.all_skills):
-            return self._release(ReleaseTag(name, commit, *released), step)
-        paths = list(project.all_skills)
-        with contextlib.suppress(BadInput):
-            paths = [
-                path
-                for path in paths
-                if not project.excludes(path) or queries.gated_from_above(commit, commit, path)
-            ]
-        contents = [self._at_tag(commit, step, p) for p in paths if self.selection.wants(p)]
-        return Shipment(ShipmentKind.TAG, name, _notable(contents + self._changes()))
+    def _tag(self, commit: str, step: CommitStep, tag: Tag) -> Shipment | None:
+        """Judge a tag, unless it was a draft."""
+        queries, history = self.queries, self.queries.history
+        sources = history.for_tag(tag, commit, self._policies.known_tips)
+        drafting = (s for s in sources if queries.gate_under(s, commit).rules.is_draft(tag.ref))
+        if any(history.was_in_force(source, tag, commit) for source in drafting):
+            return None
+        push, today = (
+            PastPush(tag.ref, sources, [commit], step.time, sources),
+            queries.gate_now(commit),
+        )
+        if released := released_by(tag.ref, today.project.all_skills):
+            return self._release(ReleaseTag(tag.name, commit, *released), step, push)
+        contents = []
+        for path in filter(self.selection.wants, today.gated):
+            contents += self._pushed(
+                self._version_at(commit, step, path), push, self._live.get(path)
+            )
+        return Shipment(ShipmentKind.TAG, tag.name, _notable(contents + self._changes()))
 
-    def _release(self, tag: ReleaseTag, step: CommitStep) -> Shipment:
+    def _release(self, tag: ReleaseTag, step: CommitStep, push: PastPush) -> Shipment:
         if not self.selection.wants(tag.path):
             return Shipment(ShipmentKind.RELEASE, tag.name)
-        shipment, then = trace_release(self.queries, tag, self._policies.recent())
-        shipped = self._at_tag(tag.commit, step, tag.path, then)
-        assert shipped.version
-        version = self.queries.as_released(shipped.version, tag.number)
-        return replace(shipment, contents=(replace(shipped, version=version),))
+        queries, version = self.queries, self._version_at(tag.commit, step, tag.path)
+        shipment, then = trace_release(queries, tag, push.sources)
+        then = then or verdict_then(queries, push, tag.path, VerdictSummary.of(version.verdict))
+        shipped = self._shipped(version, then, self._live.get(tag.path))
+        released = replace(shipped, version=queries.as_released(version, tag.number))
+        return replace(shipment, contents=(released,))
 
 
 def _notable(contents: Iterable[Shipped]) -> tuple[Shipped, ...]:

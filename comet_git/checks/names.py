@@ -88,4 +88,5 @@ def result_of(check: Check, observation: Observation) -> CheckResult:
         _shorten(observation.detail, MAX_DETAIL),
         check.dimension,
         check.advisory,
+        check.digest if check.dimension else None,
     )

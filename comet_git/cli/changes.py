@@ -9,7 +9,7 @@ from typing import NoReturn
 import click
 
 from comet_git.cli.options import finish
-from comet_git.gate.context import GateContext, open_gate
+from comet_git.gate.context import GateContext, open_context
 from comet_git.git.committing import StoppedCommit
 from comet_git.git.repository import Repository
 from comet_git.git.worktree import checkout_note
@@ -62,7 +62,7 @@ def open_repository() -> Repository:
 
 def open_change(name: str | None, repo: Repository | None = None) -> Change:
     repo = repo or open_repository()
-    return Change(open_gate(repo, fetch=False), find_change(repo, name), verification_markdown)
+    return Change(open_context(repo, fetch=False), find_change(repo, name), verification_markdown)
 
 
 def read_input(path: Path, next: str | None = None) -> bytes:
@@ -100,14 +100,14 @@ def close(name: str | None, step: Callable[[Change], None], event: str, as_json:
 
 
 def with_open_changes(
-    report: Report, opened: GateContext, project: Project, *, at_head: bool
+    report: Report, context: GateContext, project: Project, *, at_head: bool
 ) -> Report:
     """For `status`. At another revision than HEAD, a change is shown as it was written."""
     rows, listed, next = [], [], report.next
     for name in unfinished(project.snapshot):
         try:
-            if at_head and not opened.gate.repo.bare:
-                change = Change(opened, name, verification_markdown)
+            if at_head and not context.repo.bare:
+                change = Change(context, name, verification_markdown)
                 change.read()
                 state, next = change.shown, next or next_command(change)
             else:

@@ -5,9 +5,10 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
+from comet_git.gate.default_branch import DefaultBranch, before_push
 from comet_git.gate.fast_path import nothing_to_judge
 from comet_git.gate.updates import (
-    known_default,
+    is_under_pre_commit,
     pre_commit_updates,
     pre_push_updates,
     pre_receive_updates,
@@ -15,25 +16,32 @@ from comet_git.gate.updates import (
 from comet_git.git.objects import path_text
 from comet_git.git.remote import Remote, require_remote
 from comet_git.git.repository import Repository
+from comet_git.model.errors import CannotCheck
 
 if TYPE_CHECKING:
     from comet_git.gate.push import RefVerdict
 
 
 def _pre_push(repo: Repository, arguments: Sequence[str], text: str) -> int:
-    updates = pre_push_updates(text) or pre_commit_updates(repo, os.environ)
-    if not updates:
+    updates = pre_push_updates(text)
+    if not updates and not is_under_pre_commit(os.environ):
         return 0
     if arguments:
         remote = Remote(repo, *arguments[:2])
     else:
         remote = require_remote(repo, os.environ.get("PRE_COMMIT_REMOTE_NAME"))
-    default = known_default(remote, updates)
-    if nothing_to_judge(repo, updates, default):
-        return 0
+    updates = updates or pre_commit_updates(remote, os.environ)
+    default: DefaultBranch | CannotCheck
+    try:
+        default = before_push(remote, updates)
+    except CannotCheck as error:
+        default = error
+    else:
+        if nothing_to_judge(repo, updates, default):
+            return 0
     from comet_git.gate.pre_push import pre_push
 
-    return _answer(*pre_push(repo, remote, updates, default))
+    return _answer(*pre_push(remote, updates, default))
 
 
 def _pre_receive(repo: Repository, arguments: Sequence[str], text: str) -> int:
@@ -49,7 +57,10 @@ def _answer(refs: Sequence["RefVerdict"], warnings: Sequence[str] = ()) -> int:
     from comet_git.reports.verdicts import push_report
 
     report = push_report(refs)
-    emit(replace(report, lines=[*warnings, *report.lines]), stream=sys.stderr)
+    emit(
+        replace(report, lines=[*(f"warning: {each}" for each in warnings), *report.lines]),
+        stream=sys.stderr,
+    )
     return report.exit
 
 

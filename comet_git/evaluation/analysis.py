@@ -6,8 +6,9 @@ from dataclasses import replace
 from functools import cached_property
 
 from comet_git.evaluation.history import EvaluatedVersion, history
-from comet_git.gate.baseline import Baseline, add_baseline, dropped_tasks, find_baseline
+from comet_git.gate.baseline import Baseline, add_baseline, dropped_tasks
 from comet_git.gate.gate import Gate
+from comet_git.gate.rules import NamedCommit
 from comet_git.model.cell import Inputs
 from comet_git.model.commands import comet
 from comet_git.model.policy import Policy
@@ -160,7 +161,6 @@ class Analysis:
 
 def analyse(
     gate: Gate,
-    project: Project,
     path: str,
     *,
     baseline: str | None = None,
@@ -172,11 +172,11 @@ def analyse(
     `baseline` stands in for the policy's, in all but the verdict. Figures are partial below
     `wanted` trials per task.
     """
-    policy, own = gate.policy(project), gate.inputs(project, path)
-    asked = replace(policy, baseline=baseline or policy.baseline)
-    frozen = find_baseline(gate.projects, gate.ledger, asked, own)
+    policy, project, own = gate.policy, gate.project, gate.project.inputs(path)
+    named = NamedCommit.of(baseline, gate.repo.resolve(baseline)) if baseline else None
+    frozen = gate.under(gate.rules.with_baseline(named or gate.rules.baseline)).baseline(own)
     inputs = add_baseline(own, frozen)
-    evidence, verdict = gate.evidence(project, inputs), gate.verdict(project, path)
+    evidence, verdict = gate.evidence(inputs), gate.verdict(path)
     trials = {
         name: {cell.task.id: counted(policy, inputs, evidence, cell) for cell in cells}
         for name, cells in inputs.cells.items()

@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 
 from comet_git.evaluation.analysis import Analysis, analyse
-from comet_git.gate.gate import Gate, Scope
+from comet_git.gate.gate import Gate
+from comet_git.gate.remedies import revision_options
+from comet_git.gate.scope import Scope
 from comet_git.model.commands import comet
 from comet_git.model.errors import BadInput
 from comet_git.model.records import Trial
 from comet_git.model.values import immutable
 from comet_git.model.verdict import INVALID_INPUTS, CommitVerdict
-from comet_git.project.project import Project
 
 
 @immutable
@@ -21,7 +22,6 @@ class CommitAnalysis:
 
 def analyse_commit(
     gate: Gate,
-    project: Project,
     judgement: CommitVerdict,
     *,
     baseline: str | None = None,
@@ -31,18 +31,16 @@ def analyse_commit(
     """The options are those of `analyse`."""
     readable = (each.path for each in judgement.verdicts if each.reason_code != INVALID_INPUTS)
     analyses = {
-        path: analyse(
-            gate, project, path, baseline=baseline, wanted=wanted, eval_options=eval_options
-        )
+        path: analyse(gate, path, baseline=baseline, wanted=wanted, eval_options=eval_options)
         for path in readable
     }
     return CommitAnalysis(judgement, analyses)
 
 
-def eval_options_for(gate: Gate, project: Project) -> tuple[str, ...]:
+def eval_options_for(gate: Gate) -> tuple[str, ...]:
     """What makes an `eval` speak of this commit. Only HEAD's history is trusted with its set-up."""
-    case = Scope(project.commit, own=gate.repo.is_ancestor(project.commit, "HEAD"))
-    return gate.revision_options(case, project).get("eval", ())
+    own = gate.repo.is_ancestor(gate.commit, "HEAD")
+    return revision_options(gate, Scope(own=own))["eval"]
 
 
 def _every_trial(analysis: Analysis) -> list[Trial]:

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from comet_git.evaluation.analysis import Analysis, analyse, rubric_scores
 from comet_git.gate.baseline import Baseline, added_tasks
+from comet_git.gate.context import GateContext
 from comet_git.gate.gate import Gate
 from comet_git.model.skill import BASELINE, SKILL
 from comet_git.model.values import immutable
 from comet_git.model.wording import short
 from comet_git.policy.bars import trials_wanted
 from comet_git.policy.decide import counted
-from comet_git.project.project import Project
 from comet_git.scoring.arms import Arm
 from comet_git.scoring.comparison import Comparison, compare
 from comet_git.scoring.rubric import RubricScore
@@ -65,11 +65,14 @@ class Compared(NamedTuple):
     """The Skills that only the first revision has."""
 
 
-def compare_revisions(gate: Gate, first: str, second: str, skills: Sequence[str]) -> Compared:
+def compare_revisions(
+    context: GateContext, first: str, second: str, skills: Sequence[str]
+) -> Compared:
     """Every gated Skill of the second revision, unless some are named."""
-    old, new = (gate.project(gate.repo.resolve(revision)) for revision in (first, second))
-    paths = tuple(dict.fromkeys(map(new.find, skills))) or gate.gated(new)
-    contrasts = [_contrast(gate, new, path, first) for path in paths]
+    old, gate = context.at(first).project, context.at(second)
+    new = gate.project
+    paths = tuple(dict.fromkeys(map(new.find, skills))) or gate.gated
+    contrasts = [_contrast(gate, path, first) for path in paths]
     kept = {*new.all_skills, *(each.baseline.path for each in contrasts)}
     return Compared(
         Side(short(first) if first == old.commit else first, old.commit),
@@ -79,13 +82,13 @@ def compare_revisions(gate: Gate, first: str, second: str, skills: Sequence[str]
     )
 
 
-def _contrast(gate: Gate, project: Project, path: str, first: str) -> SkillComparison:
-    wanted = trials_wanted(gate.policy(project))
-    analysis = analyse(gate, project, path, baseline=first, wanted=wanted)
+def _contrast(gate: Gate, path: str, first: str) -> SkillComparison:
+    wanted = trials_wanted(gate.policy)
+    analysis = analyse(gate, path, baseline=first, wanted=wanted)
     baseline, inputs = analysis.baseline, analysis.inputs
     assert baseline is not None
     own = analysis.arms.get(BASELINE, Arm(BASELINE, {}, wanted))
-    recorded = _recorded(gate, project, analysis, baseline)
+    recorded = _recorded(gate, analysis, baseline)
     borrowed = recorded.due < own.due
     old = recorded if borrowed else own
     return SkillComparison(
@@ -93,13 +96,13 @@ def _contrast(gate: Gate, project: Project, path: str, first: str) -> SkillCompa
         baseline=baseline,
         old=old,
         borrowed=borrowed,
-        rubrics=rubric_scores(project, inputs, {SKILL: analysis.skill, BASELINE: old}),
+        rubrics=rubric_scores(gate.project, inputs, {SKILL: analysis.skill, BASELINE: old}),
         changed_files=_changed_files(analysis, baseline),
         added_tasks=tuple(added_tasks(baseline, inputs)),
     )
 
 
-def _recorded(gate: Gate, project: Project, analysis: Analysis, baseline: Baseline) -> Arm:
+def _recorded(gate: Gate, analysis: Analysis, baseline: Baseline) -> Arm:
     """The first version's trials as the Skill itself, where task and set-up are still the same."""
     cells = tuple(
         replace(cell, treatment=replace(cell.treatment, name=SKILL))
@@ -107,7 +110,7 @@ def _recorded(gate: Gate, project: Project, analysis: Analysis, baseline: Baseli
         if cell.task.id in analysis.skill.by_task
     )
     then = replace(analysis.inputs, commit=baseline.commit or "", cells={SKILL: cells})
-    evidence = gate.evidence(project, then)
+    evidence = gate.evidence(then)
     by_task = {cell.task.id: counted(analysis.policy, then, evidence, cell) for cell in cells}
     return Arm(BASELINE, by_task, analysis.skill.wanted)
 

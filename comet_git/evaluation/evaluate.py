@@ -14,6 +14,7 @@ from comet_git.evaluation.request import Request
 from comet_git.evaluation.schedule import Progress, RunTotals, Schedule
 from comet_git.evaluation.target import EvalTarget
 from comet_git.evaluation.workers import LocalWorkers, Workers
+from comet_git.gate.signing import require_countable
 from comet_git.git.signals import catching_signals
 from comet_git.model.cell import Inputs
 from comet_git.model.commands import comet
@@ -31,11 +32,11 @@ TraceContext = Callable[[Inputs, str, str], Mapping[str, str]]
 def evaluate(
     target: EvalTarget, request: Request, plan: Plan, progress: Progress, trace: TraceContext | None
 ) -> RunTotals:
-    repo, totals = target.gate.repo, RunTotals()
+    repo, totals = target.repo, RunTotals()
     if not request.worktree:
         repo.require_identity()
         if plan.due:
-            target.gate.require_countable(target.project, plan.cells[0].cell.setup)
+            require_countable(target.at_start, plan.cells[0].cell.setup)
 
     @cache
     def profile(name: str) -> Profile:
@@ -74,8 +75,8 @@ def evaluate(
                 target, request, plan, workers, recorder, locks, progress, job_for, interrupt
             ).run()
         if not totals.interrupted and not totals.failure:
-            for path in target.skills:
-                recorder.note_reuse(target.gate.inputs(target.project, path))
+            for inputs in map(target.gate.inputs, target.skills):
+                recorder.note_reuse(inputs)
     return totals
 
 
@@ -90,13 +91,13 @@ def _workers(target: EvalTarget, request: Request, plan: Plan, progress: Progres
     if request.max_cost is not None:
         for program in programs:
             require_cost(program)
-    blobs = target.gate.projects.objects
+    blobs = target.project.projects.objects
     if request.scheduler:
         from comet_git.evaluation.cluster import ClusterWorkers
 
         return ClusterWorkers(request, blobs, progress.remark)
     for program in programs:
         preflight(program, setup.sandbox)
-    host = sandbox_host(setup.sandbox, target.gate.repo.state_dir)
+    host = sandbox_host(setup.sandbox, target.repo.state_dir)
     host.require_ready()
     return LocalWorkers(host, blobs, plan.jobs)

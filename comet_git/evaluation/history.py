@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
-from comet_git.evidence.ledger import Ledger
+from comet_git.evidence.view import LedgerView
 from comet_git.model.policy import Policy
 from comet_git.model.records import Run, Trial
 from comet_git.model.skill import CONTROL, SKILL
@@ -31,7 +31,11 @@ class EvaluatedVersion:
 
 
 def history(
-    ledger: Ledger, policy: Policy, runs: Sequence[Run], current: str, unchecked: Collection[str]
+    ledger: LedgerView,
+    policy: Policy,
+    runs: Sequence[Run],
+    current: str,
+    unchecked: Collection[str],
 ) -> tuple[list[EvaluatedVersion], int]:
     """The latest versions with a valid trial, oldest first, and how many older ones there are.
 
@@ -46,11 +50,17 @@ def history(
 
 
 def _version(
-    ledger: Ledger, policy: Policy, runs: Sequence[Run], current: str, unchecked: Collection[str]
+    ledger: LedgerView,
+    policy: Policy,
+    runs: Sequence[Run],
+    current: str,
+    unchecked: Collection[str],
 ) -> EvaluatedVersion:
     def cells(name: str) -> dict[str, str]:
         pairs = (pair for run in runs for pair in run.cells.get(name, {}).items())
-        return {task: cell for task, cell in pairs if task not in unchecked}
+        # A copy of a task shares its cell, and counts once.
+        tasks = {cell: task for task, cell in reversed(list(pairs)) if task not in unchecked}
+        return {task: cell for cell, task in reversed(tasks.items())}
 
     def arm(name: str) -> Arm:
         trials = {task: ledger.read(Trial, cell) for task, cell in cells(name).items()}

@@ -13,7 +13,7 @@ from comet_git.model.evidence import Evidence
 from comet_git.model.records import Outcome, Trial
 from comet_git.model.skill import CONTROL, SKILL
 from comet_git.model.values import immutable
-from comet_git.policy.bars import trials_wanted
+from comet_git.policy.bars import measuring, trials_wanted
 from comet_git.policy.decide import counted
 
 
@@ -49,30 +49,31 @@ class Estimate:
 
 
 def _valid(target: EvalTarget, inputs: Inputs, evidence: Evidence, cell: Cell) -> int:
-    trials = counted(target.gate.policy(target.project), inputs, evidence, cell)
-    return sum(trial.outcome is not Outcome.ERROR for trial in trials)
+    """Count a cell's valid trials; with the Skill, only those that ran every floored check."""
+    trials = counted(target.at_start.policy, inputs, evidence, cell)
+    floored = inputs.floored if cell.treatment.name == SKILL else None
+    return len(measuring(trials, floored[cell.task.id] if floored else ()))
 
 
 def valid_now(target: EvalTarget, planned: PlannedCell) -> int:
     """The cell's valid trials at this moment; another `eval` may have added some."""
-    target.gate.ledger.refresh()
     alone = replace(planned.inputs, cells={SKILL: (), planned.cell.treatment.name: (planned.cell,)})
-    return _valid(target, alone, target.gate.evidence(target.project, alone), planned.cell)
+    return _valid(target, alone, target.gate.evidence(alone), planned.cell)
 
 
 def make_plan(target: EvalTarget, request: Request) -> Plan:
     gate, project = target.gate, target.project
     settings = project.config.eval
-    wanted = request.trials or max(settings.trials, trials_wanted(gate.policy(project)))
+    wanted = request.trials or max(settings.trials, trials_wanted(gate.policy))
     cells: dict[str, PlannedCell] = {}
-    every = [gate.inputs(project, path) for path in target.skills]
-    tasks = {task.id for each in every for task in each.tasks}
+    every = [gate.inputs(path) for path in target.skills]
+    tasks = {name for each in every for name in (*(t.id for t in each.tasks), *each.copies)}
     treatments = {name for each in every for name in each.cells}
     listing = comet("eval", *request.skills, *target.eval_options, "--plan")
     _require_known("task", request.tasks, tasks, listing)
     _require_known("treatment", request.treatments, treatments, listing)
     for inputs in every:
-        evidence = gate.evidence(project, inputs)
+        evidence = gate.evidence(inputs)
         for cell in _cells(inputs, request):
             have = _valid(target, inputs, evidence, cell)
             cells.setdefault(
@@ -95,13 +96,15 @@ def _require_known(noun: str, asked: Sequence[str], known: set[str], listing: st
 
 
 def _cells(inputs: Inputs, request: Request) -> list[Cell]:
+    copies = inputs.copies
+    tasks = [copies[name].task.id if name in copies else name for name in request.tasks]
     cells = [
         cell
         for name, cells in inputs.cells.items()
         if name in (request.treatments or inputs.cells)
         and not (request.no_control and name == CONTROL)
         for cell in cells
-        if not request.tasks or cell.task.id in request.tasks
+        if not tasks or cell.task.id in tasks
     ]
     # Task by task, so that the arms meet the same conditions. A fail-fast run instead settles
     # the verdict before it pays for any other arm.
@@ -135,7 +138,8 @@ def cost_of(trial: Trial) -> float | None:
 
 def _earlier(target: EvalTarget, path: str, cells: Sequence[PlannedCell]) -> list[Trial]:
     inputs = next(planned.inputs for planned in cells if planned.inputs.skill.path == path)
-    recent = target.gate.evidence(target.project, inputs).runs()[-3:]
+    gate = target.gate
+    recent = gate.evidence(inputs).runs()[-3:]
     ran = {cell for run in recent for tasks in run.cells.values() for cell in tasks.values()}
-    trials = (trial for cell in ran for trial in target.gate.ledger.read(Trial, cell))
+    trials = (trial for cell in ran for trial in gate.ledger.read(Trial, cell))
     return [trial for trial in trials if trial.outcome is not Outcome.ERROR]

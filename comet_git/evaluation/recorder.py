@@ -8,6 +8,7 @@ from dataclasses import replace
 from comet_git.evaluation.job import TrialResult
 from comet_git.evaluation.target import EvalTarget
 from comet_git.evidence.transcripts import save_transcript
+from comet_git.gate.signing import append_records
 from comet_git.model.cell import Inputs
 from comet_git.model.errors import CannotCheck
 from comet_git.model.records import Record, Run, Trial
@@ -22,7 +23,7 @@ class TrialRecorder:
 
     def __init__(self, target: EvalTarget, jobs: int, *, record: bool) -> None:
         self._target = target
-        self._repo = target.gate.repo
+        self._repo = target.repo
         self._record = record
         self._runs: dict[str, str] = {}
         self._reserve = self._repo.state_dir / f"reserve-{os.getpid()}"
@@ -65,10 +66,10 @@ class TrialRecorder:
 
     def note_reuse(self, inputs: Inputs) -> None:
         """A moved or copied Skill needs no trial, but its next edit must be explained by a run."""
-        gate, project = self._target.gate, self._target.project
+        gate = self._target.gate
         if inputs.skill.path in self._runs:
             return
-        evidence, policy = gate.evidence(project, inputs), gate.policy(project)
+        evidence, policy = gate.evidence(inputs), gate.policy
         has_trials = any(evidence.trials.values())
         if has_trials and not any(is_current(policy, inputs, run) for run in evidence.runs()):
             self.run_for(inputs)
@@ -78,7 +79,7 @@ class TrialRecorder:
         self._append(trials)
         if not self._record:
             for trial in trials:
-                self._target.gate.unrecorded[trial.cell].append(trial)
+                self._target.unrecorded[trial.cell].append(trial)
         return trials
 
     def _with_transcript(self, result: TrialResult) -> Trial:
@@ -92,9 +93,9 @@ class TrialRecorder:
         if not self._record:
             return
         try:
-            self._target.gate.ledger.append(records)
+            append_records(self._target.at_start, records)
         except (CannotCheck, OSError) as error:
             self.close()
-            self._target.gate.ledger.append(records)
+            append_records(self._target.at_start, records)
             message = f"a write failed, as on a full disk; the finished trials are saved. {error}"
             self.trouble = CannotCheck("disk_full", message)

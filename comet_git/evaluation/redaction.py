@@ -7,9 +7,8 @@ from dataclasses import replace
 from comet_git.agents.secrets import redact
 from comet_git.model.cell import Setup
 from comet_git.model.check import CheckResult
-from comet_git.model.records import JudgeScore, Trial
+from comet_git.model.records import MAX_CHECKS, JudgeScore, Trial
 
-MAX_CHECKS = 200
 _MAX_ITEMS = 30
 _NAME = 100
 _SENTENCE = 600

@@ -211,9 +211,9 @@ class Schedule:
             self.progress.remark(f"waiting {seconds:g} s before the next trial")
 
     def _give_up_if_hopeless(self, planned: PlannedCell) -> None:
-        gate, project, path = self.target.gate, self.target.project, planned.inputs.skill.path
-        evidence = gate.evidence(project, planned.inputs)
-        if not can_still_pass(gate.policy(project), planned.inputs, evidence, self.plan.wanted):
+        gate, path = self.target.gate, planned.inputs.skill.path
+        evidence = gate.evidence(planned.inputs)
+        if not can_still_pass(gate.policy, planned.inputs, evidence, self.plan.wanted):
             self.totals.given_up.add(path)
             for cell in list(self._cells):
                 if cell.planned.inputs.skill.path == path:

@@ -4,16 +4,16 @@ import base64
 from collections.abc import Mapping
 from typing import Any
 
-from comet_git.evidence.ledger import Ledger, Stored
 from comet_git.evidence.signatures import PAYLOAD_TYPE, check, claimed_key
 from comet_git.evidence.statements import load
+from comet_git.evidence.view import LedgerView, Stored
 from comet_git.model.evidence import AssessedRecord, R
 from comet_git.model.policy import Policy
 from comet_git.policy.trust import assess
 from comet_git.project.cache import Cache
 
 
-def envelope(ledger: Ledger, stored: Stored[R]) -> dict[str, Any]:
+def envelope(ledger: LedgerView, stored: Stored[R]) -> dict[str, Any]:
     return {
         "payloadType": PAYLOAD_TYPE,
         "payload": base64.b64encode(ledger.objects.blob(stored.blob)).decode(),

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from functools import cache, lru_cache, partial
+from typing import NamedTuple
 
-from comet_git.evidence.ledger import Ledger
-from comet_git.evidence.statements import prefix_for
 from comet_git.evidence.trust import examine, examine_results
+from comet_git.evidence.view import LedgerView
 from comet_git.git.repository import Repository
 from comet_git.model.cell import Inputs
 from comet_git.model.evidence import AssessedRecord, Evidence
@@ -17,28 +17,25 @@ from comet_git.model.stamps import timestamp
 from comet_git.scoring.metrics import valid
 
 
-def gather(ledger: Ledger, policy: Policy, inputs: Inputs, now: str | None = None) -> Evidence:
+def gather(ledger: LedgerView, policy: Policy, inputs: Inputs, now: str | None = None) -> Evidence:
     cells = [cell.fingerprint for cells in inputs.cells.values() for cell in cells]
-    found, voids = gather_trials(ledger, policy, cells)
-    prefixes = tuple(prefix_for(Trial.KIND, cell) for cell in cells) if ledger.damaged else ()
+    found, voids, damaged = gather_trials(ledger, policy, cells)
     return Evidence(
         trials={cell: [t.record for t in found[cell] if t.trusted] for cell in found},
         runs=cache(lambda: ledger.read(Run, inputs.skill.path)),
         was_tried=partial(_was_tried, ledger),
         is_later=lambda run: _is_later(ledger.repo, run.commit, inputs.commit),
         damaged=tuple(
-            f"damaged record, never a pass: {path}: {problem}"
-            for path, problem in ledger.damaged.items()
-            if path.startswith(prefixes)
+            f"damaged record, never a pass: {path}: {problem}" for path, problem in damaged.items()
         ),
         untrusted={cell: [t for t in found[cell] if not t.trusted] for cell in found},
         voids=voids,
         waivers=examine(ledger, policy, Waiver, inputs.digest) if policy.allow_waivers else (),
-        now=now or timestamp(),
+        now=now or ledger.as_of or timestamp(),
     )
 
 
-def _was_tried(ledger: Ledger, run: Run) -> bool:
+def _was_tried(ledger: LedgerView, run: Run) -> bool:
     cells = run.cells.get(SKILL, {}).values()
     return any(valid(ledger.read(Trial, cell)) for cell in cells)
 
@@ -54,14 +51,22 @@ def _time_of(repo: Repository, commit: str) -> int:
     return repo.objects.commit(commit).time if repo.has_commit(commit) else 0
 
 
-def gather_trials(
-    ledger: Ledger, policy: Policy, cells: Sequence[str]
-) -> tuple[dict[str, list[AssessedRecord[Trial]]], list[AssessedRecord[Void]]]:
-    """Each cell's trials without those of voided runs, and the voids that were found."""
-    found = {cell: examine_results(ledger, policy, Trial, cell) for cell in cells}
+class GatheredTrials(NamedTuple):
+    by_cell: dict[str, list[AssessedRecord[Trial]]]
+    """Without the trials of voided runs."""
+    voids: list[AssessedRecord[Void]]
+    damaged: dict[str, str]
+
+
+def gather_trials(ledger: LedgerView, policy: Policy, cells: Sequence[str]) -> GatheredTrials:
+    found, damaged = {}, {}
+    for cell in cells:
+        found[cell], problems = examine_results(ledger, policy, Trial, cell)
+        damaged.update(problems)
     if not policy.allow_waivers:
-        return found, []
+        return GatheredTrials(found, [], damaged)
     runs = sorted({each.record.run for trials in found.values() for each in trials})
     voids = [void for run in runs for void in examine(ledger, policy, Void, run)]
     voided = {void.record.run for void in voids if void.trusted}
-    return {cell: [t for t in found[cell] if t.record.run not in voided] for cell in found}, voids
+    kept = {cell: [t for t in found[cell] if t.record.run not in voided] for cell in found}
+    return GatheredTrials(kept, voids, damaged)

@@ -1,7 +1,8 @@
 """Records that left a ledger. The server refuses such a push; a client reports and undoes it."""
 
+from collections.abc import Sequence
+
 from comet_git.evidence.history import displaced, is_intact, removals
-from comet_git.evidence.ledger import Ledger
 from comet_git.git.repository import Repository
 from comet_git.git.snapshot import Snapshot
 from comet_git.model.files import REGULAR
@@ -28,12 +29,12 @@ def lost_files(repo: Repository, old: str | None, new: str | None) -> list[str]:
     return sorted(lost)
 
 
-def loss_notes(ledger: Ledger) -> list[str]:
-    """What to tell the user after a sync."""
-    if not ledger.removed:
+def loss_notes(removed: Sequence[str]) -> list[str]:
+    """Return what to tell the user of the files that a sync found gone from the remote."""
+    if not removed:
         return []
     return [
-        f"the remote's ledger had {count(len(ledger.removed), 'record')} removed or "
-        f"altered: {some(sorted(ledger.removed), 1)}. This clone still counts them, "
+        f"the remote's ledger had {count(len(removed), 'record')} removed or "
+        f"altered: {some(removed, 1)}. This clone still counts them, "
         "and puts them back when it publishes"
     ]

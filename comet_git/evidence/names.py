@@ -2,24 +2,18 @@
 
 import re
 
-from comet_git.evidence.ledger import LEDGER_REF
+from comet_git.evidence.view import LEDGER_REF
 from comet_git.git.objects import Objects
 from comet_git.git.remote import HEADS
-from comet_git.model.errors import BadInput
 from comet_git.model.files import TREE
-from comet_git.project.project import Projects
+from comet_git.model.policy import Policy
 
 _LAYOUT = (".*", "[0-9a-f]", "[0-9a-f]", r"[0-9a-f]{14}\.[0-9a-f]{32}\.json")
 
 
-def ledger_name(projects: Projects, default_branch: str | None, tip: str | None) -> str:
-    """By the default branch's policy alone. On an empty remote, a branch that was pushed ahead of
-    the first real one would be taken for the default branch."""
-    try:
-        branch = tip and projects.at(tip).config.gate.ledger_branch
-    except BadInput:
-        return LEDGER_REF
-    return HEADS + branch if branch and HEADS + branch != default_branch else LEDGER_REF
+def ledger_name(policy: Policy, default_branch: str | None) -> str:
+    branch = policy.ledger_branch and HEADS + policy.ledger_branch
+    return branch if branch and branch != default_branch else LEDGER_REF
 
 
 def is_ledger(objects: Objects, commit: str) -> bool:

@@ -3,15 +3,15 @@
 import os
 import shlex
 import time
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from comet_git.evidence.ledger import LEDGER_REF, Ledger
+from comet_git.evidence.ledger import Ledger
 from comet_git.evidence.losses import lost_files, since
-from comet_git.evidence.names import is_ledger, ledger_name
+from comet_git.evidence.names import is_ledger
+from comet_git.evidence.view import LEDGER_REF
 from comet_git.git.remote import Remote
-from comet_git.model.commands import comet
 from comet_git.model.errors import BadInput, CannotCheck
-from comet_git.project.project import Projects
 
 PUBLISH_TRIES = 40
 _WHOLE = "refs/whole"
@@ -23,30 +23,29 @@ class Synced(NamedTuple):
     published: bool
     ref: str
     """The ledger's name on the remote."""
+    removed: list[str]
+    """Files that were found removed or altered on the remote. This clone has them."""
 
 
-def sync(ledger: Ledger, remote: Remote, *, publish: bool = True) -> Synced:
-    """Also fetches the default branch, whose policy names the ledger."""
-    try:
-        return _sync(ledger, remote, publish)
-    except CannotCheck as error:
-        again = error.next or comet("evidence", "sync", remote.name)
-        raise CannotCheck(error.code, f"the ledger was not synced: {error}", again) from error
-
-
-def _sync(ledger: Ledger, remote: Remote, publish: bool) -> Synced:
+def sync(
+    remote: Remote, name: str = LEDGER_REF, *, publish: bool = True, also: Sequence[str] = ()
+) -> Synced:
+    """Unite the remote's ledger `name` with ours. `also` are refs to fetch in the same trip."""
+    ledger = Ledger(remote.repo)
     before = ledger.tip
-    name, theirs = _receive(ledger, remote)
+    theirs, removed = _receive(ledger, remote, name, also)
     refusals = 0
     for attempt in range(PUBLISH_TRIES):
-        if not publish or ledger.tip is None or ledger.tip == theirs:
-            return Synced(ledger.tip != before, False, name)
-        refused, said = remote.push(f"{ledger.tip}:{name}")
+        ours = ledger.tip
+        if not publish or ours is None or ours == theirs:
+            return Synced(ours != before, False, name, sorted(removed))
+        refused, said = remote.push(f"{ours}:{name}")
         if not refused:
-            remote.note(_WHOLE, ledger.tip)
-            return Synced(ledger.tip != before, True, name)
+            remote.note(_WHOLE, ours)
+            return Synced(ours != before, True, name, sorted(removed))
         time.sleep(min(attempt + 1, 10) * 0.1 * os.urandom(1)[0] / 255)
-        earlier, (name, theirs) = theirs, _receive(ledger, remote)
+        earlier, (theirs, more) = theirs, _receive(ledger, remote, name, ())
+        removed |= more
         # A lost race shows as a ledger that moved; a refusal that repeats without one is final.
         refusals = refusals + 1 if theirs == earlier else 0
         if refusals == 3:
@@ -57,12 +56,14 @@ def _sync(ledger: Ledger, remote: Remote, publish: bool) -> Synced:
     raise CannotCheck("ledger_refused", message)
 
 
-def _receive(ledger: Ledger, remote: Remote) -> tuple[str, str | None]:
-    """Unites the remote's ledger into ours. Returns its name there, and its tip."""
+def _receive(
+    ledger: Ledger, remote: Remote, name: str, also: Sequence[str]
+) -> tuple[str | None, set[str]]:
+    """Unite the remote's ledger into ours. Return its tip, and the files that it has lost."""
     repo = ledger.repo
     # Read before the fetch, since another sync in this clone may move it past what we get.
     whole = remote.fetched(_WHOLE)
-    name = _fetch(remote)
+    remote.fetch(LEDGER_REF, name, *also)
     named = remote.fetched(name)
     if named and name != LEDGER_REF and not is_ledger(repo.objects, named):
         raise BadInput(
@@ -74,7 +75,6 @@ def _receive(ledger: Ledger, remote: Remote) -> tuple[str, str | None]:
     # Until the branch exists, the records are still under the ledger's own ref.
     theirs = named or remote.fetched(LEDGER_REF)
     lost = lost_files(repo, whole, theirs)
-    ledger.refresh()
     if theirs and theirs != ledger.tip:
         ledger.unite(theirs)
     if lost and whole:
@@ -82,20 +82,7 @@ def _receive(ledger: Ledger, remote: Remote) -> tuple[str, str | None]:
     if lost and theirs:
         ledger.restore(*since(whole, theirs))
     if lost and ledger.tip != theirs:
-        ledger.removed.update(lost)
-    elif theirs and theirs != whole:
+        return named, set(lost)
+    if theirs and theirs != whole:
         remote.note(_WHOLE, theirs)
-    return name, named
-
-
-def _fetch(remote: Remote) -> str:
-    """One round trip, unless the default branch or the ledger has changed its name."""
-    projects, branch = Projects(remote.repo), remote.default_branch(ask=True)
-    expected = ledger_name(projects, branch, branch and remote.known_tip(branch))
-    remote.fetch(LEDGER_REF, expected, *filter(None, [branch]))
-    if branch and not remote.fetched(branch) and (branch := remote.ask_default_branch()):
-        remote.fetch(branch)
-    name = ledger_name(projects, branch, branch and remote.fetched(branch))
-    if name not in (expected, LEDGER_REF):
-        remote.fetch(name)
-    return name
+    return named, set()

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from comet_git.evidence.ledger import Ledger, Stored
 from comet_git.evidence.statements import one_per_id
+from comet_git.evidence.view import LedgerView, Stored
 from comet_git.model.evidence import AssessedRecord, R, Signature
 from comet_git.model.policy import Policy
 from comet_git.policy.trust import assess, needs_signature
@@ -11,7 +11,7 @@ from comet_git.project.cache import Cache
 
 
 def examine(
-    ledger: Ledger, policy: Policy, kind: type[R], key: str, *, identify: bool = False
+    ledger: LedgerView, policy: Policy, kind: type[R], key: str, *, identify: bool = False
 ) -> list[AssessedRecord[R]]:
     """The intact records of one kind and key, oldest first, each with its standing.
 
@@ -21,21 +21,24 @@ def examine(
 
 
 def examine_results(
-    ledger: Ledger, policy: Policy, kind: type[R], key: str
-) -> list[AssessedRecord[R]]:
-    """As `examine`, with the damaged failures: damage must not be a way to be rid of one."""
-    files = ledger.stored(kind, key)
-    files += [stored for stored in ledger.originals(kind, key) if stored.record.is_failure]
-    return examine_stored(ledger, policy, files)
+    ledger: LedgerView, policy: Policy, kind: type[R], key: str
+) -> tuple[list[AssessedRecord[R]], dict[str, str]]:
+    """Return the records as `examine` does, and what is wrong with each damaged file.
+
+    Damaged failures are among the records: damage must not be a way to be rid of one.
+    """
+    intact, damaged = ledger.lookup(kind, key)
+    failures = (each for each in ledger.originals(kind, key, damaged) if each.record.is_failure)
+    return examine_stored(ledger, policy, [*intact, *failures]), damaged
 
 
-def trusted(ledger: Ledger, policy: Policy, kind: type[R], key: str) -> list[R]:
-    """As `Ledger.read`, without the records that the policy does not take."""
+def trusted(ledger: LedgerView, policy: Policy, kind: type[R], key: str) -> list[R]:
+    """As `LedgerView.read`, without the records that the policy does not take."""
     return [each.record for each in examine(ledger, policy, kind, key) if each.trusted]
 
 
 def examine_stored(
-    ledger: Ledger, policy: Policy, files: Iterable[Stored[R]], *, identify: bool = False
+    ledger: LedgerView, policy: Policy, files: Iterable[Stored[R]], *, identify: bool = False
 ) -> list[AssessedRecord[R]]:
     found = []
     for stored in files:
@@ -45,7 +48,7 @@ def examine_stored(
     return one_per_id(found)
 
 
-def _signatures(ledger: Ledger, stored: Stored[R]) -> list[Signature]:
+def _signatures(ledger: LedgerView, stored: Stored[R]) -> list[Signature]:
     if not stored.signatures:
         return []
     from comet_git.evidence.signatures import check

@@ -51,7 +51,7 @@ class EvalExports:
         for export in self._exports:
             if not export.failure:
                 with _noting_failure(export):
-                    name = repository_name(self._target.gate.repo)
+                    name = repository_name(self._target.repo)
                     experiment = Experiment(name, inputs, treatment)
                     env |= self._destinations[export.target].context(experiment, trial_id)
         return env
@@ -75,20 +75,17 @@ class EvalExports:
         export.failure = None
         with _noting_failure(export):
             try:
-                export.run(destination, self._target.gate.repo, self._target.project, found)
+                export.run(destination, self._target.repo, self._target.project, found)
             except KeyboardInterrupt:
                 export.failure = CannotCheck("interrupted", "interrupted")
 
     def _retry(self, export: Export, again: str) -> str:
         gate, project = self._target.gate, self._target.project
         # Only `eval` itself knows the cells of a borrowed set-up or a baseline of its own.
-        own_baseline = (
-            gate.policy(project).baseline != (gate.authority or project).config.gate.baseline
-        )
-        if gate.setup or own_baseline:
+        if self._target.borrows_setup or self._target.request.baseline:
             return again
         at_head = project.commit == gate.repo.commit_at("HEAD")
         revision = () if at_head else ("--rev", project.commit[:12])
-        whole = list(self._target.skills) == gate.gated(project)
+        whole = list(self._target.skills) == gate.gated
         skills = () if whole else map(project.handle, self._target.skills)
         return comet("export", export.target, *skills, *revision)

@@ -1,8 +1,8 @@
 """What a push may do to the ledger: add to it."""
 
-from comet_git.evidence.ledger import LEDGER_REF
 from comet_git.evidence.losses import lost_files
 from comet_git.evidence.names import is_ledger
+from comet_git.evidence.view import LEDGER_REF
 from comet_git.gate.updates import Update
 from comet_git.git.repository import Repository
 from comet_git.model.commands import comet

@@ -1,28 +1,32 @@
 """What a commit needs approved, and whether it has been."""
 
-import posixpath
-from collections.abc import Iterator, Sequence
+import contextlib
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
 from comet_git.evidence.gather import gather_trials
-from comet_git.evidence.ledger import Ledger
 from comet_git.evidence.trust import examine_stored, trusted
+from comet_git.evidence.view import LedgerView
 from comet_git.gate.changed_skills import changed_skills
+from comet_git.gate.gate import Gate
+from comet_git.gate.rules import is_readable
+from comet_git.gate.scope import Scope
 from comet_git.model.cell import Cell, Inputs
-from comet_git.model.codec import encode
 from comet_git.model.config import CONFIG_PATH
 from comet_git.model.errors import BadInput
 from comet_git.model.evidence import AssessedRecord
 from comet_git.model.grants import Approval, RequiredApproval
 from comet_git.model.policy import ApprovalAction, Policy
 from comet_git.model.records import Run
-from comet_git.model.skill import SKILL
+from comet_git.model.rubric import FlooredCheck
+from comet_git.model.skill import CONTROL, SKILL
 from comet_git.model.verdict import RequirementVerdict, Status, Tally
 from comet_git.model.wording import some
 from comet_git.policy.decide import deciding_tasks, meets
-from comet_git.policy.loosening import SettingEdit, policy_edits
+from comet_git.policy.settings import SettingEdit, policy_edits
+from comet_git.policy.task_edits import lost_checks, lost_tasks
 from comet_git.project.project import Project
+from comet_git.project.renames import earlier_paths
 from comet_git.scoring.metrics import tally
 
 
@@ -33,26 +37,62 @@ def for_publishing(path: str, digest: str, version: str) -> RequiredApproval:
     )
 
 
+def required_approvals(gate: Gate, scope: Scope, paths: Sequence[str]) -> list[RequiredApproval]:
+    """Return the approvals for a release, and for the edits of the config and of these Skills."""
+    required: list[RequiredApproval] = []
+    if before := _edited_from(gate, scope):
+        required += for_edits(gate, before, paths, gate.policy.require_approval)
+    release = scope.release(gate)
+    if release and ApprovalAction.PUBLISH in gate.policy.require_approval:
+        with contextlib.suppress(BadInput):  # The Skill's verdict refuses it, and says why.
+            path, version = release
+            required.append(for_publishing(path, gate.project.inputs(path).digest, version))
+    return required
+
+
+def _edited_from(gate: Gate, scope: Scope) -> Project | None:
+    """Return what a commit's edits are measured from. A tag off the default branch has some too."""
+    rules = gate.rules
+    if rules.is_own:
+        return None
+    source = gate.read_alike(rules.source)
+    fork = scope.base or gate.repo.merge_base(rules.source, gate.commit)
+    if fork is None:
+        return source
+    before = gate.read_alike(fork)
+    if not before.has_config and not gate.project.has_config:
+        return before
+    return before if before.has_config and is_readable(before) else source
+
+
 def for_edits(
-    ledger: Ledger, policy: Policy, base: Project, tip: Project, paths: Sequence[str]
+    gate: Gate, base: Project, paths: Sequence[str], actions: Collection[ApprovalAction]
 ) -> Iterator[RequiredApproval]:
-    """For what `tip` changes since `base`, in the config and in these Skills."""
-    yield from for_config(policy, base, tip)
-    yield from for_tasks(ledger, policy, base, tip, paths)
-
-
-def for_config(policy: Policy, base: Project, tip: Project) -> Iterator[RequiredApproval]:
-    if ApprovalAction.LOOSEN_POLICY in policy.require_approval:
+    """Yield the approvals of these kinds for the edits since `base`, to the config and `paths`."""
+    tip = gate.project
+    if ApprovalAction.LOOSEN_POLICY in actions:
         yield from _for_loosening(base, tip)
-    if ApprovalAction.CHANGE_AGENT in policy.require_approval:
+        if gate.rules.options.floors:
+            yield from _for_weakening_floors(_before_and_after(base, tip, paths))
+    if ApprovalAction.CHANGE_AGENT in actions:
         yield from _for_changing_agent(base, tip)
+    if ApprovalAction.REMOVE_FAILING_TASK in actions:
+        for earlier, after in _before_and_after(base, tip, paths):
+            yield from _for_removing_tasks(gate, earlier, after)
 
 
-def for_tasks(
-    ledger: Ledger, policy: Policy, base: Project, tip: Project, paths: Sequence[str]
-) -> Iterator[RequiredApproval]:
-    if ApprovalAction.REMOVE_FAILING_TASK in policy.require_approval:
-        yield from _for_removing_tasks(ledger, policy, base, tip, changed_skills(tip, base, paths))
+def _before_and_after(
+    base: Project, tip: Project, paths: Sequence[str]
+) -> Iterator[tuple[list[Inputs], Inputs]]:
+    """Yield each changed Skill's inputs, after those of the Skills that it may have been."""
+    for path in changed_skills(tip, base, paths):
+        earlier = []
+        for place in earlier_paths(base, tip, path):
+            with contextlib.suppress(BadInput):
+                if place == path or not base.excludes(place):
+                    earlier.append(base.inputs(place))
+        with contextlib.suppress(BadInput):
+            yield earlier, tip.inputs(path)
 
 
 def _for_loosening(base: Project, tip: Project) -> Iterator[RequiredApproval]:
@@ -60,9 +100,28 @@ def _for_loosening(base: Project, tip: Project) -> Iterator[RequiredApproval]:
     if loosened := [_describe(edit) for edit in edits if edit.loosens]:
         # The other edits are bound too: a lower bar may have been traded for a higher one.
         details = [edit[:3] for edit in edits]
-        yield RequiredApproval(
-            ApprovalAction.LOOSEN_POLICY, CONFIG_PATH, f"loosens {', '.join(loosened)}", details
-        )
+        summary = f"loosens {', '.join(loosened)}"
+        yield RequiredApproval(ApprovalAction.LOOSEN_POLICY, CONFIG_PATH, summary, details)
+
+
+def _for_weakening_floors(
+    skills: Iterable[tuple[list[Inputs], Inputs]],
+) -> Iterator[RequiredApproval]:
+    """Yield one approval for all the Skills, since they may share the profile that was edited."""
+    lost: set[FlooredCheck] = set()
+    left: set[FlooredCheck] = set()
+    for earlier, after in skills:
+        if gone := {check for before in earlier for check in lost_checks(before, after)}:
+            lost |= gone
+            left.update(
+                c for each in (after.floored or {}).values() for c in each if not c.borrowed
+            )
+    if lost:
+        dimensions = sorted({check.dimension for check in lost})
+        names = some(sorted({check.name for check in lost}), 2)
+        summary = f"drops or edits a check of {', '.join(dimensions)}, which has a floor ({names})"
+        details = [sorted({check.digest for check in each}) for each in (lost, left)]
+        yield RequiredApproval(ApprovalAction.LOOSEN_POLICY, CONFIG_PATH, summary, details)
 
 
 def _describe(edit: SettingEdit) -> str:
@@ -73,77 +132,69 @@ def _describe(edit: SettingEdit) -> str:
 
 
 def _for_changing_agent(base: Project, tip: Project) -> Iterator[RequiredApproval]:
-    before, after = _agents(base), _agents(tip)
+    before, after = base.agents, tip.agents
     if changed := {key: [before[key], after[key]] for key in before if before[key] != after[key]}:
         yield RequiredApproval(
             ApprovalAction.CHANGE_AGENT, CONFIG_PATH, f"changes {', '.join(changed)}", changed
         )
 
 
-def _agents(project: Project) -> dict[str, Any]:
-    """With the images that they are found in."""
-    sandboxes = {"sandbox": project.config.sandbox, "loop.sandbox": project.config.loop.sandbox}
-    images = {key: each and [each.kind, each.image] for key, each in sandboxes.items()}
-    return {**encode(project.programs), **images}
-
-
 def _for_removing_tasks(
-    ledger: Ledger, policy: Policy, base: Project, tip: Project, paths: Sequence[str]
+    gate: Gate, earlier: Sequence[Inputs], after: Inputs
 ) -> Iterator[RequiredApproval]:
-    for path in paths:
-        try:
-            after = tip.inputs(path)
-            earlier = [base.inputs(place) for place in _places(base, tip, path)]
-        except BadInput:
-            continue
-        failing = {
-            cell.task.id: cell.task.digest
-            for before in earlier
-            for cell in _removed(before, after)
-            if _was_failing(ledger, policy, cell, before, after)
-        }
-        if failing:
-            summary = f"removes {some(sorted(failing))} from {path}, where it was failing"
-            yield RequiredApproval(
-                ApprovalAction.REMOVE_FAILING_TASK, path, summary, [after.skill.digest, failing]
-            )
+    failing = {
+        cell.task.id: cell.task.digest
+        for before in earlier
+        for cell in lost_tasks(before, after)
+        if _was_failing(gate, cell, before, after)
+    }
+    if not failing:
+        return
+    path, deciding = after.skill.path, deciding_tasks(after)
+    edited = {task.id: task.digest for task in after.tasks if task.id in deciding & failing.keys()}
+    removed = sorted(failing.keys() - edited.keys())
+    parts = [f"removes {some(removed)} from {path}"] if removed else []
+    parts += [f"edits {some(sorted(edited))} of {path}"] if edited else []
+    yield RequiredApproval(
+        ApprovalAction.REMOVE_FAILING_TASK,
+        path,
+        f"{' and '.join(parts)}, where it was failing",
+        [after.skill.digest, failing, *([edited] if edited else [])],
+    )
 
 
-def _places(base: Project, tip: Project, path: str) -> list[str]:
-    """Where a Skill was at the base: here, or in a folder of that name which has since gone."""
-    if path in base.all_skills:
-        return [path]
-    gone = (place for place in base.all_skills if place not in tip.all_skills)
-    return [place for place in gone if posixpath.basename(place) == posixpath.basename(path)]
-
-
-def _removed(before: Inputs, after: Inputs) -> list[Cell]:
-    """The tasks that no longer decide. One that was renamed or edited is still there."""
-    kept = deciding_tasks(after)
-    digests = {task.digest for task in after.tasks if task.id in kept}
-    lost = deciding_tasks(before) - kept
-    return [c for c in before.cells[SKILL] if c.task.id in lost and c.task.digest not in digests]
-
-
-def _was_failing(ledger: Ledger, policy: Policy, cell: Cell, before: Inputs, after: Inputs) -> bool:
-    """With the Skill as it was, as it is now, or as it was when the task last ran."""
+def _was_failing(gate: Gate, cell: Cell, before: Inputs, after: Inputs) -> bool:
+    """Return whether a task failed with the Skill as it was, as it is now, or when it last ran."""
+    ledger, policy = gate.ledger, gate.policy
 
     def tally_of(fingerprint: str) -> Tally:
-        found = gather_trials(ledger, policy, [fingerprint])[0][fingerprint]
+        found = gather_trials(ledger, policy, [fingerprint]).by_cell[fingerprint]
         return tally(cell.task.id, [each.record for each in found if each.trusted])
 
     today = {replace(other, task=cell.task).fingerprint for other in after.cells[SKILL]}
     tallies = [tally_of(each) for each in {cell.fingerprint, *today}]
     paths = {before.skill.path, after.skill.path}
     runs = [run for path in paths for run in trusted(ledger, policy, Run, path)]
-    runs.sort(key=lambda run: run.created, reverse=True)
+    # The runs of this very task come first: a later run may have had it gutted already.
+    runs.sort(key=lambda run: (_ran_task(run, cell, before), run.created), reverse=True)
     ran_as = filter(None, (run.cells.get(SKILL, {}).get(cell.task.id) for run in runs))
-    last = next((found for found in map(tally_of, ran_as) if found.trials), None)
+    mended = {other.fingerprint for other in after.cells[SKILL]}
+    last = next(
+        (t for t in map(tally_of, (f for f in ran_as if f not in mended)) if t.trials), None
+    )
     return any(each and each.trials and not meets(policy, [each]) for each in (*tallies, last))
 
 
+def _ran_task(run: Run, cell: Cell, inputs: Inputs) -> bool:
+    """Return whether a run had this task unedited. Its control cell says so, or its files do."""
+    control = inputs.fingerprints.get(CONTROL, {}).get(cell.task.id)
+    if control and run.cells.get(CONTROL, {}).get(cell.task.id) == control:
+        return True
+    return set(cell.task.manifest.values()) <= set(run.manifest.values())
+
+
 def given(
-    ledger: Ledger, policy: Policy, wanted: RequiredApproval
+    ledger: LedgerView, policy: Policy, wanted: RequiredApproval
 ) -> list[AssessedRecord[Approval]]:
     """The approvals of exactly this, trusted or not, oldest first."""
     files = ledger.stored(Approval, wanted.subject)
@@ -152,7 +203,7 @@ def given(
 
 
 def judge_approval(
-    ledger: Ledger, policy: Policy, wanted: RequiredApproval, next_command: str
+    ledger: LedgerView, policy: Policy, wanted: RequiredApproval, next_command: str
 ) -> RequirementVerdict:
     approvals = given(ledger, policy, wanted)
     if good := next((each for each in approvals if each.trusted), None):

@@ -3,18 +3,17 @@
 import posixpath
 from dataclasses import replace
 
-from comet_git.evidence.ledger import Ledger
 from comet_git.evidence.trust import trusted
-from comet_git.git.repository import Repository
+from comet_git.evidence.view import LedgerView
+from comet_git.gate.rules import Rules
 from comet_git.model.cell import Cell, Inputs
 from comet_git.model.config import SkillOverride
 from comet_git.model.errors import BadInput
-from comet_git.model.policy import Policy
 from comet_git.model.release import Release
 from comet_git.model.skill import BASELINE, SKILL, Skill, Treatment
 from comet_git.model.values import immutable
-from comet_git.model.wording import short
-from comet_git.project.project import Project, Projects
+from comet_git.project.project import Project
+from comet_git.project.renames import earlier_paths
 from comet_git.project.skills import load_skill, override_for
 from comet_git.project.source import Source
 
@@ -36,21 +35,20 @@ class Baseline:
 
 
 def find_baseline(
-    projects: Projects, ledger: Ledger, policy: Policy, inputs: Inputs
+    project: Project, ledger: LedgerView, rules: Rules, inputs: Inputs
 ) -> Baseline | None:
-    """None where the policy names none and the Skill was never published."""
-    repo = projects.repo
-    if policy.baseline is not None:
-        name, commit = policy.baseline, _commit_named(repo, policy.baseline)
-        name = short(name) if name == commit else name
-    elif release := _last_release(repo, ledger, policy, inputs):
-        name, commit = release.tag, repo.commit_at(release.commit)
+    """Return None where the rules name no baseline and the Skill was never published."""
+    projects = project.projects
+    if rules.baseline:
+        name, commit, _ = rules.baseline
+    elif release := _last_release(project, ledger, rules, inputs.skill.path):
+        name, commit = release.tag, projects.repo.commit_at(release.commit)
     else:
         return None
     if commit is None:
         return Baseline(name, problem=f"this clone lacks the baseline, {name}")
     frozen = projects.at(commit)
-    path = _place_of(frozen, inputs.skill.path)
+    path = _place_of(frozen, project, inputs.skill.path)
     found = Baseline(name, commit, project=frozen, path=path)
     if path is None:
         return replace(found, moot=f"the Skill is new since {name}")
@@ -60,7 +58,7 @@ def find_baseline(
         else:
             # From before `init`, so it gets today's `needs` and `ignore`, and shares no reading.
             source = Source(frozen.snapshot, projects.cache)
-            config = projects.at(inputs.commit).config.skills
+            config = project.config.skills
         skill = load_skill(source, config, path)
     except BadInput as error:
         return replace(found, problem=f"the baseline, {name}, cannot be read: {error}")
@@ -85,13 +83,11 @@ def add_baseline(inputs: Inputs, baseline: Baseline | None) -> Inputs:
     return replace(inputs, cells=cells if baseline.moot else {**cells, BASELINE: baseline.cells})
 
 
-def with_baseline(projects: Projects, ledger: Ledger, policy: Policy, inputs: Inputs) -> Inputs:
-    return add_baseline(inputs, find_baseline(projects, ledger, policy, inputs))
-
-
 def dropped_tasks(baseline: Baseline, inputs: Inputs) -> list[str]:
     """The baseline's tasks that are gone: a regression could hide behind their removal."""
-    return sorted((_tasks_then(baseline) or set()) - {task.id for task in inputs.tasks})
+    return sorted(
+        (_tasks_then(baseline) or set()) - {*(t.id for t in inputs.tasks), *inputs.copies}
+    )
 
 
 def added_tasks(baseline: Baseline, inputs: Inputs) -> list[str]:
@@ -108,30 +104,28 @@ def _tasks_then(baseline: Baseline) -> set[str] | None:
         return None
 
 
-def _commit_named(repo: Repository, revision: str) -> str | None:
-    try:
-        return repo.resolve(revision)
-    except BadInput:
-        return None
-
-
-def _last_release(
-    repo: Repository, ledger: Ledger, policy: Policy, inputs: Inputs
-) -> Release | None:
-    """Releases from this commit's future are passed over, so that an audit keeps its verdicts."""
-    for release in reversed(trusted(ledger, policy, Release, inputs.skill.path)):
-        if release.commit == inputs.commit or not repo.is_ancestor(inputs.commit, release.commit):
+def _last_release(project: Project, ledger: LedgerView, rules: Rules, path: str) -> Release | None:
+    """Pass over releases from this commit's future, so that an audit keeps its verdicts."""
+    projects, commit = project.projects, project.commit
+    releases = trusted(ledger, rules.policy, Release, path)
+    if not releases and rules.policy.no_regression and ledger.has_any(Release):
+        # Moving a Skill must not rid it of its baseline.
+        places = earlier_paths(projects.at(rules.source), project, path)
+        releases = [each for at in places for each in trusted(ledger, rules.policy, Release, at)]
+    for release in reversed(releases):
+        if release.commit == commit or not projects.repo.is_ancestor(commit, release.commit):
             return release
     return None
 
 
-def _place_of(frozen: Project, path: str) -> str | None:
-    """The same path, or else the one Skill with that folder name."""
+def _place_of(frozen: Project, project: Project, path: str) -> str | None:
+    """Return the same path, the one Skill with that folder name, or the one that was renamed."""
     name = posixpath.basename(path)
     namesakes = [other for other in frozen.all_skills if posixpath.basename(other) == name]
     if path in namesakes:
         return path
-    return namesakes[0] if len(namesakes) == 1 else None
+    places = namesakes if len(namesakes) == 1 else earlier_paths(frozen, project, path)
+    return next(iter(places), None)
 
 
 def _with_version(today: Treatment, now: Skill, then: Skill, override: SkillOverride) -> Treatment:

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from comet_git.evidence.ledger import Ledger
 from comet_git.evidence.trust import examine_results
+from comet_git.evidence.view import LedgerView
 from comet_git.git.snapshot import Snapshot
 from comet_git.model.change.state import ARCHIVE, OPEN
 from comet_git.model.change_records import Verification, change_key
@@ -18,9 +18,11 @@ from comet_git.project.candidates import candidate_of, change_names, contract_of
 from comet_git.project.project import Project
 
 
-def verifications(ledger: Ledger, policy: Policy, name: str) -> list[AssessedRecord[Verification]]:
+def verifications(
+    ledger: LedgerView, policy: Policy, name: str
+) -> list[AssessedRecord[Verification]]:
     """A change's records, oldest first."""
-    return examine_results(ledger, policy, Verification, change_key(name))
+    return examine_results(ledger, policy, Verification, change_key(name))[0]
 
 
 def changes_at_stake(policy: Policy, tip: Project, base: Project | None) -> bool:
@@ -29,7 +31,7 @@ def changes_at_stake(policy: Policy, tip: Project, base: Project | None) -> bool
 
 
 def judge_changes(
-    ledger: Ledger, policy: Policy, tip: Project, base: Project | None
+    ledger: LedgerView, policy: Policy, tip: Project, base: Project | None
 ) -> tuple[RequirementVerdict, ...]:
     """For a commit that goes to the default branch or gets a tag."""
     landings = _landings(ledger, policy, tip.snapshot, ARCHIVE, _archived(tip, base))
@@ -45,7 +47,7 @@ def judge_changes(
 
 
 def landed_changes(
-    ledger: Ledger, policy: Policy, commit: Project, parent: Project | None
+    ledger: LedgerView, policy: Policy, commit: Project, parent: Project | None
 ) -> tuple[RequirementVerdict, ...]:
     """For `audit`: the changes that this very commit archived."""
     landings = _landings(ledger, policy, commit.snapshot, ARCHIVE, _archived(commit, parent))
@@ -53,7 +55,7 @@ def landed_changes(
 
 
 def unverified_edits(
-    ledger: Ledger, policy: Policy, tip: Project, base: Project
+    ledger: LedgerView, policy: Policy, tip: Project, base: Project
 ) -> list[RequirementVerdict]:
     """For `audit`: guarded paths that no change since `base` left as they stand."""
     if not _guarded(policy, tip, base):
@@ -84,7 +86,7 @@ def _guarded(policy: Policy, tip: Project, base: Project | None) -> dict[str, st
 
 
 def _landings(
-    ledger: Ledger, policy: Policy, snapshot: Snapshot, place: str, names: Sequence[str]
+    ledger: LedgerView, policy: Policy, snapshot: Snapshot, place: str, names: Sequence[str]
 ) -> list[Landing]:
     landings = []
     for name in names:
@@ -113,7 +115,7 @@ def _judged(landings: Sequence[Landing], snapshot: Snapshot) -> list[Requirement
 
 
 def _where_they_landed(
-    ledger: Ledger, policy: Policy, tip: Project, at_tip: Sequence[RequirementVerdict]
+    ledger: LedgerView, policy: Policy, tip: Project, at_tip: Sequence[RequirementVerdict]
 ) -> list[RequirementVerdict]:
     """Later work may edit a change's paths, so one that fails at the tip is judged in its day."""
     findings = {finding.name: finding for finding in at_tip}
@@ -122,9 +124,7 @@ def _where_they_landed(
     walk = ("rev-list", "--first-parent", tip.commit, "--", f":(top){ARCHIVE}")
     for commit in tip.projects.repo.git(*walk).split():
         here = tip.projects.at(commit)
-        parents = tip.projects.objects.commit(commit).parents
-        # The parent of a shallow clone's oldest commit is named, but absent.
-        parent = tip.projects.repo.commit_at(parents[0]) if parents else None
+        parent = tip.projects.repo.first_parent(commit)
         before = tip.projects.at(parent).snapshot.children(ARCHIVE) if parent else {}
         now = here.snapshot.children(ARCHIVE)
         names = [name for name in findings if name in now and now[name] != before.get(name)]

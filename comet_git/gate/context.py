@@ -1,64 +1,104 @@
-"""A gate for a command typed in a clone, under the policy that a push would meet."""
+"""Gates for a command typed in a clone, under the policy that a push would meet."""
 
+from collections.abc import Collection
 from dataclasses import replace
-from typing import NamedTuple
 
-from comet_git.evidence.ledger import Ledger
 from comet_git.evidence.losses import loss_notes
-from comet_git.evidence.sync import sync
-from comet_git.gate.gate import Gate, Scope
-from comet_git.gate.push import RefVerdict, cases_for, judge_ref
-from comet_git.gate.tags import TAGS
-from comet_git.gate.updates import DefaultBranch, Update
-from comet_git.git.objects import Objects
-from comet_git.git.remote import HEADS, usual_remote
+from comet_git.evidence.view import LedgerView
+from comet_git.gate.default_branch import DefaultBranch, own_default
+from comet_git.gate.gate import Gate
+from comet_git.gate.judge import judge
+from comet_git.gate.push import PushedRef, RefVerdict
+from comet_git.gate.remotes import current_source, known_source, read_other_ledgers, sync_ledger
+from comet_git.gate.rules import PolicySource, read_source
+from comet_git.gate.scope import Scope, push_scope
+from comet_git.git.remote import HEADS, TAGS, usual_remote
 from comet_git.git.repository import Repository
+from comet_git.model.values import immutable
 from comet_git.model.verdict import CommitVerdict
 from comet_git.project.project import Projects
+from comet_git.project.worktree import worktree_project
 
 
-class GateContext(NamedTuple):
-    gate: Gate
-    default: DefaultBranch
+@immutable
+class GateContext:
+    projects: Projects
+    source: PolicySource
+    warnings: tuple[str, ...] = ()
+    """From fetching the ledgers."""
+
+    @property
+    def repo(self) -> Repository:
+        return self.projects.repo
+
+    @property
+    def default(self) -> DefaultBranch:
+        return self.source.default
+
+    def at(self, revision: str | None = None) -> Gate:
+        """Return the gate of a revision, by default HEAD, with the ledger as it is now."""
+        project = self.projects.at(self.repo.resolve(revision or "HEAD"))
+        return Gate.of(self.source, project, LedgerView.current(self.repo))
+
+    def at_worktree(self) -> Gate:
+        return Gate.of(self.source, worktree_project(self.projects), LedgerView.current(self.repo))
+
+    def with_base(self, base: str, *, as_default: bool = False) -> "GateContext":
+        """Return this context with the policy of `base`.
+
+        That is taken for the default branch's tip if `as_default`, or if it is in its history.
+        """
+        known, tip_of = self.default, self.source.tip_of
+        if as_default or known.tip is None or self.projects.contains(known.tip, base):
+            source = read_source(self.projects, known._replace(tip=base), tip_of)
+        else:
+            source = read_source(
+                self.projects,
+                DefaultBranch(tip=base),
+                lambda ref: known.tip if ref == known.ref else tip_of(ref),
+            )
+        return replace(self, source=source)
 
 
-def open_gate(repo: Repository, *, fetch: bool, objects: Objects | None = None) -> GateContext:
-    """`fetch` first brings the ledger and the default branch up to date, if there is a remote."""
-    ledger, remote = Ledger(repo, objects=objects), usual_remote(repo)
-    branch = tip = None
-    if remote:
-        if fetch:
-            sync(ledger, remote, publish=False)
-        branch = remote.default_branch(ask=fetch)
-        if branch:
-            tip = remote.fetched(branch) if fetch else remote.known_tip(branch)
-    return GateContext(Gate(Projects(repo, objects), ledger, tip), DefaultBranch(branch, tip))
+def open_context(repo: Repository, *, fetch: bool, pushed: Collection[str] = ()) -> GateContext:
+    """With `fetch`, first bring the ledger and the default branch up to date."""
+    projects, remote = Projects(repo), usual_remote(repo)
+    if remote and fetch:
+        source = current_source(projects, remote, pushed)
+        warnings = read_other_ledgers(remote, source)
+        warnings += loss_notes(sync_ledger(remote, source, publish=False).removed)
+        context = GateContext(projects, source, tuple(warnings))
+    else:
+        source = known_source(projects, remote) if remote else PolicySource(DefaultBranch())
+        context = GateContext(projects, source)
+    if repo.bare and context.default.tip is None and not source.unreadable:
+        return replace(
+            context, source=read_source(projects, own_default(repo, pushed), repo.commit_at)
+        )
+    return context
 
 
-def judge_push_of_head(opened: GateContext) -> RefVerdict:
-    """What `git push` would meet now. A detached HEAD is taken for a new branch."""
-    repo = opened.gate.repo
-    ref = repo.branch() or f"{HEADS}HEAD"
-    update = Update(ref, None, repo.resolve("HEAD"))
-    return judge_ref(opened.gate, ref, cases_for(repo, [update], opened.default, own=True)[ref])
+def judge_push(context: GateContext, revision: str, ref: str, *, own: bool = False) -> RefVerdict:
+    """Return what the hooks would say to a push of `revision` to `ref`."""
+    gate = context.at(revision)
+    return PushedRef(gate, replace(push_scope(gate, ref), own=own)).judge()
 
 
-def judge_revision(
-    repo: Repository, revision: str, base: str | None, *, fetch: bool
-) -> CommitVerdict:
-    """With a base, as a merge into it: the base supplies the policy, and the merge base excuses."""
-    commit = repo.resolve(revision)
-    gate = open_gate(repo, fetch=fetch).gate
-    judgement = _judge(gate, revision, commit, base)
-    return replace(judgement, warnings=tuple(loss_notes(gate.ledger)))
+def judge_push_of_head(context: GateContext) -> RefVerdict:
+    """Return what `git push` would meet now. A detached HEAD is taken for a new branch."""
+    return judge_push(context, "HEAD", context.repo.branch() or f"{HEADS}HEAD", own=True)
 
 
-def _judge(gate: Gate, revision: str, commit: str, base: str | None) -> CommitVerdict:
-    repo = gate.repo
+def judge_revision(context: GateContext, revision: str, base: str | None) -> CommitVerdict:
+    """Judge every Skill; or with `base`, a merge into it, under its policy."""
+    repo = context.repo
     if base is None:
+        gate = context.at(revision)
         name = repo.attempt("rev-parse", "--symbolic-full-name", revision).stdout.strip()
-        return gate.judge(Scope(commit, lands=True, tag=name if name.startswith(TAGS) else None))
-    target = repo.resolve(base)
-    fork = repo.merge_base(target, commit)
+        if not name.startswith(TAGS):
+            return judge(gate, Scope(lands=True))
+        return judge(gate, replace(push_scope(gate, name), own=False))
+    gate = context.with_base(repo.resolve(base)).at(revision)
+    fork = repo.merge_base(gate.rules.default.tip or repo.resolve(base), gate.commit)
     notes = () if fork else (f"no Skill is excused: no merge base with {base} (a shallow clone?)",)
-    return Gate(gate.projects, gate.ledger, target).judge(Scope(commit, fork, True, notes=notes))
+    return judge(gate, Scope(base=fork, lands=True, notes=notes))

@@ -1,12 +1,14 @@
 """Most pushes touch no Skill. This proves that from tree ids alone, before the rules are loaded.
 
-A full judgement leaves a note: a tree, and every path that its Skills' inputs were derived from.
-Any tree that differs from it only elsewhere has the same config and the same fingerprints.
+A full judgement leaves a note: a tree, its ledger's name, and every path that its config and its
+Skills' inputs were derived from. Any tree that differs from it only elsewhere has the same rules
+and the same versions.
 """
 
 from collections.abc import Iterable, Sequence
 
-from comet_git.gate.updates import DefaultBranch, Update, base_of
+from comet_git.gate.default_branch import DefaultBranch
+from comet_git.gate.updates import Update
 from comet_git.git.remote import HEADS
 from comet_git.git.repository import Repository
 from comet_git.git.snapshot import changed_paths
@@ -17,18 +19,19 @@ from comet_git.project.cache import Cache
 _KEY = "watched"
 
 
-def note_inputs(cache: Cache, tree: str, paths: Iterable[str]) -> None:
-    cache.put(_KEY, {"tree": tree, "paths": list({CONFIG_FOLDER, *paths})})
+def note_inputs(cache: Cache, tree: str, ledger_ref: str, paths: Iterable[str]) -> None:
+    cache.put(_KEY, {"tree": tree, "ledger": ledger_ref, "paths": list({CONFIG_FOLDER, *paths})})
 
 
 def nothing_to_judge(repo: Repository, updates: Sequence[Update], default: DefaultBranch) -> bool:
-    """False means only that the gate must look."""
+    """Return True where the gate would allow the push. False means only that it must look."""
     note = Cache(repo.state_dir).get(_KEY)
     if not note or not default.tip:
         return False
     commits = {default.tip}
     for ref, _, new in updates:
-        base = new and ref.startswith(HEADS) and base_of(repo, ref, new, default)
+        is_branch = ref.startswith(HEADS) and ref != note["ledger"]
+        base = new and is_branch and default.base_for(repo, ref, new)
         if not (new and base):
             return False
         commits |= {new, base}

@@ -9,8 +9,12 @@ from typing import Any, NamedTuple
 
 from comet_git.evidence.trust import trusted
 from comet_git.gate.approvals import given
-from comet_git.gate.gate import Gate, Scope
-from comet_git.gate.tags import TAGS, release_tag
+from comet_git.gate.gate import Gate
+from comet_git.gate.judge import approvals_for
+from comet_git.gate.scope import Scope, find_candidates
+from comet_git.gate.signing import append_records, require_signer
+from comet_git.gate.tags import release_tag
+from comet_git.git.remote import TAGS
 from comet_git.model.commands import comet
 from comet_git.model.config import CONFIG_PATH
 from comet_git.model.errors import BadInput, Rejected
@@ -18,7 +22,6 @@ from comet_git.model.grants import Approval, RequiredApproval, Void, Waiver
 from comet_git.model.policy import Policy
 from comet_git.model.records import Outcome, Run, Trial
 from comet_git.model.stamps import new_id, timestamp
-from comet_git.project.project import Project
 
 USUAL_WAIVER_DAYS = 14
 FEWEST_RUN_DIGITS = 6
@@ -36,25 +39,24 @@ class RunSummary(NamedTuple):
     voided: bool
 
 
-def approval_case(gate: Gate, tip: Project, base: str | None, publish: Sequence[str]) -> Scope:
-    """`publish` is a Skill and a version as typed, or empty."""
-    tag = TAGS + release_tag(tip.find(publish[0]), publish[1]) if publish else None
-    return Scope(tip.commit, base, lands=True, tag=tag)
+def approval_statuses(gate: Gate, base: str | None, publish: Sequence[str]) -> list[ApprovalStatus]:
+    """Return the approvals that a commit needs. `publish` is a Skill and a version, or empty."""
+    tag = TAGS + release_tag(gate.project.find(publish[0]), publish[1]) if publish else None
+    scope = Scope(tag, base, lands=True)
 
-
-def asked_of(gate: Gate, tip: Project, case: Scope) -> list[ApprovalStatus]:
-    def approver(wanted: RequiredApproval) -> str | None:
-        approvals = given(gate.ledger, gate.policy(tip), wanted)
+    def approver(required: RequiredApproval) -> str | None:
+        approvals = given(gate.ledger, gate.policy, required)
         return next((each.who for each in approvals if each.trusted), None)
 
-    return [ApprovalStatus(wanted, approver(wanted)) for wanted in gate.approvals_wanted(case, tip)]
+    required = approvals_for(gate, scope, find_candidates(gate, scope).changed)
+    return [ApprovalStatus(each, approver(each)) for each in required]
 
 
-def approve(gate: Gate, tip: Project, wanted: Sequence[RequiredApproval], reason: str) -> None:
-    _require_grantor(gate, tip, Approval.KIND)
+def approve(gate: Gate, wanted: Sequence[RequiredApproval], reason: str) -> None:
+    _require_grantor(gate, Approval.KIND)
     approvals = [
         Approval(
-            **_stamp(gate, tip),
+            **_stamp(gate),
             action=each.action.value,
             subject=each.subject,
             content=each.content,
@@ -63,21 +65,21 @@ def approve(gate: Gate, tip: Project, wanted: Sequence[RequiredApproval], reason
         )
         for each in wanted
     ]
-    gate.ledger.append(approvals)
+    append_records(gate, approvals)
 
 
-def waive(gate: Gate, tip: Project, path: str, reason: str, expires: str | None) -> Waiver:
-    policy = _require_waivers(gate, tip, "waivers")
+def waive(gate: Gate, path: str, reason: str, expires: str | None) -> Waiver:
+    policy = _require_waivers(gate, "waivers")
     seconds = time.time()
     waiver = Waiver(
-        **_stamp(gate, tip, seconds),
+        **_stamp(gate, seconds),
         skill=path,
-        inputs=tip.inputs(path).digest,
+        inputs=gate.project.inputs(path).digest,
         reason=reason,
         expires=timestamp(seconds + _length(policy, expires, seconds).total_seconds()),
     )
-    _require_grantor(gate, tip, Waiver.KIND)
-    gate.ledger.append([waiver])
+    _require_grantor(gate, Waiver.KIND)
+    append_records(gate, [waiver])
     return waiver
 
 
@@ -105,10 +107,10 @@ def _length(policy: Policy, typed: str | None, seconds: float) -> timedelta:
     return length
 
 
-def runs_of(gate: Gate, tip: Project, path: str) -> list[RunSummary]:
+def runs_of(gate: Gate, path: str) -> list[RunSummary]:
     """Oldest first: the Skill's own runs, and any other whose trials it reuses."""
-    ledger, policy = gate.ledger, gate.policy(tip)
-    cells = {c.fingerprint for cells in gate.inputs(tip, path).cells.values() for c in cells}
+    ledger, policy = gate.ledger, gate.policy
+    cells = {c.fingerprint for cells in gate.inputs(path).cells.values() for c in cells}
     reused = [trial for cell in cells for trial in ledger.read(Trial, cell)]
     lent = {trial.run for trial in reused}
     paths = {path, *(trial.skill for trial in reused)}
@@ -126,30 +128,30 @@ def runs_of(gate: Gate, tip: Project, path: str) -> list[RunSummary]:
     ]
 
 
-def void(
-    gate: Gate, tip: Project, path: str, typed: Sequence[str], reason: str
-) -> list[RunSummary]:
+def void(gate: Gate, path: str, typed: Sequence[str], reason: str) -> list[RunSummary]:
     """Returns the runs that were named, as they stood before."""
-    _require_waivers(gate, tip, "voids")
-    known, chosen = runs_of(gate, tip, path), {}
+    _require_waivers(gate, "voids")
+    known, chosen = runs_of(gate, path), {}
     for prefix in typed:
         found = [each for each in known if each.run.id.startswith(prefix)]
         if len(found) != 1 or len(prefix) < FEWEST_RUN_DIGITS:
             message = f"{prefix!r} does not name one run of {path}"
-            raise BadInput("unknown_run", message, comet("evidence", "void", tip.handle(path)))
+            raise BadInput(
+                "unknown_run", message, comet("evidence", "void", gate.project.handle(path))
+            )
         chosen[found[0].run.id] = found[0]
-    _require_grantor(gate, tip, Void.KIND)
+    _require_grantor(gate, Void.KIND)
     fresh = [each.run for each in chosen.values() if not each.voided]
-    gate.ledger.append(
-        [Void(**_stamp(gate, tip), skill=run.skill, run=run.id, reason=reason) for run in fresh]
+    append_records(
+        gate, [Void(**_stamp(gate), skill=run.skill, run=run.id, reason=reason) for run in fresh]
     )
     return list(chosen.values())
 
 
-def _require_waivers(gate: Gate, tip: Project, noun: str) -> Policy:
-    policy = gate.policy(tip)
+def _require_waivers(gate: Gate, noun: str) -> Policy:
+    policy = gate.policy
     if not policy.allow_waivers:
-        place = "the default branch" if gate.authority else "this commit"
+        place = "this commit" if gate.rules.is_own else "the default branch"
         message = (
             f"the policy takes no {noun}: gate.allow_waivers is off in {CONFIG_PATH} on {place}"
         )
@@ -157,15 +159,15 @@ def _require_waivers(gate: Gate, tip: Project, noun: str) -> Policy:
     return policy
 
 
-def _require_grantor(gate: Gate, tip: Project, kind: str) -> None:
+def _require_grantor(gate: Gate, kind: str) -> None:
     gate.repo.require_identity()
-    gate.require_signer(tip, kind)
+    require_signer(gate, kind)
 
 
-def _stamp(gate: Gate, tip: Project, seconds: float | None = None) -> dict[str, Any]:
+def _stamp(gate: Gate, seconds: float | None = None) -> dict[str, Any]:
     return {
         "id": new_id(),
-        "commit": tip.commit,
+        "commit": gate.commit,
         "created": timestamp(seconds),
         "author": gate.repo.author,
     }

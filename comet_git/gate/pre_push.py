@@ -4,17 +4,27 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from comet_git.evidence.ledger import Ledger
 from comet_git.evidence.losses import loss_notes
-from comet_git.evidence.names import ledger_name
-from comet_git.evidence.sync import sync
+from comet_git.evidence.view import LedgerView
+from comet_git.gate.allowed_tags import note_allowed
 from comet_git.gate.append_only import moves_ledger, require_growth
-from comet_git.gate.gate import Gate, Scope
-from comet_git.gate.push import RefVerdict, cases_for, is_draft, judge_ref, needs_evidence
-from comet_git.gate.updates import DefaultBranch, Update
+from comet_git.gate.changed_skills import reads_by_skill
+from comet_git.gate.default_branch import DefaultBranch
+from comet_git.gate.fast_path import note_inputs
+from comet_git.gate.gate import Gate
+from comet_git.gate.push import PushedRef, RefVerdict, pushed_refs
+from comet_git.gate.remotes import (
+    current_source,
+    known_source,
+    not_checked,
+    read_other_ledgers,
+    sync_ledger,
+)
+from comet_git.gate.rules import PolicySource, is_readable, read_source
+from comet_git.gate.updates import Update
 from comet_git.git.remote import Remote
-from comet_git.git.repository import Repository
 from comet_git.model.errors import CannotCheck
+from comet_git.policy.settings import judges_any_path, policy_edits
 from comet_git.project.project import Projects
 
 
@@ -24,42 +34,79 @@ class JudgedPush(NamedTuple):
 
 
 def pre_push(
-    repo: Repository, remote: Remote, updates: Sequence[Update], default: DefaultBranch
+    remote: Remote, updates: Sequence[Update], default: DefaultBranch | CannotCheck
 ) -> JudgedPush:
-    projects, ledger = Projects(repo), Ledger(repo)
-    name = ledger_name(projects, *default)
-    to_ledger = [update for update in updates if moves_ledger(repo, update, name)]
+    """Judge a push. `default` is the error where the remote could not be asked for that branch."""
+    projects = Projects(remote.repo)
+    if isinstance(default, CannotCheck):
+        refs = _refs(projects, known_source(projects, remote), updates)
+        return _drafts_only(refs, not_checked(remote, default))
+    source = read_source(projects, default)
+    refs = _refs(projects, source, updates)
+    for each in refs[:1]:
+        _note_for_fast_path(each.gate)
+    warnings: list[str] = []
+    if any(each.needs_evidence() for each in refs):
+        try:
+            source = current_source(projects, remote, [update.ref for update in updates])
+            warnings = _sync(remote, source, updates, [each.gate.commit for each in refs])
+        except CannotCheck as error:
+            return _drafts_only(refs, error)
+        refs = _refs(projects, source, updates)
+        judged = list(map(_judge, refs))
+    else:
+        judged = []
+    if source.default.tip and not any(each.refused for each in judged):
+        tags = ((each.scope.tag, each.gate.commit) for each in refs if each.scope.tag)
+        note_allowed(remote.repo, tags, source.default.tip)
+    return JudgedPush(judged, warnings)
+
+
+def _refs(projects: Projects, source: PolicySource, updates: Sequence[Update]) -> list[PushedRef]:
+    """Refuse any update that shrinks the ledger, and return the other refs."""
+    repo = projects.repo
+    to_ledger = [update for update in updates if moves_ledger(repo, update, source.ledger_ref)]
     for update in to_ledger:
         require_growth(repo, update)
-    updates = [update for update in updates if update not in to_ledger]
+    others = [update for update in updates if update not in to_ledger]
+    return pushed_refs(projects, source, LedgerView.current(repo), others)
 
-    gate, cases = Gate(projects, ledger, default.tip), cases_for(repo, updates, default, own=True)
-    if not any(needs_evidence(gate, case) for case in cases.values()):
-        return JudgedPush()
 
+def _sync(
+    remote: Remote, source: PolicySource, updates: Sequence[Update], commits: Sequence[str]
+) -> list[str]:
+    """Fetch and publish the evidence, and return warnings."""
+    repo, name = remote.repo, source.ledger_ref
+    warnings = read_other_ledgers(remote, source, commits)
     # A push from here would land first, and the outer one would then find the ledger moved.
-    carried = any(update.ref == name for update in to_ledger)
-    warnings = []
-    try:
-        sync(ledger, remote, publish=repo.switch("comet.publish", True) and not carried)
-    except CannotCheck as error:
-        if not all(is_draft(gate, ref, case) for ref, case in cases.items()):
-            raise
-        warnings.append(f"warning: {error}")
-    else:
-        branch = remote.default_branch(ask=True)
-        if (fetched := DefaultBranch(branch, branch and remote.fetched(branch))) != default:
-            gate = Gate(projects, ledger, fetched.tip)
-            cases = cases_for(repo, updates, fetched, own=True)
-    judged = [_judge(gate, ref, case) for ref, case in cases.items()]
-    return JudgedPush(judged, warnings + [f"warning: {note}" for note in loss_notes(ledger)])
+    carried = any(each.ref == name and moves_ledger(repo, each, name) for each in updates)
+    publish = repo.switch("comet.publish", True) and not carried
+    return warnings + loss_notes(sync_ledger(remote, source, publish=publish).removed)
 
 
-def _judge(gate: Gate, ref: str, case: Scope) -> RefVerdict:
-    judged = judge_ref(gate, ref, case)
+def _drafts_only(refs: Sequence[PushedRef], error: CannotCheck) -> JudgedPush:
+    """Let drafts go ahead on what this clone knows, and refuse anything else with `error`."""
+    if not refs or not all(each.scope.draft for each in refs):
+        raise error
+    return JudgedPush(list(map(_judge, refs)), [str(error)])
+
+
+def _note_for_fast_path(gate: Gate) -> None:
+    """Note a tree's inputs, if its own rules are those that it was read under."""
+    rules, project = gate.rules, gate.project
+    if not is_readable(project) or rules.lacks_gate or policy_edits(rules.config, rules.proposed):
+        return
+    if judges_any_path(rules.config) or (rules.is_own and rules.policy.ledger_branch):
+        return
+    skills = (path for reads in reads_by_skill(project, gate.gated).values() for path in reads)
+    paths = (*project.config_paths, *project.named_paths, *skills)
+    note_inputs(gate.projects.cache, project.snapshot.tree, rules.ledger_ref, paths)
+
+
+def _judge(pushed: PushedRef) -> RefVerdict:
+    judged = pushed.judge()
     if not judged.refused or judged.problem:
         return judged
     from comet_git.gate.status import after_committing_config
 
-    judgement = after_committing_config(judged.judgement, gate.project(case.commit))
-    return replace(judged, judgement=judgement)
+    return replace(judged, judgement=after_committing_config(judged.judgement, pushed.gate))

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from comet_git.evidence.ledger import LEDGER_REF, Ledger
-from comet_git.evidence.names import is_ledger, ledger_name
+from comet_git.evidence.names import is_ledger
+from comet_git.evidence.view import LEDGER_REF, LedgerView
 from comet_git.gate.append_only import moves_ledger, require_growth
-from comet_git.gate.gate import Gate
-from comet_git.gate.push import RefVerdict, cases_for, judge_ref
-from comet_git.gate.updates import DefaultBranch, Update
-from comet_git.git.remote import HEADS, likely_default
+from comet_git.gate.default_branch import own_default
+from comet_git.gate.push import RefVerdict, pushed_refs
+from comet_git.gate.rules import read_source
+from comet_git.gate.updates import Update
 from comet_git.git.repository import Repository
 from comet_git.model.commands import comet
 from comet_git.project.project import Projects
@@ -17,17 +17,15 @@ from comet_git.project.project import Projects
 _RECORDING = tuple(comet(verb) for verb in ("eval", "verify", "approve"))
 
 
-def own_default_branch(repo: Repository) -> DefaultBranch:
-    """What `ls-remote` would lead a client to."""
-    branch = repo.branch()
-    if not (branch and repo.commit_at(branch)):
-        branch = likely_default(repo.git("for-each-ref", "--format=%(refname)", HEADS).split("\n"))
-    return DefaultBranch(branch, branch and repo.commit_at(branch))
-
-
 def pre_receive(repo: Repository, updates: Sequence[Update]) -> list[RefVerdict]:
-    projects, default = Projects(repo), own_default_branch(repo)
-    name = ledger_name(projects, *default)
+    projects, pushed = Projects(repo), {update.ref: update.new for update in updates}
+
+    def tip_of(ref: str) -> str | None:
+        # A ref that this push creates counts, or a baseline's own tag could never be pushed.
+        return repo.commit_at(ref) or repo.commit_at(pushed.get(ref) or ref)
+
+    source = read_source(projects, own_default(repo, pushed), tip_of)
+    name = source.ledger_ref
     to_ledger = {each.ref: each for each in updates if moves_ledger(repo, each, name)}
     for update in to_ledger.values():
         require_growth(repo, update, repo.commit_at(LEDGER_REF))
@@ -39,10 +37,9 @@ def pre_receive(repo: Repository, updates: Sequence[Update]) -> list[RefVerdict]
     tip = after_push(name)
     if not (tip and is_ledger(repo.objects, tip)):
         tip = after_push(LEDGER_REF)
-    gate = Gate(projects, Ledger(repo, tip), default.tip)
     others = [update for update in updates if update.ref not in to_ledger]
-    cases = cases_for(repo, others, default, own=True)
-    return [_then_publish(judge_ref(gate, ref, case)) for ref, case in cases.items()]
+    refs = pushed_refs(projects, source, LedgerView(repo, tip), others)
+    return [_then_publish(each.judge()) for each in refs]
 
 
 def _then_publish(judged: RefVerdict) -> RefVerdict:

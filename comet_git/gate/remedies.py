@@ -1,17 +1,190 @@
-"""The one command that a refusal ends in."""
+"""The one command that a refusal ends in, and what to know before running it."""
 
-from collections.abc import Sequence
+import shlex
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 
-from comet_git.model.verdict import INVALID_INPUTS, SkillVerdict
+from comet_git.gate.gate import Gate
+from comet_git.gate.scope import Scope
+from comet_git.git.remote import HEADS, usual_remote
+from comet_git.model.commands import comet
+from comet_git.model.config import CONFIG_PATH
+from comet_git.model.errors import CannotCheck
+from comet_git.model.verdict import (
+    BASELINE_UNAVAILABLE,
+    INVALID_INPUTS,
+    RequirementVerdict,
+    SkillVerdict,
+)
+from comet_git.model.wording import short
+from comet_git.policy.settings import policy_edits
+
+TRUST_SETUP = "--trust-setup"
+_EDITS_FILES = ("task", "status")
+"""The verbs of remedies that work on the work tree."""
+
+NextStep = tuple[str | None, tuple[str, ...]]
 
 
-def remedy_for(verdicts: Sequence[SkillVerdict]) -> tuple[str, ...]:
-    """The arguments of that command; none where every Skill is allowed."""
+def next_step(
+    gate: Gate,
+    scope: Scope,
+    verdicts: Sequence[SkillVerdict],
+    findings: Sequence[RequirementVerdict],
+    inherited: Collection[str],
+) -> NextStep:
+    """Return the command, and notes. `inherited` are Skills that the default branch replaced."""
     refused = [verdict for verdict in verdicts if not verdict.status.allowed]
+    notes = _policy_notes(gate) if verdicts or findings else ()
+    if any(each.kind == "approval" and not each.status.allowed for each in findings):
+        notes += ("an approver elsewhere needs this commit on the remote, on any branch",)
     if not refused:
-        return ()
+        return next((each.next for each in findings if not each.status.allowed), None), notes
+    is_branch = scope.base is not None and not scope.tag
+    if is_branch and gate.rules.lacks_gate:
+        why = f"this branch is from before {CONFIG_PATH}; merge the default branch, then evaluate"
+        return _merge_command(gate, scope), (*notes, why)
+    if any(verdict.path in inherited for verdict in refused):
+        return _merge_command(gate, scope), notes
+    if all(verdict.reason_code == BASELINE_UNAVAILABLE for verdict in refused) and (
+        command := _baseline_command(gate, refused[0].path)
+    ):
+        return command, notes
+    command, cautions = _skill_command(gate, scope, _remedy_for(refused))
+    return command, (*notes, *cautions)
+
+
+def _policy_notes(gate: Gate) -> tuple[str, ...]:
+    rules = gate.rules
+    edits = [] if rules.lacks_gate else policy_edits(rules.config, rules.proposed)
+    lists = [edit.key for edit in edits if edit.key.startswith("skills.") and edit.loosens]
+    notes = []
+    if any(edit.key.startswith("gate.") for edit in edits):
+        notes.append("the policy is the default branch's; this commit's applies once it is there")
+    if lists:
+        notes.append(
+            f"a new pattern in {' or '.join(lists)} applies once it is on the default branch; "
+            "push that edit first, without the files that it is for"
+        )
+    return tuple(notes)
+
+
+def _remedy_for(refused: Sequence[SkillVerdict]) -> tuple[str, ...]:
     remedies = [verdict.remedy for verdict in refused]
     # One `eval` serves every Skill that only lacks trials.
     unevaluated = [remedy[1] for remedy in remedies if remedy[0] == "eval" and len(remedy) == 2]
     broken = [verdict.remedy for verdict in refused if verdict.reason_code == INVALID_INPUTS]
     return broken[0] if broken else ("eval", *unevaluated) if unevaluated else remedies[0]
+
+
+def _skill_command(gate: Gate, scope: Scope, remedy: tuple[str, ...]) -> NextStep:
+    rules = gate.rules
+    if remedy[0] in _EDITS_FILES and scope.ref:
+        cautions = ("a tag cannot be mended in place: tag the mended commit instead",)
+        return _on_commit(gate, scope, comet(*remedy)), cautions if scope.tag else ()
+    as_own = scope if rules.is_own else replace(scope, own=True)
+    options = revision_options(gate, as_own).get(remedy[0], ())
+    command = comet(*remedy, *options)
+    if TRUST_SETUP not in options or rules.is_own:
+        return command, ()
+    caution = f"this commit brings its own agent or sandbox, which {TRUST_SETUP} runs as it is"
+    # A server speaks to whoever pushed, and cannot know who that is.
+    author = gate.projects.objects.commit(gate.commit).author
+    if scope.own and (gate.repo.bare or author == gate.repo.author):
+        return command, (caution,)
+    diff = f"git diff {rules.source[:12]} {gate.commit[:12]}"
+    return diff, (caution, f"once you have read its diff, run: {command}")
+
+
+def revision_options(gate: Gate, scope: Scope) -> dict[str, tuple[str, ...]]:
+    """Return, by verb, what makes a command speak of this commit where it is not HEAD."""
+    if _is_head(gate):
+        return {"eval": scope.eval_options}
+    revision = ("--rev", gate.commit[:12])
+    trust = (TRUST_SETUP,) if scope.own and has_own_setup(gate) else ()
+    return {"eval": (*revision, *trust, *scope.eval_options), "show": revision}
+
+
+def has_own_setup(gate: Gate) -> bool:
+    """Return whether a commit names another agent or sandbox than the default branch does."""
+    rules = gate.rules
+    if rules.is_own or rules.lacks_gate:
+        return rules.is_own
+    own = gate.project.read_with(rules.options._replace(setup_from=None))
+    return own.setup() != gate.projects.at(rules.source).setup()
+
+
+def approve_command(gate: Gate, scope: Scope) -> str:
+    options: tuple[str, ...] = ("--base", scope.base[:12]) if scope.base else ()
+    if release := scope.release(gate):
+        options += ("--publish", gate.project.handle(release[0]), release[1])
+    return comet("approve", gate.commit[:12], *options)
+
+
+def unreadable_policy(gate: Gate) -> CannotCheck | None:
+    """Return the refusal for a default branch whose config cannot be read."""
+    rules = gate.rules
+    if rules.unreadable is None:
+        return None
+    tip, error = rules.unreadable
+    message = (
+        f"not checked: the policy on the remote's default branch, at {short(tip)}, cannot be "
+        f"read: {error}. If a later comet-git wrote it, upgrade. Otherwise push a commit on top of "
+        "it that mends that file alone"
+    )
+    steps = [f"git switch -c mend-config-{short(tip)} {tip[:12]}", comet("status", "--worktree")]
+    if not rules.is_own:
+        paths = shlex.join(f":/{path}" for path in gate.projects.at(rules.source).config_paths)
+        steps[1:] = [
+            f"git checkout {rules.source[:12]} -- {paths}",
+            f"git commit -m 'Restore the last config that could be read' -- {paths}",
+        ]
+    elif gate.repo.is_shallow:
+        steps = ["git fetch --unshallow"]
+    fetch = ["git fetch origin"] if gate.repo.bare else []
+    return CannotCheck("policy_unreadable", message, " && ".join([*fetch, *steps]))
+
+
+def _is_head(gate: Gate) -> bool:
+    return not gate.repo.bare and gate.commit == gate.repo.commit_at("HEAD")
+
+
+def _on_commit(gate: Gate, scope: Scope, command: str) -> str:
+    """Return `command` after the switch that it needs. A server cannot tell if it needs one."""
+    repo = gate.repo
+    if repo.bare or _is_head(gate):
+        return command
+    branches = _refs_at(gate, gate.commit, HEADS)
+    branch = scope.ref if scope.ref in branches else next(iter(branches), None)
+    if branch:
+        return f"{shlex.join(['git', 'switch', branch.removeprefix(HEADS)])} && {command}"
+    return f"git switch -c mend-{short(gate.commit)} {gate.commit[:12]} && {command}"
+
+
+def _merge_command(gate: Gate, scope: Scope) -> str:
+    default = gate.rules.default
+    tip, branch = default.tip or "", (default.ref or "").removeprefix(HEADS)
+    if gate.repo.bare:
+        return f"git fetch origin && git merge --no-edit {shlex.quote(f'origin/{branch}')}"
+    tracking = (ref for ref in _refs_at(gate, tip, "refs/remotes/") if ref.endswith(f"/{branch}"))
+    name = next(tracking, tip[:12]).removeprefix("refs/remotes/")
+    return _on_commit(gate, scope, f"git merge --no-edit {shlex.quote(name)}")
+
+
+def _refs_at(gate: Gate, commit: str, prefix: str) -> list[str]:
+    listing = gate.repo.git("for-each-ref", "--format=%(refname)", f"--points-at={commit}", prefix)
+    return listing.split("\n") if listing else []
+
+
+def _baseline_command(gate: Gate, path: str) -> str | None:
+    """Return what brings an absent baseline here. None for one that is here and cannot be read."""
+    baseline, repo = gate.baseline(gate.project.inputs(path)), gate.repo
+    if baseline is None or baseline.commit:
+        return None
+    if repo.bare:
+        name = baseline.name
+        is_id = not name.strip("0123456789abcdef")
+        return shlex.join(["git", "push", "origin", f"{name}:{HEADS}baseline" if is_id else name])
+    remote = usual_remote(repo)
+    deepen = ["--unshallow"] if repo.is_shallow else []
+    return shlex.join(["git", "fetch", "--tags", *deepen, remote.name]) if remote else None

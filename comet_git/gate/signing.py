@@ -1,31 +1,52 @@
-"""Finding out, before anything is paid for or changed, whether a record made here would count."""
+"""Writing records, signed where the rules ask; and finding out first whether they would count."""
 
+from collections.abc import Sequence
+
+from comet_git.evidence.ledger import Ledger
 from comet_git.evidence.signatures import check, sign, unarmour
-from comet_git.git.repository import Repository
+from comet_git.gate.gate import Gate
+from comet_git.model.cell import Setup
 from comet_git.model.commands import comet
 from comet_git.model.errors import Rejected
-from comet_git.model.policy import Policy
-from comet_git.model.records import Trial
-from comet_git.policy.trust import assess, needs_signature
+from comet_git.model.records import Record, Trial
+from comet_git.policy.trust import assess, needs_signature, setup_objection
 from comet_git.project.cache import Cache
 
 
-def require_signer(repo: Repository, policy: Policy, proposed: Policy, kind: str) -> None:
-    """`proposed` is the commit's own policy, which applies once it is on the default branch."""
-    signs = repo.switch("comet.sign", any(needs_signature(p, kind) for p in (policy, proposed)))
+def append_records(gate: Gate, records: Sequence[Record]) -> None:
+    signs = any(_signs(gate, record.KIND) for record in records)
+    Ledger(gate.repo).append(records, sign=signs)
+
+
+def _signs(gate: Gate, kind: str) -> bool:
+    """Sign also where only the commit's own policy asks, so that it counts once that lands."""
+    asked = any(needs_signature(each, kind) for each in (gate.policy, gate.rules.proposed.gate))
+    return gate.repo.switch("comet.sign", asked)
+
+
+def require_countable(gate: Gate, setup: Setup) -> None:
+    """Raise where trials of this set-up, run by this user, would be paid for in vain."""
+    if objection := setup_objection(gate.policy, setup):
+        message = f"these trials would not count, being {objection.reason}"
+        raise Rejected(objection.code, message, comet("eval", "--worktree"))
+    require_signer(gate, Trial.KIND)
+
+
+def require_signer(gate: Gate, kind: str) -> None:
+    """Raise unless this user's records of that kind would be trusted."""
+    signs, proposed = _signs(gate, kind), gate.rules.proposed.gate
     # It really signs, so that a locked key or an absent agent shows now.
-    signatures = [check(b"", unarmour(sign(repo, b"")), Cache(None))] if signs else []
-    objection = assess(policy, kind, signatures)[1]
+    signatures = [check(b"", unarmour(sign(gate.repo, b"")), Cache(None))] if signs else []
+    objection = assess(gate.policy, kind, signatures)[1]
     if objection is None:
         return
-    if kind == Trial.KIND:
-        joining = proposed.require_signatures and assess(proposed, kind, signatures)[1] is None
-        if not signs or (joining and objection.code != "revoked_signer"):
-            return
     message = f"your {kind} record would not count, being {objection.reason}"
+    if not signs:
+        message += ": the policy asks for a signature, and git config comet.sign is false"
+        raise Rejected(objection.code, message, "git config comet.sign true")
     if kind != Trial.KIND:
         message += "; use a key that gate.signers lists for this, or ask someone who has one"
-    next_command = (
-        comet("eval", "--worktree") if kind == Trial.KIND else "git config --global --edit"
-    )
-    raise Rejected(objection.code, message, next_command)
+        raise Rejected(objection.code, message, "git config --global --edit")
+    joining = proposed.require_signatures and assess(proposed, kind, signatures)[1] is None
+    if not joining or objection.code == "revoked_signer":
+        raise Rejected(objection.code, message, comet("eval", "--worktree"))

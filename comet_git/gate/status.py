@@ -3,32 +3,30 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from comet_git.gate.gate import Gate, Scope
+from comet_git.evidence.view import LedgerView
+from comet_git.gate.gate import Gate
+from comet_git.gate.judge import judge
+from comet_git.gate.scope import Scope
 from comet_git.model.config import CONFIG_PATH
 from comet_git.model.verdict import CommitVerdict
 from comet_git.model.wording import some
 from comet_git.project.project import Project
-from comet_git.project.worktree import commit_command, uncommitted_inputs, worktree_project
+from comet_git.project.worktree import commit_command, uncommitted_inputs
 
 MANY_SKILLS = 100
 """From here on, reading records in this process repays the import of pygit2."""
 
 
-def choose_project(gate: Gate, revision: str | None, *, worktree: bool) -> Project:
-    if worktree:
-        judged = gate.authority.config.gate.judged_tasks if gate.authority else None
-        return worktree_project(gate.projects, judged)
-    return gate.project(gate.repo.resolve(revision or "HEAD"))
-
-
-def describe(gate: Gate, project: Project, skills: Sequence[str]) -> CommitVerdict:
+def describe(gate: Gate, skills: Sequence[str]) -> CommitVerdict:
+    """Judge the Skills that the user named, or all that are gated."""
+    project = gate.project
     only = tuple(dict.fromkeys(map(project.find, skills))) or None
     if len(only or project.all_skills) > MANY_SKILLS:
         from comet_git.git.history import open_history
 
         gate.projects.read_ahead(project.snapshot.tree)
-        gate.ledger.read_through(open_history(gate.repo))
-    return gate.judge(Scope(project.commit, only=only, own=True), project)
+        gate = replace(gate, ledger=LedgerView(gate.repo, gate.ledger.tip, open_history(gate.repo)))
+    return judge(gate, Scope(only=only, own=True, binding=False))
 
 
 def with_pending_edits(
@@ -42,12 +40,12 @@ def with_pending_edits(
     return replace(judgement, next=commit), [f"not committed, so not judged: {some(edited)}"]
 
 
-def after_committing_config(judgement: CommitVerdict, tip: Project) -> CommitVerdict:
+def after_committing_config(judgement: CommitVerdict, gate: Gate) -> CommitVerdict:
     """Straight after `init`, the way out starts with committing the config that it wrote."""
-    repo = tip.projects.repo
+    repo, tip = gate.repo, gate.project
     if not judgement.next or tip.has_config or not (repo.root / CONFIG_PATH).exists():
         return judgement
-    if tip.commit != repo.commit_at("HEAD"):
+    if not gate.rules.is_own or tip.commit != repo.commit_at("HEAD"):
         return judgement
     commit = commit_command(tip, [CONFIG_PATH], "Set up comet-git")
     return replace(judgement, next=f"{commit} && {judgement.next}")

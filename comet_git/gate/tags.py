@@ -4,10 +4,9 @@ import os
 import re
 from collections.abc import Iterable
 
+from comet_git.git.remote import TAGS
 from comet_git.model.errors import BadInput
 from comet_git.model.files import ROOT
-
-TAGS = "refs/tags/"
 
 _VERSION = re.compile(r"[0-9][0-9A-Za-z]*([.+_-][0-9A-Za-z]+)*(?<!\.lock)")
 # What Git forbids in a ref or takes for an option, and `%`, so that no two paths share a name.

@@ -1,10 +1,9 @@
-"""A hook's input, and where the default branch stands. Every push imports this."""
+"""A hook's input. Every push imports this."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from comet_git.git.remote import Remote
-from comet_git.git.repository import Repository
 from comet_git.model.errors import BadInput
 
 
@@ -14,11 +13,6 @@ class Update(NamedTuple):
     ref: str
     old: str | None
     new: str | None
-
-
-class DefaultBranch(NamedTuple):
-    ref: str | None
-    tip: str | None
 
 
 def _fields(text: str, width: int) -> list[list[str]]:
@@ -42,30 +36,17 @@ def pre_push_updates(text: str) -> list[Update]:
     return [Update(ref, _object_id(old), _object_id(new)) for _, new, ref, old in lines]
 
 
-def pre_commit_updates(repo: Repository, env: Mapping[str, str]) -> list[Update]:
+def is_under_pre_commit(env: Mapping[str, str]) -> bool:
+    return bool(env.get("PRE_COMMIT_REMOTE_BRANCH"))
+
+
+def pre_commit_updates(remote: Remote, env: Mapping[str, str]) -> list[Update]:
     """pre-commit keeps the input from its hooks, and names the first ref in variables instead."""
-    ref = env.get("PRE_COMMIT_REMOTE_BRANCH")
-    if not ref:
-        return []
+    ref = env["PRE_COMMIT_REMOTE_BRANCH"]
     local = env.get("PRE_COMMIT_TO_REF") or env.get("PRE_COMMIT_LOCAL_BRANCH") or "HEAD"
-    return [Update(ref, None, repo.resolve(local))]
+    # Its PRE_COMMIT_FROM_REF is the remote's tip only where this clone has that commit.
+    return [Update(ref, remote.refs.tips.get(ref), remote.repo.resolve(local))]
 
 
 def pre_receive_updates(text: str) -> list[Update]:
     return [Update(ref, _object_id(old), _object_id(new)) for old, new, ref in _fields(text, 3)]
-
-
-def known_default(remote: Remote, updates: Sequence[Update]) -> DefaultBranch:
-    """With no fetch, which most pushes never need."""
-    branch = remote.default_branch(ask=True)
-    for update in updates:
-        if update.ref == branch:
-            return DefaultBranch(branch, update.old and remote.repo.commit_at(update.old))
-    return DefaultBranch(branch, branch and remote.known_tip(branch))
-
-
-def base_of(repo: Repository, ref: str, commit: str, default: DefaultBranch) -> str | None:
-    """The commit whose Skills a branch is excused."""
-    if ref == default.ref or default.tip is None:
-        return default.tip
-    return repo.merge_base(default.tip, commit)

@@ -9,7 +9,9 @@ import signal
 import subprocess
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
 
 from comet_git.git.locks import clear_dead_ref_locks, locked
 from comet_git.git.objects import path_text
@@ -19,15 +21,21 @@ from comet_git.model.fingerprint import sha256
 
 DEFAULT_DEADLINE_SECONDS = 60
 HEADS = "refs/heads/"
+TAGS = "refs/tags/"
+USUAL_DEFAULTS = (f"{HEADS}main", f"{HEADS}master", f"{HEADS}trunk")
 _TRACKING = "refs/comet/remotes"
 
 
-def likely_default(branches: Sequence[str]) -> str | None:
-    """For a remote whose HEAD names no branch, as after `git init --bare` with another name.
+def likely_default(branches: Collection[str]) -> str | None:
+    """Guess the default branch of a remote whose HEAD names none, as after `git init --bare`."""
+    return next((name for name in USUAL_DEFAULTS if name in branches), None)
 
-    Never just any branch: a draft would then supply the policy, and excuse its own Skills.
-    """
-    return next((name for name in (f"{HEADS}main", f"{HEADS}master") if name in branches), None)
+
+class RemoteRefs(NamedTuple):
+    head: str | None
+    """The branch that HEAD names, if that exists."""
+    tips: dict[str, str]
+    """Each branch and tag, with tags peeled."""
 
 
 def usual_remote(repo: Repository) -> "Remote | None":
@@ -50,17 +58,17 @@ def require_remote(repo: Repository, name: str | None) -> "Remote":
 
 
 class Remote:
-    def __init__(self, repo: Repository, name: str, push_url: str | None = None) -> None:
-        """`name` is a remote's name, a URL or a path."""
+    def __init__(
+        self, repo: Repository, name: str, push_url: str | None = None, *, read_only: bool = False
+    ) -> None:
+        """`name` is a remote's name, a URL or a path. `read_only` passes over its push URL."""
         self.repo = repo
         self.name = name
         # Evidence must be read from the place that the push goes to.
-        own_push_url = repo.setting(f"remote.{name}.pushurl")
+        own_push_url = None if read_only else repo.setting(f"remote.{name}.pushurl")
         self._address = (push_url or own_push_url) if own_push_url else name
         self._key = sha256(os.fsencode(self._address or name))[:12]
         self._default_key = f"comet.{self._key}.defaultbranch"
-        self._default: str | None = None
-        self._asked = False
 
     def tracking(self, ref: str) -> str:
         """Where `fetch` keeps our own copy of one of the remote's refs."""
@@ -106,33 +114,37 @@ class Remote:
             self._require(done, "push to")
         return refused, done.stderr.strip()
 
-    def default_branch(self, *, ask: bool) -> str | None:
-        """The full ref name. `ask` allows one question to the remote, whose answer is kept."""
-        if self._default or self._asked:
-            return self._default
-        prefix = f"refs/remotes/{self.name}/"
-        self._default = self.repo.setting(self._default_key)
-        if self._default is None and self.name in self.repo.remotes:
-            head = self.repo.attempt("symbolic-ref", "--quiet", f"{prefix}HEAD").stdout.strip()
-            self._default = HEADS + head.removeprefix(prefix) if head.startswith(prefix) else None
-        if self._default is None and ask:
-            return self.ask_default_branch()
-        if self._default is None:
-            known = self.repo.git("for-each-ref", "--format=%(refname)", prefix).splitlines()
-            return likely_default([HEADS + ref.removeprefix(prefix) for ref in known])
-        return self._default
-
-    def ask_default_branch(self) -> str | None:
-        done = self._run(["ls-remote", "--symref"], ["HEAD", f"{HEADS}*"])
+    @cached_property
+    def refs(self) -> RemoteRefs:
+        """Ask the remote, once, where its branches and tags are."""
+        done = self._run(["ls-remote", "--symref"], ["HEAD", f"{HEADS}*", f"{TAGS}*"])
         self._require(done, "reach")
         pairs = [line.split("\t") for line in done.stdout.splitlines()]
-        branches = [name for _, name in pairs if name.startswith(HEADS)]
+        # A peeled tag follows the tag itself, and replaces it.
+        tips = {
+            name.removesuffix("^{}"): value
+            for value, name in pairs
+            if name.startswith((HEADS, TAGS)) and not value.startswith("ref: ")
+        }
         heads = [value.removeprefix("ref: ") for value, name in pairs if name == "HEAD"]
-        answer = next((head for head in heads if head in branches), likely_default(branches))
-        if answer and answer != self.repo.setting(self._default_key):
-            self.repo.remember(self._default_key, answer)
-        self._default, self._asked = answer, True
-        return answer
+        return RemoteRefs(next((head for head in heads if head in tips), None), tips)
+
+    def known_default(self) -> str | None:
+        """Return the full name of the default branch as this clone last saw it."""
+        if remembered := self.repo.setting(self._default_key):
+            return remembered
+        prefix = f"refs/remotes/{self.name}/"
+        if self.name not in self.repo.remotes:
+            return None
+        head = self.repo.attempt("symbolic-ref", "--quiet", f"{prefix}HEAD").stdout.strip()
+        if head.startswith(prefix):
+            return HEADS + head.removeprefix(prefix)
+        known = self.repo.git("for-each-ref", "--format=%(refname)", prefix).splitlines()
+        return likely_default([HEADS + ref.removeprefix(prefix) for ref in known])
+
+    def remember_default(self, branch: str) -> None:
+        if branch != self.repo.setting(self._default_key):
+            self.repo.remember(self._default_key, branch)
 
     def known_tip(self, branch: str) -> str | None:
         """The newest commit that this clone has seen on one of the remote's branches."""

@@ -3,7 +3,7 @@
 import os
 import signal
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -181,6 +181,21 @@ class Repository:
 
     def is_ancestor(self, older: str, newer: str) -> bool:
         return self.attempt("merge-base", "--is-ancestor", older, newer).code == 0
+
+    def commits_editing(self, tip: str, paths: Iterable[str], *options: str) -> list[str]:
+        """Return the commits up to `tip` that edited these paths, newest first."""
+        specs = "".join(f":(top,literal){'' if path == '.' else path}\n" for path in paths)
+        stdin = f"{tip}\n--\n{specs}".encode("utf-8", "surrogateescape")
+        return self.git("rev-list", *options, "--stdin", stdin=stdin).split()
+
+    @cached_property
+    def is_shallow(self) -> bool:
+        return self.git("rev-parse", "--is-shallow-repository") == "true"
+
+    def first_parent(self, commit: str) -> str | None:
+        """Return None for a root, and for the oldest commit of a shallow clone."""
+        parents = self.objects.commit(commit).parents
+        return self.commit_at(parents[0]) if parents else None
 
     def close(self) -> None:
         self.objects.close()

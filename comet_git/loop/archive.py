@@ -55,7 +55,7 @@ def _rivals(change: Change) -> list[str]:
 
 def _require_current_specs(change: Change) -> None:
     """Merged into an outdated spec, it would later conflict with the change that went first."""
-    repo, snapshot, tip = change.repo, change.project.snapshot, change.opened.default.tip
+    repo, snapshot, tip = change.repo, change.project.snapshot, change.context.default.tip
     if not tip or not (fork := repo.merge_base(tip, change.project.commit)):
         return
     then, now = snapshot_at(repo, fork), snapshot_at(repo, tip)

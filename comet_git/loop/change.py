@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from comet_git.gate.changes import verifications
 from comet_git.gate.context import GateContext
+from comet_git.gate.signing import append_records
 from comet_git.git.committing import Edits, StoppedCommit, commit_files, make_tree, store
 from comet_git.git.snapshot import Snapshot
 from comet_git.git.worktree import uncommitted
@@ -45,10 +46,9 @@ Describe = Callable[["Change", Verification], str]
 class Change:
     """It knows only its name until `read` or `editing`."""
 
-    def __init__(self, opened: GateContext, name: str, describe: Describe) -> None:
-        self.opened = opened
-        self.gate = opened.gate
-        self.repo = opened.gate.repo
+    def __init__(self, context: GateContext, name: str, describe: Describe) -> None:
+        self.context = context
+        self.repo = context.repo
         self.name = name
         self._describe = describe
         self.is_read = False
@@ -58,7 +58,8 @@ class Change:
             self._load()
 
     def _load(self) -> None:
-        self.project = self.gate.project(self.repo.resolve("HEAD"))
+        self.gate = self.context.at("HEAD")
+        self.project = self.gate.project
         self.config = self.project.config.loop
         snapshot = self.project.snapshot
         folder = folder_of(snapshot, self.name)
@@ -76,8 +77,7 @@ class Change:
 
     def _reconcile(self) -> None:
         snapshot, folder = self.project.snapshot, self.folder
-        self.gate.ledger.refresh()
-        examined = verifications(self.gate.ledger, self.gate.policy(self.project), self.name)
+        examined = verifications(self.gate.refreshed().ledger, self.gate.policy, self.name)
         self.trusted = {each.record.id for each in examined if each.trusted}
         """The ids of the records that the policy takes."""
         execution = self._saved.execution
@@ -183,7 +183,7 @@ class Change:
 
     def add_record(self, record: Verification) -> None:
         """The state follows from it, and is still to be saved."""
-        self.gate.ledger.append([record])
+        append_records(self.gate, [record])
         self._reconcile()
 
     def reopen(self) -> None:

@@ -10,6 +10,7 @@ from pathlib import Path
 from comet_git.checks.names import check_name
 from comet_git.checks.runner import CheckContext, log_path, run_checks
 from comet_git.gate.gate import Gate
+from comet_git.gate.signing import append_records
 from comet_git.git.committing import write_atomically
 from comet_git.git.repository import Repository
 from comet_git.loop.clone_state import log_file
@@ -101,17 +102,15 @@ def _run(
     )
 
 
-def check_commit(
-    gate: Gate, commit: str, progress: Progress, *, fresh: bool
-) -> Verification | None:
+def check_commit(gate: Gate, progress: Progress, *, fresh: bool) -> Verification | None:
     """Runs the project's checks alone, and records them against the commit. None without any."""
-    project = gate.project(commit)
+    project = gate.project
     if not project.config.loop.checks:
         return None
     checks = project_checks(Workspaces(project), progress, fresh=fresh)
     record = Verification(
         id=new_id(),
-        commit=commit,
+        commit=gate.commit,
         created=timestamp(),
         author=gate.repo.author,
         result=derive_result((), checks),
@@ -120,5 +119,5 @@ def check_commit(
     )
     known = any(each.result is record.result for each in gate.ledger.read(Verification, record.key))
     if not (known and all(run.reused for run in checks)):
-        gate.ledger.append([record])
+        append_records(gate, [record])
     return record

@@ -37,7 +37,7 @@ You may add risks: [text], for what worries you and fails no item."""
 
 def change_base(change: Change) -> str | None:
     """The commit that the change's edits are measured from."""
-    repo, head, target = change.repo, change.project.commit, change.opened.default.tip
+    repo, head, target = change.repo, change.project.commit, change.context.default.tip
     if target is None:
         branches = repo.git("for-each-ref", "--format=%(refname)", HEADS).split()
         default = likely_default(branches)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from comet_git.gate.signing import require_signer
 from comet_git.git.committing import write_atomically
 from comet_git.loop.archive import moved
 from comet_git.loop.brief import read_brief
@@ -64,7 +65,7 @@ def accept(change: Change) -> None:
         assert record
         # A command that was killed may have written the record, and not the state.
         if record.assurance is not Assurance.ACCEPTED or record.id not in change.trusted:
-            change.gate.require_signer(change.project, Verification.KIND)
+            require_signer(change.gate, Verification.KIND)
             record = replace(
                 record,
                 id=new_id(),

@@ -7,6 +7,7 @@ from typing import Any
 from comet_git.agents.base import Access, SessionOptions
 from comet_git.agents.replies import json_reply
 from comet_git.agents.start import start
+from comet_git.gate.signing import require_signer
 from comet_git.git.committing import write_atomically
 from comet_git.git.locks import locked
 from comet_git.loop import clone_state, executions
@@ -196,7 +197,7 @@ def _make_ready(change: Change) -> bool:
         if change.in_archive:
             change.apply(on.Submitted(change.facts.candidate, state.handoff))
     change.require(on.VerifierStarted, "verified")
-    change.gate.require_signer(change.project, Verification.KIND)
+    require_signer(change.gate, Verification.KIND)
     return True
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from comet_git.model.agent import AgentConfig
 from comet_git.model.files import Files
 from comet_git.model.fingerprint import fingerprint
+from comet_git.model.rubric import FlooredChecks
 from comet_git.model.sandbox import SandboxConfig
 from comet_git.model.skill import BASELINE, SKILL, Skill, Treatment
 from comet_git.model.task import Task
@@ -93,6 +94,10 @@ class Inputs:
     handle: str
     """The shortest argument that names this Skill in a command."""
     profile: str = "generic"
+    copies: Mapping[str, Cell] = field(default_factory=dict)
+    """Each task that is identical to one of `tasks`, and so left out, to that one's cell."""
+    floored: FlooredChecks | None = None
+    """None where the policy sets no rubric floor."""
 
     @property
     def fingerprints(self) -> dict[str, dict[str, str]]:
@@ -104,5 +109,14 @@ class Inputs:
     @cached_property
     def digest(self) -> str:
         """Equal for two Skills exactly when the same trials speak for both."""
-        cells = sorted(cell.fingerprint for cell in self.cells[SKILL])
+        # Stored waivers and approvals name digests that count the copies.
+        cells = sorted(cell.fingerprint for cell in (*self.cells[SKILL], *self.copies.values()))
         return fingerprint([self.skill.digest, cells])
+
+    @property
+    def version(self) -> str:
+        """Return `digest`, joined with the floored checks: equal versions get equal verdicts."""
+        if not self.floored:
+            return self.digest
+        checks = {c.fingerprint: sorted(self.floored[c.task.id]) for c in self.cells[SKILL]}
+        return fingerprint([self.digest, checks])

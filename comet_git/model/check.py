@@ -1,8 +1,10 @@
 """The one check vocabulary, for tasks, rubrics and the loop. Fields mirror `schemas/check.json`."""
 
+from dataclasses import fields, is_dataclass
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from comet_git.model.fingerprint import fingerprint
 from comet_git.model.values import immutable
 
 
@@ -95,6 +97,10 @@ class Check(TextMatch):
         return next(kind for kind in KINDS if getattr(self, kind))
 
     @property
+    def digest(self) -> str:
+        return fingerprint(_without_defaults(self))[:16]
+
+    @property
     def compares_with_start(self) -> bool:
         return bool(self.file) and (self.changed or self.unchanged)
 
@@ -102,6 +108,16 @@ class Check(TextMatch):
     def decides(self) -> bool:
         """Whether this check can fail a trial with no model's opinion involved."""
         return not self.advisory and self.judge is None
+
+
+def _without_defaults(value: Any) -> Any:
+    """Leave out the fields that hold their default, so that a new field changes no digest."""
+    if isinstance(value, tuple):
+        return [_without_defaults(item) for item in value]
+    if not is_dataclass(value):
+        return value
+    pairs = ((each, getattr(value, each.name)) for each in fields(value))
+    return {each.name: _without_defaults(item) for each, item in pairs if item != each.default}
 
 
 class CheckOutcome(StrEnum):
@@ -122,6 +138,8 @@ class CheckResult:
     detail: str = ""
     dimension: str | None = None
     advisory: bool = False
+    digest: str | None = None
+    """`Check.digest`, for a check of a rubric dimension."""
 
     @property
     def passed(self) -> bool:

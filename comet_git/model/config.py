@@ -41,6 +41,13 @@ class SkillsConfig:
 
 
 @immutable
+class LimitedSkillsConfig(SkillsConfig):
+    """A commit's `skills` section, under a policy with another `ignore` list."""
+
+    policy_ignore: tuple[str, ...] = ()
+
+
+@immutable
 class EvalConfig:
     trials: int = 3
     jobs: int = 4

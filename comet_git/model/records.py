@@ -11,6 +11,8 @@ from comet_git.model.values import immutable
 
 RUN_DIGITS = 12
 """How much of a run's id is shown."""
+MAX_CHECKS = 200
+"""How many results a trial's record keeps. Passes are dropped first."""
 
 
 @immutable(kw_only=True)

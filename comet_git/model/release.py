@@ -48,6 +48,8 @@ class Release(Record):
     """The ids of the approvals that allowed it."""
     cells: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """Treatment, then task, to cell fingerprint."""
+    floors: tuple[str, ...] = ()
+    """The rubric dimensions whose checks were inputs of the verdict."""
 
     @property
     def key(self) -> str:

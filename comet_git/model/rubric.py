@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import field
 from fractions import Fraction
+from typing import NamedTuple
 
-from comet_git.model.check import Check
+from comet_git.model.check import Check, CheckResult
 from comet_git.model.values import immutable
 
 
@@ -32,3 +33,24 @@ class Profile:
     name: str
     dimensions: Mapping[str, Dimension] = field(default_factory=dict)
     judge: Mapping[str, Anchors] = field(default_factory=dict)
+
+
+class FlooredCheck(NamedTuple):
+    """A check of a dimension that `gate.rubric_floors` names."""
+
+    dimension: str
+    name: str
+    digest: str
+    borrowed: bool = False
+    """It is one of the task's untagged checks, which the profile counts by its kind."""
+
+    def gave(self, result: CheckResult) -> bool:
+        """Return whether this check gave that result. One with no digest goes by its name."""
+        if result.digest or result.dimension != self.dimension:
+            return result.digest == self.digest
+        cut = result.name.endswith("...") and self.name.startswith(result.name[:-3])
+        return cut or result.name == self.name
+
+
+FlooredChecks = Mapping[str, tuple[FlooredCheck, ...]]
+"""By task."""

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from comet_git.model.values import immutable
 
 INVALID_INPUTS = "invalid_inputs"
+BASELINE_UNAVAILABLE = "baseline_unavailable"
 
 
 class Status(StrEnum):

@@ -1,15 +1,17 @@
 """The optional bars that a Skill must clear once its pass rate is enough."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from comet_git.model.policy import Policy
-from comet_git.model.records import Trial
+from comet_git.model.records import MAX_CHECKS, Trial
+from comet_git.model.rubric import FlooredCheck, FlooredChecks
 from comet_git.model.skill import BASELINE, CONTROL, SKILL
-from comet_git.model.verdict import Status
+from comet_git.model.verdict import BASELINE_UNAVAILABLE, Status
 from comet_git.model.wording import count, percent
 from comet_git.scoring.comparison import Comparison, Conclusion, compare
-from comet_git.scoring.metrics import pass_hat_k, tallies_of
+from comet_git.scoring.metrics import ByTask, pass_hat_k, tallies_of, valid
 from comet_git.scoring.rubric import dimension_scores
 
 Arms = Mapping[str, Mapping[str, Sequence[Trial]]]
@@ -18,13 +20,14 @@ Arms = Mapping[str, Mapping[str, Sequence[Trial]]]
 
 class Shortfall(NamedTuple):
     status: Status
-    """`failing`; `incomplete` while trials are due; `missing` where no trial could tell."""
+    """`failing`; `stale` or `incomplete` while trials are due; `missing` where none could tell."""
     reason_code: str
     reason: str
     options: tuple[str, ...] = ()
 
     def remedy(self, handle: str) -> tuple[str, ...]:
-        return ("eval" if self.status is Status.INCOMPLETE else "show", handle, *self.options)
+        is_due = self.status in (Status.INCOMPLETE, Status.STALE)
+        return ("eval" if is_due else "show", handle, *self.options)
 
 
 def trials_wanted(policy: Policy) -> int:
@@ -38,11 +41,19 @@ def treatments_wanted(policy: Policy) -> set[str]:
     return {name for name, wanted in needed.items() if wanted}
 
 
-def first_shortfall(policy: Policy, arms: Arms) -> Shortfall | None:
+def floored_dimensions(policy: Policy) -> tuple[str, ...]:
+    return tuple(sorted(name for name, least in policy.rubric_floors.items() if least))
+
+
+def first_shortfall(policy: Policy, arms: Arms, floored: FlooredChecks | None) -> Shortfall | None:
     """A bar that is missed comes first: trials for the others would be paid for in vain."""
-    bars = (_reliability, _rubric, _lift, _regression)
-    found = [shortfall for bar in bars for shortfall in bar(policy, arms)]
-    order = (Status.FAILING, Status.MISSING, Status.INCOMPLETE)
+    found = [
+        *_reliability(policy, arms),
+        *_rubric(policy, arms[SKILL], floored),
+        *_lift(policy, arms),
+        *_regression(policy, arms),
+    ]
+    order = (Status.FAILING, Status.MISSING, Status.STALE, Status.INCOMPLETE)
     return min(found, key=lambda shortfall: order.index(shortfall.status), default=None)
 
 
@@ -58,12 +69,39 @@ def _reliability(policy: Policy, arms: Arms) -> Iterator[Shortfall]:
             yield Shortfall(Status.FAILING, "low_pass_hat_k", reason)
 
 
-def _rubric(policy: Policy, arms: Arms) -> Iterator[Shortfall]:
+def measuring(trials: Iterable[Trial], checks: Sequence[FlooredCheck]) -> list[Trial]:
+    """Return the valid trials that ran every one of these checks."""
+    return [
+        trial
+        for trial in valid(trials)
+        if len(trial.checks) >= MAX_CHECKS or all(any(map(c.gave, trial.checks)) for c in checks)
+    ]
+
+
+def _without_dropped_checks(trial: Trial, checks: Sequence[FlooredCheck]) -> Trial:
+    kept = (r for r in trial.checks if not r.advisory or any(check.gave(r) for check in checks))
+    return replace(trial, checks=tuple(kept))
+
+
+def _rubric(policy: Policy, by_task: ByTask, floored: FlooredChecks | None) -> Iterator[Shortfall]:
     if not policy.rubric_floors:
         return
-    scores = dimension_scores([trial for trials in arms[SKILL].values() for trial in trials])
+    scores = dimension_scores(
+        [
+            trial if floored is None else _without_dropped_checks(trial, floored[task])
+            for task, trials in by_task.items()
+            for trial in trials
+        ]
+    )
     for name, least in policy.rubric_floors.items():
-        if name not in scores and least:
+        if floored and any(
+            len(measuring(trials, [c for c in floored[task] if c.dimension == name]))
+            < policy.min_trials
+            for task, trials in by_task.items()
+        ):
+            reason = f"the checks of {name}, which has a floor, changed since its trials ran"
+            yield Shortfall(Status.STALE, "rubric_changed", reason)
+        elif name not in scores and least:
             reason = (
                 f"gate.rubric_floors names {name}, which no check measured; "
                 f"tag a task's check with `dimension: {name}`"
@@ -95,8 +133,8 @@ def _regression(policy: Policy, arms: Arms) -> Iterator[Shortfall]:
         return
     found = compare(arms[SKILL], arms[BASELINE])
     if not arms[BASELINE]:
-        reason = "gate.no_regression needs the baseline, which this clone lacks or cannot read"
-        yield Shortfall(Status.MISSING, "baseline_unavailable", reason)
+        reason = "gate.no_regression needs the baseline, which is absent here or cannot be read"
+        yield Shortfall(Status.MISSING, BASELINE_UNAVAILABLE, reason)
     elif found.due(policy.min_trials):
         yield _trials_due(policy, found, BASELINE, "gate.no_regression")
     elif found.conclusion is Conclusion.WORSE and found.difference:

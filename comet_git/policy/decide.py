@@ -176,7 +176,7 @@ def _on_trials(policy: Policy, inputs: Inputs, evidence: Evidence, arms: Arms) -
         return _failing(policy, inputs, tallies)
     short = [each for each in tallies if each.trials < policy.min_trials]
     if not short:
-        if shortfall := first_shortfall(policy, arms):
+        if shortfall := first_shortfall(policy, arms, inputs.floored):
             return SkillVerdict(path, *shortfall[:3], shortfall.remedy(inputs.handle))
         return SkillVerdict(path, Status.PASSED, "policy_met", _summary(arms))
     untried = any(not each.trials and not each.errors for each in tallies)

@@ -1,19 +1,25 @@
 """Rubric profiles: the built-in ones by name, or a file of the repository by its path."""
 
-from functools import cache
+from collections.abc import Collection, Sequence
+from functools import cache, partial
 
-from comet_git.model.codec import decode
+from comet_git.model.codec import decode, encode
 from comet_git.model.errors import BadInput
-from comet_git.model.rubric import Profile
+from comet_git.model.rubric import FlooredCheck, FlooredChecks, Profile
+from comet_git.model.task import Task
 from comet_git.project.bundled import bundled
 from comet_git.project.source import Source
+from comet_git.scoring.rubric import profile_checks, rubric_checks
 
 BUILT_IN = ("generic", "workflow", "authoring")
 
 
 def load_profile(source: Source, name: str) -> Profile:
     if name in BUILT_IN:
-        return built_in_profile(name)
+        # Through the cache, so that a hook imports no YAML parser for it.
+        return decode(
+            Profile, source.derived("profile", name, lambda: encode(built_in_profile(name)))
+        )
     document = source.document(name, "profile")
     if document is None:
         raise BadInput(
@@ -22,6 +28,32 @@ def load_profile(source: Source, name: str) -> Profile:
             f"file; the built-in ones, to copy and change, are in {bundled('tasks', 'profiles')}",
         )
     return decode(Profile, {**document, "name": name})
+
+
+def floored_checks(
+    source: Source, usual: str, tasks: Sequence[Task], dimensions: Collection[str]
+) -> tuple[FlooredChecks, dict[str, str]]:
+    """Return each task's checks in these dimensions, and the manifest of the profiles.
+
+    `usual` is the profile of a task that names none.
+    """
+    from comet_git.checks.names import check_name
+
+    found, manifest = {}, {}
+    for task in tasks:
+        name = task.spec.profile or usual
+        profile = source.once(("profile", name), partial(load_profile, name=name))
+        written = {*task.spec.checks, *profile_checks(profile)}
+        found[task.id] = tuple(
+            FlooredCheck(
+                str(check.dimension), check_name(check), check.digest, check not in written
+            )
+            for check in (*task.spec.checks, *rubric_checks(profile, task))
+            if check.dimension in dimensions and not check.judge
+        )
+        if name not in BUILT_IN and (entry := source.file(name)):
+            manifest[source.snapshot.follow(name)] = entry.id
+    return found, manifest
 
 
 @cache

@@ -5,23 +5,28 @@ import os
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
 
 from comet_git.git.objects import Objects
 from comet_git.git.repository import Repository
 from comet_git.git.snapshot import Reads, Snapshot
-from comet_git.model.cell import Inputs, Program, Setup
-from comet_git.model.codec import decode
+from comet_git.model.agent import AgentConfig
+from comet_git.model.cell import Inputs, Setup
+from comet_git.model.codec import decode, encode
 from comet_git.model.commands import comet
-from comet_git.model.config import CONFIG_PATH, Config
+from comet_git.model.config import CONFIG_PATH, Config, LimitedSkillsConfig, SkillsConfig
 from comet_git.model.errors import BadInput
 from comet_git.model.files import ROOT, covers
+from comet_git.policy.bars import floored_dimensions
+from comet_git.policy.settings import agent_keys, named_files, value_of
 from comet_git.project.cache import Cache
 from comet_git.project.generated_files import is_litter, is_local
 from comet_git.project.input_paths import would_be_input
 from comet_git.project.lfs import refuse_pointers
+from comet_git.project.profiles import floored_checks
 from comet_git.project.setups import load_program, load_setup
 from comet_git.project.skills import (
     SkillFinder,
@@ -32,24 +37,54 @@ from comet_git.project.skills import (
 )
 from comet_git.project.source import Source
 from comet_git.project.tasks import load_tasks
-from comet_git.project.treatments import load_cells
+from comet_git.project.treatments import load_cells, without_copies
 
 _LAST_SKILLS = "skills"
+
+
+class ReadOptions(NamedTuple):
+    """What a policy decides about how a commit is read. None leaves that to the commit."""
+
+    judged_tasks: bool | None = None
+    floors: tuple[str, ...] | None = None
+    """The rubric dimensions whose checks are inputs."""
+    ignore: tuple[str, ...] | None = None
+    """A file is left out only if this list covers it too."""
+    setup_from: str | None = None
+    """The commit whose agents and sandbox stand in for this one's."""
+
+
+OWN_OPTIONS = ReadOptions()
 
 
 class Projects:
     """Opens the commits of one repository, which share what was read for any of them."""
 
-    def __init__(self, repo: Repository, objects: Objects | None = None) -> None:
+    def __init__(
+        self, repo: Repository, objects: Objects | None = None, cache: Cache | None = None
+    ) -> None:
         self.repo = repo
         self.objects = objects or repo.objects
-        self.cache = Cache(repo.state_dir)
+        self.cache = cache or Cache(repo.state_dir)
         self.finder = SkillFinder(self.objects)
         self._listed = self.objects is not repo.objects
+        self._recent = lru_cache(maxsize=16)(self._open)
 
-    def at(self, commit: str, *, judge_decides: bool | None = None) -> "Project":
-        """`judge_decides` is the policy's `judged_tasks`; by default, the commit's own."""
-        return Project(self, commit, self.objects.commit(commit).tree, judge_decides)
+    def at(self, commit: str, options: ReadOptions = OWN_OPTIONS) -> "Project":
+        return self._recent(commit, options)
+
+    def _open(self, commit: str, options: ReadOptions) -> "Project":
+        return Project(self, commit, self.objects.commit(commit).tree, options)
+
+    def contains(self, tip: str, commit: str) -> bool:
+        """Return whether `commit` is in the history of `tip`."""
+        return tip == commit or self.repo.is_ancestor(commit, tip)
+
+    def had_config(self, commit: str) -> bool:
+        """Return whether any commit in this one's history has a config."""
+        return self.repo.has_commit(commit) and bool(
+            self.repo.commits_editing(commit, [CONFIG_PATH], "--full-history", "--max-count=1")
+        )
 
     def skills_in(self, tree: str) -> Sequence[str]:
         if self.objects is not self.repo.objects:
@@ -74,15 +109,29 @@ class Projects:
 
 class Project:
     def __init__(
-        self, projects: Projects, commit: str, tree: str, judge_decides: bool | None = None
+        self,
+        projects: Projects,
+        commit: str,
+        tree: str,
+        options: ReadOptions = OWN_OPTIONS,
+        *,
+        is_preview: bool = False,
     ) -> None:
+        """With `is_preview`, `tree` holds the work tree's files, and `commit` is HEAD."""
+        self.is_preview = is_preview
         self.projects = projects
         self.commit = commit
         self.snapshot = Snapshot(projects.objects, tree)
         self.source = Source(self.snapshot, projects.cache)
-        self._judge_decides = judge_decides
+        self.options = options
         self._inputs: dict[str, Inputs | BadInput] = {}
         self._reads: dict[str, Reads] = {}
+
+    def read_with(self, options: ReadOptions) -> "Project":
+        """Return the same files, read under a policy."""
+        if self.is_preview:
+            return Project(self.projects, self.commit, self.snapshot.tree, options, is_preview=True)
+        return self.projects.at(self.commit, options)
 
     @property
     def has_config(self) -> bool:
@@ -114,7 +163,18 @@ class Project:
 
     @property
     def judge_decides(self) -> bool:
-        return self.config.gate.judged_tasks if self._judge_decides is None else self._judge_decides
+        given = self.options.judged_tasks
+        return self.config.gate.judged_tasks if given is None else given
+
+    @property
+    def floors(self) -> tuple[str, ...]:
+        given = self.options.floors
+        return floored_dimensions(self.config.gate) if given is None else given
+
+    @cached_property
+    def skills_config(self) -> SkillsConfig:
+        own, limit = self.config.skills, self.options.ignore
+        return own if limit is None else LimitedSkillsConfig(**vars(own), policy_ignore=limit)
 
     @cached_property
     def all_skills(self) -> tuple[str, ...]:
@@ -166,19 +226,39 @@ class Project:
         raise BadInput("unknown_skill", f"no Skill {typed!r} at this commit{hint}", comet("status"))
 
     def setup(self, source: Source | None = None) -> Setup:
+        if self.options.setup_from:
+            lender = self.projects.at(self.options.setup_from)
+            return load_setup(lender.source, lender.config, judge_decides=self.judge_decides)
         return load_setup(source or self.source, self.config, judge_decides=self.judge_decides)
 
     @cached_property
-    def programs(self) -> dict[str, Program | None]:
-        """Every agent whose word becomes evidence, by its key in the config."""
-        config = self.config
-        agents = {
-            "agent": config.agent,
-            "simulator": config.simulator,
-            "judge": config.judge,
-            "loop.verifier": config.loop.verifier,
-        }
-        return {key: load_program(self.source, agent) for key, agent in agents.items()}
+    def agents(self) -> dict[str, Any]:
+        """Return each agent whose word becomes evidence, and each sandbox's image, as JSON."""
+        found = {}
+        for section, keys in agent_keys().items():
+            value = value_of(self.config, section)
+            if isinstance(value, AgentConfig):
+                found[section] = encode(load_program(self.source, value))
+            else:
+                found[section] = value and [value_of(self.config, key) for key in keys]
+        return found
+
+    @property
+    def config_paths(self) -> list[str]:
+        """Return the config's path, and those that links lead it to."""
+        return self._through_links([CONFIG_PATH])
+
+    @property
+    def named_paths(self) -> list[str]:
+        """Return the paths of the files that the config names, and those that links lead to."""
+        return self._through_links(path for path in named_files(self.config) if path != ROOT)
+
+    def _through_links(self, paths: Iterable[str]) -> list[str]:
+        source = self.source.traced()
+        for path in paths:
+            with contextlib.suppress(BadInput):  # A word of a command need not be a path.
+                source.file(path)
+        return list(source.snapshot.reads)
 
     def inputs(self, path: str) -> Inputs:
         """Raises `BadInput` if the config, the Skill or one of its tasks cannot be read."""
@@ -223,17 +303,28 @@ class Project:
     def _load(self, source: Source, path: str) -> Inputs:
         source.snapshot.entry(path)
         source.file(CONFIG_PATH)
-        config = self.config
-        skill = load_skill(source, config.skills, path)
-        tasks, warnings = load_tasks(source, config.skills, skill)
+        config = self.skills_config
+        skill = load_skill(source, config, path)
+        tasks, warnings = load_tasks(source, config, skill)
         setup = self.setup(source)
-        cells, manifest = load_cells(source, config.skills, skill, tasks, setup)
+        cells, manifest = load_cells(source, config, skill, tasks, setup)
         manifest.update(skill.manifest)
         for task in tasks:
             manifest.update(task.manifest)
         if setup.agent:
             manifest.update((name, entry.id) for name, entry in setup.agent.files.items())
         refuse_pointers(source, manifest)
+        cells, copies = without_copies(cells)
+        tasks = tuple(task for task in tasks if task.id not in copies)
+        warnings += tuple(
+            f"{path}: the task {name} is the same as {cell.task.id}, so they count as one"
+            for name, cell in copies.items()
+        )
+        profile = override_for(config, path).profile or self.config.eval.profile
+        floored = None
+        if self.floors:
+            floored, profile_files = floored_checks(source, profile, tasks, self.floors)
+            manifest.update(profile_files)
         return Inputs(
             commit=self.commit,
             skill=replace(skill, warnings=skill.warnings + warnings),
@@ -242,5 +333,7 @@ class Project:
             cells=cells,
             manifest=manifest,
             handle=self.handle(path),
-            profile=override_for(config.skills, path).profile or config.eval.profile,
+            profile=profile,
+            copies=copies,
+            floored=floored,
         )

@@ -2,11 +2,11 @@
 
 import posixpath
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from comet_git.git.objects import Objects
 from comet_git.git.snapshot import Snapshot, changed_paths
-from comet_git.model.config import CONFIG_PATH, SkillOverride, SkillsConfig
+from comet_git.model.config import CONFIG_PATH, LimitedSkillsConfig, SkillOverride, SkillsConfig
 from comet_git.model.errors import BadInput, CannotCheck
 from comet_git.model.files import (
     CONFIG_FOLDER,
@@ -100,10 +100,6 @@ def skill_name(source: Source, path: str) -> str:
     return re.sub(r"[^\w-]+", "-", frontmatter_of(source, path).name)[:64].strip("-") or "skill"
 
 
-def is_ignored(config: SkillsConfig, path: str) -> bool:
-    return is_litter(path) or covers(path, (f"**/{p.removeprefix('./')}" for p in config.ignore))
-
-
 def is_installed(source: Source, config: SkillsConfig, folder: str, relative: str) -> bool:
     """Whether a file below a Skill, a plugin or a needed folder reaches the agent."""
     if relative.lower() == "skill.md":
@@ -113,12 +109,17 @@ def is_installed(source: Source, config: SkillsConfig, folder: str, relative: st
         return False
     if is_run_folder(relative) or _holds_answers(source, config, folder, relative):
         return False
-    # A pattern is matched from the Skill down, unless it spells out the whole path.
-    return not (is_ignored(config, relative) or _is_ignored_in_full(config, folder, path))
+    lists = [config.ignore]
+    if isinstance(config, LimitedSkillsConfig):
+        lists.append(config.policy_ignore)
+    return not (is_litter(relative) or all(_ignores(each, folder, relative) for each in lists))
 
 
-def _is_ignored_in_full(config: SkillsConfig, folder: str, path: str) -> bool:
-    return covers(path, (pattern for pattern in config.ignore if not covers(folder, [pattern])))
+def _ignores(patterns: Sequence[str], folder: str, relative: str) -> bool:
+    """Match each pattern from the Skill down, or as a whole path."""
+    in_full = (pattern for pattern in patterns if not covers(folder, [pattern]))
+    anywhere = (f"**/{pattern.removeprefix('./')}" for pattern in patterns)
+    return covers(relative, anywhere) or covers(join(folder, relative), in_full)
 
 
 def _holds_answers(source: Source, config: SkillsConfig, folder: str, relative: str) -> bool:

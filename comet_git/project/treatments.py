@@ -44,6 +44,23 @@ def load_cells(
     return cells, {rival.origin: rival.entry.id for rival in rivals}
 
 
+def without_copies(
+    cells: dict[str, tuple[Cell, ...]],
+) -> tuple[dict[str, tuple[Cell, ...]], dict[str, Cell]]:
+    """Keep the first of identical tasks. Also return each other one's id, with the kept cell."""
+    first: dict[str, Cell] = {}
+    copies = {
+        cell.task.id: kept
+        for cell in cells[SKILL]
+        if (kept := first.setdefault(cell.fingerprint, cell)) is not cell
+    }
+    distinct = {
+        name: tuple(cell for cell in each if cell.task.id not in copies)
+        for name, each in cells.items()
+    }
+    return distinct, copies
+
+
 def _has_work(task: Task) -> bool:
     """Whether a trial with no Skill says anything. A Skill that is absent cannot fire."""
     spec = task.spec

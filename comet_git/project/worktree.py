@@ -10,15 +10,15 @@ from comet_git.model.config import CONFIG_PATH
 from comet_git.model.errors import BadInput
 from comet_git.model.files import ancestry
 from comet_git.model.wording import some
-from comet_git.project.project import Project, Projects
+from comet_git.project.project import OWN_OPTIONS, Project, Projects, ReadOptions
 
 NO_COMMIT = "0" * 40
 MOST_PATHS_IN_COMMAND = 6
 
 
-def worktree_project(projects: Projects, judge_decides: bool | None = None) -> Project:
+def worktree_project(projects: Projects, options: ReadOptions = OWN_OPTIONS) -> Project:
     head = projects.repo.commit_at("HEAD") or NO_COMMIT
-    return Project(projects, head, worktree_tree(projects.repo), judge_decides)
+    return Project(projects, head, worktree_tree(projects.repo), options, is_preview=True)
 
 
 def _chosen(project: Project, typed: Sequence[str]) -> list[str]:
@@ -45,7 +45,7 @@ def uncommitted_inputs(head: Project, typed: Sequence[str]) -> list[str]:
     if CONFIG_PATH not in edited and "skill.md" not in names:
         return _inputs_among(head, _chosen(head, typed), edited) if edited else []
     # Which Skills there are, and what they read, may itself have changed.
-    now = worktree_project(head.projects, head.judge_decides if CONFIG_PATH not in edited else None)
+    now = worktree_project(head.projects, OWN_OPTIONS if CONFIG_PATH in edited else head.options)
     return _inputs_among(now, _chosen(now, typed), edited)
 
 

@@ -10,19 +10,21 @@ import re
 import subprocess
 import tempfile
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
 from typing import Any
 
 from comet_git.evidence.envelopes import envelope, open_envelope, signing_keys
-from comet_git.evidence.ledger import Ledger, Stored
 from comet_git.evidence.trust import examine_stored
+from comet_git.evidence.view import LedgerView, Stored
 from comet_git.gate.approvals import for_publishing, given
-from comet_git.gate.baseline import add_baseline, find_baseline
+from comet_git.gate.baseline import add_baseline
+from comet_git.gate.context import GateContext
 from comet_git.gate.gate import Gate
+from comet_git.gate.releases import gate_of_release
+from comet_git.gate.rules import NamedCommit
 from comet_git.gate.tags import normal_version
 from comet_git.git.objects import Commit, Objects, Tree
 from comet_git.git.repository import Repository
@@ -34,6 +36,7 @@ from comet_git.model.grants import Approval
 from comet_git.model.policy import ApprovalAction, Policy
 from comet_git.model.records import Trial
 from comet_git.model.release import Release
+from comet_git.model.skill import BASELINE
 from comet_git.model.values import immutable
 from comet_git.model.verdict import SkillVerdict
 from comet_git.policy.decide import decide
@@ -79,36 +82,36 @@ class _Noting:
         return self._objects.commit(self._note(object_id))
 
 
-def _gate_of(repo: Repository, objects: Objects, release: Release) -> Gate:
+def _gate_of(repo: Repository, objects: Objects, release: Release, baseline: str | None) -> Gate:
+    """Return the release's gate, read with no cache. `baseline` is the commit that it had."""
     if not (release.ledger and release.policy_commit):
         raise Rejected("no_evidence", f"{release.tag} was published with no ledger", comet("audit"))
-    projects = Projects(repo, objects)
-    projects.cache = Cache(None)
-    ledger = Ledger(repo, release.ledger, objects)
-    return Gate(projects, ledger, release.policy_commit, release.created)
+    gate = gate_of_release(Projects(repo, objects, Cache(None)), release)
+    named = NamedCommit.of(baseline, repo.commit_at(baseline)) if baseline else None
+    return gate.under(gate.rules.with_baseline(named))
 
 
-def _judge_again(gate: Gate, release: Release, baseline: str | None) -> tuple[SkillVerdict, bytes]:
-    """The verdict and the archive, from the files and the trials alone."""
-    tip = gate.project(release.commit)
-    inputs, policy = tip.inputs(release.skill), gate.policy(tip)
-    if baseline:
-        frozen = replace(policy, baseline=baseline)
-        inputs = add_baseline(inputs, find_baseline(gate.projects, gate.ledger, frozen, inputs))
-    if {name: cells for name, cells in inputs.fingerprints.items() if cells} != {
-        name: cells for name, cells in release.cells.items() if cells
-    }:
+def _judge_again(gate: Gate, release: Release) -> tuple[SkillVerdict, bytes]:
+    """Work out the verdict and the archive, from the files and the trials alone."""
+    inputs, policy = gate.project.inputs(release.skill), gate.policy
+    if gate.rules.baseline:
+        inputs = add_baseline(inputs, gate.baseline(inputs))
+    if _cells(inputs.fingerprints) != _cells(release.cells):
         raise ValueError("its files are not those that the release record speaks of")
     wanted = for_publishing(release.skill, inputs.digest, release.version)
     approvals = given(gate.ledger, policy, wanted)
     if ApprovalAction.PUBLISH in policy.require_approval and not any(a.trusted for a in approvals):
         raise ValueError("the policy asks for an approval, and it holds none that counts")
-    verdict = decide(policy, inputs, gate.evidence(tip, inputs))
+    verdict = decide(policy, inputs, gate.evidence(inputs))
     return verdict, package(inputs.skill, gate.projects.objects)
 
 
+def _cells(fingerprints: Mapping[str, Mapping[str, str]]) -> set[tuple[str, str]]:
+    return {(name, cell) for name, cells in fingerprints.items() for cell in cells.values()}
+
+
 def _find_release(gate: Gate, path: str, version: str) -> Stored[Release]:
-    version, policy = normal_version(version), gate.policy(gate.project(gate.repo.resolve("HEAD")))
+    version, policy = normal_version(version), gate.policy
     found = [each for each in gate.ledger.stored(Release, path) if each.record.version == version]
     if not found:
         message = f"{path} {version} was never published"
@@ -116,18 +119,17 @@ def _find_release(gate: Gate, path: str, version: str) -> Stored[Release]:
     return max(found, key=lambda each: examine_stored(gate.ledger, policy, [each])[0].trusted)
 
 
-def export_bundle(gate: Gate, path: str, version: str) -> tuple[Release, bytes]:
+def export_bundle(context: GateContext, path: str, version: str) -> tuple[Release, bytes]:
+    gate = context.at("HEAD")
     stored = _find_release(gate, path, version)
     repo, release, objects = gate.repo, stored.record, _Noting(gate.repo.objects)
-    then = _gate_of(repo, objects, release)
-    tip = then.project(release.commit)
-    frozen = find_baseline(then.projects, then.ledger, then.policy(tip), tip.inputs(path))
-    baseline = frozen.commit if frozen else None
+    baseline = _baseline_of(context, release) if release.cells.get(BASELINE) else None
+    then = _gate_of(repo, objects, release, baseline)
     try:
-        archive = _judge_again(then, release, baseline)[1]
+        archive = _judge_again(then, release)[1]
     except ValueError as error:
         raise Rejected("bad_release", f"{release.tag}: {error}", comet("audit")) from error
-    objects.seen.update(tip.inputs(path).manifest.values())
+    objects.seen.update(then.project.inputs(path).manifest.values())
     documents = {
         _INDEX: {"version": 1, "tag": release.tag, "baseline": baseline},
         _RELEASE: envelope(gate.ledger, stored),
@@ -141,7 +143,13 @@ def export_bundle(gate: Gate, path: str, version: str) -> tuple[Release, bytes]:
     return release, zipped(contents, zipfile.ZIP_DEFLATED)
 
 
-def _envelopes(ledger: Ledger, release: Release) -> dict[str, Any]:
+def _baseline_of(context: GateContext, release: Release) -> str | None:
+    then = gate_of_release(context.projects, release, context.default.ref, context.source.tip_of)
+    frozen = then.baseline(then.project.inputs(release.skill))
+    return frozen.commit if frozen else None
+
+
+def _envelopes(ledger: LedgerView, release: Release) -> dict[str, Any]:
     cells = [cell for tasks in release.cells.values() for cell in tasks.values()]
     records: list[Stored[Any]] = [s for cell in cells for s in ledger.stored(Trial, cell)]
     records += [
@@ -190,9 +198,9 @@ def check_bundle(data: bytes, source: str) -> Checked:
 def _check(bundle: zipfile.ZipFile, baseline: Any, sealed: Any) -> Checked:
     release = open_envelope(Policy(), Release, sealed).record
     with _unpacked(bundle.read(_PACK), release.commit) as repo:
-        gate = _gate_of(repo, _Noting(repo.objects), release)
-        verdict, archive = _judge_again(gate, release, baseline and str(baseline))
-        policy = gate.policy(gate.project(release.commit))
+        gate = _gate_of(repo, _Noting(repo.objects), release, baseline and str(baseline))
+        verdict, archive = _judge_again(gate, release)
+        policy = gate.policy
         names = (name for name in bundle.namelist() if re.fullmatch("records/.*[^/]", name))
         if {n: json.loads(bundle.read(n)) for n in names} != _envelopes(gate.ledger, release):
             raise ValueError("its records/ are not those of the ledger")

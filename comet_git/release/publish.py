@@ -6,12 +6,17 @@ A failure takes back what was made. After a kill, the same command finds the tag
 import contextlib
 from pathlib import Path
 
+from comet_git.evidence.ledger import Ledger
 from comet_git.evidence.trust import trusted
 from comet_git.gate.approvals import for_publishing, given
-from comet_git.gate.gate import Gate, Scope
-from comet_git.gate.tags import TAGS, normal_version, release_tag
+from comet_git.gate.gate import Gate
+from comet_git.gate.judge import judge
+from comet_git.gate.scope import Scope
+from comet_git.gate.signing import append_records, require_signer
+from comet_git.gate.tags import normal_version, release_tag
 from comet_git.git.committing import make_tag, write_atomically
 from comet_git.git.locks import locked
+from comet_git.git.remote import TAGS
 from comet_git.model.commands import comet
 from comet_git.model.errors import BadInput, Rejected
 from comet_git.model.fingerprint import sha256
@@ -19,8 +24,7 @@ from comet_git.model.release import Archive, Release, VerdictSummary
 from comet_git.model.stamps import new_id, timestamp
 from comet_git.model.values import immutable
 from comet_git.model.verdict import CommitVerdict
-from comet_git.model.wording import short
-from comet_git.project.project import Project
+from comet_git.model.wording import short, some
 from comet_git.release.package import package, package_name
 
 
@@ -33,27 +37,29 @@ class Publication:
 
 
 def publish(
-    gate: Gate, tip: Project, path: str, version: str, folder: Path | None, *, dry_run: bool
+    gate: Gate, path: str, version: str, folder: Path | None, *, dry_run: bool
 ) -> Publication:
     repo, version, tag = gate.repo, normal_version(version), release_tag(path, version)
     with locked(repo, "publish"):
-        gate.ledger.refresh()
-        tagged = _require_unused(gate, tip, path, tag)
-        own = repo.is_ancestor(tip.commit, "HEAD")
-        judgement = gate.judge(Scope(tip.commit, lands=True, own=own, tag=TAGS + tag), tip)
+        gate = gate.refreshed()
+        tagged = _require_unused(gate, path, tag)
+        _require_same_files(gate, path)
+        own = repo.is_ancestor(gate.commit, "HEAD")
+        judgement = judge(gate, Scope(TAGS + tag, lands=True, own=own))
         if not judgement.allowed:
             return Publication(judgement)
         repo.require_identity()
-        gate.require_signer(tip, Release.KIND)
+        require_signer(gate, Release.KIND)
         if not (dry_run or gate.ledger.tip):
-            gate.ledger.begin()
-        inputs, policy = gate.inputs(tip, path), gate.policy(tip)
+            Ledger(repo).begin()
+            gate = gate.refreshed()
+        inputs, policy = gate.inputs(path), gate.policy
         data = package(inputs.skill, gate.projects.objects)
         archive = Archive(package_name(inputs.skill, version), sha256(data))
         approvals = given(gate.ledger, policy, for_publishing(path, inputs.digest, version))
         release = Release(
             id=new_id(),
-            commit=tip.commit,
+            commit=gate.commit,
             created=timestamp(),
             author=repo.author,
             skill=path,
@@ -61,12 +67,13 @@ def publish(
             tag=tag,
             inputs=inputs.digest,
             policy=policy,
-            policy_commit=(gate.authority or tip).commit,
+            policy_commit=gate.rules.source,
             ledger=gate.ledger.tip,
             verdict=VerdictSummary.of(judgement.verdicts[0]),
             archive=archive,
             approvals=tuple(each.record.id for each in approvals if each.trusted),
             cells=inputs.fingerprints,
+            floors=gate.project.floors,
         )
         file = (folder or repo.state_dir / "releases") / archive.name
         if folder and file.exists() and file.read_bytes() != data:
@@ -76,16 +83,30 @@ def publish(
         return Publication(judgement, release, file)
 
 
-def _require_unused(gate: Gate, tip: Project, path: str, tag: str) -> bool:
+def _require_same_files(gate: Gate, path: str) -> None:
+    """Refuse to package a file that the commit ignores, and the default branch does not yet."""
+    if gate.rules.options.ignore is None:
+        return
+    with contextlib.suppress(BadInput):  # The Skill's verdict refuses it, and says why.
+        own = gate.projects.at(gate.commit).inputs(path).skill.files
+        if extra := sorted(gate.project.inputs(path).skill.files.keys() - own.keys()):
+            message = (
+                f"{some(extra)} would be in the archive, since this commit's skills.ignore applies "
+                "only once it is on the default branch. Get it there first"
+            )
+            raise Rejected("ignore_not_landed", message, "git push")
+
+
+def _require_unused(gate: Gate, path: str, tag: str) -> bool:
     """Returns whether an unfinished `publish` has left the tag on this commit."""
     repo, again = gate.repo, comet("audit", "--tag", tag)
-    for release in trusted(gate.ledger, gate.policy(tip), Release, path):
+    for release in trusted(gate.ledger, gate.policy, Release, path):
         if release.tag == tag:
             message = f"{tag} was published at {short(release.commit)}; choose another version"
             raise Rejected("already_published", message, again)
     found = repo.objects.lookup(TAGS + tag)
-    if found and (found == tip.commit or repo.commit_at(found) != tip.commit):
-        message = f"the tag {tag} exists, and is no annotated tag of {short(tip.commit)}"
+    if found and (found == gate.commit or repo.commit_at(found) != gate.commit):
+        message = f"the tag {tag} exists, and is no annotated tag of {short(gate.commit)}"
         raise Rejected("tag_exists", message, again)
     return found is not None
 
@@ -104,5 +125,5 @@ def _make(gate: Gate, release: Release, file: Path, data: bytes, *, tagged: bool
             )
             make_tag(repo, release.tag, release.commit, message)
             undo.callback(repo.attempt, "update-ref", "-d", TAGS + release.tag, shielded=True)
-        gate.ledger.append([release])
+        append_records(gate, [release])
         undo.pop_all()

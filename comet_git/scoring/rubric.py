@@ -47,13 +47,16 @@ class RubricScore:
 
 
 def rubric_checks(profile: Profile, task: Task) -> tuple[Check, ...]:
-    """The advisory checks to run in each trial, after the task's own."""
-    if task.spec.trigger:
-        return ()
+    """Return the advisory checks to run in each trial, after the task's own."""
+    return () if task.spec.trigger else profile_checks(profile, task.spec.checks)
+
+
+def profile_checks(profile: Profile, task_checks: Sequence[Check] = ()) -> tuple[Check, ...]:
+    """Return a profile's checks, and those of `task_checks` that it counts, each tagged."""
     checks = (
         replace(check, dimension=name, advisory=True)
         for name, dimension in profile.dimensions.items()
-        for check in (*dimension.checks, *_borrowed(task.spec.checks, dimension.task_checks))
+        for check in (*dimension.checks, *_borrowed(task_checks, dimension.task_checks))
     )
     return tuple(dict.fromkeys(checks))
 
@@ -105,7 +108,7 @@ def dimension_scores(trials: Sequence[Trial]) -> Mapping[str, Fraction]:
     passes: dict[str, dict[str, list[bool]]] = defaultdict(lambda: defaultdict(list))
     for trial in trials:
         for result in _counted(trial):
-            passes[str(result.dimension)][trial.task].append(result.passed)
+            passes[str(result.dimension)][trial.cell].append(result.passed)
     return {name: _mean([*map(_mean, tasks.values())]) for name, tasks in passes.items()}
 
 

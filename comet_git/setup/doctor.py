@@ -8,9 +8,8 @@ from typing import NamedTuple
 from comet_git.agents.base import Access, SessionOptions
 from comet_git.agents.secrets import redact
 from comet_git.agents.start import ask, preflight
-from comet_git.evidence.ledger import Ledger
-from comet_git.evidence.sync import sync
-from comet_git.git.remote import usual_remote
+from comet_git.gate.remotes import current_source, sync_ledger
+from comet_git.git.remote import HEADS, usual_remote
 from comet_git.git.repository import Repository
 from comet_git.model.agent import Role
 from comet_git.model.agent_kinds import command_of
@@ -119,8 +118,19 @@ def _remote(repo: Repository) -> str:
     remote = usual_remote(repo)
     if remote is None:
         return "none yet; evidence stays in this clone"
-    sync(Ledger(repo), remote, publish=False)
-    return f"{remote.name}, default branch {remote.default_branch(ask=True) or 'not pushed yet'}"
+    source = current_source(Projects(repo), remote)
+    sync_ledger(remote, source, publish=False)
+    if source.unreadable:
+        tip, error = source.unreadable
+        message = f"every push is refused, since the default branch's policy is broken: {error}"
+        raise CannotCheck("policy_unreadable", message, comet("gate", "--base", tip[:12]))
+    default = source.default
+    if not (default.guessed and any(ref.startswith(HEADS) for ref in remote.refs.tips)):
+        return f"{remote.name}, default branch {default.ref or 'not pushed yet'}"
+    return (
+        f"{remote.name}, whose HEAD names no branch, so {default.ref or 'each push'} supplies the "
+        f"policy. Choose its default branch there: git symbolic-ref HEAD {default.ref or 'REF'}"
+    )
 
 
 def _agent(repo: Repository, agent: Program, sandbox: SandboxConfig, offline: bool) -> str:

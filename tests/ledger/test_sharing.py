@@ -16,7 +16,7 @@ def write(repo, times, *, share=False):
     for trial in trials:
         Ledger(git).append([trial])
         if share:
-            sync(Ledger(git), usual_remote(git))
+            sync(usual_remote(git))
     git.close()
     return {trial.id for trial in trials}
 

@@ -4,7 +4,7 @@ import hashlib
 import json
 import subprocess
 
-from comet_git.evidence.ledger import LEDGER_REF
+from comet_git.evidence.view import LEDGER_REF
 from comet_git.model.records import Outcome, Trial
 from comet_git.model.stamps import new_id, timestamp
 

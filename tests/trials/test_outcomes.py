@@ -2,10 +2,9 @@ import json
 
 import pytest
 
-from comet_git.evaluation.redaction import MAX_CHECKS
 from comet_git.model.codec import encode
 from comet_git.model.events import FaultKind
-from comet_git.model.records import Cause, Outcome
+from comet_git.model.records import MAX_CHECKS, Cause, Outcome
 from comet_git.scoring.attribution import refine
 from tests.support.repos import BROKEN
 from tests.support.trials import scenario, trial_of

@@ -61,8 +61,9 @@ def test_nobody_makes_themselves_an_approver(governed, manager, stranger):
     # The command refuses, so they write the record without it.
     (wanted,) = repo.comet("approve", "--dry-run", "--json").json["approvals"]
     fields = {name: wanted[name] for name in ("action", "subject", "content", "summary")}
-    repo.git("config", "comet.sign", "true")
-    Ledger(Repository(repo.path)).append([Approval(id="1", commit=repo.head, created="", **fields)])
+    Ledger(Repository(repo.path)).append(
+        [Approval(id="1", commit=repo.head, created="", **fields)], sign=True
+    )
     said = repo.push(code=1).text
     assert "untrusted" in said and "its approval is signed by SHA256:" in said
 

@@ -2,8 +2,8 @@
 
 import json
 
-from comet_git.evidence.ledger import LEDGER_REF
 from comet_git.evidence.statements import prefix_for
+from comet_git.evidence.view import LEDGER_REF
 from tests.support.ledgers import ledger_files, predicates, rewrite_ledger, sha256
 from tests.support.repos import BROKEN, WORKING
 
@@ -143,10 +143,12 @@ def test_without_a_key_eval_stops_early_and_a_preview_still_counts(governed, ci)
     assert repo.comet("eval", "--worktree", "--json").json["skills"][0]["status"] == "passed"
     assert repo.git("for-each-ref", LEDGER_REF) == ""
 
-    unsigned = repo.run("git", "-c", "comet.sign=false", "comet", "eval", "--json", code=1)
-    assert unsigned.json["skills"][0]["reason_code"] == "unsigned"
-
     ci.use_in(repo)
+    repo.git("config", "comet.sign", "false")
+    stopped = repo.comet("eval", code=None)
+    assert stopped.code != 0 and "comet.sign" in stopped.text
+    assert repo.git("for-each-ref", LEDGER_REF) == ""
+    repo.follow(stopped)
     repo.comet("eval", "--no-control")
     signatures = [path for path in ledger_files(repo, "trial/") if path.endswith(".sig")]
     assert (len(predicates(repo, "trial")), len(signatures)) == (3, 1), "it signs only what it ran"

@@ -1,9 +1,8 @@
 import click
 
 from comet_git.cli.options import as_typed, finish, json_option, offline_option
-from comet_git.gate.context import open_gate
-from comet_git.gate.gate import Gate
-from comet_git.gate.grants import approval_case, approve, asked_of
+from comet_git.gate.context import open_context
+from comet_git.gate.grants import approval_statuses, approve
 from comet_git.git.repository import Repository
 from comet_git.model.commands import comet
 from comet_git.reports.grants import approval_report
@@ -32,15 +31,15 @@ def command(
 ) -> None:
     """Approve what a commit does that the policy wants approved."""
     repo = Repository()
-    gate = open_gate(repo, fetch=not offline).gate
+    context = open_context(repo, fetch=not offline)
     base = base and repo.resolve(base)
-    if gate.authority is None:
-        gate = Gate(gate.projects, gate.ledger, base)
-    tip = gate.project(repo.resolve(revision))
-    asked = asked_of(gate, tip, approval_case(gate, tip, base, publish or ()))
+    if base and context.source.config is None:
+        context = context.with_base(base)
+    gate = context.at(revision)
+    tip, asked = gate.project, approval_statuses(gate, base, publish or ())
     due = [each.wanted for each in asked if each.approved_by is None]
     if due and not dry_run:
-        approve(gate, tip, due, reason)
+        approve(gate, due, reason)
     for_real = as_typed(without="--dry-run")
     then = None
     if publish:

@@ -10,9 +10,7 @@ from comet_git.audit.audit import audit
 from comet_git.audit.first_parents import Line
 from comet_git.audit.selection import Selection, moment
 from comet_git.cli.options import complete_skill, finish, json_option, offline_option
-from comet_git.evidence.losses import loss_notes
-from comet_git.gate.context import open_gate
-from comet_git.gate.pre_receive import own_default_branch
+from comet_git.gate.context import open_context
 from comet_git.git.repository import Repository
 from comet_git.model.audit import AuditStatus
 from comet_git.model.verdict import Status
@@ -90,10 +88,9 @@ def command(
         revisions, tuple(map(posixpath.normpath, skills)), statuses, *period, tags
     )
     repo = Repository()
-    gate, default = open_gate(repo, fetch=not offline)
-    default = own_default_branch(repo) if repo.bare and not default.tip else default
-    found = audit(repo, default, selection, _with_progress)
-    found = replace(found, notes=(*found.notes, *loss_notes(gate.ledger)))
+    context = open_context(repo, fetch=not offline)
+    found = audit(repo, context.source, selection, _with_progress)
+    found = replace(found, notes=(*found.notes, *context.warnings))
     as_json = as_json or (kind == "json" and not output)
     plain = kind == "text" and not output
     lines = audit_lines(found) if plain and not as_json else []

@@ -29,6 +29,6 @@ def command(
     change = open_change(name, repo)
     change.read()
     notes = []
-    if change.opened.default.ref == repo.branch():
+    if change.context.default.ref == repo.branch():
         notes = [f"note: {change.branch} cannot be pushed until this is archived or cancelled"]
     finish(change_report(change, notes), as_json)

@@ -3,7 +3,7 @@ import click
 from comet_git.cli.options import finish, json_option, skills_argument
 from comet_git.evaluation.commit_analysis import eval_options_for
 from comet_git.evaluation.compare import compare_revisions
-from comet_git.gate.context import open_gate
+from comet_git.gate.context import open_context
 from comet_git.git.repository import Repository
 from comet_git.reports.compare import compare_markdown, compare_report
 from comet_git.reports.documents import deliver
@@ -25,9 +25,9 @@ def command(first: str, second: str, skills: tuple[str, ...], kind: str, as_json
     """Say whether Skills got better or worse from revision A to B, on B's tasks."""
     if as_json and kind != "text":
         raise click.UsageError(f"--json and --format {kind} cannot be used together")
-    gate = open_gate(Repository(), fetch=False).gate
-    compared = compare_revisions(gate, first, second, skills)
-    report = compare_report(compared, eval_options_for(gate, gate.project(compared.second.commit)))
+    context = open_context(Repository(), fetch=False)
+    compared = compare_revisions(context, first, second, skills)
+    report = compare_report(compared, eval_options_for(context.at(compared.second.commit)))
     if kind == "markdown":
         report = deliver(compare_markdown(compared, report.next), None, report)
     finish(report, as_json)

@@ -90,10 +90,9 @@ def command(only_plan: bool, as_json: bool, targets: tuple[str, ...], **options:
         totals = evaluate(target, request, plan, progress, exports.context)
     found = analyse_commit(
         target.gate,
-        target.project,
         target.judgement(),
         wanted=plan.wanted,
         eval_options=target.eval_options,
     )
-    report = eval_report(request, plan, totals, found, again, shared=bool(target.gate.repo.remotes))
+    report = eval_report(request, plan, totals, found, again, shared=bool(target.repo.remotes))
     finish(exports.added_to(report, found, again), as_json)

@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 
 from comet_git.cli.options import finish, json_option, offline_option, skill_argument
-from comet_git.gate.context import open_gate
+from comet_git.gate.context import open_context
 from comet_git.git.committing import write_atomically
 from comet_git.git.repository import Repository
 from comet_git.model.codec import encode
@@ -28,12 +28,13 @@ from comet_git.reports.report import Report
 def command(skill: str, version: str, output: Path | None, offline: bool, as_json: bool) -> None:
     """Write a release's evidence to one file, which `evidence check` judges offline."""
     repo = Repository()
-    gate = open_gate(repo, fetch=not offline).gate
+    context = open_context(repo, fetch=not offline)
+    gate = context.at("HEAD")
     # A Skill that has been removed since still goes by its path.
     path = posixpath.normpath(skill)
     if not gate.ledger.stored(Release, path):
-        path = gate.project(repo.resolve("HEAD")).find(skill)
-    release, data = export_bundle(gate, path, version)
+        path = gate.project.find(skill)
+    release, data = export_bundle(context, path, version)
     archive = Path(release.archive.name if release.archive else "release.zip")
     output = output or repo.state_dir / "releases" / f"{archive.stem}.evidence.zip"
     check_bundle(data, release.tag)

@@ -1,11 +1,12 @@
 import click
 
 from comet_git.cli.options import finish, json_option
-from comet_git.evidence.ledger import Ledger
 from comet_git.evidence.losses import loss_notes
-from comet_git.evidence.sync import sync
+from comet_git.evidence.view import LEDGER_REF
+from comet_git.gate.remotes import current_source, sync_ledger
 from comet_git.git.remote import require_remote
 from comet_git.git.repository import Repository
+from comet_git.project.project import Projects
 from comet_git.reports.report import Report
 
 
@@ -16,12 +17,11 @@ from comet_git.reports.report import Report
 def command(remote_name: str | None, fetch_only: bool, as_json: bool) -> None:
     """Fetch the remote's ledger, unite it with this one, and publish the result."""
     repo = Repository()
-    remote, ledger = require_remote(repo, remote_name), Ledger(repo)
-    remote.ask_default_branch()
-    synced = sync(ledger, remote, publish=not fetch_only)
+    remote = require_remote(repo, remote_name)
+    synced = sync_ledger(remote, current_source(Projects(repo), remote), publish=not fetch_only)
     moves = {"received": synced.received, "published": synced.published}
     moved = " and ".join(move for move, happened in moves.items() if happened)
     done = f"{moved} records" if moved else "nothing new"
-    data = {"ledger": ledger.tip, **synced._asdict(), "removed": sorted(ledger.removed)}
-    warnings = [f"warning: {note}" for note in loss_notes(ledger)]
+    data = {"ledger": repo.commit_at(LEDGER_REF), **synced._asdict()}
+    warnings = [f"warning: {note}" for note in loss_notes(synced.removed)]
     finish(Report([*warnings, f"Synced with {remote.name}: {done}."], data), as_json)

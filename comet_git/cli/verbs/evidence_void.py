@@ -1,7 +1,7 @@
 import click
 
 from comet_git.cli.options import finish, json_option, offline_option, skill_argument
-from comet_git.gate.context import open_gate
+from comet_git.gate.context import open_context
 from comet_git.gate.grants import runs_of, void
 from comet_git.git.repository import Repository
 from comet_git.reports.grants import runs_report, void_report
@@ -29,9 +29,9 @@ def command(
     if bool(runs) != bool(reason.strip()):
         raise click.UsageError("a void needs a RUN and a --reason; with neither, runs are listed")
     repo = Repository()
-    gate = open_gate(repo, fetch=not offline).gate
-    tip = gate.project(repo.resolve(revision or "HEAD"))
+    gate = open_context(repo, fetch=not offline).at(revision)
+    tip = gate.project
     path = tip.find(skill)
     if not runs:
-        finish(runs_report(path, runs_of(gate, tip, path)), as_json)
-    finish(void_report(repo, void(gate, tip, path, runs, reason)), as_json)
+        finish(runs_report(path, runs_of(gate, path)), as_json)
+    finish(void_report(repo, void(gate, path, runs, reason)), as_json)

@@ -1,7 +1,7 @@
 import click
 
 from comet_git.cli.options import finish, json_option, offline_option, skill_argument
-from comet_git.gate.context import open_gate
+from comet_git.gate.context import open_context
 from comet_git.gate.grants import USUAL_WAIVER_DAYS, waive
 from comet_git.git.repository import Repository
 from comet_git.project.worktree import require_committed
@@ -26,8 +26,8 @@ def command(
     if not reason.strip():
         raise click.UsageError("a waiver needs a --reason")
     repo = Repository()
-    gate = open_gate(repo, fetch=not offline).gate
-    tip = gate.project(repo.resolve(revision or "HEAD"))
+    gate = open_context(repo, fetch=not offline).at(revision)
+    tip = gate.project
     if not revision:
         require_committed(tip, [skill])
-    finish(waiver_report(repo, waive(gate, tip, tip.find(skill), reason, expires)), as_json)
+    finish(waiver_report(repo, waive(gate, tip.find(skill), reason, expires)), as_json)

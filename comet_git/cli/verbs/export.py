@@ -9,8 +9,8 @@ from comet_git.export.destination import Destination, Target
 from comet_git.export.langsmith import WAIT_SECONDS, LangSmith
 from comet_git.export.otlp import Otlp
 from comet_git.export.sending import Export, export_report
-from comet_git.gate.context import open_gate
-from comet_git.gate.status import choose_project, describe
+from comet_git.gate.context import open_context
+from comet_git.gate.status import describe
 from comet_git.git.repository import Repository
 
 
@@ -59,10 +59,10 @@ def command(
     """Send trials to LangSmith or over OTLP, or write them as ATIF trajectories."""
     export, repo = Export(Target(target)), Repository()
     destination = _destination(export.target, output, wait, bare)
-    gate = open_gate(repo, fetch=False).gate
-    project = choose_project(gate, revision, worktree=False)
+    gate = open_context(repo, fetch=False).at(revision)
+    project = gate.project
     if baseline:
         repo.resolve(baseline)
-    found = analyse_commit(gate, project, describe(gate, project, skills), baseline=baseline)
+    found = analyse_commit(gate, describe(gate, skills), baseline=baseline)
     export.run(destination, repo, project, found, transcripts=not bare)
     finish(export_report(export, found, as_typed()), as_json)

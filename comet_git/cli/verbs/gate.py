@@ -4,12 +4,21 @@ from pathlib import Path
 import click
 
 from comet_git.cli.options import finish, json_option, offline_option
-from comet_git.gate.context import judge_revision
+from comet_git.gate.context import judge_push, judge_revision, open_context
+from comet_git.git.remote import HEADS, TAGS
 from comet_git.git.repository import Repository
 from comet_git.model.stamps import new_id
-from comet_git.reports.verdicts import gate_report
+from comet_git.reports.verdicts import gate_report, ref_report
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+def _full_name(repo: Repository, ref: str) -> str:
+    if not ref.startswith("refs/"):
+        ref = TAGS + ref if ref.isprintable() and repo.commit_at(TAGS + ref) else HEADS + ref
+    if repo.attempt("check-ref-format", ref).code:
+        raise click.UsageError(f"--ref: {ref!r} is not the name of a branch or tag")
+    return ref
 
 
 @click.command()
@@ -19,6 +28,12 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
     metavar="REV",
     help="Judge a merge into REV: take its policy, and excuse the Skills that did not change.",
 )
+@click.option(
+    "--ref",
+    metavar="REF",
+    help="Judge a push to this branch or tag, as the hooks do. --base is then where the default "
+    "branch stood before it.",
+)
 @click.option("--annotate", is_flag=True, help="Also print annotations for GitHub Actions.")
 @click.option("--summary", type=_FILE, help="Add a Markdown summary to this file.")
 @click.option("--junit", type=_FILE, help="Write the verdicts to this JUnit file.")
@@ -27,6 +42,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 def command(
     revision: str,
     base: str | None,
+    ref: str | None,
     annotate: bool,
     summary: Path | None,
     junit: Path | None,
@@ -34,8 +50,20 @@ def command(
     as_json: bool,
 ) -> None:
     """Judge a commit; exit 1 unless every Skill in it is allowed."""
-    judgement = judge_revision(Repository(), revision, base, fetch=not offline)
-    report = gate_report(judgement)
+    repo = Repository()
+    repo.resolve(revision)
+    ref = ref and _full_name(repo, ref)
+    context = open_context(repo, fetch=not offline, pushed=[ref] if ref else ())
+    if ref:
+        context = context.with_base(repo.resolve(base), as_default=True) if base else context
+        pushed = judge_push(context, revision, ref)
+        if pushed.problem and not pushed.draft:
+            raise pushed.problem
+        judgement = replace(pushed.judgement, warnings=context.warnings)
+        report = ref_report(replace(pushed, judgement=judgement), "a push")
+    else:
+        judgement = replace(judge_revision(context, revision, base), warnings=context.warnings)
+        report = gate_report(judgement)
     if annotate or summary or junit:
         from comet_git.reports.ci import annotations, job_summary, judgement_junit
 

@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from comet_git.cli.options import as_typed, finish, json_option, offline_option, skill_argument
-from comet_git.gate.context import open_gate
+from comet_git.gate.context import open_context
 from comet_git.git.remote import usual_remote
 from comet_git.git.repository import Repository
 from comet_git.project.worktree import require_committed
@@ -35,10 +35,10 @@ def command(
 ) -> None:
     """Tag a Skill's version, archive it, and record the evidence that allowed it."""
     repo = Repository()
-    gate = open_gate(repo, fetch=not offline).gate
-    tip = gate.project(repo.resolve(revision or "HEAD"))
+    gate = open_context(repo, fetch=not offline).at(revision)
+    tip = gate.project
     if not revision:
         require_committed(tip, [skill])
-    done = publish(gate, tip, tip.find(skill), version, output, dry_run=dry_run)
+    done = publish(gate, tip.find(skill), version, output, dry_run=dry_run)
     for_real = as_typed(without="--dry-run")
     finish(publication_report(done, usual_remote(repo), for_real if dry_run else None), as_json)

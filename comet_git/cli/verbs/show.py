@@ -5,8 +5,8 @@ import click
 from comet_git.cli.options import finish, json_option, skills_argument
 from comet_git.evaluation.commit_analysis import analyse_commit, eval_options_for, find_trial
 from comet_git.evidence.transcripts import load_transcript
-from comet_git.gate.context import open_gate
-from comet_git.gate.status import choose_project, describe
+from comet_git.gate.context import open_context
+from comet_git.gate.status import describe
 from comet_git.git.repository import Repository
 from comet_git.model.events import Transcript
 from comet_git.model.records import Trial
@@ -53,13 +53,13 @@ def command(
     if as_json and kind != "text" and not output:
         raise click.UsageError(f"--json and --format {kind} can only be combined with --output")
     repo = Repository()
-    gate = open_gate(repo, fetch=False).gate
-    project = choose_project(gate, revision, worktree=False)
+    gate = open_context(repo, fetch=False).at(revision)
+    project = gate.project
     if baseline:
         repo.resolve(baseline)
-    judgement = describe(gate, project, skills)
-    options = eval_options_for(gate, project) if revision else ()
-    found = analyse_commit(gate, project, judgement, baseline=baseline, eval_options=options)
+    judgement = describe(gate, skills)
+    options = eval_options_for(gate) if revision else ()
+    found = analyse_commit(gate, judgement, baseline=baseline, eval_options=options)
 
     def transcript(record: Trial) -> Transcript | None:
         return None if no_transcripts else load_transcript(repo, record.transcript)

@@ -3,8 +3,8 @@ from dataclasses import replace
 import click
 
 from comet_git.cli.options import finish, json_option, skills_argument
-from comet_git.gate.context import open_gate
-from comet_git.gate.status import choose_project, describe, with_pending_edits
+from comet_git.gate.context import open_context
+from comet_git.gate.status import describe, with_pending_edits
 from comet_git.git.repository import Repository
 from comet_git.git.worktree import checkout_note
 from comet_git.model.change.state import ARCHIVE, OPEN
@@ -27,10 +27,10 @@ def command(
         from comet_git.cli.changes import finish_stopped  # Slow to import, and seldom needed.
 
         finish_stopped(repo)
-    opened = open_gate(repo, fetch=False)
-    gate = opened.gate
-    project = choose_project(gate, revision, worktree=worktree)
-    judgement = describe(gate, project, skills)
+    context = open_context(repo, fetch=False)
+    gate = context.at_worktree() if worktree else context.at(revision)
+    project = gate.project
+    judgement = describe(gate, skills)
     remarks: list[str] = []
     if not worktree and not revision:
         judgement, remarks = with_pending_edits(judgement, project, skills)
@@ -43,5 +43,5 @@ def command(
     if project.snapshot.peek(OPEN) or project.snapshot.peek(ARCHIVE):
         from comet_git.cli.changes import with_open_changes  # Slow to import, and seldom needed.
 
-        report = with_open_changes(report, opened, project, at_head=not revision)
+        report = with_open_changes(report, context, project, at_head=not revision)
     finish(report, as_json)

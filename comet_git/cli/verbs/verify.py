@@ -15,7 +15,7 @@ from comet_git.cli.changes import (
     read_input,
 )
 from comet_git.cli.options import finish, json_option, offline_option
-from comet_git.gate.context import GateContext, judge_push_of_head, open_gate
+from comet_git.gate.context import judge_push_of_head, open_context
 from comet_git.loop.change import Change
 from comet_git.loop.checking import check_commit
 from comet_git.loop.executions import ExecutionError
@@ -53,11 +53,11 @@ def command(
         raise click.UsageError("give --request or --response, not both")
     repo = open_repository()
     head = repo.resolve("HEAD")
-    opened = open_gate(repo, fetch=not offline)
+    context = open_context(repo, fetch=not offline)
     if not (name or request or response or open_here(repo, snapshot_at(repo, head))):
-        record = check_commit(opened.gate, head, progress, fresh=fresh)
-        finish(checks_report(repo, record, judge_push_of_head(opened)), as_json)
-    change = Change(opened, find_change(repo, name), verification_markdown)
+        record = check_commit(context.at(head), progress, fresh=fresh)
+        finish(checks_report(repo, record, judge_push_of_head(context)), as_json)
+    change = Change(context, find_change(repo, name), verification_markdown)
     verifying = Verifying(change, progress, fresh=fresh)
 
     def work() -> Report:
@@ -74,16 +74,16 @@ def command(
                 raise
         elif request:
             asked = verifying.request()
-        elif unready := _verify(verifying, opened, fresh):
+        elif unready := _verify(verifying, fresh):
             return unready
         if asked:
             return _hand_over(change, asked, as_json)
-        return verify_report(change, judge_push_of_head(opened))
+        return verify_report(change, judge_push_of_head(context))
 
     answer(change, as_json, work)
 
 
-def _verify(verifying: Verifying, opened: GateContext, fresh: bool) -> Report | None:
+def _verify(verifying: Verifying, fresh: bool) -> Report | None:
     """Before a change is submitted, its Builder still gets the checks' results."""
     change = verifying.change
     try:
@@ -91,7 +91,7 @@ def _verify(verifying: Verifying, opened: GateContext, fresh: bool) -> Report | 
     except Rejected as error:
         if error.code != "wrong_phase" or change.state.closed:
             raise
-        record = check_commit(opened.gate, change.project.commit, progress, fresh=fresh)
+        record = check_commit(change.gate, progress, fresh=fresh)
         return change_report(change, record_lines(change.repo, record) if record else (), error)
     return None
 

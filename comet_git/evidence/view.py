@@ -1,0 +1,134 @@
+"""Reading the ledger as it stood at one commit."""
+
+from collections import defaultdict
+from typing import Generic, NamedTuple
+
+from comet_git.evidence.history import displaced, is_intact
+from comet_git.evidence.statements import (
+    MAX_RECORD_BYTES,
+    load,
+    one_per_id,
+    prefix_for,
+    record_path,
+)
+from comet_git.git.objects import Listing, Objects
+from comet_git.git.repository import Repository
+from comet_git.git.snapshot import Snapshot
+from comet_git.model.evidence import AssessedRecord, R
+from comet_git.model.files import REGULAR, TREE, Entry, Files
+from comet_git.model.records import Record
+from comet_git.model.values import immutable
+
+LEDGER_REF = "refs/comet/evidence"
+
+
+@immutable
+class Stored(Generic[R]):
+    """One file of the ledger, with the blobs of the signature files beside it."""
+
+    record: R
+    path: str
+    blob: str
+    signatures: tuple[str, ...]
+
+
+class Lookup(NamedTuple, Generic[R]):
+    """The files of one kind and key."""
+
+    intact: list[Stored[R]]
+    damaged: dict[str, str]
+    """Path to what is wrong with it."""
+
+
+class LedgerView:
+    def __init__(
+        self,
+        repo: Repository,
+        tip: str | None,
+        objects: Objects | None = None,
+        as_of: str | None = None,
+    ) -> None:
+        """`tip` is None for the empty ledger. `as_of` hides the records dated after that time."""
+        self.repo, self.tip, self.as_of = repo, tip, as_of
+        self.objects = objects or repo.objects
+        self._files = Snapshot(self.objects, self.objects.commit(tip).tree) if tip else None
+        self._folders: dict[str, Listing] = {}
+
+    @staticmethod
+    def current(repo: Repository, objects: Objects | None = None) -> "LedgerView":
+        return LedgerView(repo, repo.commit_at(LEDGER_REF), objects)
+
+    def until(self, moment: str) -> "LedgerView":
+        """Return a view of the records dated up to `moment`."""
+        return LedgerView(self.repo, self.tip, self.objects, moment)
+
+    def entry(self, path: str) -> Entry | None:
+        return self._files.peek(path) if self._files else None
+
+    def has_any(self, kind: type[Record]) -> bool:
+        return self.entry(kind.KIND) is not None
+
+    def lookup(self, kind: type[R], key: str) -> Lookup[R]:
+        prefix = prefix_for(kind.KIND, key)
+        return self._load(kind, key, prefix, self._starting(prefix))
+
+    def stored(self, kind: type[R], key: str) -> list[Stored[R]]:
+        """Return the intact files of one kind and key, copies included."""
+        return self.lookup(kind, key).intact
+
+    def read(self, kind: type[R], key: str) -> list[R]:
+        """Return the intact records of one kind and key, oldest first, whoever wrote them."""
+        copies = (AssessedRecord(stored.record) for stored in self.stored(kind, key))
+        return [copy.record for copy in one_per_id(copies)]
+
+    def originals(self, kind: type[R], key: str, damaged: dict[str, str]) -> list[Stored[R]]:
+        """Return what these damaged files said, as far as the ledger's history still knows."""
+        if not self.tip or not damaged:
+            return []
+        prefix = prefix_for(kind.KIND, key)
+        files = {p: entry for p, entry in self._starting(prefix).items() if p.endswith(".sig")}
+        for path, old, _ in displaced(self.repo, self.tip, "--", prefix.rpartition("/")[0]):
+            if old and path in damaged and is_intact(self.repo, path, old):
+                files[path] = Entry(REGULAR, old)
+        return self._load(kind, key, prefix, files).intact
+
+    def signatures(self, stored: Stored[R]) -> list[bytes]:
+        """Return a record's signatures, out of their armour and unchecked."""
+        from comet_git.evidence.signatures import MAX_SIGNATURE_BYTES, unarmour
+
+        blobs = (b for b in stored.signatures if self.objects.size(b) <= MAX_SIGNATURE_BYTES)
+        return [unarmour(self.objects.blob(blob)) for blob in blobs]
+
+    def _starting(self, prefix: str) -> dict[str, Entry]:
+        """Return the files whose paths start with `prefix`."""
+        folder, _, start = prefix.rpartition("/")
+        tree = self.entry(folder)
+        if not tree or tree.mode != TREE:
+            return {}
+        if folder not in self._folders:
+            self._folders[folder] = Listing(self.objects, tree.id)
+        return {f"{folder}/{name}": entry for name, entry in self._folders[folder].starting(start)}
+
+    def _load(self, kind: type[R], key: str, prefix: str, files: Files) -> Lookup[R]:
+        intact, damaged, signatures = [], {}, defaultdict(list)
+        for path, entry in files.items():
+            if path.endswith(".sig") and entry.mode == REGULAR:
+                signatures[path.rsplit(".", 2)[0] + ".json"].append(entry.id)
+        for path, entry in files.items():
+            if not path.endswith(".json"):
+                continue
+            try:
+                if entry.mode != REGULAR or self.objects.size(entry.id) > MAX_RECORD_BYTES:
+                    raise ValueError("it is too large, or not a plain file")
+                data = self.objects.blob(entry.id)
+                if path != record_path(prefix, data):
+                    raise ValueError("its content does not match its name")
+                record = load(kind, data)
+                if record.key != key:
+                    raise ValueError("it was moved here from another place in the ledger")
+            except ValueError as problem:
+                damaged[path] = str(problem)
+            else:
+                if self.as_of is None or record.created <= self.as_of:
+                    intact.append(Stored(record, path, entry.id, tuple(signatures[path])))
+        return Lookup(intact, damaged)

@@ -1,0 +1,94 @@
+"""What the gate said, or could have said, of a commit in the default branch's past."""
+
+from dataclasses import replace
+
+from comet_git.evidence.trust import examine
+from comet_git.gate.gate import Gate
+from comet_git.gate.rules import read_source
+from comet_git.git.repository import Repository
+from comet_git.model.config import CONFIG_PATH
+from comet_git.model.errors import BadInput
+from comet_git.model.grants import Void
+from comet_git.model.policy import Freshness
+from comet_git.model.records import Trial
+from comet_git.model.stamps import timestamp
+from comet_git.model.verdict import SkillVerdict, Status
+
+
+def is_before_gate(repo: Repository, commit: str, tip: str) -> bool:
+    """Return whether `commit` leads to the one that first brought a config to `tip`'s history."""
+    if repo.objects.lookup(f"{commit}:{CONFIG_PATH}"):
+        return False
+    edits = config_edits(repo, tip)
+    return bool(edits) and repo.is_ancestor(commit, edits[-1])
+
+
+def config_edits(repo: Repository, tip: str) -> list[str]:
+    """Return the commits up to `tip` that edited the config. The last one first brought it."""
+    return repo.commits_editing(tip, [CONFIG_PATH], "--full-history", "--topo-order")
+
+
+def best_since(gate: Gate, path: str, since: str) -> SkillVerdict:
+    """Return the first verdict that allows the Skill at any time from `since` on, or else today's.
+
+    Git keeps no time of a push. A trial, void or expiry that came later must not turn an
+    allowed push into a refused one.
+    """
+    today = gate.verdict(path)
+    if today.status.allowed:
+        return today
+    earlier = (replace(gate, ledger=gate.ledger.until(at)) for at in _moments(gate, path, since))
+    verdicts = (each.verdict(path) for each in earlier)
+    return next((verdict for verdict in verdicts if verdict.status.allowed), today)
+
+
+def best_without_baseline(gate: Gate, path: str, since: str) -> SkillVerdict:
+    """Return as `best_since`, where the baseline of that day is unknown: it need have no trials."""
+    verdict = best_since(gate, path, since)
+    if verdict.status.allowed or verdict.status is Status.FAILING or not gate.rules.baseline:
+        return verdict
+    return best_since(gate.under(gate.rules.with_baseline(None)), path, since)
+
+
+def _moments(gate: Gate, path: str, since: str) -> list[str]:
+    """Return each time from `since` on at which a run had ended, or a waiver or void was given."""
+    try:
+        inputs = gate.inputs(path)
+    except BadInput:
+        return []
+    cells = (cell for cells in inputs.cells.values() for cell in cells)
+    trials = [trial for cell in cells for trial in gate.ledger.read(Trial, cell.fingerprint)]
+    run_ends = {trial.run: trial.created for trial in sorted(trials, key=lambda t: t.created)}
+    voids = (void for run in run_ends for void in examine(gate.ledger, gate.policy, Void, run))
+    grants = [void.record.created for void in voids]
+    grants += [waiver.record.created for waiver in gate.evidence(inputs).waivers]
+    return sorted({max(since, moment) for moment in (*run_ends.values(), *grants)})
+
+
+def gate_of_its_day(gate: Gate, commit: str, path: str) -> tuple[Gate, str]:
+    """Return `commit` under the policy from just before a Skill's last edit, and that time."""
+    repo, project = gate.repo, gate.projects.at(commit)
+    try:
+        files = [path, *project.inputs(path).manifest]
+    except BadInput:
+        files = [path]
+    edit = [*repo.commits_editing(commit, files, "--first-parent", "--max-count=1"), commit][0]
+    before = gate.rules.default._replace(tip=repo.first_parent(edit))
+    then = Gate.of(read_source(gate.projects, before), project, gate.ledger)
+    return then, timestamp(gate.projects.objects.commit(edit).time)
+
+
+def stood_at(gate: Gate, path: str, commit: str, place: str) -> bool:
+    """Return whether a Skill's version, at `place` in `commit`, could have been on a pushed tip."""
+    if _by_content(gate).verdict(path).status.allowed:
+        return True
+    then, since = gate_of_its_day(gate, commit, place)
+    if then.rules.excludes(place):
+        return True
+    return best_without_baseline(_by_content(then), place, since).status.allowed
+
+
+def _by_content(gate: Gate) -> Gate:
+    """Count the trials of any commit, since those of the pushed tip are what is asked about."""
+    config = replace(gate.rules.config, gate=replace(gate.policy, freshness=Freshness.CONTENT))
+    return gate.under(replace(gate.rules, config=config))

@@ -1,0 +1,77 @@
+"""Judging a commit. The hooks, `status`, `gate`, `eval`, `verify` and `publish` all come here."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from comet_git.gate.changes import changes_at_stake, judge_changes
+from comet_git.gate.gate import Gate
+from comet_git.gate.remedies import approve_command, next_step, unreadable_policy
+from comet_git.gate.scope import Scope, find_candidates, never_stood
+from comet_git.model.grants import RequiredApproval
+from comet_git.model.verdict import CommitVerdict, RequirementVerdict
+from comet_git.model.wording import short
+from comet_git.project.project import Project
+
+
+def needs_evidence(gate: Gate, scope: Scope) -> bool:
+    """Return whether `judge` could refuse. Raise `BadInput` for a broken config."""
+    gate.project.config  # noqa: B018
+    if gate.rules.unreadable or changes_at_stake(gate.policy, gate.project, _base(gate, scope)):
+        return True
+    return any(find_candidates(gate, scope)) or bool(approvals_for(gate, scope, ()))
+
+
+def judge(gate: Gate, scope: Scope) -> CommitVerdict:
+    """Raise `BadInput` for a broken config, and `CannotCheck` for one on the default branch."""
+    unreadable = unreadable_policy(gate)
+    if unreadable and scope.binding:
+        raise unreadable
+    gate.project.config  # noqa: B018
+    changed, replaced = find_candidates(gate, scope)
+    inherited = never_stood(gate, scope, replaced)
+    verdicts = [gate.verdict(path) for path in changed]
+    if inherited:
+        origin = f"this version is from {short(scope.base or '')}; the default branch replaced it"
+        verdicts += [replace(v, notes=(*v.notes, origin)) for v in map(gate.verdict, inherited)]
+    base = _base(gate, scope)
+    findings: tuple[RequirementVerdict, ...] = ()
+    if scope.lands and not scope.release(gate):
+        findings = judge_changes(gate.ledger, gate.policy, gate.project, base)
+    findings += judge_approvals(gate, scope, changed)
+    command, notes = next_step(gate, scope, verdicts, findings, inherited)
+    return CommitVerdict(
+        commit=gate.commit,
+        verdicts=tuple(verdicts),
+        findings=findings,
+        base=scope.base,
+        excused=len(gate.gated) - len(verdicts) if base else 0,
+        notes=(*scope.notes, *notes),
+        next=command,
+        warnings=(f"every push is refused as {unreadable}",) if unreadable else (),
+    )
+
+
+def approvals_for(gate: Gate, scope: Scope, paths: Sequence[str]) -> list[RequiredApproval]:
+    """Return none for a branch's own push: an approver must be able to fetch it first."""
+    if not gate.policy.require_approval or not scope.lands:
+        return []
+    from comet_git.gate.approvals import required_approvals
+
+    return required_approvals(gate, scope, paths)
+
+
+def judge_approvals(
+    gate: Gate, scope: Scope, paths: Sequence[str]
+) -> tuple[RequirementVerdict, ...]:
+    """Judge the approvals that the config's edits need, and those of these Skills."""
+    required = approvals_for(gate, scope, paths)
+    if not required:
+        return ()
+    from comet_git.gate.approvals import judge_approval
+
+    command = approve_command(gate, scope)
+    return tuple(judge_approval(gate.ledger, gate.policy, each, command) for each in required)
+
+
+def _base(gate: Gate, scope: Scope) -> Project | None:
+    return gate.read_alike(scope.base) if scope.base else None

@@ -1,0 +1,80 @@
+"""Bringing a clone up to date with its remotes: the policy, and the evidence."""
+
+from collections.abc import Collection, Iterable, Sequence
+from functools import partial
+
+from comet_git.evidence.sync import Synced, sync
+from comet_git.gate.default_branch import ask_remote, last_seen
+from comet_git.gate.rules import PolicySource, read_source
+from comet_git.git.remote import HEADS, Remote
+from comet_git.git.repository import Repository
+from comet_git.model.commands import comet
+from comet_git.model.errors import CannotCheck, CometError
+from comet_git.project.project import Projects
+
+UPSTREAM = "upstream"
+
+
+def known_source(projects: Projects, remote: Remote) -> PolicySource:
+    """Return the remote's policy as this clone last saw it."""
+
+    def tip_of(ref: str) -> str | None:
+        return remote.known_tip(ref) if ref.startswith(HEADS) else remote.fetched(ref)
+
+    return read_source(projects, last_seen(remote), tip_of)
+
+
+def current_source(
+    projects: Projects, remote: Remote, pushed: Collection[str] = ()
+) -> PolicySource:
+    """Return the remote's policy as it is now."""
+    try:
+        return read_source(projects, ask_remote(remote, pushed), partial(_fetched_tip, remote))
+    except CannotCheck as error:
+        raise not_checked(remote, error) from error
+
+
+def not_checked(remote: Remote, error: CannotCheck) -> CannotCheck:
+    message = f"not checked, since the remote's policy and ledger were not fetched: {error}"
+    return CannotCheck(error.code, message, error.next or comet("evidence", "sync", remote.name))
+
+
+def _fetched_tip(remote: Remote, ref: str) -> str | None:
+    listed = remote.refs.tips.get(ref)
+    if listed and remote.fetched(ref) != listed:
+        remote.fetch(ref)
+    return listed and remote.fetched(ref)
+
+
+def sync_ledger(remote: Remote, source: PolicySource, *, publish: bool) -> Synced:
+    """Sync the ledger, and keep the default branch for the commands that use no network."""
+    default = [source.default.ref] if source.default.ref else []
+    try:
+        return sync(remote, source.ledger_ref, publish=publish, also=default)
+    except CannotCheck as error:
+        again = error.next or comet("evidence", "sync", remote.name)
+        raise CannotCheck(error.code, f"the ledger was not synced: {error}", again) from error
+
+
+def read_other_ledgers(
+    remote: Remote, source: PolicySource, pushed: Sequence[str] = ()
+) -> list[str]:
+    """Take in the ledgers of `upstream`, and of the remotes that have some of the pushed commits.
+
+    Return a warning for each one that could not be read.
+    """
+    repo, warnings = remote.repo, []
+    new = [*pushed, *([f"^{source.default.tip}"] if source.default.tip else [])]
+    for name in (name for name in repo.remotes if name != remote.name):
+        if name == UPSTREAM or (pushed and _has_any_of(repo, name, new)):
+            try:
+                sync(Remote(repo, name, read_only=True), source.ledger_ref, publish=False)
+            except CometError as error:
+                warnings.append(f"the evidence of {name} was not read: {error}")
+    return warnings
+
+
+def _has_any_of(repo: Repository, name: str, revisions: Iterable[str]) -> bool:
+    stdin = "".join(f"{each}\n" for each in revisions).encode()
+    count = partial(repo.git, "rev-list", "--count", "--stdin", stdin=stdin)
+    return count() != count("--not", f"--remotes={name}")

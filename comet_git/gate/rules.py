@@ -1,0 +1,219 @@
+"""Which rules judge a commit. Every surface gets them from `resolve_rules`."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+from comet_git.evidence.names import ledger_name
+from comet_git.gate.default_branch import DefaultBranch
+from comet_git.git.remote import HEADS, TAGS
+from comet_git.git.repository import Repository
+from comet_git.git.snapshot import changed_paths
+from comet_git.model.codec import encode
+from comet_git.model.config import Config
+from comet_git.model.errors import BadInput
+from comet_git.model.files import covers, matches
+from comet_git.model.fingerprint import fingerprint
+from comet_git.model.policy import Policy
+from comet_git.model.values import immutable
+from comet_git.model.wording import short
+from comet_git.policy.bars import floored_dimensions
+from comet_git.policy.settings import policy_values
+from comet_git.project.project import Project, Projects, ReadOptions
+
+TipOf = Callable[[str], str | None]
+"""From the full name of a branch or tag to its commit on the remote, before the push."""
+
+
+class NamedCommit(NamedTuple):
+    name: str
+    commit: str | None
+    """None where this repository lacks it."""
+    follows_branch: bool = False
+
+    @staticmethod
+    def of(name: str, commit: str | None) -> "NamedCommit":
+        return NamedCommit(short(name) if name == commit else name, commit)
+
+
+class UnreadablePolicy(NamedTuple):
+    tip: str
+    error: BadInput
+
+
+@immutable
+class PolicySource:
+    """What the default branch has to say about any commit."""
+
+    default: DefaultBranch
+    """Where its tip's config cannot be read, `tip` is the last commit whose config could."""
+    config: Config | None = None
+    """None where that commit has none."""
+    unreadable: UnreadablePolicy | None = None
+    tip_of: TipOf = lambda ref: None
+
+    @property
+    def ledger_ref(self) -> str:
+        """Return the ledger's name on the remote, which no pushed commit has a say in."""
+        return ledger_name(self.config.gate if self.config else Policy(), self.default.ref)
+
+
+@immutable
+class Rules:
+    source: str
+    """The commit that supplies the policy."""
+    is_own: bool
+    """The default branch has no config, so `source` is the judged commit."""
+    default: DefaultBranch
+    config: Config
+    """That of `source`."""
+    proposed: Config
+    """The judged commit's own; the defaults where it has none that can be read."""
+    options: ReadOptions
+    """How the judged commit, and those that it is compared with, are read."""
+    baseline: NamedCommit | None
+    ledger_ref: str
+    lacks_gate: bool = False
+    """The default branch has a config, and no commit in this one's history does."""
+    lent_setup: str | None = None
+    """For such a commit, the digest of the default branch's agents and sandbox."""
+    unreadable: UnreadablePolicy | None = None
+    """Set where no push may be allowed, since these rules only stand in for the real ones."""
+
+    @property
+    def policy(self) -> Policy:
+        return self.config.gate
+
+    def excludes(self, path: str) -> bool:
+        """Return whether a Skill is left out. A commit can drop an exclusion, but not add one."""
+        own = self.lacks_gate or covers(path, self.proposed.skills.exclude)
+        return own and covers(path, self.config.skills.exclude)
+
+    def is_draft(self, ref: str) -> bool:
+        return matches(ref, self.policy.draft_refs)
+
+    @cached_property
+    def key(self) -> str:
+        """Return a digest of all in these rules that can change a Skill's verdict."""
+        options = self.options._replace(setup_from=self.lent_setup)
+        return fingerprint([policy_values(self.config), options, self.baseline])[:16]
+
+    @property
+    def follow_from_configs(self) -> bool:
+        """Return whether any two commits with these two configs have the same `key`."""
+        extra = set(self.proposed.skills.ignore).difference(self.config.skills.ignore)
+        return not (extra or self.baseline or self.lacks_gate)
+
+    def with_baseline(self, baseline: NamedCommit | None) -> "Rules":
+        return replace(self, baseline=baseline)
+
+
+def read_source(
+    projects: Projects, default: DefaultBranch, tip_of: TipOf = lambda ref: None
+) -> PolicySource:
+    """Read the policy at the default branch's tip."""
+    if default.tip is None:
+        return PolicySource(default, tip_of=tip_of)
+    try:
+        return PolicySource(default, _config_of(projects.at(default.tip)), tip_of=tip_of)
+    except BadInput as error:
+        unreadable = UnreadablePolicy(default.tip, error)
+    repo, paths = projects.repo, projects.at(default.tip).config_paths
+    for edit in repo.commits_editing(default.tip, paths, "--first-parent"):
+        if (earlier := repo.first_parent(edit)) and is_readable(project := projects.at(earlier)):
+            return PolicySource(
+                default._replace(tip=earlier), _config_of(project), unreadable, tip_of
+            )
+    return PolicySource(default._replace(tip=None), None, unreadable, tip_of)
+
+
+def resolve_rules(source: PolicySource, project: Project) -> Rules:
+    """Return the rules for a commit, or for the work tree."""
+    projects, default = project.projects, source.default
+    proposed = project.config if is_readable(project) else Config()
+    lender = default.tip if source.config else None
+    config = source.config or proposed
+    lacks_gate = bool(lender) and not project.has_config and not projects.had_config(project.commit)
+    # An old commit's release keeps the files that it had.
+    limits_ignore = (
+        lender
+        and not set(proposed.skills.ignore) <= set(config.skills.ignore)
+        and not projects.contains(lender, project.commit)
+    )
+    unreadable = source.unreadable
+    return Rules(
+        source=lender or project.commit,
+        is_own=lender is None,
+        default=default,
+        config=config,
+        proposed=proposed,
+        options=ReadOptions(
+            judged_tasks=config.gate.judged_tasks,
+            floors=floored_dimensions(config.gate),
+            ignore=config.skills.ignore if limits_ignore else None,
+            setup_from=lender if lacks_gate else None,
+        ),
+        baseline=_find_baseline(projects.repo, source, config.gate.baseline),
+        ledger_ref=source.ledger_ref,
+        lacks_gate=lacks_gate,
+        lent_setup=_setup_digest(projects.at(lender)) if lender and lacks_gate else None,
+        unreadable=None if unreadable and _mends(project, source, unreadable.tip) else unreadable,
+    )
+
+
+def is_readable(project: Project) -> bool:
+    """Return whether a commit's config is valid or absent."""
+    try:
+        return bool(project.config)
+    except BadInput:
+        return False
+
+
+def _config_of(project: Project) -> Config | None:
+    return project.config if project.has_config else None
+
+
+def _setup_digest(project: Project) -> str:
+    try:
+        return fingerprint(encode(project.setup()))
+    except BadInput as error:
+        return error.message
+
+
+def _mends(project: Project, source: PolicySource, broken: str) -> bool:
+    """Return whether a commit is the broken tip with a valid config, and nothing else changed."""
+    projects = project.projects
+    if not (project.has_config and is_readable(project)):
+        return False
+    if source.default.tip is None and projects.repo.is_shallow:
+        return False  # The last config that could be read is out of sight.
+    before = projects.at(broken)
+    edits = changed_paths(projects.objects, before.snapshot.tree, project.snapshot.tree)
+    return set(edits) <= set(before.config_paths) and projects.contains(project.commit, broken)
+
+
+def _find_baseline(repo: Repository, source: PolicySource, name: str | None) -> NamedCommit | None:
+    """Resolve `gate.baseline` among the remote's refs, or else in this repository."""
+    if name is None:
+        return None
+    start = re.split(r"[~^]", name, maxsplit=1)[0]
+    default, revision, follows_branch = source.default, name, False
+    for ref in _refs_meant_by(start):
+        is_default = ref in (default.ref, f"{HEADS}HEAD")
+        if tip := default.tip if is_default else source.tip_of(ref):
+            revision = tip + name.removeprefix(start)
+            follows_branch = ref.startswith(HEADS) and not is_default
+            break
+    commit = repo.commit_at(revision) if revision.isprintable() else None
+    return NamedCommit.of(name, commit)._replace(follows_branch=follows_branch)
+
+
+def _refs_meant_by(name: str) -> list[str]:
+    """Return the refs that a name may mean on a remote, where `origin/main` is `main`."""
+    if name.startswith((HEADS, TAGS)):
+        return [name]
+    name = name.removeprefix("refs/").removeprefix("remotes/")
+    _, slash, branch = name.partition("/")
+    return [TAGS + name, HEADS + name, *([f"refs/{name}", HEADS + branch] if slash else [])]

@@ -1,0 +1,135 @@
+"""What a commit must answer for: its base, and the Skills that are not excused."""
+
+import posixpath
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from comet_git.gate.changed_skills import changed_skills
+from comet_git.gate.gate import Gate
+from comet_git.gate.tags import released_by
+from comet_git.git.remote import TAGS
+from comet_git.model.values import immutable
+
+
+@immutable
+class Scope:
+    ref: str | None = None
+    """The ref that the commit is pushed to."""
+    base: str | None = None
+    """Skills with the same version here are excused."""
+    lands: bool = False
+    """It goes to the default branch or gets a tag, so its changes and approvals are judged."""
+    draft: bool = False
+    before_gate: bool = False
+    """It is a tag on a commit from before the gate, which needs no evidence."""
+    only: tuple[str, ...] | None = None
+    """Judge just these Skills."""
+    binding: bool = True
+    """False for a report, which goes on where the remote's policy cannot be read."""
+    own: bool = False
+    """The user's own commit, so that a `next:` line may run the agent that it names."""
+    eval_options: tuple[str, ...] = ()
+    """To add to an `eval` in a `next:` line."""
+    notes: tuple[str, ...] = ()
+
+    @property
+    def tag(self) -> str | None:
+        return self.ref if self.ref and self.ref.startswith(TAGS) else None
+
+    def release(self, gate: Gate) -> tuple[str, str] | None:
+        """Return the Skill and version that the tag releases."""
+        return released_by(self.tag, gate.project.all_skills) if self.tag else None
+
+
+def push_scope(gate: Gate, ref: str, *, beside: str | None = None) -> Scope:
+    """Return the scope of a push to `ref`. `beside` is a new default branch tip in that push."""
+    default, draft = gate.rules.default, gate.rules.is_draft(ref)
+    if ref.startswith(TAGS):
+        tips = () if gate.project.has_config else filter(None, (default.tip, beside))
+        before_gate = any(_is_before_gate(gate, gate.commit, tip) for tip in tips)
+        return Scope(ref, lands=True, draft=draft, before_gate=before_gate, own=True)
+    base = default.base_for(gate.repo, ref, gate.commit)
+    notes: tuple[str, ...] = ()
+    if base is None:
+        why = "no merge base with the remote's default branch was found (a shallow clone?)"
+        if default.tip is None:
+            why = "the remote has no default branch yet"
+        elif default.is_arbitrary:
+            why = "the remote's HEAD names no branch"
+        notes = (f"no Skill is excused: {why}",)
+    return Scope(ref, base, default.may_be(ref), draft, own=True, notes=notes)
+
+
+def _is_before_gate(gate: Gate, commit: str, tip: str) -> bool:
+    from comet_git.gate.history import is_before_gate
+
+    return is_before_gate(gate.repo, commit, tip)
+
+
+class Candidates(NamedTuple):
+    """The Skills that may need evidence, as far as the commits alone can tell."""
+
+    changed: Sequence[str]
+    replaced: Sequence[str] = ()
+    """Unchanged since the base, but the default branch has another version by now."""
+
+
+def find_candidates(gate: Gate, scope: Scope, among: Sequence[str] | None = None) -> Candidates:
+    """Read no record. `among` narrows the search to some of the commit's Skills."""
+    if scope.only is not None:
+        return Candidates(scope.only)
+    if scope.before_gate:
+        return Candidates(())
+    if release := scope.release(gate):
+        return Candidates([path for path in release[:1] if among is None or path in among])
+    paths = gate.gated if among is None else [p for p in among if not gate.rules.excludes(p)]
+    if scope.base is None:
+        return Candidates([p for p in paths if not (scope.tag and _is_past_fixture(gate, p))])
+    changed = changed_skills(gate.project, gate.read_alike(scope.base), paths)
+    tip = gate.rules.default.tip
+    if tip is None or tip == scope.base:
+        return Candidates(changed)
+    unchanged = sorted(set(paths).difference(changed))
+    replaced = changed_skills(gate.project, gate.read_alike(tip), unchanged)
+    if replaced and _is_before_gate(gate, scope.base, tip):
+        replaced = []
+    return Candidates(changed, replaced)
+
+
+def _is_past_fixture(gate: Gate, path: str) -> bool:
+    """Return whether an old commit's Skill was excluded in its day, and is gone by now."""
+    rules = gate.rules
+    if not gate.project.excludes(path) or not gate.projects.contains(rules.source, gate.commit):
+        return False
+    if path in gate.projects.at(rules.source).all_skills:
+        return False
+    from comet_git.gate.history import gate_of_its_day
+
+    return gate_of_its_day(gate, gate.commit, path)[0].rules.excludes(path)
+
+
+def is_excused(gate: Gate, scope: Scope, path: str) -> bool:
+    """Return whether a push needs no evidence for this Skill."""
+    changed, replaced = find_candidates(gate, scope, [path])
+    return not (changed or never_stood(gate, scope, replaced))
+
+
+def never_stood(gate: Gate, scope: Scope, replaced: Sequence[str]) -> list[str]:
+    """Return the replaced versions that cannot have been on a tip that the gate allowed."""
+    if not replaced or scope.base is None:
+        return []
+    from comet_git.gate.history import stood_at
+
+    base = gate.read_alike(scope.base)
+
+    def places(path: str) -> list[str]:
+        namesakes = [
+            p for p in base.all_skills if posixpath.basename(p) == posixpath.basename(path)
+        ]
+        return [path] if path in namesakes else namesakes
+
+    return [
+        path
+        for path in replaced
+        if not any(stood_at(gate, path, base.commit, place) for place in places(path))
+    ]

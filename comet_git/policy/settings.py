@@ -1,0 +1,174 @@
+"""What each key of the config is to a verdict: an input, policy, or neither.
+
+A file that a key names has that key's role. The key of cached verdicts, the paths that the hook's
+fast path watches, the loosening check and the approvals all derive from `SETTINGS`.
+"""
+
+import posixpath
+from collections.abc import Callable, Iterator, Mapping
+from enum import Enum
+from typing import Any, NamedTuple
+
+from comet_git.model.codec import encode
+from comet_git.model.config import Config
+from comet_git.policy import loosening
+
+
+class SettingRole(Enum):
+    INPUT = "input"
+    """Read from the commit and fingerprinted, so an edit needs new evidence."""
+    POLICY = "policy"
+    """Read from the default branch. Loosening it is approvable as `loosen_policy`."""
+    NEITHER = "neither"
+
+
+class Setting(NamedTuple):
+    role: SettingRole
+    loosens: Callable[[Any, Any], bool] = loosening.changed
+    names_files: bool = False
+    """Its words may be paths that no Skill reads. What a Skill reads is traced instead."""
+    is_agent: bool = False
+    """An edit is approvable as `change_agent`."""
+    judges_any_path: bool = False
+    """While it is set, a push that touches no input can be refused."""
+
+
+_INPUT, _NEITHER = Setting(SettingRole.INPUT), Setting(SettingRole.NEITHER)
+_INPUT_FILE = Setting(SettingRole.INPUT, names_files=True)
+
+
+def _policy(loosens: Callable[[Any, Any], bool], *, judges_any_path: bool = False) -> Setting:
+    return Setting(SettingRole.POLICY, loosens, judges_any_path=judges_any_path)
+
+
+def _agent(section: str) -> dict[str, Setting]:
+    """Declare an agent whose word becomes evidence."""
+    keys = {
+        "kind": _INPUT,
+        "model": _INPUT,
+        "command": _INPUT_FILE,
+        "env": _NEITHER,
+        "price": _NEITHER,
+    }
+    return {f"{section}.{key}": each._replace(is_agent=True) for key, each in keys.items()}
+
+
+def _sandbox(section: str) -> dict[str, Setting]:
+    image = _INPUT._replace(is_agent=True)
+    limits = dict.fromkeys(("network", "memory", "cpus", "processes"), _NEITHER)
+    keys = {"kind": image, "image": image, **limits}
+    return {f"{section}.{key}": each for key, each in keys.items()}
+
+
+# Stored approvals bind the policy's edits in this order, so a new key may go anywhere, but none
+# may move. `*` stands for any name.
+SETTINGS: Mapping[str, Setting] = {
+    "version": _NEITHER,
+    "gate.draft_refs": _policy(loosening.gained),
+    "gate.freshness": _policy(loosening.counts_other_commits),
+    "gate.min_trials": _policy(loosening.lowered),
+    "gate.min_pass_rate": _policy(loosening.lowered),
+    "gate.legacy": _policy(loosening.adopts_more),
+    "gate.judged_tasks": _policy(loosening.raised),
+    "gate.baseline": _policy(loosening.changed),
+    "gate.min_lift": _policy(loosening.lowered),
+    "gate.min_pass_hat_k": _policy(loosening.floor_lowered),
+    "gate.rubric_floors": _policy(loosening.floor_lowered),
+    "gate.no_regression": _policy(loosening.lowered),
+    "gate.require_change": _policy(loosening.lost, judges_any_path=True),
+    "gate.require_signatures": _policy(loosening.lowered),
+    "gate.signers": _policy(loosening.signers_loosened),
+    "gate.require_agent": _policy(loosening.widened),
+    "gate.require_model": _policy(loosening.widened),
+    "gate.require_sandbox": _policy(loosening.widened),
+    "gate.require_approval": _policy(loosening.lost),
+    "gate.allow_waivers": _policy(loosening.raised),
+    "gate.max_waiver_days": _policy(loosening.raised),
+    "gate.ledger_branch": _policy(loosening.changed),
+    "skills.exclude": _policy(loosening.gained),
+    "skills.ignore": _policy(loosening.gained),
+    "skills.overrides.*.needs": _INPUT,
+    "skills.overrides.*.tasks": _INPUT,
+    "skills.overrides.*.requires": _INPUT,
+    "skills.overrides.*.contract": _INPUT,
+    "skills.overrides.*.guard": _INPUT,
+    "skills.overrides.*.distractors": _INPUT,
+    # No bar reads a further treatment's trials.
+    "skills.overrides.*.treatments": _NEITHER,
+    # Of a profile, only the checks of a dimension with a floor are inputs.
+    "skills.overrides.*.profile": _INPUT_FILE,
+    "eval.profile": _INPUT_FILE,
+    "eval.persona": _INPUT_FILE,
+    "eval.trials": _NEITHER,
+    "eval.jobs": _NEITHER,
+    "eval.retries": _NEITHER,
+    "eval.backoff": _NEITHER,
+    **_agent("agent"),
+    **_agent("simulator"),
+    **_agent("judge"),
+    # The loop's inputs are those of a change: its candidate holds the config.
+    **_agent("loop.verifier"),
+    **_sandbox("sandbox"),
+    **_sandbox("loop.sandbox"),
+    "loop.setup": _INPUT,
+    "loop.checks": _INPUT,
+    "loop.env": _INPUT,
+    "loop.builder": _NEITHER,
+    "loop.verifier_timeout": _NEITHER,
+    "loop.builder_timeout": _NEITHER,
+    "loop.max_verify_failures": _NEITHER,
+}
+_POLICY_KEYS = [key for key, each in SETTINGS.items() if each.role is SettingRole.POLICY]
+
+
+class SettingEdit(NamedTuple):
+    """One setting that differs, with its values as JSON."""
+
+    key: str
+    before: Any
+    after: Any
+    loosens: bool
+
+
+def value_of(config: Config, key: str) -> Any:
+    """Return a key's value: None in a section that is unset, and a list for a key with `*`."""
+    section, star, rest = key.partition(".*.")
+    value: Any = config
+    for name in section.split("."):
+        value = None if value is None else getattr(value, name)
+    return [getattr(each, rest) for each in value.values()] if star else value
+
+
+def policy_values(config: Config) -> dict[str, Any]:
+    """Return every policy key's value, as JSON."""
+    return {key: encode(value_of(config, key)) for key in _POLICY_KEYS}
+
+
+def policy_edits(before: Config, after: Config) -> list[SettingEdit]:
+    values = ((key, value_of(before, key), value_of(after, key)) for key in _POLICY_KEYS)
+    return [
+        SettingEdit(key, encode(old), encode(new), SETTINGS[key].loosens(old, new))
+        for key, old, new in values
+        if old != new
+    ]
+
+
+def named_files(config: Config) -> Iterator[str]:
+    """Yield each word of the config that may be the path of an input."""
+    for key in (key for key, setting in SETTINGS.items() if setting.names_files):
+        value = value_of(config, key)
+        words = value if isinstance(value, tuple | list) else [value]
+        yield from (posixpath.normpath(word) for word in words if word)
+
+
+def agent_keys() -> dict[str, list[str]]:
+    """Return the keys that `change_agent` covers, by section."""
+    sections: dict[str, list[str]] = {}
+    for key in (key for key, setting in SETTINGS.items() if setting.is_agent):
+        sections.setdefault(key.rpartition(".")[0], []).append(key)
+    return sections
+
+
+def judges_any_path(config: Config) -> bool:
+    """Return whether this policy can refuse a push that touches no input."""
+    return any(each.judges_any_path and value_of(config, key) for key, each in SETTINGS.items())
