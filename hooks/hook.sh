@@ -2,16 +2,33 @@
 # Installed by comet-git. `git comet hooks uninstall` restores what was here.
 name=@NAME@
 python=@PYTHON@
+interpreter=@INTERPRETER@
 package=@PACKAGE@
+launcher=@LAUNCHER@
+reinstall=@REINSTALL@
 earlier=@EARLIER@
 
-# Pinned, since a graphical client may lack your PATH.
-if [ -x "$python" ] && [ -e "$package" ]; then
+starts() { "$@" --version </dev/null >/dev/null 2>&1; }
+
+# The last folder is pipx's, which a graphical client's PATH may lack.
+another_copy() (
+    folders=$PATH:$HOME/.local/bin IFS=:
+    set -f
+    for folder in $folders; do
+        starts "$folder/git-comet" && printf '%s' "$folder/git-comet" && exit
+    done
+    exit 1
+)
+
+# Pinned, since a graphical client may lack your PATH. Only a changed one is tried out first.
+if { [ "$python" -ef "$interpreter" ] && [ -e "$package" ] && [ -e "$launcher" ]; } ||
+    starts "$python" -P -m comet_git; then
     comet() { "$python" -P -m comet_git hooks run "$name" "$@"; }
-elif command -v git-comet >/dev/null 2>&1; then
-    comet() { git-comet hooks run "$name" "$@"; }
+elif program=$(another_copy); then
+    comet() { "$program" hooks run "$name" "$@"; }
 else
-    echo "comet: refused: git-comet is no longer installed. Install it again, or delete $0" >&2
+    printf '%s\n' "comet: refused: comet-git is no longer installed for $python, which has changed or gone. Install it again (pipx install <its clone or git+URL>), or delete $0" >&2
+    [ -z "$reinstall" ] || printf 'next: %s\n' "$reinstall" >&2
     exit 3
 fi
 

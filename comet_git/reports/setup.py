@@ -1,11 +1,13 @@
-"""What `init` and `doctor` say."""
+"""What `init`, `hooks install` and `doctor` say."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 from comet_git.model.codec import encode
+from comet_git.model.errors import Exit
 from comet_git.reports.report import Report, columns
 from comet_git.setup.doctor import Examination
+from comet_git.setup.hooks.install import InstalledHook
 from comet_git.setup.init import Initialized
 from comet_git.setup.suggestions import Suggestion
 
@@ -27,6 +29,15 @@ def init_report(done: Initialized) -> Report:
     if (more := len(done.suggestions) - MOST_SUGGESTIONS_AT_INIT) > 0:
         lines.append(f"note: and {more} more; `git comet doctor` lists them")
     return Report(lines, {"files": done.files, "suggestions": encode(done.suggestions)}, done.next)
+
+
+def install_report(hook: InstalledHook) -> Report:
+    data = {"hook": hook.name, "path": str(hook.path), "to_commit": hook.to_commit}
+    if hook.off:
+        message = f"wrote {hook.path}, but the gate is still off: {hook.off.reason}"
+        error = ("no_hook", message)
+        return Report([f"comet: {message}"], data, hook.off.next, Exit.CANNOT_CHECK, error)
+    return Report([f"Installed the {hook.name} hook: {hook.path}", *hook.remarks], data)
 
 
 def doctor_report(exam: Examination) -> Report:

@@ -24,7 +24,7 @@ from comet_git.project.project import Project, Projects
 from comet_git.project.worktree import worktree_project
 from comet_git.sandbox.diagnosis import diagnose
 from comet_git.sandbox.hosts import sandbox_host
-from comet_git.setup.hooks import hook_name, installed_at, is_skipped, managed_by
+from comet_git.setup.hooks.diagnosis import diagnose_hook
 from comet_git.setup.suggestions import Suggestion, suggest
 
 OLDEST_GIT = (2, 39)
@@ -56,7 +56,7 @@ def examine(repo: Repository, *, offline: bool) -> Examination:
     if not repo.bare:
         exam.probe("identity", lambda: _identity(repo))
         _examine_project(exam, worktree_project(Projects(repo)), offline)
-    exam.probe("hook", lambda: _hook(repo))
+    exam.probe("hook", lambda: diagnose_hook(repo))
     if not offline and not repo.bare:
         exam.probe("remote", lambda: _remote(repo))
     return exam
@@ -100,18 +100,6 @@ def _skills(project: Project) -> str:
     gated = project.gated_skills
     tasks = sum(len(project.inputs(path).tasks) for path in gated)
     return f"{count(len(gated), 'gated Skill')}, {count(tasks, 'task')}"
-
-
-def _hook(repo: Repository) -> str:
-    if path := installed_at(repo):
-        if is_skipped(path):
-            message = f"{path} is not executable, so pushes go unchecked"
-            raise CannotCheck("no_hook", message, comet("hooks", "install"))
-        return str(path)
-    if manager := managed_by(repo):
-        return f"through {manager}; docs/hooks.md says what that misses"
-    message = f"no {hook_name(repo)} hook, so pushes go unchecked"
-    raise CannotCheck("no_hook", message, comet("hooks", "install"))
 
 
 def _remote(repo: Repository) -> str:

@@ -21,7 +21,7 @@ from comet_git.project.documents import read_yaml
 from comet_git.project.project import Project, Projects
 from comet_git.project.worktree import commit_command, worktree_project
 from comet_git.setup.config_text import set_key
-from comet_git.setup.hooks import install
+from comet_git.setup.hooks.install import install
 from comet_git.setup.suggestions import Suggestion, suggest
 
 LOOP_SKILL = "comet-loop"
@@ -84,15 +84,14 @@ def initialize(repo: Repository, choices: Choices) -> Initialized:
     config = _write_config(repo, choices, done)
     if choices.loop_skill:
         _install_loop_skill(repo, AgentKind(config["agent"]["kind"]), done)
+    # Before adopting, since a hook manager's files may belong to a Skill at the root.
+    if choices.hook:
+        _install_hook(repo, done)
     project = worktree_project(Projects(repo))
     if choices.adopt:
         project = _adopt(repo, project, done)
     for service in choices.ci:
         _write_ci(repo, service, done)
-    if choices.hook:
-        hook = install(repo)
-        done.lines.append(f"Installed the {hook.name} hook. {hook.remark}".strip())
-        done.files.extend(filter(None, [hook.to_commit]))
     gated = project.gated_skills
     when = "once edited" if choices.adopt else "to be pushed"
     done.lines.append(f"{count(len(gated), 'Skill')} will need evidence {when}.")
@@ -143,6 +142,14 @@ def _write_config(repo: Repository, choices: Choices, done: Initialized) -> dict
     if sandbox["kind"] == SandboxKind.LOCAL and ("sandbox",) in settings:
         done.lines.append("  A local agent runs commands as you; --sandbox docker confines it.")
     return config
+
+
+def _install_hook(repo: Repository, done: Initialized) -> None:
+    hook = install(repo)
+    done.lines.append(" ".join([f"Installed the {hook.name} hook.", *hook.remarks]))
+    if hook.off:
+        done.lines.append(f"  The gate is still off: {hook.off.reason}; run `{hook.off.next}`.")
+    done.files.extend(hook.to_commit)
 
 
 def _adopt(repo: Repository, project: Project, done: Initialized) -> Project:

@@ -12,6 +12,8 @@ from pathlib import Path
 CHECKOUT = Path(__file__).parents[2]
 TOOLS = Path(os.environ.get("COMET_TEST_TOOLS", CHECKOUT / ".tools"))
 OWN_COPIES = {"claude", "codex", "gemini", "node", "new-git", "gitea", "actionlint"}
+OWN_COPIES |= {"husky-8", "husky-9"}
+TEST_EXTRA = {"lefthook", "pre-commit"}
 STRICT = bool(os.environ.get("COMET_TEST_STRICT"))
 
 _OUTER_PATH = os.environ["PATH"]
@@ -32,4 +34,4 @@ def program(name):
     if name in OWN_COPIES:
         path = TOOLS / "bin" / name
         return str(path) if path.exists() else None
-    return shutil.which(name, path=_OUTER_PATH)
+    return shutil.which(name, path=SEALED_PATH if name in TEST_EXTRA else _OUTER_PATH)

@@ -3,7 +3,7 @@ import click
 from comet_git.cli.options import finish, json_option
 from comet_git.git.repository import Repository
 from comet_git.reports.report import Report
-from comet_git.setup.hooks import uninstall
+from comet_git.setup.hooks.install import uninstall
 
 
 @click.command()
