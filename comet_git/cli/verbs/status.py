@@ -9,6 +9,7 @@ from comet_git.git.repository import Repository
 from comet_git.git.worktree import checkout_note
 from comet_git.model.change.state import ARCHIVE, OPEN
 from comet_git.model.wording import short
+from comet_git.reports.gate_off import with_gate_warning
 from comet_git.reports.verdicts import status_report
 
 
@@ -44,4 +45,4 @@ def command(
         from comet_git.cli.changes import with_open_changes  # Slow to import, and seldom needed.
 
         report = with_open_changes(report, context, project, at_head=not revision)
-    finish(report, as_json)
+    finish(with_gate_warning(report, repo), as_json)

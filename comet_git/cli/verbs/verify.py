@@ -26,6 +26,7 @@ from comet_git.model.commands import comet
 from comet_git.model.errors import BadInput, Rejected
 from comet_git.project.documents import read_json, validate
 from comet_git.reports.change import change_report, checks_report, record_lines, verify_report
+from comet_git.reports.gate_off import with_gate_warning
 from comet_git.reports.report import Report, emit
 from comet_git.reports.verification import verification_markdown
 
@@ -56,7 +57,8 @@ def command(
     context = open_context(repo, fetch=not offline)
     if not (name or request or response or open_here(repo, snapshot_at(repo, head))):
         record = check_commit(context.at(head), progress, fresh=fresh)
-        finish(checks_report(repo, record, judge_push_of_head(context)), as_json)
+        report = checks_report(repo, record, judge_push_of_head(context))
+        finish(with_gate_warning(report, repo), as_json)
     change = Change(context, find_change(repo, name), verification_markdown)
     verifying = Verifying(change, progress, fresh=fresh)
 
@@ -75,10 +77,10 @@ def command(
         elif request:
             asked = verifying.request()
         elif unready := _verify(verifying, fresh):
-            return unready
+            return with_gate_warning(unready, repo)
         if asked:
             return _hand_over(change, asked, as_json)
-        return verify_report(change, judge_push_of_head(context))
+        return with_gate_warning(verify_report(change, judge_push_of_head(context)), repo)
 
     answer(change, as_json, work)
 
