@@ -1,5 +1,3 @@
-import random
-
 import pytest
 
 from tests.support.ledgers import predicates
@@ -14,7 +12,6 @@ from tests.support.pushes import (
     refs,
     refused,
 )
-from tests.support.repos import BROKEN, WORKING
 
 SKIP = ("--no-verify", "origin")
 
@@ -87,33 +84,3 @@ def test_a_push_that_lowers_the_threshold_meets_the_old_one(served):
     evaluate(served, "--trials", "1", code=1)
     served.comet("evidence", "sync")
     assert listed(refused(served, *SKIP, "HEAD")) == {"skills/greet": "incomplete"}
-
-
-@pytest.mark.parametrize("seed", range(2))
-def test_status_both_hooks_and_gate_agree_on_random_histories(governed, seed):
-    chance, repo = random.Random(seed), governed()
-    repo.remote.comet("hooks", "install")
-    paths, seen = ["skills/a", "skills/b", "deep/er/c"], set()
-    for number in range(6):
-        for _ in range(chance.randint(1, 3)):
-            path, action = chance.choice(paths), chance.random()
-            if action < 0.5:
-                step = chance.choice([WORKING, WORKING, BROKEN])
-                edit_skill(repo, chance.randrange(2), path, step)
-            elif action < 0.6:
-                repo.git("rm", "-rq", "--ignore-unmatch", path)
-                repo.commit()
-            else:
-                evaluate(repo, code=None)
-        repo.commit(f"Round {number}")
-        ref = chance.choice(["refs/heads/main", f"refs/heads/b{number}", f"refs/tags/t{number}"])
-        base = () if "tags" in ref else ("--base", "origin/main")
-        gate = repo.comet("gate", *base, "--json", code=None).json
-        judged = {skill["path"]: skill["status"] for skill in gate["skills"]}
-        assert judged.items() <= repo.statuses().items()
-        client = repo.push("--dry-run", "origin", f"HEAD:{ref}", code=None)
-        server = repo.push(*SKIP, f"HEAD:{ref}", code=None)
-        assert listed(client) == listed(server) == judged
-        assert (client.code == 0) == (server.code == 0) == gate["allowed"]
-        seen.add(gate["allowed"])
-    assert seen == {True, False}

@@ -1,0 +1,294 @@
+"""Plays a history on real repositories, and holds each answer against the model's."""
+
+import copy
+import shutil
+from collections import Counter
+from dataclasses import dataclass
+
+from tests.oracle import model
+from tests.oracle.edits import Draft, file_texts, merged, trial_passes
+from tests.oracle.model import MAYBE, Commit, Judge, Ledger, Push
+from tests.oracle.surfaces import ZERO, Called, Installed, Update
+from tests.support.pushes import LEDGER
+from tests.support.repos import Repo
+
+OTHER_SURFACES = ("cold", "pre_commit", "gate", "pre_receive")
+NO_HOOKS = ("--no-verify", "--receive-pack=git -c core.hooksPath=/dev/null receive-pack")
+# Commits, tags and reflogs are a minute apart, so that ids repeat and no two dates tie.
+FIRST_DATE = 1_700_000_000
+
+
+class Disagreement(AssertionError):
+    def __init__(self, kind, details):
+        super().__init__(f"{kind}\n{details}")
+        self.kind = kind
+
+
+@dataclass
+class Author:
+    """`seen` counts the default branch's tips up to the one that this clone last fetched."""
+
+    name: str
+    head: Commit | None = None
+    seen: int = 0
+
+
+class World:
+    """A remote, two authors' clones, and an auditor's that fetches after every push. A step is the
+    name of a method here or of `Draft`, and its arguments; a list of edits is one commit."""
+
+    def __init__(self, root, branch):
+        self.root, self.branch, self.default_ref = root, branch, f"refs/heads/{branch}"
+        self.author, self.colleague = Author("ann"), Author("bob")
+        self.refs, self.tips, self.ledger = {}, [], Ledger()
+        self.bypasses = []
+        self.clock, self.log, self.counts = 0, [], Counter()
+        self.surfaces, self.turn = Called(), None
+        # The remote's HEAD names `main`, so with any other default branch it names none.
+        Repo.create(root / "remote.git", "--bare", "--template=")
+        for name in ("ann", "bob", "auditor"):
+            Repo.create(root / name, "--template=").git("remote", "add", "origin", "../remote.git")
+
+    def copy_to(self, root):
+        self.repo("ann").run("cp", "-a", self.root, root)
+        commits = {id(c): c for tip in (*self.tips, self.author.head) for c in tip.history}
+        world = copy.deepcopy(self, commits)
+        world.root, world.counts = root, Counter()
+        return world
+
+    def install_hooks(self):
+        self.surfaces = Installed()
+        for name in ("ann", "bob", "remote.git"):
+            self.repo(name).comet("hooks", "install")
+
+    def discard(self):
+        shutil.rmtree(self.root)
+
+    def repo(self, name=None):
+        repo = Repo(self.root / (name or self.author.name))
+        repo.env = {"GIT_COMMITTER_DATE": f"{FIRST_DATE + 60 * self.clock} +0000"}
+        return repo
+
+    @property
+    def tip(self):
+        return self.refs.get(self.default_ref)
+
+    def play(self, steps):
+        for step in steps:
+            self.clock += 1
+            self.log.append(f"{self.author.name}: {step}")
+            parts = step if isinstance(step, list) else [step]
+            self.counts.update(f"step: {name}" for name, *_ in parts)
+            if hasattr(Draft, parts[0][0]):
+                draft = Draft(self.author.head, self.clock)
+                for name, *arguments in parts:
+                    getattr(draft, name)(*arguments)
+                self._commit(draft, *filter(None, [self.author.head]))
+            else:
+                getattr(self, step[0])(*step[1:])
+
+    def _commit(self, draft, *parents):
+        date = self.repo().env["GIT_COMMITTER_DATE"]
+        lines = ["commit refs/heads/main", "mark :1", f"committer A <a@example.com> {date}"]
+        lines += ["data <<END", f"Step {self.clock}", "END"]
+        lines += [f"{'merge' if n else 'from'} {parent.id}" for n, parent in enumerate(parents)]
+        lines.append("deleteall")
+        for path, text in {"README.md": str(self.clock), **file_texts(draft)}.items():
+            lines += [f"M 644 inline {path}", f"data {len(text)}", text]
+        script = "\n".join([*lines, "", "get-mark :1", ""])
+        made = self.repo().git("fast-import", "--quiet", "--force", stdin=script)
+        self._check_out(Commit(made, parents, draft.config, draft.skills))
+
+    def _check_out(self, commit):
+        self.author.head = commit
+        self.repo().git("reset", "-q", "--hard", commit.id)
+        self.log[-1] += f"  -> {commit.id[:7]}"
+
+    def _back(self, count):
+        return list(self.author.head.first_parents())[: count + 1][-1]
+
+    def switch_clone(self):
+        self.author, self.colleague = self.colleague, self.author
+        if self.author.head is None:
+            self.fetch()
+            self.reset()
+
+    def fetch(self):
+        self.repo().git("fetch", "-q", "--prune", "--no-tags", "origin")
+        self.author.seen = len(self.tips)
+
+    def reset(self):
+        """Start again from the default branch, as this clone last saw it."""
+        self._check_out(self.tips[self.author.seen - 1])
+
+    def rewind(self, count):
+        self._check_out(self._back(count))
+
+    def pull(self, branch=None):
+        self.fetch()
+        ours, theirs = self.author.head, self.refs.get(f"refs/heads/{branch}", self.tip)
+        if ours in theirs.history and branch is None:
+            self._check_out(theirs)
+        elif theirs not in ours.history:
+            self.counts["merge commits"] += 1
+            self._commit(merged(ours, theirs), ours, theirs)
+
+    def eval(self, trials=1, lucky=True):
+        head, due, paths = self.author.head, 0, []
+        # The docs do not say what `eval` does with a pattern that only the commit has.
+        known = [tip.config for tip in self.tips[max(self.author.seen - 1, 0) :] if tip.config]
+        for path, skill in head.skills.items():
+            installed = model.files(head, path)
+            unclear = installed != model.files(head, path, *known)
+            if not head.config or model.covers(head.config.exclude, path) or unclear:
+                continue
+            paths.append(path)
+            for task in skill.distinct_tasks:
+                cell = self.ledger.trials[installed, task]
+                added = [trial_passes(installed, task, lucky)] * (trials - len(cell))
+                cell += added
+                due += len(added)
+        if due:
+            options = ("--no-control", "--trials", trials, "--json")
+            luck = {"LUCK": str(int(lucky))}
+            result = self.repo().comet("eval", *paths, *options, env=luck, code=None)
+            if result.code not in (0, 1) or result.json["ran"] != due:
+                raise Disagreement("eval", f"{due} trials were due\n{result.text}")
+            self._publish_ledger()
+
+    def approve(self):
+        self.fetch()
+        push = Push(self.default_ref, self.author.head, self.tip, self.default_ref)
+        if edits := Judge(push, self.ledger).edits(self.tip):
+            self.repo().comet("approve", "--base", f"origin/{self.branch}", "--reason", "Fine")
+            for edit, needed in edits.items():
+                self.ledger.approvals[edit] = max(needed, self.ledger.approvals.get(edit, 0))
+            self._publish_ledger()
+
+    def _publish_ledger(self):
+        """Keep all records on the remote, where the other clone's hook must go for them."""
+        self.repo().push("-q", *NO_HOOKS, "origin", LEDGER)
+
+    def push_without_hooks(self):
+        """Push the default branch as one did before the gate."""
+        head = self.author.head
+        self._land(self._update(self.default_ref, "HEAD", head.id), head)
+
+    def push(self, branch=None, back=0, how="plain"):
+        """`how` is "force", "bypass" (forced, and past a refusal) or "plain" (pull if need be)."""
+        ref = f"refs/heads/{branch or self.branch}"
+        old = self.refs.get(ref)
+        if how == "plain" and old and old not in self._back(back).history:
+            self.pull(branch)
+            back = 0
+        commit = self._back(back)
+        if commit is not old:
+            if old and old not in commit.history:
+                self.counts["pushes: rewinds" if commit in old.history else "pushes: forced"] += 1
+            source = commit.id if back else "refs/heads/main"
+            self._try(self._update(ref, source, commit.id), commit, how)
+
+    def tag(self, kind="annotated", back=0, how="plain"):
+        commit, repo = self._back(back), self.repo()
+        prefix = {"release": f"{next(iter(commit.skills))}/v", "candidate": "rc-"}.get(kind, "v")
+        name = f"{prefix}1.0.{self.clock}"
+        repo.git("tag", *(() if kind == "light" else ("-m", "Tag")), name, commit.id)
+        ref = f"refs/tags/{name}"
+        if not self._try(self._update(ref, ref, repo.git("rev-parse", ref)), commit, how):
+            repo.git("tag", "-d", name)
+
+    def delete(self, branch):
+        if (ref := f"refs/heads/{branch}") in self.refs:
+            self._try(self._update(ref, "", ZERO), None, "plain")
+
+    def _update(self, ref, source, new):
+        old = self.refs[ref].id if ref in self.refs else ZERO
+        return Update(self.repo(), self.repo("remote.git"), source, ref, old, new)
+
+    def _try(self, update, commit, how):
+        """Compare the answers for a push, and return whether it landed."""
+        push = Push(update.ref, commit, self.tip, self.default_ref)
+        verdict = Judge(push, self.ledger).verdict()
+        answers = self._ask(update)
+        answer = answers["warm"]
+        self.log[-1] += f"  => {update.ref} at {update.new[:7]}: exit {answer.code}"
+        wrong = [
+            name
+            for name, each in answers.items()
+            if not verdict.admits(each.objections)
+            or each.code != bool(each.objections and not verdict.draft)
+        ]
+        if wrong or len(set(answers.values())) > 1:
+            said = "\n".join(
+                f"{name}: exit {each.code}, {sorted(each.objections)}\n{each.text[:900]}"
+                for name, each in answers.items()
+            )
+            kind = f"{', '.join(wrong)} against the model" if wrong else "surfaces differ"
+            raise Disagreement(kind, f"model: {verdict}\n{said}")
+        self._count(push, verdict, answer)
+        if answer.code and how == "bypass":
+            self.counts["pushes: bypasses"] += 1
+            self.bypasses.append(push)
+        elif answer.code:
+            return False
+        self._land(update, commit)
+        return True
+
+    def _ask(self, update):
+        """Ask the warm hook, and all the other surfaces or the next one in turn that applies."""
+        others, answers = OTHER_SURFACES, {}
+        if self.turn is not None:
+            self.turn += 1
+            others = [(others * 2)[self.turn % len(others) + n] for n in range(len(others))]
+        for name in others:
+            if name == "pre_receive" and self.turn is None:
+                answers["warm"] = self.surfaces.warm(update)
+            if answer := getattr(self.surfaces, name)(update):
+                answers[name] = answer
+                if self.turn is not None:
+                    break
+        if "warm" not in answers:
+            answers["warm"] = self.surfaces.warm(update)
+        self.counts.update(f"asked: {name}" for name in answers)
+        return answers
+
+    def _count(self, push, verdict, answer):
+        kind = "tag" if push.ref.startswith("refs/tags/") else "branch"
+        kind = "default branch" if push.ref == self.default_ref else kind
+        outcome = "refused" if answer.code else "warned" if answer.objections else "allowed"
+        approvals = answer.objections & {model.LOOSEN, model.REMOVE}
+        self.counts.update(["pushes", f"verdict: {kind if push.commit else 'deletion'} {outcome}"])
+        self.counts.update(f"verdict: needs {name}" for name in approvals)
+        self.counts.update(f"rule: {rule}" for rule in verdict.rules)
+        self.counts["verdict: left open by the docs"] += verdict.refused == MAYBE
+        self.counts["pushes: from a clone that is behind"] += self.author.seen < len(self.tips)
+
+    def _land(self, update, commit):
+        update.clone.push("-q", *NO_HOOKS, "origin", update.refspec)
+        self.refs[update.ref] = commit
+        if commit is None:
+            del self.refs[update.ref]
+        if update.ref == self.default_ref:
+            self.tips.append(commit)
+            self.author.seen = len(self.tips)
+        self.repo("auditor").git("fetch", "-q", "--prune", "--tags", "origin")
+
+    def audit(self):
+        certain = {
+            push.commit.id
+            for push in self.bypasses
+            if model.must_be_accused(push, self.tips, self.refs, self.ledger)
+        }
+        if not self.tip.config or (self.bypasses and not certain):
+            self.counts["audit: either answer would do"] += 1
+            return
+        auditor = self.repo("auditor")
+        auditor.git("reset", "-q", "--hard", self.tip.id)
+        result = auditor.comet("audit", "--json", code=None)
+        report = result.json if result.code in (0, 1) else {"commits": [], "merged": []}
+        accused = {c["commit"] for c in report["commits"] + report["merged"] if c["got_past_gate"]}
+        if result.code != bool(certain) or not certain <= accused:
+            kind = "audit misses a bypass" if certain else "audit accuses allowed pushes"
+            text = auditor.comet("audit", code=None).text
+            raise Disagreement(kind, f"to accuse: {sorted(certain)}\n{text}")
+        self.counts["audit: accused" if certain else "audit: clean"] += 1

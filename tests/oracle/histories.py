@@ -1,0 +1,204 @@
+"""Makes histories: a start, then a few episodes that each lead up to one of the gate's rules."""
+
+from hypothesis import HealthCheck, Phase, given, seed, settings
+from hypothesis import strategies as st
+
+from tests.oracle.model import EXTRA_FILE, LOOSEN, REMOVE
+
+SPACING = 6
+EVAL, PUSH, README = ("eval",), ("push",), ("readme",)
+IGNORE = ("toggle", "ignore", f"**/{EXTRA_FILE}")
+_SKILLS = [("add", "working"), ("add", "working")]
+_UNGATED = [("add", "broken"), ("add", "working"), ("edit", 0, "working"), ("push_without_hooks",)]
+_APPROVALS = [("toggle", "require_approval", name) for name in (LOOSEN, REMOVE)]
+STARTS = {
+    "plain": [("init",), *_SKILLS, EVAL, PUSH],
+    "trunk": [("init",), *_SKILLS, EVAL, PUSH],
+    "approvals": [[("init",), *_APPROVALS], *_SKILLS, EVAL, PUSH],
+    "strict": [[("init",), ("set", "min_trials", 2), *_APPROVALS], *_SKILLS, ("eval", 2), PUSH],
+    "gated later": [*_UNGATED, ("init",), EVAL, PUSH],
+    "not yet gated": [*_UNGATED, ("init",)],
+}
+
+
+class Writer:
+    """Each public method returns the steps of one episode, about the Skill at `self.skill`."""
+
+    def __init__(self, draw):
+        self._draw = draw
+        self.start = self._pick(*STARTS, "plain", "approvals", "gated later")
+        self._bypasses = self._pick(False, False, True)
+        self.skill = 0
+
+    def _pick(self, *choices):
+        return self._draw(st.sampled_from(choices))
+
+    def _maybe(self, *steps, odds=1):
+        return list(steps) if self._pick(False, *[True] * odds) else []
+
+    def _eval(self):
+        return ("eval", self._pick(1, 2, 2) if self.start == "strict" else self._pick(1, 1, 1, 2))
+
+    def _edit(self, *qualities):
+        qualities = qualities or ("working", "working", "broken", "partial", "flaky")
+        return ("edit", self.skill, self._pick(*qualities))
+
+    def _setting(self):
+        return self._pick(
+            ("exclude", self.skill),
+            ("toggle", "exclude", self._pick("lab/**", "skills/*")),
+            IGNORE,
+            ("toggle", "draft_refs", self._pick("refs/heads/wip/**", "refs/tags/rc-*")),
+            ("toggle", "draft_refs", self._pick("refs/heads/*", "refs/heads/release/*")),
+            ("set", "min_trials", self._pick(1, 2)),
+            ("set", "min_pass_rate", self._pick(0.5, 0.8)),
+            self._pick(*_APPROVALS),
+        )
+
+    def _reshape(self):
+        names = "move move rename copy remove revert extra_file copy_task add_task remove_task"
+        return (self._pick(*names.split(), "weaken_task"), self.skill)
+
+    def _any_edit(self):
+        rare = self._pick(README, ("add", "working"), ("add", "broken"), ("init",))
+        return self._pick(self._edit(), self._reshape(), self._setting(), rare)
+
+    def _how(self, *ways):
+        return self._pick(*(ways or ("plain", "plain", "force")), *["bypass"] * 2 * self._bypasses)
+
+    def _aside(self, back=0):
+        """Push a branch or a tag."""
+        branch = self._pick("topic", "topic", "release/1", "release/2", "wip/x")
+        kind = self._pick("annotated", "light", "candidate", "release")
+        how = self._how("force")
+        return self._pick(("push", branch, back, how), ("tag", kind, back, how))
+
+    def _ship(self):
+        main = ("push", None, 0, self._how())
+        return self._pick(main, main, self._aside())
+
+    def _land(self):
+        """Push the default branch with all that it may need."""
+        return [self._eval(), ("approve",), PUSH]
+
+    def _together(self, *edits):
+        return self._pick([list(edits)], list(edits), list(reversed(edits)))
+
+    def _look_back(self):
+        """Push something from a little way down the history."""
+        back = self._pick(1, 1, 2, 3)
+        rewind = ("push", None, back, self._how("force"))
+        fork = [("rewind", back), self._pick(README, README, self._any_edit()), self._aside()]
+        return self._pick([self._aside(back)], [self._aside(back)], fork, fork, [rewind])
+
+    def anything(self):
+        edits = [self._any_edit() for _ in range(self._pick(1, 2, 3))]
+        return [*edits, *self._maybe(self._eval()), *self._maybe(("approve",)), self._ship()]
+
+    def edit(self):
+        evaluated = [self._edit(), *self._maybe(self._eval(), odds=2)]
+        return [*evaluated, *self._maybe(self._reshape()), self._ship()]
+
+    def loosen_own_judge(self):
+        excluded_move = [self._pick(("rename", self.skill), ("move", self.skill))]
+        edits = self._pick(
+            [self._edit("broken"), self._setting()],
+            [self._edit("broken"), ("exclude", self.skill)],
+            [("extra_file", self.skill), IGNORE],
+            [*excluded_move, self._edit("broken"), ("exclude", self.skill)],
+        )
+        return [*self._together(*edits), *self._maybe(("approve",)), self._ship()]
+
+    def approve_a_setting(self):
+        later = self._pick([], [README], [self._setting()])
+        return [self._setting(), *self._maybe(("approve",), odds=2), *later, self._ship()]
+
+    def exclude_for_a_while(self):
+        steps = [("exclude", self.skill), ("approve",), PUSH, self._edit("broken"), PUSH]
+        end = self._pick([], [self._edit("working")], [("remove", self.skill)], [self._reshape()])
+        end = [("include", self.skill), *end]
+        return [*steps, end, *self._maybe(self._eval(), odds=3), PUSH, *self._look_back()]
+
+    def ignore_for_a_while(self):
+        extra = ("extra_file", self.skill)
+        first, second = self._pick((IGNORE, extra), (extra, IGNORE))
+        steps = [first, *self._land(), second, ("approve",), PUSH]
+        last = [self._pick(IGNORE, IGNORE, extra), *self._maybe(self._eval()), self._ship()]
+        return [*steps, *last, *self._maybe(*self._look_back())]
+
+    def replace_a_version(self):
+        first = [self._edit("broken", "partial", "working"), *self._maybe(self._eval())]
+        return [*first, self._edit("working"), *self._land(), *self._look_back()]
+
+    def raise_the_bar(self):
+        steps = [self._edit("working"), EVAL, PUSH, ("set", "min_trials", 2), PUSH]
+        then = self._pick([self._reshape()], [self._edit("working"), ("eval", 2)])
+        return [*steps, *then, self._ship(), *self._look_back()]
+
+    def fail_now_and_then(self):
+        bar = self._maybe(("set", "min_pass_rate", 0.5), ("approve",), *self._maybe(PUSH))
+        steps = [*bar, self._edit("flaky"), EVAL, *self._maybe(PUSH)]
+        unlucky = [("eval", 2, False)]
+        unlucky = self._pick(unlucky, [("switch_clone",), ("pull",), *unlucky, ("switch_clone",)])
+        return [*steps, *unlucky, *self._maybe(*[("copy_task", self.skill)] * 2), self._ship()]
+
+    def drop_a_failing_task(self):
+        drop = (self._pick("remove_task", "weaken_task"), self.skill)
+        moved = self._maybe((self._pick("move", "rename"), self.skill))
+        failing = [self._edit("partial"), self._eval()]
+        steps = self._pick([*failing, *moved], [*moved, *failing])
+        return [*steps, drop, self._eval(), *self._maybe(("approve",)), self._ship()]
+
+    def race_a_colleague(self):
+        theirs = self._pick([README], [self._setting()], [self._edit("working")])
+        theirs = [("switch_clone",), ("fetch",), ("reset",), *theirs, *self._land()]
+        ours = self._pick([self._any_edit()], [self._edit("broken"), self._setting()])
+        force = ("push", None, 0, self._how("force"))
+        return [*theirs, ("switch_clone",), *ours, self._pick(force, force, self._ship())]
+
+    def merge_a_branch(self):
+        branch = self._pick("topic", "wip/x")
+        steps = [self._edit(), *self._maybe(self._eval()), ("push", branch, 0, self._how("force"))]
+        fix = self._maybe(self._edit("working"), self._eval())
+        merge = self._pick([("reset",), ("pull", branch)], [("reset",), README, ("pull", branch)])
+        after = self._pick([], [("delete", branch)], [self._setting(), ("approve",), PUSH])
+        return [*steps, *merge, *fix, PUSH, *after]
+
+    def go_far_back(self):
+        edit = self._maybe(self._pick(README, self._edit()))
+        return [("rewind", self._pick(1, 2, 3, 5, 8)), *edit, self._aside(), *self._maybe(PUSH)]
+
+
+EPISODES = [name for name in vars(Writer) if not name.startswith("_")]
+
+
+@st.composite
+def _history(draw):
+    writer, steps = Writer(draw), []
+    for _ in range(draw(st.integers(2, 3))):
+        writer.skill = draw(st.integers(0, 1))
+        # Without a fresh start, one refused commit would decide every later push.
+        steps += draw(st.sampled_from([[("reset",)], [("reset",)], [("pull",)]])) if steps else []
+        steps += [("init",)] if steps and writer.start == "not yet gated" else []
+        steps += getattr(writer, draw(st.sampled_from(EPISODES)))()
+    return writer.start, steps
+
+
+def histories(count, number):
+    """Return `count` different (start, steps) pairs, the same for the same `number`."""
+    made = {}
+
+    @seed(number)
+    @settings(
+        max_examples=SPACING * (count + 10),
+        phases=[Phase.generate],
+        suppress_health_check=list(HealthCheck),
+    )
+    @given(_history())
+    def collect(history):
+        made[repr(history)] = history
+
+    collect()
+    # Hypothesis begins with the simplest examples, and follows each with slight variations of it.
+    found = list(made.values())
+    return found[:: -(len(found) // count)][:count]

@@ -1,0 +1,111 @@
+"""Every way to ask the gate agrees with a model written from the docs alone."""
+
+import os
+import time
+from collections import Counter
+
+import pytest
+
+from tests.oracle.driver import Disagreement, World
+from tests.oracle.histories import EVAL, PUSH, README, STARTS, histories
+
+LONG_RUN = int(os.environ.get("COMET_TEST_HISTORIES", 0))
+SEED = int(os.environ.get("COMET_TEST_SEED", 0))
+MOST_SHORTENED = 5
+
+
+class Player:
+    def __init__(self, folder):
+        self.folder, self.starts = folder, {}
+
+    def begin(self, start):
+        if start not in self.starts:
+            world = World(self.folder / start, "trunk" if start == "trunk" else "main")
+            world.play(STARTS[start])
+            world.log.clear()
+            self.starts[start] = world
+        return self.starts[start].copy_to(self.folder / "played")
+
+    def play(self, start, steps, turn=None, installed=False):
+        """Return the world at the end, and the disagreement that ended it early, if any."""
+        world = self.begin(start)
+        world.turn = turn
+        try:
+            if installed:
+                world.install_hooks()
+            world.play(steps)
+            world.audit()
+        except AssertionError as error:
+            return world, error if isinstance(error, Disagreement) else Disagreement("step", error)
+        finally:
+            world.discard()
+        return world, None
+
+    def shorten(self, start, steps):
+        """Drop each step that the disagreement does not need, asking every surface."""
+        world, error = self.play(start, steps)
+        steps = steps[: len(world.log)]
+        for index in reversed(range(len(steps))):
+            fewer = steps[:index] + steps[index + 1 :]
+            shorter, other = self.play(start, fewer)
+            if error and other and other.kind == error.kind:
+                steps, world, error = fewer, shorter, other
+        return describe(start, steps, world, error)
+
+
+def describe(start, steps, world, error):
+    return "\n".join([repr((start, steps)), *world.log, str(error)])
+
+
+@pytest.fixture
+def player(tmp_path):
+    return Player(tmp_path)
+
+
+def test_made_histories(player, capsys):
+    counts, failures, began = Counter(), [], time.monotonic()
+    for number, (start, steps) in enumerate(histories(LONG_RUN or 8, SEED)):
+        world, error = player.play(start, steps, turn=number if LONG_RUN else None)
+        counts.update(world.counts + Counter(["histories", f"start: {start}"]))
+        if error:
+            counts[f"DISAGREEMENT: {error.kind}"] += 1
+            shorten = LONG_RUN and len(failures) < MOST_SHORTENED
+            failures.append(describe(start, steps, world, error))
+            with capsys.disabled():
+                print(f"\n---- {player.shorten(start, steps) if shorten else failures[-1]}")
+    if LONG_RUN:
+        with capsys.disabled():
+            print("", *(f"{counts[name]:7}  {name}" for name in sorted(counts)), sep="\n")
+            print(f"Seed {SEED}, {(time.monotonic() - began) / LONG_RUN:.2f} s a history")
+    assert not failures, f"{len(failures)} histories disagree; the first:\n{failures[0]}"
+    outcomes = {name.split()[-1] for name in counts if name.startswith("verdict: ")}
+    assert {"allowed", "refused"} <= outcomes
+
+
+BREAK, FORCE = ("edit", 0, "broken"), ("push", None, 0, "force")
+COLLEAGUE_PUSHES = [("switch_clone",), README, PUSH, ("switch_clone",)]
+REAL_PUSHES = {
+    "a clone that is behind excludes the Skill that it breaks": (
+        [*COLLEAGUE_PUSHES, [BREAK, ("exclude", 0)], FORCE, ("push", None, 0, "bypass")],
+        {"verdict: default branch refused": 2, "audit: accused": 1},
+    ),
+    "a version that was replaced before the push": (
+        [BREAK, ("edit", 0, "working"), EVAL, PUSH, ("push", "release/1", 1), README, ("tag",)],
+        {"verdict: branch refused": 1, "verdict: tag allowed": 1, "audit: clean": 1},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", REAL_PUSHES)
+def test_through_git_push_and_pre_commit(player, name):
+    steps, expected = REAL_PUSHES[name]
+    world, error = player.play("plain", steps, installed=True)
+    assert not error, describe("plain", steps, world, error)
+    assert expected.items() <= world.counts.items()
+    assert world.counts["asked: pre_commit"] >= 2
+
+
+def test_a_made_history_through_git_push_and_pre_commit(player):
+    [(start, steps)] = histories(1, SEED + 1)
+    world, error = player.play(start, steps, installed=True)
+    assert not error, describe(start, steps, world, error)
