@@ -8,25 +8,31 @@ from tests.oracle.model import EXTRA_FILE, LOOSEN, REMOVE
 SPACING = 6
 EVAL, PUSH, README = ("eval",), ("push",), ("readme",)
 IGNORE = ("toggle", "ignore", f"**/{EXTRA_FILE}")
-_SKILLS = [("add", "working"), ("add", "working")]
-_UNGATED = [("add", "broken"), ("add", "working"), ("edit", 0, "working"), ("push_without_hooks",)]
+_ADD = ("add", "working")
+_UNGATED = [("add", "broken"), _ADD, ("edit", 0, "working"), ("push_without_hooks",)]
 _APPROVALS = [("toggle", "require_approval", name) for name in (LOOSEN, REMOVE)]
 STARTS = {
-    "plain": [("init",), *_SKILLS, EVAL, PUSH],
-    "trunk": [("init",), *_SKILLS, EVAL, PUSH],
-    "approvals": [[("init",), *_APPROVALS], *_SKILLS, EVAL, PUSH],
-    "strict": [[("init",), ("set", "min_trials", 2), *_APPROVALS], *_SKILLS, ("eval", 2), PUSH],
+    "plain": [[("init",), _ADD], _ADD, EVAL, PUSH],
+    "trunk": [[("init",), _ADD], _ADD, EVAL, PUSH],
+    "approvals": [[("init",), *_APPROVALS, _ADD], _ADD, EVAL, PUSH],
+    "strict": [[("init",), ("set", "min_trials", 2), *_APPROVALS, _ADD], _ADD, ("eval", 2), PUSH],
     "gated later": [*_UNGATED, ("init",), EVAL, PUSH],
     "not yet gated": [*_UNGATED, ("init",)],
+}
+SUITED_STARTS = {
+    "approve_a_setting": "approvals",
+    "drop_a_failing_task": "approvals",
+    "go_far_back": "gated later",
 }
 
 
 class Writer:
     """Each public method returns the steps of one episode, about the Skill at `self.skill`."""
 
-    def __init__(self, draw):
+    def __init__(self, draw, episodes):
         self._draw = draw
-        self.start = self._pick(*STARTS, "plain", "approvals", "gated later")
+        suited = [SUITED_STARTS[name] for name in episodes if name in SUITED_STARTS]
+        self.start = self._pick(*STARTS, "plain", *suited * 8)
         self._bypasses = self._pick(False, False, True)
         self.skill = 0
 
@@ -60,7 +66,7 @@ class Writer:
         return (self._pick(*names.split(), "weaken_task"), self.skill)
 
     def _any_edit(self):
-        rare = self._pick(README, ("add", "working"), ("add", "broken"), ("init",))
+        rare = self._pick(README, _ADD, ("add", "broken"), ("init",))
         return self._pick(self._edit(), self._reshape(), self._setting(), rare)
 
     def _how(self, *ways):
@@ -111,7 +117,7 @@ class Writer:
 
     def approve_a_setting(self):
         later = self._pick([], [README], [self._setting()])
-        return [self._setting(), *self._maybe(("approve",), odds=2), *later, self._ship()]
+        return [self._setting(), *self._maybe(("approve",)), *later, self._ship()]
 
     def exclude_for_a_while(self):
         steps = [("exclude", self.skill), ("approve",), PUSH, self._edit("broken"), PUSH]
@@ -133,7 +139,7 @@ class Writer:
     def raise_the_bar(self):
         steps = [self._edit("working"), EVAL, PUSH, ("set", "min_trials", 2), PUSH]
         then = self._pick([self._reshape()], [self._edit("working"), ("eval", 2)])
-        return [*steps, *then, self._ship(), *self._look_back()]
+        return [*steps, *then, self._pick(PUSH, self._ship()), *self._look_back()]
 
     def fail_now_and_then(self):
         bar = self._maybe(("set", "min_pass_rate", 0.5), ("approve",), *self._maybe(PUSH))
@@ -147,12 +153,13 @@ class Writer:
         moved = self._maybe((self._pick("move", "rename"), self.skill))
         failing = [self._edit("partial"), self._eval()]
         steps = self._pick([*failing, *moved], [*moved, *failing])
-        return [*steps, drop, self._eval(), *self._maybe(("approve",)), self._ship()]
+        return [*steps, drop, self._eval(), self._ship(), *self._maybe(("approve",), PUSH)]
 
     def race_a_colleague(self):
         theirs = self._pick([README], [self._setting()], [self._edit("working")])
         theirs = [("switch_clone",), ("fetch",), ("reset",), *theirs, *self._land()]
-        ours = self._pick([self._any_edit()], [self._edit("broken"), self._setting()])
+        loosening = self._pick(self._setting(), ("toggle", "exclude", "skills/*"))
+        ours = self._pick([self._any_edit()], [self._edit("broken"), loosening])
         force = ("push", None, 0, self._how("force"))
         return [*theirs, ("switch_clone",), *ours, self._pick(force, force, self._ship())]
 
@@ -166,7 +173,7 @@ class Writer:
 
     def go_far_back(self):
         edit = self._maybe(self._pick(README, self._edit()))
-        return [("rewind", self._pick(1, 2, 3, 5, 8)), *edit, self._aside(), *self._maybe(PUSH)]
+        return [("rewind", self._pick(2, 3, 5, 8)), *edit, self._aside(), *self._maybe(PUSH)]
 
 
 EPISODES = [name for name in vars(Writer) if not name.startswith("_")]
@@ -174,13 +181,16 @@ EPISODES = [name for name in vars(Writer) if not name.startswith("_")]
 
 @st.composite
 def _history(draw):
-    writer, steps = Writer(draw), []
-    for _ in range(draw(st.integers(2, 3))):
+    episodes = draw(st.lists(st.sampled_from(EPISODES), min_size=2, max_size=3, unique=True))
+    writer, steps = Writer(draw, episodes), []
+    for episode in episodes:
         writer.skill = draw(st.integers(0, 1))
         # Without a fresh start, one refused commit would decide every later push.
         steps += draw(st.sampled_from([[("reset",)], [("reset",)], [("pull",)]])) if steps else []
         steps += [("init",)] if steps and writer.start == "not yet gated" else []
-        steps += getattr(writer, draw(st.sampled_from(EPISODES)))()
+        steps += getattr(writer, episode)()
+        if draw(st.sampled_from([False, False, False, True])):
+            steps.append(("switch_clone",))
     return writer.start, steps
 
 

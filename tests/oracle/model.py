@@ -222,9 +222,9 @@ class Judge:
         version, excused = self.version(self.commit, path), NO
         for old_path in self.holders(base, version):
             if self.excludes(base, old_path):
-                if not self.note("excluded on both sides", self.excludes(self.commit, path)):
-                    self.note("no longer excluded", YES)
+                if self.note("no longer excluded", not self.excludes(self.commit, path)):
                     continue
+                self.note("excluded on both sides", YES)
             if self.note("the tip has the version", bool(self.holders(self.tip, version))):
                 return YES
             in_its_day = either(
@@ -279,10 +279,10 @@ class Judge:
     def edits(self, base):
         """Return the edits since `base` that need approval, with how sure that is."""
         found = {}
-        if LOOSEN in self.policy.require_approval:
-            if settings := loosened(base.own, self.commit.own):
-                needed = max(settings.values()) if base.config else MAYBE
-                found[LOOSEN, frozenset(settings), base.own, self.commit.own] = needed
+        settings = loosened(base.own, self.commit.own)
+        if settings and LOOSEN in self.policy.require_approval:
+            needed = max(settings.values()) if base.config else MAYBE
+            found[LOOSEN, frozenset(settings), base.own, self.commit.own] = needed
         if REMOVE in self.policy.require_approval:
             for path in base.skills:
                 found |= self.removals(base, path)

@@ -83,10 +83,11 @@ def test_made_histories(player, capsys):
 
 
 BREAK, FORCE = ("edit", 0, "broken"), ("push", None, 0, "force")
+EXCLUDE = ("toggle", "exclude", "skills/*")
 COLLEAGUE_PUSHES = [("switch_clone",), README, PUSH, ("switch_clone",)]
 REAL_PUSHES = {
     "a clone that is behind excludes the Skill that it breaks": (
-        [*COLLEAGUE_PUSHES, [BREAK, ("exclude", 0)], FORCE, ("push", None, 0, "bypass")],
+        [*COLLEAGUE_PUSHES, [BREAK, EXCLUDE], FORCE, ("push", None, 0, "bypass")],
         {"verdict: default branch refused": 2, "audit: accused": 1},
     ),
     "a version that was replaced before the push": (
