@@ -55,7 +55,7 @@ class ClaudeCode(Session[ClaudeReader]):
 
     def _full_access(self) -> list[str]:
         sandbox, options, treatment = self.sandbox, self.options, self.options.treatment
-        furnish_workspace(sandbox, treatment, self.blobs, ".claude/skills", "CLAUDE.md")
+        furnish_workspace(sandbox, self.kind, treatment, self.blobs)
         above = PurePosixPath(sandbox.inside(sandbox.workspace)).parents
         guard = guard_hooks(sandbox, treatment, self.blobs, self.folder, "|".join(WRITE_TOOLS))
         # A file of its own, which the program merges with the task's settings.

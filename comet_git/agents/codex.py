@@ -80,9 +80,7 @@ class Codex(Session[CodexReader]):
 
     def _grant_full_access(self, settings: dict[str, Any]) -> None:
         sandbox, treatment = self.sandbox, self.options.treatment
-        overridden = (sandbox.workspace / "AGENTS.override.md").exists()
-        instructions = "AGENTS.override.md" if overridden else "AGENTS.md"
-        furnish_workspace(sandbox, treatment, self.blobs, ".agents/skills", instructions)
+        furnish_workspace(sandbox, self.kind, treatment, self.blobs)
         # Its own sandbox forbids commits, and cannot start in a container.
         settings["sandbox_mode"] = "danger-full-access"
         settings["projects"] = {sandbox.inside(sandbox.workspace): {"trust_level": "trusted"}}

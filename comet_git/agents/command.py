@@ -18,7 +18,7 @@ class CommandAgent(Session[CommandReader]):
     def install(self) -> None:
         options, treatment = self.options, self.options.treatment
         skills = write_skills_apart(treatment, self.blobs, self.folder)
-        add_instructions(self.sandbox.workspace, "AGENTS.md", treatment.contract)
+        add_instructions(self.sandbox.workspace, self.kind, treatment.contract)
         self.env |= {
             "COMET_SKILLS_DIR": self.sandbox.inside(skills),
             "COMET_ROLE": options.role.value,

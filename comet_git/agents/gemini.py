@@ -43,7 +43,7 @@ class Gemini(Session[GeminiReader]):
 
     def _full_access(self) -> dict[str, Any]:
         sandbox, treatment = self.sandbox, self.options.treatment
-        furnish_workspace(sandbox, treatment, self.blobs, ".agents/skills", "GEMINI.md")
+        furnish_workspace(sandbox, self.kind, treatment, self.blobs)
         self.argv += ("--approval-mode", "yolo")
         guard = guard_hooks(sandbox, treatment, self.blobs, self.folder, "|".join(WRITE_TOOLS))
         ours = {skill.declared for skill in self._skills.values()}

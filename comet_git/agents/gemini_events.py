@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from comet_git.agents.installed import InstalledSkill
+from comet_git.agents.installed import InstalledSkill, folders_by_name
 from comet_git.agents.lenient_json import LenientJson
 from comet_git.agents.turn_reader import ChunkReader, fault_for_status
 from comet_git.model.events import Event, EventKind, Fault, FaultKind, Usage
@@ -27,7 +27,7 @@ _FAILED_COMMAND = re.compile(r"Command exited with code: [1-9]")
 class GeminiReader(ChunkReader):
     def __init__(self, skills: Iterable[InstalledSkill]) -> None:
         super().__init__()
-        self._folders = {skill.declared: skill.folder for skill in skills}
+        self._folders = folders_by_name(skills)
         self._error_type = ""
 
     def feed(self, line: str) -> None:

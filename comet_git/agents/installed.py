@@ -1,13 +1,12 @@
-"""How Codex and Gemini CLI know a Skill: by the name that its SKILL.md declares, not its folder."""
+"""A treatment's Skills as a program knows them: by folder, and by the name that each declares."""
 
 import re
+from collections.abc import Iterable
 
 from comet_git.model.files import Blobs
+from comet_git.model.frontmatter import decode, read_frontmatter, split_frontmatter
 from comet_git.model.skill import Treatment
 from comet_git.model.values import immutable
-
-_FRONTMATTER = re.compile(r"\s*---[ \t\r]*\n(.*?)^---[ \t\r]*$", re.DOTALL | re.MULTILINE)
-_NAME = re.compile(r"""^name:\s*["']?([^"'#\r\n]*)""", re.MULTILINE)
 
 
 @immutable
@@ -23,20 +22,24 @@ class InstalledSkill:
         )
 
 
-def _describe(folder: str, text: str) -> InstalledSkill:
-    frontmatter = _FRONTMATTER.match(text)
-    name = _NAME.search(frontmatter[1]) if frontmatter else None
-    opening = text[frontmatter.end() if frontmatter else 0 :].strip().partition("\n")[0]
-    landmarks = (name[0].strip() if name else "", opening.strip())
+def _describe(folder: str, data: bytes) -> InstalledSkill:
+    head, body = split_frontmatter(decode(data))
+    name_line = next((line for line in (head or "").split("\n") if line.startswith("name:")), "")
+    landmarks = (name_line.strip(), body.strip().partition("\n")[0].strip())
     return InstalledSkill(
-        folder, (name and name[1].strip()) or folder, tuple(filter(None, landmarks))
+        folder, read_frontmatter(data).name or folder, tuple(filter(None, landmarks))
     )
 
 
 def installed_skills(treatment: Treatment, blobs: Blobs) -> dict[str, InstalledSkill]:
-    """By folder."""
+    """Return the treatment's Skills by folder."""
     return {
-        folder: _describe(folder, blobs.blob(entry.id).decode("utf-8-sig", errors="replace"))
+        folder: _describe(folder, blobs.blob(entry.id))
         for folder in treatment.installed
         if (entry := treatment.files.get(f"{folder}/SKILL.md"))
     }
+
+
+def folders_by_name(skills: Iterable[InstalledSkill]) -> dict[str, str]:
+    """Map each declared name to its folder, which is the name that trials record."""
+    return {skill.declared: skill.folder for skill in skills}

@@ -35,6 +35,7 @@ class OutOfSteps(Exception):
 class Session(ABC, Generic[R]):
     def __init__(self, program: Program, options: SessionOptions, sandbox: Sandbox, blobs: Blobs):
         self.config = program.config
+        self.kind = KINDS[self.config.kind]
         self.options = options
         self.sandbox = sandbox
         self.blobs = blobs
@@ -157,7 +158,7 @@ class Session(ABC, Generic[R]):
         if finished.suspended:
             return Fault(FaultKind.SUSPENDED, "the machine slept while the agent was working")
         if reader.fault and reader.fault.kind is FaultKind.CREDENTIALS:
-            advice = KINDS[self.config.kind].sign_in
+            advice = self.kind.sign_in
             return Fault(reader.fault.kind, f"{reader.fault.message.rstrip('. ')}. {advice}")
         if not (reader.fault or reader.began or finished.timed_out):
             return Fault(FaultKind.PROGRAM, f"{name} did not begin: {_last_words(finished)}")

@@ -3,15 +3,12 @@
 import os
 import shutil
 from collections.abc import Callable
+from importlib import import_module
 from pathlib import Path
 
 from comet_git.agents.base import Conversation, SessionOptions
-from comet_git.agents.claude import ClaudeCode
-from comet_git.agents.codex import Codex
-from comet_git.agents.command import CommandAgent
 from comet_git.agents.environment import forwarded
-from comet_git.agents.gemini import Gemini
-from comet_git.model.agent import AgentConfig, AgentKind
+from comet_git.model.agent import AgentConfig
 from comet_git.model.agent_kinds import KINDS, command_of
 from comet_git.model.cell import Program
 from comet_git.model.commands import comet
@@ -22,19 +19,15 @@ from comet_git.model.files import Blobs
 from comet_git.model.sandbox import SandboxConfig, SandboxKind
 from comet_git.sandbox.base import Sandbox, SandboxHost, SandboxRequest
 
-_ADAPTERS: dict[AgentKind, Callable[[Program, SessionOptions, Sandbox, Blobs], Conversation]] = {
-    AgentKind.CLAUDE_CODE: ClaudeCode,
-    AgentKind.CODEX: Codex,
-    AgentKind.GEMINI: Gemini,
-    AgentKind.COMMAND: CommandAgent,
-}
-
 
 def start(
     program: Program, options: SessionOptions, sandbox: Sandbox, blobs: Blobs
 ) -> Conversation:
-    """Installs the briefing's treatment. Fill the workspace first."""
-    return _ADAPTERS[program.config.kind](program, options, sandbox, blobs)
+    """Install the options' treatment, and open a conversation. Fill the workspace first."""
+    module, _, name = KINDS[program.config.kind].adapter.partition(".")
+    adapter = getattr(import_module(f"comet_git.agents.{module}"), name)
+    conversation: Conversation = adapter(program, options, sandbox, blobs)
+    return conversation
 
 
 def ask(

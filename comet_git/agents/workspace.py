@@ -7,6 +7,7 @@ from pathlib import Path
 
 from comet_git.agents.session import Unsupported
 from comet_git.git.materialize import write_files
+from comet_git.model.agent_kinds import AgentSpec
 from comet_git.model.files import Blobs, Files
 from comet_git.model.skill import Treatment
 from comet_git.sandbox.base import Sandbox
@@ -15,36 +16,41 @@ _INTERPRETERS = {".py": "python3", ".js": "node", ".mjs": "node", ".cjs": "node"
 _GIT_IDENTITY = "[user]\n\tname = Agent\n\temail = agent@example.com\n"
 
 
-def add_instructions(workspace: Path, name: str, contract: str | None) -> None:
-    """Adds the contract to the end of the program's instructions file."""
+def add_instructions(workspace: Path, kind: AgentSpec, contract: str | None) -> list[str]:
+    """Add the contract to the end of the program's instructions. Return the file, if it is new."""
     if contract is None:
-        return
+        return []
+    name = kind.instruction_file(
+        {each for each in kind.instructions if (workspace / each).exists()}
+    )
     path = workspace / name
+    if not path.parent.resolve().is_relative_to(workspace.resolve()):
+        raise Unsupported(f"cannot be given instructions: {name} is outside the workspace")
+    created = [] if path.exists() else [name]
     readable = path.is_file() and path.resolve().is_relative_to(workspace.resolve())
     earlier = path.read_bytes().rstrip() + b"\n\n" if readable else b""
     # It may be a link, and writing through that would change another file.
     path.unlink(missing_ok=True)
     path.write_bytes(earlier + contract.strip().encode() + b"\n")
+    return created
 
 
 def furnish_workspace(
-    sandbox: Sandbox, treatment: Treatment, blobs: Blobs, skills: str, instructions: str
+    sandbox: Sandbox, kind: AgentSpec, treatment: Treatment, blobs: Blobs
 ) -> None:
-    """For programs that look for Skills in the working folder."""
-    workspace = sandbox.workspace
+    """Install the treatment for a program that looks for Skills in the working folder."""
+    workspace, skills = sandbox.workspace, kind.skills.folders[0]
     files = {posixpath.normpath(f"{skills}/{path}"): e for path, e in treatment.files.items()}
     for path, entry in files.items():
         own = workspace / path
         if own.exists() and not (own.is_file() and own.read_bytes() == blobs.blob(entry.id)):
             raise Unsupported(f"cannot be given {path}: both the task and the Skill bring one")
-    ours = [*files, *([] if (workspace / instructions).exists() else [instructions])]
     write_files(files, blobs, workspace)
-    add_instructions(workspace, instructions, treatment.contract)
+    ignored = [*files, *add_instructions(workspace, kind, treatment.contract)]
     _make_git_root(workspace)
     # So that `git status` reads the same under every treatment.
     settings = sandbox.home / ".config" / "git"
     settings.mkdir(parents=True, exist_ok=True)
-    ignored = ours if treatment.contract else files
     (settings / "ignore").write_text("".join(f"/{path}\n" for path in ignored), errors="replace")
     (settings / "config").write_text(_GIT_IDENTITY)
 

@@ -10,15 +10,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from comet_git.checks.text import Unjudgeable
+from comet_git.model.agent_kinds import INSTALL_FOLDERS, INSTRUCTION_FILES
 from comet_git.model.files import matches
 from comet_git.model.skill import Treatment
 from comet_git.model.values import immutable
 
 MAX_FILE_BYTES = 16 * 1024 * 1024
 MAX_FILES = 200_000
-
-SKILL_FOLDERS = (".claude/skills", ".agents/skills")
-INSTRUCTION_FILES = ("CLAUDE.md", "AGENTS.md", "AGENTS.override.md", "GEMINI.md")
 
 
 def read_regular(path: Path, limit: int) -> bytes:
@@ -33,7 +31,9 @@ def installed_paths(treatment: Treatment | None, root: Path) -> frozenset[str]:
     """Where any agent program's adapter would have put the treatment."""
     if treatment is None:
         return frozenset()
-    paths = {posixpath.normpath(f"{to}/{name}") for to in SKILL_FOLDERS for name in treatment.files}
+    paths = {
+        posixpath.normpath(f"{to}/{name}") for to in INSTALL_FOLDERS for name in treatment.files
+    }
     contract = (treatment.contract or "").strip().encode()
     for name in INSTRUCTION_FILES if contract else ():
         with suppress(OSError):

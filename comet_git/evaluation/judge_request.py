@@ -7,7 +7,8 @@ from typing import Any
 
 from comet_git.agents.replies import TEXT, list_of, strict_object
 from comet_git.checks.text import Unjudgeable
-from comet_git.checks.workspace import INSTRUCTION_FILES, Workspace
+from comet_git.checks.workspace import Workspace
+from comet_git.model.agent_kinds import INSTRUCTION_FILES
 from comet_git.model.files import Blobs
 from comet_git.model.rubric import Anchors
 from comet_git.model.task import Task

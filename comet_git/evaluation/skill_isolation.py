@@ -4,24 +4,21 @@ import re
 from collections.abc import Iterable
 
 from comet_git.model.agent import AgentKind
+from comet_git.model.agent_kinds import KINDS, SKILL_FOLDERS, SkillLoading
 from comet_git.model.cell import Cell
 from comet_git.model.events import Transcript
 from comet_git.model.files import Blobs
+from comet_git.model.frontmatter import read_frontmatter
 from comet_git.model.skill import Treatment
 from comet_git.model.task import Task
 from comet_git.sandbox.base import Process, Sandbox
 from comet_git.scoring.invocation import expectation, lacking, skills_of
 
-_SKILL_FOLDERS = (".claude/skills", ".agents/skills", ".codex/skills", ".gemini/skills")
-_LOADABLE = re.compile(
-    rf"(?:^|/)(?:{'|'.join(map(re.escape, _SKILL_FOLDERS))})/[^/]+/SKILL\.md$", re.IGNORECASE
-)
-_UNLISTED = re.compile(rb"(?mi)^(?:user-invocable:\s*['\"]?false|disable-model-invocation:)")
-
-# Agent programs look in the working folder, in those above it, at home and in /etc.
+# Its first argument lists the folders apart; the others are sought at home and from here upwards.
 _FIND_SKILLS = """
 list() { for file in "$1"/*/SKILL.md; do [ -f "$file" ] && echo "$file"; done; }
-list /etc/codex/skills; list /etc/claude-code/.claude/skills
+for place in $1; do case $place in /*) list "$place" ;; *) list "$HOME/$place" ;; esac; done
+shift
 for place in "$@"; do list "$HOME/$place"; done
 folder=$PWD
 while :; do
@@ -32,7 +29,7 @@ done
 """
 
 # Images that hold no Skill, each with its working folder. Looking costs a trial one more process.
-_clean_images: set[tuple[str, str]] = set()
+_clean_images: set[tuple[str, str, SkillLoading]] = set()
 
 
 def task_problem(cell: Cell) -> str | None:
@@ -50,29 +47,41 @@ def task_problem(cell: Cell) -> str | None:
             "a `command` agent cannot run a guard, since its file writes pass through no hook: "
             "use another kind of agent, or drop `guard` from the config"
         )
-    if smuggled := next(filter(_LOADABLE.search, cell.task.workspace), None):
+    folders = "|".join(map(re.escape, _loading(cell).folders))
+    loadable = re.compile(rf"(?:^|/)(?:{folders})/[^/]+/SKILL\.md$", re.IGNORECASE)
+    if smuggled := next(filter(loadable.search, cell.task.workspace), None):
         return _smuggled("workspace", smuggled)
     return None
 
 
+def _loading(cell: Cell) -> SkillLoading:
+    return KINDS[cell.setup.agent.config.kind if cell.setup.agent else AgentKind.COMMAND].skills
+
+
 def stage_problem(cell: Cell, sandbox: Sandbox) -> str | None:
     """A Skill from the image or the `setup`. Call it before the treatment is installed."""
-    for place, root in (("workspace", sandbox.workspace), ("home folder", sandbox.home)):
-        for folder in _SKILL_FOLDERS:
+    loading = _loading(cell)
+    at_home = (*loading.folders, *(each for each in loading.elsewhere if each[0] != "/"))
+    for place, root, folders in (
+        ("workspace", sandbox.workspace, loading.folders),
+        ("home folder", sandbox.home, at_home),
+    ):
+        for folder in folders:
             for found in root.glob(f"{folder}/*/SKILL.md"):
                 return _smuggled(place, found.relative_to(root).as_posix())
-    path = _skill_in_image(cell.task, sandbox)
+    path = _skill_in_image(cell.task, loading, sandbox)
     return _smuggled("image", path) if path else None
 
 
-def _skill_in_image(task: Task, sandbox: Sandbox) -> str | None:
+def _skill_in_image(task: Task, loading: SkillLoading, sandbox: Sandbox) -> str | None:
     if sandbox.image is None:
         return None
-    key = sandbox.image, sandbox.inside(sandbox.workspace)
+    key = sandbox.image, sandbox.inside(sandbox.workspace), loading
     as_built = not task.spec.setup  # Which can write outside our folders.
     if as_built and key in _clean_images:
         return None
-    found = sandbox.run(Process(("sh", "-c", _FIND_SKILLS, "sh", *_SKILL_FOLDERS), timeout=60))
+    places = (" ".join(loading.elsewhere), *loading.folders)
+    found = sandbox.run(Process(("sh", "-c", _FIND_SKILLS, "sh", *places), timeout=60))
     if as_built and found.exit_code == 0 and not found.stdout:
         _clean_images.add(key)
     return found.stdout.partition("\n")[0]
@@ -93,7 +102,7 @@ def offer_problem(treatment: Treatment, transcript: Transcript, blobs: Blobs) ->
         # A misnamed `skill.md` is the Skill's own fault, and fails as "never invoked".
         place = f"{name}/SKILL.md"
         entry = None if place in treatment.distractors else treatment.files.get(place)
-        if entry and not _UNLISTED.search(blobs.blob(entry.id)):
+        if entry and read_frontmatter(blobs.blob(entry.id)).always_listed:
             return f"{name} was installed, but the agent did not load it; check its frontmatter"
     return None
 
@@ -103,7 +112,7 @@ def use_problem(treatment: Treatment, transcript: Transcript, sandbox: Sandbox) 
     foreign = [
         name
         for name in lacking(transcript.invoked, skills_of(treatment))
-        if not any(_holds_skill(sandbox, folder, name) for folder in _SKILL_FOLDERS)
+        if not any(_holds_skill(sandbox, folder, name) for folder in SKILL_FOLDERS)
     ]
     return _foreign("invoked", foreign, treatment) if foreign else None
 

@@ -1,13 +1,38 @@
-"""What each agent program is called, and which of the user's variables it gets."""
+"""The table of agent kinds: all that is known of each program without starting it.
 
-from collections.abc import Mapping
+A kind is its entry here, and the adapter and reader that the entry names. Everything else, from
+the schema to the folders that checks skip, derives from this table.
+"""
+
+from collections.abc import Container, Mapping
 
 from comet_git.model.agent import AgentConfig, AgentKind
 from comet_git.model.values import immutable
 
 
 @immutable
+class SkillLoading:
+    """Where a program finds Skills, and which SKILL.md files it passes over."""
+
+    folders: tuple[str, ...]
+    """Below the workspace, the folders above it, and HOME. Trials install in the first."""
+    elsewhere: tuple[str, ...] = ()
+    """Further folders: absolute, or else below HOME."""
+    requires: tuple[str, ...] = ()
+    """Frontmatter keys without which it does not load a Skill."""
+    strict: bool = False
+    """It refuses a byte order mark, other encodings than UTF-8, tabs and over-long names."""
+
+
+@immutable
 class AgentSpec:
+    adapter: str
+    """The class that drives it, as `module.Class` below `comet_git.agents`."""
+    skills: SkillLoading
+    instructions: tuple[str, ...]
+    """The workspace's instruction files, of which it reads the first that exists."""
+    new_instructions: str = "AGENTS.md"
+    """The one to create where none exists."""
     program: str = ""
     package: str = ""
     """The npm package that installs the program."""
@@ -19,34 +44,68 @@ class AgentSpec:
     tokens_only: bool = False
     """It reports no cost."""
 
+    def instruction_file(self, present: Container[str]) -> str:
+        """Return the file to add instructions to, so that none of those `present` is hidden."""
+        return next((name for name in self.instructions if name in present), self.new_instructions)
+
 
 KINDS: Mapping[AgentKind, AgentSpec] = {
     AgentKind.CLAUDE_CODE: AgentSpec(
-        "claude",
-        "@anthropic-ai/claude-code",
-        ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"),
-        ("ANTHROPIC_BASE_URL",),
-        "Export ANTHROPIC_API_KEY or, with a Claude subscription, run `claude setup-token` "
+        adapter="claude.ClaudeCode",
+        skills=SkillLoading((".claude/skills",), ("/etc/claude-code/.claude/skills",)),
+        instructions=("CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md"),
+        new_instructions="CLAUDE.md",
+        program="claude",
+        package="@anthropic-ai/claude-code",
+        keys=("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"),
+        addresses=("ANTHROPIC_BASE_URL",),
+        sign_in="Export ANTHROPIC_API_KEY or, with a Claude subscription, run `claude setup-token` "
         "and export the token as CLAUDE_CODE_OAUTH_TOKEN.",
     ),
     AgentKind.CODEX: AgentSpec(
-        "codex",
-        "@openai/codex",
-        ("CODEX_API_KEY", "OPENAI_API_KEY"),
-        ("OPENAI_BASE_URL",),
-        "Export OPENAI_API_KEY or CODEX_API_KEY. A ChatGPT subscription's login cannot be used.",
+        adapter="codex.Codex",
+        skills=SkillLoading(
+            (".agents/skills", ".codex/skills"),
+            ("/etc/codex/skills",),
+            requires=("description",),
+            strict=True,
+        ),
+        instructions=("AGENTS.override.md", "AGENTS.md"),
+        program="codex",
+        package="@openai/codex",
+        keys=("CODEX_API_KEY", "OPENAI_API_KEY"),
+        addresses=("OPENAI_BASE_URL",),
+        sign_in="Export OPENAI_API_KEY or CODEX_API_KEY. "
+        "A ChatGPT subscription's login cannot be used.",
         tokens_only=True,
     ),
     AgentKind.GEMINI: AgentSpec(
-        "gemini",
-        "@google/gemini-cli",
-        ("GEMINI_API_KEY",),
-        ("GOOGLE_GEMINI_BASE_URL",),
-        "Export GEMINI_API_KEY. A Google account's login cannot be used.",
+        adapter="gemini.Gemini",
+        skills=SkillLoading((".agents/skills", ".gemini/skills"), requires=("name", "description")),
+        instructions=("GEMINI.md",),
+        new_instructions="GEMINI.md",
+        program="gemini",
+        package="@google/gemini-cli",
+        keys=("GEMINI_API_KEY",),
+        addresses=("GOOGLE_GEMINI_BASE_URL",),
+        sign_in="Export GEMINI_API_KEY. A Google account's login cannot be used.",
         tokens_only=True,
     ),
-    AgentKind.COMMAND: AgentSpec(),
+    AgentKind.COMMAND: AgentSpec(
+        adapter="command.CommandAgent",
+        # It is handed its Skills apart, but may well wrap a program that reads these.
+        skills=SkillLoading(
+            (".agents/skills", ".claude/skills", ".codex/skills", ".gemini/skills"),
+            ("/etc/claude-code/.claude/skills", "/etc/codex/skills"),
+        ),
+        instructions=("AGENTS.md",),
+    ),
 }
+
+INSTALL_FOLDERS = frozenset(kind.skills.folders[0] for kind in KINDS.values())
+"""Where a trial's Skills are in its workspace, under one kind or another."""
+SKILL_FOLDERS = frozenset(folder for kind in KINDS.values() for folder in kind.skills.folders)
+INSTRUCTION_FILES = frozenset(name for kind in KINDS.values() for name in kind.instructions)
 
 
 def command_of(config: AgentConfig) -> tuple[str, ...]:

@@ -5,9 +5,10 @@ import re
 from typing import NamedTuple
 
 from comet_git.model.agent import AgentKind
+from comet_git.model.agent_kinds import KINDS
 from comet_git.model.commands import git_move
 from comet_git.model.files import join
-from comet_git.project.frontmatter import MAX_NAME, split_frontmatter
+from comet_git.model.frontmatter import MAX_NAME, split_frontmatter
 from comet_git.project.skills import SKILL_FILE, frontmatter_of, skill_file, skill_name
 from comet_git.project.source import Source
 
@@ -26,24 +27,24 @@ def why_not_loaded(source: Source, path: str, agent: AgentKind) -> LoadProblem |
         return LoadProblem(f"{agent} will not load {spelt} on Linux. Rename it:", move)
     data = source.snapshot.read(join(path, SKILL_FILE)) or b""
     head = frontmatter_of(source, path)
-    # Claude Code loads any text, and shows its first line where it finds no description.
-    effect = "find no description in" if agent is AgentKind.CLAUDE_CODE else "not load"
+    rules = KINDS[agent].skills
+    effect = "not load" if rules.requires else "find no description in"
     opening = f"{agent} will {effect} its {SKILL_FILE}, which"
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return LoadProblem(f"{opening} is in UTF-16. Save it as UTF-8.")
     if head.present and not data.removeprefix(codecs.BOM_UTF8).startswith(b"---"):
         return LoadProblem(f"{opening} has blank space before the first ---. Remove that.")
-    if not head.description or (agent is AgentKind.GEMINI and not head.name):
+    if not head.description or not all(map(head.fields.get, rules.requires)):
         template = (
             f"---\nname: {skill_name(source, path)}\ndescription: What it does, and when.\n---"
         )
         return LoadProblem(f"{opening} lacks a name or description. Start it like this:", template)
-    if agent is AgentKind.CODEX and (problem := _codex_problem(data, head.name)):
+    if rules.strict and (problem := _strict_problem(data, head.name)):
         return LoadProblem(f"{opening} {problem}")
     return None
 
 
-def _codex_problem(data: bytes, name: str) -> str | None:
+def _strict_problem(data: bytes, name: str) -> str | None:
     try:
         text = data.decode()
     except UnicodeDecodeError:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from comet_git.model.errors import BadInput
 from comet_git.model.files import join
-from comet_git.project.frontmatter import split_frontmatter
+from comet_git.model.frontmatter import split_frontmatter
 from comet_git.project.project import Project
 from comet_git.project.skills import SKILL_FILE, skill_file
 

@@ -20,8 +20,8 @@ from comet_git.model.files import (
     join,
 )
 from comet_git.model.fingerprint import fingerprint
+from comet_git.model.frontmatter import Frontmatter, read_frontmatter
 from comet_git.model.skill import Skill
-from comet_git.project.frontmatter import Frontmatter, read_frontmatter
 from comet_git.project.generated_files import is_litter, is_run_folder
 from comet_git.project.plugins import EVALS, read_plugin
 from comet_git.project.source import Folder, Source

@@ -4,11 +4,13 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from comet_git.model.agent_kinds import INSTALL_FOLDERS
 from comet_git.model.events import Event, EventKind, Transcript
 from comet_git.model.skill import Treatment
 
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?= )|(?<=\n)")
-_AGENT_FOLDER = re.compile(r"\.(claude|agents|codex|gemini)\b|COMET_SKILLS_DIR")
+_TOP_FOLDERS = sorted(re.escape(folder.partition("/")[0]) for folder in INSTALL_FOLDERS)
+_AGENT_FOLDER = re.compile(rf"(?:{'|'.join(_TOP_FOLDERS)})\b|COMET_SKILLS_DIR")
 _PATH_CHARACTER = r"[^\s\"'=]"
 _MAX_TEXT = 8000
 _MAX_RESULT = 400

@@ -166,7 +166,7 @@ def _adopt(repo: Repository, project: Project, done: Initialized) -> Project:
 
 
 def _install_loop_skill(repo: Repository, kind: AgentKind, done: Initialized) -> None:
-    folder = f"{'.claude' if kind is AgentKind.CLAUDE_CODE else '.agents'}/skills/{LOOP_SKILL}"
+    folder = f"{KINDS[kind].skills.folders[0]}/{LOOP_SKILL}"
     if not (repo.root / folder).exists():
         copy_bundled(bundled("tasks", LOOP_SKILL), repo.root / folder, leave_out=("evals",))
     # It is a copy of ours, not the project's own work, so it must not hold up a push.

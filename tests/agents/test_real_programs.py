@@ -8,6 +8,7 @@ import pytest
 from comet_git.agents.base import Access
 from comet_git.agents.replies import json_reply
 from comet_git.model.agent import Role
+from comet_git.model.agent_kinds import KINDS
 from comet_git.model.events import Ending, EventKind, FaultKind, Transcript
 from tests.support.agents import DUMMY_KEY, REAL_KINDS
 from tests.support.model_server import INPUT_TOKENS, OUTPUT_TOKENS
@@ -109,6 +110,15 @@ def test_the_contract_and_guard_join_the_tasks_own_settings(kind, bench, model):
     assert (bench.workspace / "hooked").exists()
     for words in ("Use greet first.", "Tabs, never spaces.", "Not in this phase"):
         assert words in model.requests[-1].text
+
+
+def test_the_contract_hides_no_instruction_file_that_control_reads(kind, bench, model):
+    spec = KINDS[kind]
+    for name in spec.instructions:
+        treatment = bench.greet(contract="Use greet first.")
+        bench.real(kind, treatment=treatment, workspace={name: f"Said in {name}."}).send("Go.", 60)
+        assert f"Said in {name}." in model.requests[-1].text
+        assert "Use greet first." in model.requests[-1].text
 
 
 def test_a_read_only_role_reads_but_neither_writes_nor_obeys(kind, bench, model, tmp_path):

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from comet_git.model.errors import BadInput
-from comet_git.project.frontmatter import read_frontmatter
+from comet_git.model.frontmatter import read_frontmatter
 from tests.support.repos import GREETING_TASK
 
 

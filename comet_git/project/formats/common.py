@@ -8,8 +8,8 @@ from comet_git.model.codec import decode
 from comet_git.model.errors import BadInput
 from comet_git.model.files import Files
 from comet_git.model.fingerprint import fingerprint
+from comet_git.model.frontmatter import split_frontmatter
 from comet_git.model.task import Task, TaskSpec, TestsContainer
-from comet_git.project.frontmatter import split_frontmatter
 from comet_git.project.source import Folder, Source, decode_text
 
 Document = dict[str, Any]

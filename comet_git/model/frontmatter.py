@@ -42,6 +42,12 @@ class Frontmatter:
     def explicit_only(self) -> bool:
         return self.fields.get("disable-model-invocation", "").lower() in ("true", "yes", "on", "1")
 
+    @property
+    def always_listed(self) -> bool:
+        """Whether every program that loads the Skill names it from the start of a session."""
+        hidden = self.fields.get("user-invocable", "true").lower() not in ("true", "yes", "on", "1")
+        return not (hidden or self.explicit_only or "paths" in self.fields)
+
     def oddities(self, folder_name: str) -> Iterator[str]:
         """Departures from the Agent Skills specification."""
         if not self.present:
@@ -61,8 +67,12 @@ class Frontmatter:
             yield f"has ': ' in its {key}, which is valid YAML only in quotes"
 
 
+def decode(data: bytes) -> str:
+    return data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+
+
 def read_frontmatter(data: bytes) -> Frontmatter:
-    head, _ = split_frontmatter(data.decode("utf-8-sig", "replace").replace("\r\n", "\n"))
+    head, _ = split_frontmatter(decode(data))
     if head is None:
         return Frontmatter()
     fields: dict[str, str] = {}
