@@ -2,7 +2,7 @@
 
 The schema, not YAML's guesswork, decides what a plain value is: where text is expected, `no` and
 `1.0` stay the text that was typed. An empty value is an absent key, and a lone value where a list
-is allowed is a list of one.
+is allowed is a list of one. Text that YAML would swallow is refused.
 """
 
 import json
@@ -14,6 +14,7 @@ import yaml
 
 from comet_git.model.errors import BadInput
 from comet_git.project.schemas import KeyPath, Schema, first_problem, schema
+from comet_git.project.yaml_slips import TypedYaml
 
 MAX_DOCUMENT_BYTES = 4 * 1024 * 1024
 MAX_NESTING = 64
@@ -52,7 +53,7 @@ def read_yaml(data: bytes, source: str, schema_name: str | None = None) -> Any:
         raise _refuse(source, line, _syntax_problem(data, line, error)) from error
     except yaml.YAMLError as error:
         raise _refuse(source, None, "not readable as text; save it as UTF-8") from error
-    reader = _Reader(source)
+    reader = _Reader(source, TypedYaml(data, is_config=schema_name == "config"))
     document = reader.value(root, schema(schema_name) if schema_name else {}, ()) if root else None
     document = {} if document is None else document
     if schema_name:
@@ -93,7 +94,7 @@ def _syntax_problem(data: bytes, line: int | None, error: yaml.MarkedYAMLError) 
     if slip := _slip(b"\n".join(lines[:line]), _YAML_SLIPS):
         return f"not valid YAML: {slip}"
     hint = "; put text that holds ': ' in quotes" if "mapping values" in str(error.problem) else ""
-    return f"not valid YAML: {error.problem}{hint}"
+    return f"not valid YAML: {error.problem}{hint}{TypedYaml(data).syntax_advice(error)}"
 
 
 def _slip(data: bytes, slips: dict[bytes, str]) -> str | None:
@@ -111,8 +112,9 @@ def _check_nesting(data: bytes, source: str) -> None:
 
 
 class _Reader:
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: str, typed: TypedYaml) -> None:
         self.source = source
+        self.typed = typed
         self.lines: dict[KeyPath, int] = {}
         self.values = 0
         self.characters = 0
@@ -120,6 +122,8 @@ class _Reader:
     def value(self, node: yaml.Node, rules: Schema, path: KeyPath) -> Any:
         line = self.lines.setdefault(path, node.start_mark.line + 1)
         self._count(node, line, len(path))
+        if slip := self.typed.slip(node, rules, path):
+            raise _refuse(self.source, *slip)
         declared = rules.get("type", ())
         types = (declared,) if isinstance(declared, str) else tuple(declared)
         if isinstance(node, yaml.MappingNode):
@@ -131,8 +135,6 @@ class _Reader:
             )
             return [item for item in items if item is not None]
         assert isinstance(node, yaml.ScalarNode)
-        if not node.tag.startswith("tag:yaml.org"):
-            raise _refuse(self.source, line, "text that starts with '!' needs quotes")
         if "array" in types and not _is_empty(node, ()):
             return [self.value(node, rules.get("items", {}), (*path, 0))]
         return _scalar(node, types)
@@ -154,6 +156,8 @@ class _Reader:
             key, line = key_node.value, key_node.start_mark.line + 1
             if not isinstance(key, str):
                 raise _refuse(self.source, line, "expected a key; put text with {{ }} in quotes")
+            if slip := self.typed.slip(key_node, {}, ()):
+                raise _refuse(self.source, *slip)
             if key in own:
                 first = self.lines[(*path, key)]
                 raise _refuse(self.source, line, f"the key {key!r} is already set on line {first}")

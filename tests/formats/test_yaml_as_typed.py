@@ -1,0 +1,123 @@
+"""YAML's punctuation never makes a check say less than it reads."""
+
+import re
+
+import pytest
+
+from comet_git.model.errors import BadInput
+from comet_git.project.documents import read_yaml
+
+
+def task(check, encoding="utf-8", newline="\n"):
+    text = f"prompt: Grüße 🙂\nchecks:\n  - {check}\n".replace("\n", newline)
+    return read_yaml(text.encode(encoding), "task.yaml", "task")["checks"][0]
+
+
+FILE = "file: a\n    "
+SWALLOWED = [
+    ("run: ! grep -q TODO out.txt", 3, "run: '! grep -q TODO out.txt'"),
+    ("run: ! grep -q 'a b' x", 3, "run: '! grep -q ''a b'' x'"),
+    ("run: ! [ -f x ]", 3, "run: '! [ -f x ]'"),
+    ("{run: ! test -f x, id: gone}", 3, "run: '! test -f x'"),
+    ("run: [ -f x ]", 3, "run: '[ -f x ]'"),
+    ('run: grep -q "a # b" x', 3, """run: 'grep -q "a # b" x'"""),
+    (FILE + "contains: !important rule", 4, "contains: '!important rule'"),
+    (FILE + "contains: !!loud words", 4, "contains: '!!loud words'"),
+    (FILE + "contains: é issue #12", 4, "contains: 'é issue #12'"),
+    (FILE + "contains: ## Fixed", 4, "contains: '## Fixed'"),
+    (FILE + "contains: # Title", 4, "contains: '# Title'"),
+    (FILE + "contains:\n      - a\n      - # Title", 6, "'# Title'"),
+    (FILE + "contains: &copy 2026", 4, "contains: '&copy 2026'"),
+    (FILE + "contains: {name}", 4, "contains: '{name}'"),
+    (FILE + "contains: *bold*", 4, "contains: '*bold*'"),
+    (FILE + "contains: Note: this", 4, "contains: 'Note: this'"),
+    (FILE + "contains: [x] done", 4, "contains: '[x] done'"),
+    (FILE + "contains: [1,000]", 4, "'1,000'"),
+    (FILE + "not_contains: null", 4, "not_contains: 'null'"),
+    (FILE + "matches: (a # b)", 4, "matches: '(a # b)'"),
+    (FILE + "not_matches: [0-9]", 4, "not_matches: '[0-9]'"),
+    (FILE + r'not_matches: "\bTODO\b"', 4, r"not_matches: '\bTODO\b'"),
+    (FILE + r'not_matches: "\d+"', 4, r"not_matches: '\d+'"),
+    ("{file: out.txt, contains: TODO, world}", 3, "contains: 'TODO, world'"),
+    ("{file: a, contains: red, green, blue, min: 1}", 3, "contains: 'red, green, blue'"),
+    ("output: {equals: 1,000}", 3, "equals: '1,000'"),
+]
+
+
+@pytest.mark.parametrize(("typed", "line", "mended"), SWALLOWED)
+@pytest.mark.parametrize("saved", [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")])
+def test_a_swallowed_value_is_refused_with_its_line_and_quoted_form(typed, line, mended, saved):
+    with pytest.raises(BadInput, match=rf"^task.yaml:{line}: .*Write {re.escape(mended)}$"):
+        task(typed, *saved)
+
+
+@pytest.mark.parametrize(("typed", "line", "mended"), SWALLOWED)
+def test_the_quoted_form_is_read_whole(typed, line, mended):
+    text = mended[mended.index("'") + 1 : -1].replace("''", "'")
+    as_typed = f'"{text}"' if f'"{text}"' in typed else text
+    check = task(typed.replace(as_typed, mended[mended.index("'") :]))
+    values = check.get("output", check).values()
+    assert any(text == value or text in value for value in values if not isinstance(value, int))
+
+
+@pytest.mark.parametrize(
+    "typed", [FILE + "contains:", "{file: a, contains:x}", "{file: a, equals: }"]
+)
+def test_a_rule_with_no_value_is_refused(typed):
+    with pytest.raises(BadInput, match="has no value"):
+        task(typed)
+
+
+@pytest.mark.parametrize(
+    ("typed", "read"),
+    [
+        ("contains: hello # it's polite", ["hello"]),
+        ("contains: don't # it's rude", ["don't"]),
+        ("contains: hello    #aligned", ["hello"]),
+        ("contains: 'a #1' #why", ["a #1"]),
+        ("contains: C#", ["C#"]),
+        ("contains: Hello, world!", ["Hello, world!"]),
+        ("contains: [a, b,]", ["a", "b"]),
+        ("contains: [null, 10, 200]", ["null", "10", "200"]),
+        ("contains: !!str 5", ["5"]),
+        ("contains: [&word a, *word]", ["a", "a"]),
+        ("contains: # both\n      - a\n      - b", ["a", "b"]),
+        ("contains: | #block\n      ! a #1", ["! a #1\n"]),
+    ],
+)
+def test_yaml_that_means_what_it_says_is_read(typed, read):
+    assert task(FILE + typed)["contains"] == read
+
+
+@pytest.mark.parametrize(
+    ("schema", "text"),
+    [
+        ("task", "prompt: Fix issue #12 please"),
+        ("config", "loop:\n  checks:\n    - run: ! grep -r TODO ."),
+        ("config", "skills:\n  overrides:\n    a: {contract: Plan first, then build}"),
+        ("config", "skills:\n  overrides:\n    a:\n      contract: Obey rule #1"),
+        ("plugin-grader", "type: regex\npattern: fixes #\\d+"),
+        ("plugin-case", "graders:\n  - {type: regex, pattern: a, b}"),
+        ("handoff", "summary: Closes #12"),
+    ],
+)
+def test_it_holds_for_every_file(schema, text):
+    with pytest.raises(BadInput, match=r"^file:\d+: .*Write"):
+        read_yaml(text.encode(), "file", schema)
+
+
+def test_a_tight_comment_after_a_name_or_number_in_a_config_is_a_comment():
+    text = b"agent:\n  kind: codex #new\n  model: mini #cheap\neval:\n  trials: 5 #more\n"
+    config = read_yaml(text, "config.yaml", "config")
+    assert config == {"agent": {"kind": "codex", "model": "mini"}, "eval": {"trials": 5}}
+
+
+def test_a_negated_check_cannot_pass_a_push(repo):
+    repo.add_remote()
+    repo.skill(
+        step="echo TODO > out.txt", task="prompt: Go\nchecks:\n- run: ! grep -q TODO out.txt"
+    )
+    repo.comet("hooks", "install")
+    repo.commit()
+    assert "task.yaml:3" in repo.comet("eval", "greet", code=2).text
+    assert "run: '! grep -q TODO out.txt'" in repo.push(code=1).text
