@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 
 from tests.support.programs import program
 from tests.support.repos import WORKING
@@ -34,7 +35,7 @@ def records(repo, ref=LEDGER):
 
 def listed(result):
     """Skill path to status, from what a hook printed."""
-    statuses = "passed|legacy|waived|failing|untrusted|stale|incomplete|missing"
+    statuses = "passed|legacy|waived|carried|failing|untrusted|stale|incomplete|missing"
     return dict(re.findall(rf"^(?:remote: )?  (\S.*?)  +({statuses})  ", result.text, re.M))
 
 
@@ -73,3 +74,46 @@ def ledger_without(repo, paths, ref=LEDGER):
     tree = repo.git("write-tree", env=index)
     os.remove(index["GIT_INDEX_FILE"])
     return repo.git("commit-tree", "-p", ref, "-m", "Tidy", tree)
+
+
+def every_surface(repo, ref, revision="HEAD"):
+    """Asks the hook, cold and warm, `gate --ref` and the server about a push that nobody makes.
+
+    Returns what the hook said, having asserted that all four agree on the verdicts.
+    """
+    refspec, commit = f"+{revision}:{ref}", repo.git("rev-parse", revision)
+    shutil.rmtree(repo.path / ".git/comet/cache", ignore_errors=True)
+    cold, warm = (repo.push("--dry-run", "origin", refspec, code=None) for _ in range(2))
+    asked = repo.comet("gate", revision, "--ref", ref, code=None)
+    (remote,) = repo.git("remote", "get-url", "origin").splitlines()
+    repo.push("--no-verify", "origin", f"+{commit}:refs/pull/0/head")
+    old = refs(type(repo)(remote)).get(ref, "0" * len(commit))
+    served = type(repo)(remote).comet(
+        "hooks", "run", "pre-receive", stdin=f"{old} {commit} {ref}\n", code=None
+    )
+    answers = [(each.code == 0, refusals(each)) for each in (cold, warm, asked, served)]
+    assert answers == answers[:1] * 4, "\n".join(each.text for each in (cold, warm, asked, served))
+    return cold
+
+
+def refusals(result):
+    allowed = ("passed", "legacy", "waived", "carried")
+    return {path: status for path, status in listed(result).items() if status not in allowed}
+
+
+def refused_everywhere(repo, ref="refs/heads/main", revision="HEAD"):
+    result = every_surface(repo, ref, revision)
+    assert result.code and "refused" in result.text, result.text
+    return result
+
+
+def allowed_everywhere(repo, ref="refs/heads/main", revision="HEAD"):
+    result = every_surface(repo, ref, revision)
+    assert result.code == 0, result.text
+    return result
+
+
+def failing_at(counter, *calls):
+    """A Skill's step that works but for these calls, counted in a file."""
+    which = "|".join(map(str, calls))
+    return f"echo >> {counter}; case $(wc -l < {counter}) in {which}) ;; *) {WORKING};; esac"

@@ -145,8 +145,8 @@ def test_without_a_key_eval_stops_early_and_a_preview_still_counts(governed, ci)
 
     ci.use_in(repo)
     repo.git("config", "comet.sign", "false")
-    stopped = repo.comet("eval", code=None)
-    assert stopped.code != 0 and "comet.sign" in stopped.text
+    stopped = repo.comet("eval", code=1)
+    assert "comet.sign is false" in stopped.text
     assert repo.git("for-each-ref", LEDGER_REF) == ""
     repo.follow(stopped)
     repo.comet("eval", "--no-control")
