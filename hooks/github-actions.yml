@@ -39,15 +39,17 @@ jobs:
       - name: Judge
         env:
           BEFORE: ${{ github.event.merge_group.base_sha || github.event.before }}
+          DEFAULT_REF: refs/heads/${{ github.event.repository.default_branch }}
         run: |
           if [ "$GITHUB_EVENT_NAME" = pull_request ]; then
             set -- --base 'HEAD^1'
-          elif [ "$GITHUB_REF_TYPE" = tag ]; then
-            set -- "$GITHUB_REF"
-          else
-            git fetch --quiet --deepen=500 origin "$GITHUB_SHA"
-            set --
-            if git cat-file -e "$BEFORE^{commit}" 2>/dev/null; then set -- --base "$BEFORE"; fi
+          elif [ "$GITHUB_EVENT_NAME" = push ] && [ "$GITHUB_REF" != "$DEFAULT_REF" ]; then
+            git fetch --quiet --depth=2147483647 origin "$GITHUB_SHA" "$DEFAULT_REF"
+            set -- --ref "$GITHUB_REF"
+          elif [ -n "${BEFORE//0/}" ]; then
+            # The policy is that of the old tip, which a force-push leaves on no branch.
+            git fetch --quiet --depth=2147483647 origin "$GITHUB_SHA" "$BEFORE"
+            set -- --ref "$DEFAULT_REF" --base "$BEFORE"
           fi
           git comet gate "$@" --annotate --summary "$GITHUB_STEP_SUMMARY"
 

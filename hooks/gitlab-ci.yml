@@ -20,18 +20,19 @@ comet-gate:
     - python -I -m pip install --quiet "${COMET_GIT_SOURCE:?set this variable}"
   script:
     - |
+      set --
+      default=refs/heads/$CI_DEFAULT_BRANCH
       if [ -n "$CI_COMMIT_TAG" ]; then
-        set -- "refs/tags/$CI_COMMIT_TAG"
+        git fetch --quiet --depth=2147483647 origin "$CI_COMMIT_SHA" "$default"
+        set -- --ref "refs/tags/$CI_COMMIT_TAG"
       elif [ -n "$CI_MERGE_REQUEST_TARGET_BRANCH_NAME" ]; then
         git fetch --quiet --depth=500 origin "$CI_COMMIT_SHA" \
           "+refs/heads/$CI_MERGE_REQUEST_TARGET_BRANCH_NAME:refs/target"
         set -- --base refs/target
-      else
-        git fetch --quiet --depth=500 origin "$CI_COMMIT_SHA"
-        set --
-        if git cat-file -e "$CI_COMMIT_BEFORE_SHA^{commit}" 2>/dev/null; then
-          set -- --base "$CI_COMMIT_BEFORE_SHA"
-        fi
+      elif [ -n "${CI_COMMIT_BEFORE_SHA//0/}" ]; then
+        # The policy is that of the old tip, which a force-push leaves on no branch.
+        git fetch --quiet --depth=2147483647 origin "$CI_COMMIT_SHA" "$CI_COMMIT_BEFORE_SHA"
+        set -- --ref "$default" --base "$CI_COMMIT_BEFORE_SHA"
       fi
       rm -f comet-gate.xml
       git comet gate "$@" --junit comet-gate.xml

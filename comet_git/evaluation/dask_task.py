@@ -1,4 +1,4 @@
-"""A trial on a Dask worker. Its agent lives only while someone can receive the result."""
+"""Run one trial on a Dask worker; stop it if cancelled."""
 
 import dataclasses
 import functools

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from fractions import Fraction
 from typing import NamedTuple
 
 from comet_git.model.policy import Policy
@@ -84,31 +85,33 @@ def _without_dropped_checks(trial: Trial, checks: Sequence[FlooredCheck]) -> Tri
 
 
 def _rubric(policy: Policy, by_task: ByTask, floored: FlooredChecks | None) -> Iterator[Shortfall]:
-    if not policy.rubric_floors:
-        return
-    scores = dimension_scores(
-        [
+    def score(name: str, trials_by_task: ByTask) -> Fraction | None:
+        trials = [
             trial if floored is None else _without_dropped_checks(trial, floored[task])
-            for task, trials in by_task.items()
+            for task, trials in trials_by_task.items()
             for trial in trials
         ]
-    )
+        return dimension_scores(trials).get(name)
+
     for name, least in policy.rubric_floors.items():
-        if floored and any(
-            len(measuring(trials, [c for c in floored[task] if c.dimension == name]))
-            < policy.min_trials
+        current = {
+            task: measuring(trials, [c for c in floored[task] if c.dimension == name])
             for task, trials in by_task.items()
-        ):
+            if floored
+        }
+        # Trials from before a check was added may lower the score, but never raise it.
+        scores = [s for s in (score(name, by_task), score(name, current)) if s is not None]
+        if any(len(trials) < policy.min_trials for trials in current.values()):
             reason = f"the checks of {name}, which has a floor, changed since its trials ran"
             yield Shortfall(Status.STALE, "rubric_changed", reason)
-        elif name not in scores and least:
+        elif least and not scores:
             reason = (
                 f"gate.rubric_floors names {name}, which no check measured; "
                 f"tag a task's check with `dimension: {name}`"
             )
             yield Shortfall(Status.MISSING, "rubric_unmeasured", reason)
-        elif scores.get(name, 0) < least:
-            found = f"{name} scores {float(scores[name]):.2f}"
+        elif least and min(scores) < least:
+            found = f"{name} scores {float(min(scores)):.2f}"
             reason = f"{found}; the policy asks for {float(least):.2f}"
             yield Shortfall(Status.FAILING, "low_rubric_score", reason)
 

@@ -1,5 +1,7 @@
 """A baseline branch means the remote's tip before the push, on every surface."""
 
+import re
+
 import pytest
 
 from tests.support.pushes import (
@@ -21,8 +23,8 @@ def test_a_regression_is_refused_on_the_baseline_branch_itself(governed, tmp_pat
     for ref in ("topic", "main"):
         assert "below the baseline" in refused_everywhere(repo, f"refs/heads/{ref}").text
     repo.push("--no-verify", "origin", "main")
-    accused = [line for line in repo.comet("audit", code=1).text.splitlines() if "GOT PAST" in line]
-    assert len(accused) == 1 and "below the baseline" in accused[0]
+    audited = repo.comet("audit", code=1).text
+    assert re.search(r"when pushed: +failing +\d+ points below the baseline", audited)
     repo.comet("audit", good)
 
 

@@ -35,7 +35,7 @@ def test_a_new_draft_pattern_clears_no_bypassed_tag(governed, annotated):
     refused(repo, "origin", "rc-1")
     repo.push("--no-verify", "origin", "rc-1")
     later(repo, draft_refs=[RC])
-    assert "rc-1" in repo.comet("audit", "--all", code=1).text
+    assert "rc-1" in repo.comet("audit", "rc-1", code=1).text
 
 
 def test_dropping_a_draft_pattern_accuses_no_draft(governed, tmp_path):

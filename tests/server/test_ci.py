@@ -6,12 +6,12 @@ import pytest
 import yaml
 
 from tests.support.programs import CHECKOUT, program
-from tests.support.pushes import edit_skill
+from tests.support.pushes import edit_skill, listed
 from tests.support.repos import SHELL_AGENT, Repo
 
 GITHUB = yaml.safe_load((CHECKOUT / "hooks/github-actions.yml").read_text())["jobs"]
 GITLAB = yaml.safe_load((CHECKOUT / "hooks/gitlab-ci.yml").read_text())
-PULL = "refs/pull/1"
+PULL, MAIN, NO_COMMIT = "refs/pull/1", "refs/heads/main", "0" * 40
 
 
 @pytest.mark.needs("actionlint")
@@ -68,8 +68,52 @@ def test_github_refuses_then_evaluates_signs_and_allows(proposed, ci, tmp_path):
     before = proposed.git("rev-parse", "main")
     proposed.push("--no-verify", "origin", "merged:main")
     runner = checkout(proposed, tmp_path / "push", "main", "--depth=2")
-    env |= {"GITHUB_EVENT_NAME": "push", "GITHUB_SHA": runner.head, "BEFORE": before}
-    assert "1/1 trials" in step(runner, judge, **env).text
+    assert "1/1 trials" in on_push("github", runner, MAIN, before).text
+
+
+def on_push(service, runner, ref, before, code=0):
+    env = {
+        "GITHUB_EVENT_NAME": "push",
+        "GITHUB_REF": ref,
+        "GITHUB_SHA": runner.head,
+        "GITHUB_STEP_SUMMARY": str(runner.path / "summary.md"),
+        "DEFAULT_REF": MAIN,
+        "BEFORE": before,
+        "CI_DEFAULT_BRANCH": "main",
+        "CI_COMMIT_TAG": ref.removeprefix("refs/tags/") if ref != MAIN else "",
+        "CI_COMMIT_SHA": runner.head,
+        "CI_COMMIT_BEFORE_SHA": before,
+    }
+    github, gitlab = GITHUB["gate"]["steps"][-1]["run"], GITLAB["comet-gate"]["script"][0]
+    return step(runner, github if service == "github" else gitlab, code, **env)
+
+
+@pytest.mark.parametrize("service", ["github", "gitlab"])
+def test_a_force_push_meets_the_policy_that_it_overwrote(governed, tmp_path, service):
+    repo = governed(draft_refs=[])
+    repo.remote.git("config", "uploadpack.allowAnySHA1InWant", "true")
+    before = repo.head
+    repo.configure(skills={"exclude": ["skills/**"]})
+    repo.skill()
+    repo.git("add", "-A")
+    repo.git("commit", "-q", "--amend", "--no-edit")
+    repo.git("tag", "-m", "One", "v1")
+    repo.push("--no-verify", "--force", "origin", "main", "v1")
+    runner = checkout(repo, tmp_path / "push", "main", "--depth=2")
+    assert listed(on_push(service, runner, MAIN, before, 1)) == {"skills/greet": "missing"}
+    assert "skills/greet" not in on_push(service, runner, MAIN, "1" * 40, 128).text
+    on_push(service, checkout(repo, tmp_path / "tag", "v1", "--depth=2"), "refs/tags/v1", NO_COMMIT)
+
+
+@pytest.mark.parametrize("service", ["github", "gitlab"])
+def test_a_first_push_and_a_tag_are_excused_nothing(governed, tmp_path, service):
+    repo = governed()
+    edit_skill(repo, "unevaluated")
+    repo.git("tag", "v1")
+    repo.push("--no-verify", "origin", "main", "v1")
+    for name, ref in (("main", MAIN), ("v1", "refs/tags/v1")):
+        runner = checkout(repo, tmp_path / name, ref, "--depth=1")
+        assert listed(on_push(service, runner, ref, NO_COMMIT, 1)) == {"skills/greet": "missing"}
 
 
 def test_gitlab_refuses_then_evaluates_signs_and_allows(proposed, ci, tmp_path):
