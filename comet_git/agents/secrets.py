@@ -1,23 +1,49 @@
-"""Taking secrets out of text before it is stored or shown."""
+"""Taking secrets out of text before it is stored or shown. Every writer calls `redact`."""
 
 import base64
+import html
 import json
-import operator
 import re
-from collections.abc import Iterable
-from itertools import takewhile
-from urllib.parse import quote
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import lru_cache
+from itertools import accumulate
+from typing import NamedTuple
+from urllib.parse import quote, quote_plus, unquote
 
 from comet_git.agents.environment import forwarded
-from comet_git.model.agent import AgentConfig
+from comet_git.model.agent import AgentConfig, AgentKind
 from comet_git.model.agent_kinds import KINDS
+from comet_git.model.config import Config
+from comet_git.model.events import Event, Transcript, Turn
 
 REDACTED = "[redacted]"
 
+Holders = Config | Iterable[AgentConfig]
+"""Whose variables are secret: all that a config forwards, or those of some agents."""
+
 # Shorter values are switches such as "1" or "true"; blanking those would ruin the text.
 _SHORTEST_SECRET = 6
-_SHORTEST_PART = 10
+_SHORTEST_PART = 8
+_SHORTEST_WORD = 10
+"""For a part that could be ordinary text, such as `localhost`."""
+_CHANCE_LETTERS = 2
+_WORD = re.compile(r"[^a-zA-Z0-9]*[A-Z]?[^A-Z0-9]*")
 
+_COLOUR = r"\x1b\[[0-9;]*[A-Za-z]"
+_CONTROL = re.compile(rf"{_COLOUR}|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+# What wrapping puts inside a value: white space, also as JSON spells it, and a shell's backslash.
+_BREAK = re.compile(r"((?:\s|\\[nrt\n]|[\u200b-\u200d\u00ad])+)")
+_PASSWORDS = re.compile(
+    r"""
+      ://[^\s/:@]*:(\S+)@
+    | ://([^\s/:@]+)@
+    | (?:pass|pwd|secret|token|key)\w*["']?\s*[=:]\s*["']?([^\s"';&,]+)
+    | ^[^\s/:]+:([^\s/]\S*)$
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
 _TOKEN_SHAPES = re.compile(
     r"""
       -----BEGIN[ A-Z]{0,30}PRIVATE\ KEY-----.*?(?:-----END[ A-Z]{0,30}PRIVATE\ KEY-----|\Z)
@@ -33,42 +59,143 @@ _TOKEN_SHAPES = re.compile(
         | eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]*        # JSON Web Token
       )
     | (?<=Bearer\ )[\w.~+/-]{20,}=*
+    | (?<=[Aa]uthorization:\ Basic\ )[\w+/]{8,}=*
     | (?<=://)[^\s/:@]{0,200}:[^\s/@]{1,200}(?=@)   # a password in a URL
     """,
     re.VERBOSE | re.DOTALL | re.ASCII,
 )
 
-
-def _spellings(secret: str) -> set[str]:
-    encoded = base64.b64encode(secret.encode(errors="replace")).decode().rstrip("=")
-    return {secret, json.dumps(secret)[1:-1], quote(secret, safe="", errors="replace"), encoded}
+Span = tuple[int, int]
 
 
-def _shared_length(one: str, other: str) -> int:
-    return sum(takewhile(bool, map(operator.eq, one, other)))
+class _Patterns(NamedTuple):
+    """Spellings of the secrets, in lower case and without breaks."""
+
+    whole: frozenset[str]
+    """Those too short to be found by their parts."""
+    parts: frozenset[str]
 
 
-def _without_beginnings(text: str, secret: str, mark: str) -> str:
-    """Blanks the secret, also where the text was cut before its end."""
-    first, *rests = text.split(secret[:_SHORTEST_PART])
-    tail = secret[_SHORTEST_PART:]
-    return mark.join([first, *(rest[_shared_length(rest, tail) :] for rest in rests)])
+def redact(text: str, holders: Holders, limit: int | None = None) -> str:
+    """Blank forwarded values, their parts and encodings, and well-known token shapes.
+
+    Control characters go too. `limit` is in bytes, and applies last, since a few characters of a
+    secret would not be recognized.
+    """
+    text = _CONTROL.sub("", text.encode(errors="replace").decode())
+    spans = [found.span() for found in _TOKEN_SHAPES.finditer(text)]
+    if text and (values := _secret_values(holders)):
+        spans += _find_values(text, _patterns(values))
+    kept, end = [], 0
+    for start, stop in _merged(spans):
+        kept.append(text[end:start])
+        end = stop
+    text = REDACTED.join([*kept, text[end:]])
+    if limit is None or len(data := text.encode()) <= limit:
+        return text
+    return data[: max(0, limit - 3)].decode(errors="ignore") + "..."
 
 
-def redact(text: str, configs: Iterable[AgentConfig]) -> str:
-    """Blanks these agents' variables, whole or cut at either end, and well-known token shapes."""
-    spellings = {
-        spelling
-        for config in configs
-        for name, value in forwarded(config).items()
-        if name not in KINDS[config.kind].addresses and len(value.strip()) >= _SHORTEST_SECRET
-        for spelling in _spellings(value.strip())
-    }
-    longest_first = sorted(spellings, key=lambda spelling: (-len(spelling), spelling))
-    for spelling in longest_first:
-        text = text.replace(spelling, REDACTED)
-    text = _TOKEN_SHAPES.sub(REDACTED, text)
-    for spelling in longest_first:
-        text = _without_beginnings(text, spelling, REDACTED)
-        text = _without_beginnings(text[::-1], spelling[::-1], REDACTED[::-1])[::-1]
-    return text
+def redact_transcript(transcript: Transcript, holders: Holders) -> Transcript:
+    """Return a transcript that is fit for a report."""
+
+    def event(each: Event) -> Event:
+        text, given, result = (redact(t, holders) for t in (each.text, each.input, each.result))
+        tool = each.tool and redact(each.tool, holders)
+        return replace(each, text=text, tool=tool, input=given, result=result)
+
+    def turn(each: Turn) -> Turn:
+        return replace(
+            each,
+            message=redact(each.message, holders),
+            events=tuple(map(event, each.events)),
+            detail=redact(each.detail, holders),
+            fault=each.fault and replace(each.fault, message=redact(each.fault.message, holders)),
+            model=each.model and redact(each.model, holders),
+        )
+
+    return replace(transcript, turns=tuple(map(turn, transcript.turns)))
+
+
+def _secret_values(holders: Holders) -> frozenset[str]:
+    if isinstance(holders, Config):
+        loop = holders.loop
+        agents = (holders.agent, holders.simulator, holders.judge, loop.verifier, loop.builder)
+        holders = (*filter(None, agents), AgentConfig(AgentKind.COMMAND, env=loop.env))
+    values: set[str] = set()
+    for config in holders:
+        for name, value in forwarded(config).items():
+            passwords = [part for found in _PASSWORDS.findall(value.strip()) for part in found]
+            values.update(passwords, map(unquote, passwords))
+            if name not in KINDS[config.kind].addresses:
+                values.add(value.strip())
+    return frozenset(value for value in values if len(value) >= _SHORTEST_SECRET)
+
+
+def _spellings(secret: str) -> Iterator[str]:
+    data = secret.encode(errors="replace")
+    secret = data.decode()
+    yield from (secret, secret[::-1], html.escape(secret), quote(secret), quote_plus(secret))
+    escaped = json.dumps(secret)[1:-1]
+    yield from (escaped, escaped.replace("/", "\\/"), json.dumps(escaped)[1:-1])
+    yield data.hex()
+    yield from (data.hex(" ").replace(" ", mark) for mark in (":", "%", "\\x"))
+    # Inside a longer text, a value may start at any place of the encoding's group of bytes.
+    for encode, group, bits in (
+        (base64.b64encode, 3, 6),
+        (base64.urlsafe_b64encode, 3, 6),
+        (base64.b32encode, 5, 5),
+    ):
+        yield encode(data).decode().rstrip("=")
+        for before in range(group):
+            first, last = -(-before * 8 // bits), (before + len(data)) * 8 // bits
+            yield encode(bytes(before) + data).decode()[first:last]
+
+
+def _folded(text: str) -> str:
+    """Return the text in lower case, at the same length."""
+    return text.encode().lower().decode()
+
+
+@lru_cache(maxsize=8)
+def _patterns(values: frozenset[str]) -> _Patterns:
+    spellings = {_folded(_BREAK.sub("", each)) for value in values for each in _spellings(value)}
+    return _Patterns(
+        frozenset(each for each in spellings if 3 < len(each) < _SHORTEST_WORD),
+        frozenset(
+            each[start : start + _SHORTEST_PART]
+            for each in spellings
+            for start in range(len(each) - _SHORTEST_PART + 1)
+        ),
+    )
+
+
+def _find_values(text: str, patterns: _Patterns) -> Iterator[Span]:
+    pieces = _BREAK.split(text)
+    joined = "".join(pieces[::2])
+    folded = _folded(joined)
+    starts = (n for n in range(len(folded)) if folded[n : n + _SHORTEST_PART] in patterns.parts)
+    spans = [
+        (start, end)
+        for start, end in _merged((n, n + _SHORTEST_PART) for n in starts)
+        if end - start >= _SHORTEST_WORD or not _WORD.fullmatch(joined[start:end])
+    ]
+    spans += (m.span() for each in patterns.whole for m in re.finditer(re.escape(each), folded))
+    ends = list(accumulate(map(len, pieces[::2])))
+    skipped = [0, *accumulate(map(len, pieces[1::2]))]
+    for start, end in spans:
+        first, last = bisect_right(ends, start), bisect_right(ends, end - 1)
+        # The next word may happen to begin as the secret goes on.
+        if last > first and end < ends[last] and end - ends[last - 1] <= _CHANCE_LETTERS:
+            end, last = ends[last - 1], last - 1
+        yield start + skipped[first], end + skipped[last]
+
+
+def _merged(spans: Iterable[Span]) -> list[Span]:
+    merged: list[Span] = []
+    for start, end in sorted(spans):
+        if merged and start <= merged[-1][1]:
+            merged[-1] = (merged[-1][0], max(end, merged[-1][1]))
+        else:
+            merged.append((start, end))
+    return merged

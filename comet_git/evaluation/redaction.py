@@ -1,6 +1,5 @@
-"""Making a trial fit for the ledger, which everyone who can fetch may read, for ever."""
+"""Making a trial fit for the ledger, which everyone who can fetch may read."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -13,7 +12,6 @@ _MAX_ITEMS = 30
 _NAME = 100
 _SENTENCE = 600
 _ALL_DETAILS = 16_000
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 class Redactor:
@@ -50,8 +48,4 @@ class Redactor:
         return JudgeScore(self._text(score.dimension, _NAME), score.score, self._text(score.reason))
 
     def _text(self, text: str, limit: int = _SENTENCE) -> str:
-        """`limit` is in bytes. Cutting comes last, since half a secret would not be recognized."""
-        if not text:
-            return text
-        data = redact(_CONTROL.sub("", text), self._configs).encode(errors="replace")
-        return data[:limit].decode(errors="ignore") + ("..." if len(data) > limit else "")
+        return redact(text, self._configs, limit)

@@ -1,12 +1,12 @@
 """What is exported: the trials that count for a Skill, by treatment, scored and without secrets."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any, NamedTuple
 
-from comet_git.agents.secrets import redact
+from comet_git.agents.secrets import redact_transcript
 from comet_git.evaluation.analysis import Analysis
 from comet_git.evidence.transcripts import load_transcript
 from comet_git.git.remote import usual_remote
@@ -100,13 +100,10 @@ def experiments_of(
     configs = [each.config for each in (setup.agent, setup.simulator, setup.judge) if each]
     profile = cache(partial(load_profile, project.source))
 
-    def clean(text: str) -> str:
-        return redact(text, configs).encode(errors="replace").decode()
-
     def result(cell: Cell, trial: Trial) -> Result:
         trial = replace(trial, attribution=analysis.attributions.get(trial.id, trial.attribution))
         local = load_transcript(repo, trial.transcript) if transcripts else None
-        turns = [_cleaned(turn, clean) for turn in (local or Transcript()).turns]
+        turns = list(redact_transcript(local or Transcript(), configs).turns)
         rubric = profile(cell.task.spec.profile or inputs.profile)
         return Result(cell, trial, turns, tuple(_scores(cell, trial, rubric)))
 
@@ -136,24 +133,3 @@ def _scores(cell: Cell, trial: Trial, profile: Profile) -> Iterator[Score]:
         yield Score("rubric_total", float(rubric.total), f"profile {profile.name}")
     for each in trial.judge_scores:
         yield Score(f"judge.{each.dimension}", each.score, each.reason, by_model=True)
-
-
-def _cleaned(turn: Turn, clean: Callable[[str], str]) -> Turn:
-    events = tuple(
-        replace(
-            event,
-            text=clean(event.text),
-            tool=event.tool and clean(event.tool),
-            input=clean(event.input),
-            result=clean(event.result),
-        )
-        for event in turn.events
-    )
-    return replace(
-        turn,
-        message=clean(turn.message),
-        events=events,
-        detail=clean(turn.detail),
-        fault=turn.fault and replace(turn.fault, message=clean(turn.fault.message)),
-        model=turn.model and clean(turn.model),
-    )

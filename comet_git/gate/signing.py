@@ -1,13 +1,16 @@
 """Writing records, signed where the rules ask; and finding out first whether they would count."""
 
 from collections.abc import Sequence
+from functools import reduce
 
+from comet_git.agents.secrets import redact
 from comet_git.evidence.ledger import Ledger
 from comet_git.evidence.signatures import check, sign, unarmour
 from comet_git.gate.gate import Gate
 from comet_git.model.cell import Setup
 from comet_git.model.commands import comet
 from comet_git.model.errors import Rejected
+from comet_git.model.record_text import NOT_RECORDED, map_text, without_text
 from comet_git.model.records import Record, Trial
 from comet_git.policy.trust import assess, needs_signature, setup_objection
 from comet_git.project.cache import Cache
@@ -15,7 +18,15 @@ from comet_git.project.cache import Cache
 
 def append_records(gate: Gate, records: Sequence[Record]) -> None:
     signs = any(_signs(gate, record.KIND) for record in records)
-    Ledger(gate.repo).append(records, sign=signs)
+    Ledger(gate.repo).append([_fit_to_share(gate, record) for record in records], sign=signs)
+
+
+def _fit_to_share(gate: Gate, record: Record) -> Record:
+    """Redact a record's text, or leave it out, as the commit or the default branch asks."""
+    configs = (gate.rules.config, gate.rules.proposed)
+    if record.QUOTES_PROGRAMS and not all(config.eval.record_text for config in configs):
+        return without_text(record, NOT_RECORDED)
+    return map_text(record, lambda text: reduce(redact, configs, text))
 
 
 def _signs(gate: Gate, kind: str) -> bool:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from comet_git.agents.secrets import redact
 from comet_git.checks.names import check_name
 from comet_git.checks.runner import CheckContext, log_path, run_checks
 from comet_git.gate.gate import Gate
@@ -14,7 +15,6 @@ from comet_git.gate.signing import append_records
 from comet_git.git.committing import write_atomically
 from comet_git.git.repository import Repository
 from comet_git.loop.clone_state import log_file
-from comet_git.loop.secrets import scrubbed
 from comet_git.loop.workspaces import Workspaces
 from comet_git.model.change_records import Assurance, CheckRun, Verification, derive_result
 from comet_git.model.check import Check, CheckOutcome
@@ -92,10 +92,10 @@ def _run(
         detail = log[-MAX_DETAIL:].decode(errors="replace")
     config = workspaces.project.config
     return CheckRun(
-        id=scrubbed(result.name, config, 160),
+        id=redact(result.name, config, 160),
         outcome=result.outcome,
-        command=scrubbed(check.run or "", config, 1000),
-        detail=scrubbed(detail, config, MAX_DETAIL),
+        command=redact(check.run or "", config, 1000),
+        detail=redact(detail.strip(), config, MAX_DETAIL),
         seconds=seconds,
         advisory=check.advisory,
         log=sha256(log),

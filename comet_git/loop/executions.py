@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NoReturn
 
+from comet_git.agents.secrets import redact
 from comet_git.loop import clone_state
 from comet_git.loop.change import Change
 from comet_git.loop.reply import Reply, Unusable
 from comet_git.loop.request import Request, change_base, change_paths, checks_in
-from comet_git.loop.secrets import scrubbed
 from comet_git.model.agent import AgentKind
 from comet_git.model.change import events as on
 from comet_git.model.change.state import Execution, PauseReason
@@ -55,7 +55,7 @@ def count_check_round(change: Change, execution: Execution) -> None:
 
 def count_failure(change: Change, error: Exception) -> str:
     """Call it while editing. Returns the reason as it was saved."""
-    reason = scrubbed(str(error), change.project.config, MAX_REASON)
+    reason = redact(str(error).strip(), change.project.config, MAX_REASON)
     change.apply(on.ExecutionFailed(reason))
     change.save()
     return reason
@@ -71,7 +71,8 @@ def counting_failures(change: Change, execution: Execution) -> Iterator[None]:
 
 
 def unavailable(change: Change, error: CannotCheck) -> str:
-    return f"no Verifier is available: {scrubbed(error.message, change.project.config, MAX_REASON)}"
+    reason = redact(error.message.strip(), change.project.config, MAX_REASON)
+    return f"no Verifier is available: {reason}"
 
 
 def pause_for_verifier(change: Change, error: CannotCheck) -> NoReturn:

@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from comet_git.loop.secrets import scrubbed
+from comet_git.agents.secrets import redact
 from comet_git.model.change.state import Claim, Handoff, Item
 from comet_git.model.codec import decode
 from comet_git.model.config import Config
@@ -37,13 +37,15 @@ def blank_handoff_text(items: Sequence[Item]) -> bytes:
 
 def fit_to_store(handoff: Handoff, items: Sequence[Item], config: Config) -> Handoff:
     def notes(texts: Sequence[str]) -> tuple[str, ...]:
-        return tuple(scrubbed(text, config, 300) for text in texts[:MOST_NOTES])
+        return tuple(redact(text.strip(), config, 300) for text in texts[:MOST_NOTES])
 
     evidence = {claim.id: claim.evidence for claim in handoff.items}
     return Handoff(
-        scrubbed(handoff.summary, config, 2000) or "No summary",
-        scrubbed(handoff.approach, config, 500),
-        tuple(Claim(item.id, True, scrubbed(evidence[item.id], config, 300)) for item in items),
+        redact(handoff.summary.strip(), config, 2000) or "No summary",
+        redact(handoff.approach.strip(), config, 500),
+        tuple(
+            Claim(item.id, True, redact(evidence[item.id].strip(), config, 300)) for item in items
+        ),
         notes(handoff.checks),
         notes(handoff.risks),
     )

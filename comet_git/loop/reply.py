@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from comet_git.agents.replies import TEXT, list_of, strict_object
-from comet_git.loop.secrets import scrubbed
+from comet_git.agents.secrets import redact
 from comet_git.model.change.state import ItemResult, Result, Route
 from comet_git.model.check import Check
 from comet_git.model.config import Config
@@ -98,7 +98,7 @@ def read_reply(reply: Any, request: Mapping[str, Any], config: Config) -> Reply:
     ids, results = [item["id"] for item in request["acceptance"]], reply.get("results", [])
     _require_each_once(ids, (each["id"] for each in results))
     by_id = {each["id"]: each for each in results}
-    risks = (scrubbed(risk, config, 300) for risk in reply.get("risks", [])[:MOST_RISKS])
+    risks = (redact(risk.strip(), config, 300) for risk in reply.get("risks", [])[:MOST_RISKS])
     return Reply(tuple(_result(by_id[id], config) for id in ids), risks=tuple(filter(None, risks)))
 
 
@@ -116,4 +116,4 @@ def _require_each_once(wanted: Sequence[str], given: Iterable[str]) -> None:
 def _result(entry: Mapping[str, Any], config: Config) -> ItemResult:
     result = Result(entry["result"])
     route = Route(entry["route"]) if result is not Result.PASSED and "route" in entry else None
-    return ItemResult(entry["id"], result, scrubbed(entry["reason"], config, 500), route)
+    return ItemResult(entry["id"], result, redact(entry["reason"].strip(), config, 500), route)

@@ -55,6 +55,7 @@ class EvalConfig:
     backoff: float = 10.0
     profile: str = "generic"
     persona: str | None = None
+    record_text: bool = True
 
 
 @immutable

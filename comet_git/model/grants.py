@@ -25,6 +25,7 @@ class RequiredApproval(NamedTuple):
 @immutable(kw_only=True)
 class Approval(Record):
     KIND = "approval"
+    QUOTES_PROGRAMS = False
 
     action: str
     """An `ApprovalAction`; text, so that a later release may add others."""
@@ -43,6 +44,7 @@ class Approval(Record):
 @immutable(kw_only=True)
 class Waiver(Record):
     KIND = "waiver"
+    QUOTES_PROGRAMS = False
 
     skill: str
     inputs: str
@@ -60,6 +62,7 @@ class Void(Record):
     """Takes every trial of one run out of the count, passes and failures alike."""
 
     KIND = "void"
+    QUOTES_PROGRAMS = False
 
     skill: str
     run: str

@@ -18,6 +18,8 @@ MAX_CHECKS = 200
 @immutable(kw_only=True)
 class Record:
     KIND: ClassVar[str]
+    QUOTES_PROGRAMS: ClassVar[bool] = True
+    """Its text is an agent's or a check's, and not a person's or our own."""
 
     id: str
     commit: str

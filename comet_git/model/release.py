@@ -31,6 +31,7 @@ class Archive:
 @immutable(kw_only=True)
 class Release(Record):
     KIND = "release"
+    QUOTES_PROGRAMS = False
 
     skill: str
     version: str

@@ -103,6 +103,7 @@ SETTINGS: Mapping[str, Setting] = {
     "eval.jobs": _NEITHER,
     "eval.retries": _NEITHER,
     "eval.backoff": _NEITHER,
+    "eval.record_text": _NEITHER,
     **_agent("agent"),
     **_agent("simulator"),
     **_agent("judge"),

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import click
 
+from comet_git.agents.secrets import redact_transcript
 from comet_git.cli.options import finish, json_option, skills_argument
 from comet_git.evaluation.commit_analysis import analyse_commit, eval_options_for, find_trial
 from comet_git.evidence.transcripts import load_transcript
@@ -62,7 +63,8 @@ def command(
     found = analyse_commit(gate, judgement, baseline=baseline, eval_options=options)
 
     def transcript(record: Trial) -> Transcript | None:
-        return None if no_transcripts else load_transcript(repo, record.transcript)
+        local = None if no_transcripts else load_transcript(repo, record.transcript)
+        return local and redact_transcript(local, project.config)
 
     if trial is not None:
         analysis, record = find_trial(found, trial)
