@@ -67,7 +67,7 @@ def make_plan(target: EvalTarget, request: Request) -> Plan:
     wanted = request.trials or max(settings.trials, trials_wanted(gate.policy))
     cells: dict[str, PlannedCell] = {}
     every = [gate.inputs(path) for path in target.skills]
-    tasks = {name for each in every for name in (*(t.id for t in each.tasks), *each.copies)}
+    tasks = {name for each in every for name in each.as_written}
     treatments = {name for each in every for name in each.cells}
     listing = comet("eval", *request.skills, *target.eval_options, "--plan")
     _require_known("task", request.tasks, tasks, listing)
@@ -96,8 +96,7 @@ def _require_known(noun: str, asked: Sequence[str], known: set[str], listing: st
 
 
 def _cells(inputs: Inputs, request: Request) -> list[Cell]:
-    copies = inputs.copies
-    tasks = [copies[name].task.id if name in copies else name for name in request.tasks]
+    tasks = list(map(inputs.counted_as, request.tasks))
     cells = [
         cell
         for name, cells in inputs.cells.items()

@@ -18,7 +18,6 @@ from comet_git.model.config import CONFIG_PATH
 from comet_git.model.errors import BadInput, CometError
 from comet_git.model.events import Event, EventKind, Transcript, Turn
 from comet_git.model.files import EXECUTABLE, REGULAR, Blobs, matches
-from comet_git.model.skill import SKILL
 from comet_git.model.task import Invoke, Task
 from comet_git.model.values import immutable
 from comet_git.project.project import Project
@@ -72,7 +71,7 @@ def check_tasks(
     cells = [
         (skill, cell)
         for skill in skills
-        for cell in project.inputs(skill).cells[SKILL]
+        for cell in project.inputs(skill).as_written.values()
         if not only or matches(cell.task.id, only)
     ]
     if not cells:

@@ -85,9 +85,7 @@ def add_baseline(inputs: Inputs, baseline: Baseline | None) -> Inputs:
 
 def dropped_tasks(baseline: Baseline, inputs: Inputs) -> list[str]:
     """The baseline's tasks that are gone: a regression could hide behind their removal."""
-    return sorted(
-        (_tasks_then(baseline) or set()) - {*(t.id for t in inputs.tasks), *inputs.copies}
-    )
+    return sorted((_tasks_then(baseline) or set()) - set(inputs.as_written))
 
 
 def added_tasks(baseline: Baseline, inputs: Inputs) -> list[str]:

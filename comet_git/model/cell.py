@@ -95,9 +95,20 @@ class Inputs:
     """The shortest argument that names this Skill in a command."""
     profile: str = "generic"
     copies: Mapping[str, Cell] = field(default_factory=dict)
-    """Each task that is identical to one of `tasks`, and so left out, to that one's cell."""
+    """Each task that is identical to one of `tasks`, and so left out, to its `skill` cell."""
     floored: FlooredChecks | None = None
     """None where the policy sets no rubric floor."""
+
+    @property
+    def as_written(self) -> dict[str, Cell]:
+        """Return the `skill` cell of every task, copies too: each has its own oracle."""
+        cells = {cell.task.id: cell for cell in self.cells[SKILL]} | dict(self.copies)
+        return dict(sorted(cells.items()))
+
+    def counted_as(self, task: str) -> str:
+        """Return the task whose trials speak for this one: itself, unless it is a copy."""
+        same = self.copies[task].fingerprint if task in self.copies else None
+        return next((c.task.id for c in self.cells[SKILL] if c.fingerprint == same), task)
 
     @property
     def fingerprints(self) -> dict[str, dict[str, str]]:

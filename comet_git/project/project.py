@@ -20,6 +20,7 @@ from comet_git.model.commands import comet
 from comet_git.model.config import CONFIG_PATH, Config, LimitedSkillsConfig, SkillsConfig
 from comet_git.model.errors import BadInput
 from comet_git.model.files import ROOT, covers
+from comet_git.model.skill import SKILL
 from comet_git.policy.bars import floored_dimensions
 from comet_git.policy.settings import agent_keys, named_files, value_of
 from comet_git.project.cache import Cache
@@ -316,9 +317,10 @@ class Project:
         refuse_pointers(source, manifest)
         cells, copies = without_copies(cells)
         tasks = tuple(task for task in tasks if task.id not in copies)
+        first = {cell.fingerprint: cell.task.id for cell in cells[SKILL]}
         warnings += tuple(
-            f"{path}: the task {name} is the same as {cell.task.id}, so they count as one"
-            for name, cell in copies.items()
+            f"{path}: the task {name} is the same as {first[c.fingerprint]}, so they count as one"
+            for name, c in copies.items()
         )
         profile = override_for(config, path).profile or self.config.eval.profile
         floored = None

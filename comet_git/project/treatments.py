@@ -47,13 +47,9 @@ def load_cells(
 def without_copies(
     cells: dict[str, tuple[Cell, ...]],
 ) -> tuple[dict[str, tuple[Cell, ...]], dict[str, Cell]]:
-    """Keep the first of identical tasks. Also return each other one's id, with the kept cell."""
+    """Keep the first of identical tasks. Also return each other one's `skill` cell, by its id."""
     first: dict[str, Cell] = {}
-    copies = {
-        cell.task.id: kept
-        for cell in cells[SKILL]
-        if (kept := first.setdefault(cell.fingerprint, cell)) is not cell
-    }
+    copies = {c.task.id: c for c in cells[SKILL] if first.setdefault(c.fingerprint, c) is not c}
     distinct = {
         name: tuple(cell for cell in each if cell.task.id not in copies)
         for name, each in cells.items()

@@ -39,7 +39,7 @@ def task_check_report(
 
 
 def _no_tasks(project: Project, skills: Sequence[str], only: Sequence[str]) -> BadInput:
-    known = sorted({task.id for skill in skills for task in project.inputs(skill).tasks})
+    known = sorted({name for skill in skills for name in project.inputs(skill).as_written})
     if not known:
         return BadInput("no_tasks", "there is no task to check", comet("status"))
     message = f"there is no task that matches {some(only)}; there are: {some(known, 20)}"

@@ -61,7 +61,7 @@ class Suite:
             raise BadInput("invalid_file", f"{self.path} is a file; tasks need it to be a folder")
         self.ids: list[str] = []
         with contextlib.suppress(BadInput):
-            self.ids = [task.id for task in project.inputs(skill).tasks]
+            self.ids = list(project.inputs(skill).as_written)
 
     def has(self, name: str) -> bool:
         return name in self.ids or os.path.lexists(self._folder / name)

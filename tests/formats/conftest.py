@@ -21,7 +21,7 @@ class Reader:
         return self.project().inputs(skill)
 
     def tasks(self, skill="skills/greet"):
-        return {task.id: task for task in self.inputs(skill).tasks}
+        return {name: cell.task for name, cell in self.inputs(skill).as_written.items()}
 
     def cells(self, skill="skills/greet", treatment="skill"):
         return {cell.task.id: cell.fingerprint for cell in self.inputs(skill).cells[treatment]}

@@ -19,7 +19,7 @@ GENERIC = built_in_profile("generic")
 
 
 def trial(*checks, task="a", **fields):
-    place = {"id": "", "commit": "", "created": "", "cell": "", "run": "", "skill": ""}
+    place = {"id": "", "commit": "", "created": "", "cell": task, "run": "", "skill": ""}
     fields = {"outcome": Outcome.PASSED, **fields}
     return Trial(**place, task=task, treatment="skill", checks=checks, **fields)
 

@@ -138,11 +138,12 @@ for _ in range(1500): os.mkdir("deep"); os.chdir("deep")'"""
 RUN = """
 import sys
 from comet_git.model.sandbox import SandboxConfig, SandboxKind
-from comet_git.sandbox.base import Needs, Process
+from comet_git.sandbox.base import Process, SandboxRequest
 from comet_git.sandbox.hosts import sandbox_host
 
 kind, image, script = sys.argv[1:]
-with sandbox_host(SandboxConfig(SandboxKind(kind), image, "none"), None).open(Needs(), None) as box:
+host = sandbox_host(SandboxConfig(SandboxKind(kind), image, "none"), None)
+with host.open(SandboxRequest(), None) as box:
     box.run(Process(("sh", "-c", script), 120, on_line=lambda *_: print(box.workspace, flush=True)))
 """
 

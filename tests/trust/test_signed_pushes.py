@@ -151,7 +151,7 @@ def test_without_a_key_eval_stops_early_and_a_preview_still_counts(governed, ci)
     repo.follow(stopped)
     repo.comet("eval", "--no-control")
     signatures = [path for path in ledger_files(repo, "trial/") if path.endswith(".sig")]
-    assert (len(predicates(repo, "trial")), len(signatures)) == (3, 1), "it signs only what it ran"
+    assert (len(predicates(repo, "trial")), len(signatures)) == (1, 1)
 
 
 def test_the_policy_can_ask_for_a_sandbox_or_a_model(governed):
