@@ -134,7 +134,7 @@ def test_assigned_tasks_are_found_and_never_installed(repo, read):
     repo.write("tasks/two/task.yaml", GREETING_TASK)
     read.override("./skills/greet/", tasks=["skills/greet/qa/**", "tasks/*"])
     inputs = read.inputs()
-    assert [task.id for task in inputs.tasks] == ["hello", "qa.deep.one", "two"]
+    assert list(inputs.as_written) == ["hello", "qa.deep.one", "two"]
     assert list(inputs.skill.files) == ["greet/SKILL.md"]
 
 
