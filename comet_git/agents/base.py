@@ -29,6 +29,8 @@ class SessionOptions:
     max_steps: int | None = None
     allowed_tools: tuple[str, ...] = ()
     env: Mapping[str, str] = field(default_factory=dict)
+    retries: int | None = None
+    """How often a failed request to the model is repeated. None is the kind's own number."""
     answer: Callable[[str], str] | None = None
     """Answers a question that the program asks through its own tool, within a turn."""
 

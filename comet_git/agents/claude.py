@@ -1,15 +1,19 @@
 """Claude Code, driven through its `stream-json` input and output."""
 
 import json
+import threading
+import time
+from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any
 
 from comet_git.agents.base import Access
 from comet_git.agents.claude_events import QUESTION_TOOL, WRITE_TOOLS, ClaudeReader, question_text
+from comet_git.agents.installed import plugin_skills
 from comet_git.agents.lenient_json import LenientJson
-from comet_git.agents.session import RETRIES, Session
+from comet_git.agents.session import Session
 from comet_git.agents.workspace import furnish_workspace, guard_hooks, write_plugins
-from comet_git.sandbox.base import Process, Stdin
+from comet_git.sandbox.base import Finished, Process, Stdin
 
 _ENV = {
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
@@ -17,7 +21,10 @@ _ENV = {
     "CLAUDE_CODE_DISABLE_BUNDLED_SKILLS": "1",
     # Its memory would outlive a restart.
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
-    "CLAUDE_CODE_MAX_RETRIES": str(RETRIES),
+    # Some versions offer it as a Skill, even with the bundled ones off.
+    "DISABLE_DOCTOR_COMMAND": "1",
+    # A result does not end the turn while subagents work; the idle state does.
+    "CLAUDE_CODE_EMIT_SESSION_STATE_EVENTS": "1",
 }
 # Attachments would turn an `@path` in the text under review into that file's content.
 _RESTRICTED_ENV = {"CLAUDE_CODE_DISABLE_CLAUDE_MDS": "1", "CLAUDE_CODE_DISABLE_ATTACHMENTS": "1"}
@@ -40,11 +47,19 @@ def _line(**fields: Any) -> str:
     return json.dumps(fields) + "\n"
 
 
+def _end(stdin: Stdin) -> None:
+    stdin.write(_line(type="control_request", request_id="2", request={"subtype": "end_session"}))
+    stdin.close()
+
+
 class ClaudeCode(Session[ClaudeReader]):
     def install(self) -> None:
         options = self.options
         full = options.access is Access.FULL
-        self.env = {**_ENV, **({} if full else _RESTRICTED_ENV), **self.env}
+        retries = {"CLAUDE_CODE_MAX_RETRIES": str(self.retries)}
+        self.env = {**_ENV, **retries, **({} if full else _RESTRICTED_ENV), **self.env}
+        self._learn_names()
+        self._timer: threading.Timer | None = None
         self.argv += (*_STREAMS, *(self._full_access() if full else self._restricted_access()))
         optional = {
             "--model": self.config.model,
@@ -53,14 +68,33 @@ class ClaudeCode(Session[ClaudeReader]):
         }
         self.argv += tuple(f"{flag}={value}" for flag, value in optional.items() if value)
 
+    def _learn_names(self) -> None:
+        treatment = self.options.treatment
+        names = [("", skill) for skill in self.skills.values()]
+        self._through_plugin: dict[str, str] = {}
+        for plugin, skill, blob in plugin_skills(treatment, self.blobs):
+            names.append((f"{plugin}:", skill))
+            own = treatment.files.get(f"{skill.folder}/SKILL.md")
+            if own and own.id == blob:
+                self._through_plugin[skill.folder] = f"{plugin}:{skill.folder}"
+        # It takes the folder's name or the declared one. Trials record the folder's.
+        self._folders = {f"{at}{skill.declared}": f"{at}{skill.folder}" for at, skill in names}
+        self._folders |= {folder: folder for folder in self._folders.values()}
+
     def _full_access(self) -> list[str]:
         sandbox, options, treatment = self.sandbox, self.options, self.options.treatment
-        furnish_workspace(sandbox, self.kind, treatment, self.blobs)
+        loose = {
+            path: entry
+            for path, entry in treatment.files.items()
+            if path.partition("/")[0] not in self._through_plugin
+        }
+        furnish_workspace(sandbox, self.kind, replace(treatment, files=loose), self.blobs)
         above = PurePosixPath(sandbox.inside(sandbox.workspace)).parents
         guard = guard_hooks(sandbox, treatment, self.blobs, self.folder, "|".join(WRITE_TOOLS))
         # A file of its own, which the program merges with the task's settings.
         settings = {
             "claudeMdExcludes": [str(folder / name) for folder in above for name in _INSTRUCTIONS],
+            "enabledPlugins": {"cc-plugin-plugin-authoring@builtin": False},
             **({"hooks": {"PreToolUse": guard}, "disableAllHooks": False} if guard else {}),
         }
         plugins = write_plugins(treatment.plugins, self.blobs, self.folder / "plugins")
@@ -84,17 +118,27 @@ class ClaudeCode(Session[ClaudeReader]):
     def prepare(
         self, message: str, timeout: float, call_skill: str | None
     ) -> tuple[Process, ClaudeReader]:
-        text = f"/{call_skill} {message}" if call_skill else message
-        reader = ClaudeReader(text)
+        called = call_skill and self._through_plugin.get(call_skill, call_skill)
+        text = f"/{called} {message}" if called else message
+        reader = ClaudeReader(text, self._folders, called)
+        follow = self.follow(reader)
 
         def on_line(line: str, stdin: Stdin) -> None:
-            data = LenientJson.line(line)
-            reader.take(data)
-            if data["type"].text == "control_request":
-                stdin.write(_line(type="control_response", response=self._respond(data)))
-            elif reader.completed:
+            follow(line, stdin)
+            while reader.requests:
+                response = self._respond(reader.requests.pop())
+                stdin.write(_line(type="control_response", response=response))
+            if not reader.idle:
+                self._cancel_timer()
+            elif not reader.background:
                 stdin.close()
+            elif self._timer is None:
+                # A background command may be a build that ends, or a server that never does.
+                self._timer = threading.Timer((deadline - time.monotonic()) / 2, _end, (stdin,))
+                self._timer.daemon = True
+                self._timer.start()
 
+        deadline = time.monotonic() + timeout
         # The reply to `initialize` tells the program's own commands from installed Skills.
         hello = _line(type="control_request", request_id="1", request={"subtype": "initialize"})
         prompt = _line(type="user", message={"role": "user", "content": text})
@@ -103,6 +147,14 @@ class ClaudeCode(Session[ClaudeReader]):
             argv, timeout, self.env, hello + prompt, keep_stdin_open=True, on_line=on_line
         )
         return process, reader
+
+    def conclude(self, reader: ClaudeReader, finished: Finished) -> None:
+        self._cancel_timer()
+
+    def _cancel_timer(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._timer = None
 
     def _respond(self, data: LenientJson) -> dict[str, Any]:
         request, reply = data["request"], {"request_id": data["request_id"].text}

@@ -1,6 +1,7 @@
 """Claude Code's `stream-json` output."""
 
 import re
+from collections.abc import Mapping
 
 from comet_git.agents.lenient_json import LenientJson
 from comet_git.agents.turn_reader import Reader, fault_for_status
@@ -10,6 +11,10 @@ QUESTION_TOOL = "AskUserQuestion"
 WRITE_TOOLS = ("Write", "Edit", "MultiEdit", "NotebookEdit")
 
 _CALLED = re.compile(r"<command-name>/([^<\s]+)</command-name>")
+_OUTPUT = re.compile(r"<local-command-std(?:out|err)>(.*)</local-command-std", re.DOTALL)
+# A subagent's failure comes as text alone.
+_API_ERROR = re.compile(r"^(?:Agent terminated early due to an API error: |API Error: ).*", re.M)
+_STATUS = re.compile(r"(?:API Error: |HTTP |\()([45]\d\d)\b")
 _FORKED = "forked-command-"
 _INPUT_TOKENS = ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
 _FAULTS = {
@@ -27,72 +32,120 @@ def question_text(question: LenientJson) -> str:
     return "\n".join((question["question"].text, *options))
 
 
-def _event(tool: str, given: LenientJson) -> Event:
-    kind, text = EventKind.TOOL, tool
-    if tool == "Skill":
-        kind, text = EventKind.SKILL, given["skill"].text.strip().removeprefix("/")
-    elif tool in ("Bash", "Monitor") and given["command"].text:
-        kind, text = EventKind.COMMAND, given["command"].text
-    elif tool in WRITE_TOOLS:
-        kind, text = EventKind.WRITE, given["file_path"].text or given["notebook_path"].text
-    elif tool == QUESTION_TOOL:
-        kind, text = EventKind.QUESTION, "\n".join(map(question_text, given["questions"].items))
-    return Event(kind, text, tool, given.json)
-
-
 def _text_of(content: LenientJson) -> str:
     return content.text or "\n".join(block["text"].text for block in content.items)
 
 
 class ClaudeReader(Reader):
-    def __init__(self, sent: str) -> None:
+    def __init__(self, sent: str, folders: Mapping[str, str], called: str | None = None) -> None:
+        """`folders` maps each name of an installed Skill to the one that trials record."""
         super().__init__()
+        self.requests: list[LenientJson] = []
+        """Those that the program waits to have answered."""
+        self.idle = False
+        """It has answered, and only the end of background work could set it going again."""
+        self.background = 0
         self._sent = sent
+        self._folders = folders
+        self._called = called
+        self._tells_state = False
+        self._commands: set[str] = set()
         self._built_in: set[str] = set()
+        self._failed_forks: set[str] = set()
         self._fork = ""
         self._error = ""
         self._quota_spent = False
         self._reply_id = ""
 
-    def feed(self, line: str) -> None:
-        self.take(LenientJson.line(line))
-
     def take(self, data: LenientJson) -> None:
-        match data["type"].text, data["subtype"].text:
-            case "control_response", _:
-                commands = data["response"]["response"]["commands"].items
+        match data["type"].text:
+            case "control_request":
+                self.requests.append(data)
+            case "control_response" if commands := data["response"]["response"]["commands"].items:
                 installed = {each["name"].text for each in commands if not each["builtin"]}
-                self._built_in = {each["name"].text for each in commands} - installed
-            case "system", "init":
-                self._begin(data)
-            case "system", "api_retry":
-                # It stands only if time runs out before the model answers.
-                self._error = data["error"].text
-                self._fail(data["error_status"].count, f"the model's service failed: {self._error}")
-            case "rate_limit_event", _:
+                self._commands = {each["name"].text for each in commands}
+                self._built_in = self._commands - installed - set(self._folders)
+            case "system":
+                self._system(data)
+            case "rate_limit_event":
                 self._quota_spent = data["rate_limit_info"]["status"].text == "rejected"
-            case "assistant", _:
+            case "tool_progress" if retry := data["subagent_retry"]:
+                self._retrying(retry["error_category"].text, retry["error_status"].count)
+            case "assistant":
                 self._assistant(data)
-            case "user", _:
+            case "user":
                 self._user(data)
-            case "result", _:
+            case "result":
                 self._result(data)
+            case other:
+                self.pass_over(other, data)
+
+    def _system(self, data: LenientJson) -> None:
+        match data["subtype"].text:
+            case "init":
+                self._begin(data)
+            case "api_retry":
+                self._retrying(data["error"].text, data["error_status"].count)
+            case "session_state_changed":
+                self._tells_state = True
+                self.idle = self.completed and data["state"].text == "idle"
+            case "background_tasks_changed":
+                self.background = sum(not task["ambient"] for task in data["tasks"].items)
+            case "task_notification" if data["status"].text == "failed":
+                self._failed_forks.add(data["tool_use_id"].text)
+                self._subagent_said(data["summary"].text)
 
     def _begin(self, data: LenientJson) -> None:
-        self.began = True
+        self.began, self.idle = True, False
         self.session = data["session_id"].text or None
         self.model = data["model"].text or None
         self.version = data["claude_code_version"].text or None
         if self.offered_skills is None and isinstance(data["skills"].value, list):
             names = (skill.text for skill in data["skills"].items)
-            self.offered_skills = tuple(name for name in names if name not in self._built_in)
+            self.offered_skills = tuple(
+                self._folders.get(name, name) for name in names if name not in self._built_in
+            )
+
+    def _retrying(self, error: str, status: int) -> None:
+        self._error = error
+        how = f"answered {status}" if status else "could not be reached"
+        self.request_failed(self._fault_for(status, f"the model's service {how}: {error}"))
+
+    def _subagent_said(self, text: str) -> None:
+        """Take the last words of a subagent that failed."""
+        if said := _API_ERROR.search(text):
+            status = _STATUS.search(said[0])
+            if "prompt is too long" not in said[0].lower():
+                self.subagent_fault = fault_for_status(int(status[1]) if status else 0, said[0])
+
+    def _event(self, tool: str, given: LenientJson) -> Event:
+        kind, text = EventKind.TOOL, tool
+        if tool == "Skill":
+            name = given["skill"].text.strip().removeprefix("/")
+            if self._is_skill(name):
+                kind, text = EventKind.SKILL, self._folders.get(name, name)
+        elif tool in ("Bash", "PowerShell") or (tool == "Monitor" and given["command"]):
+            kind, text = EventKind.COMMAND, given["command"].text
+        elif tool in WRITE_TOOLS:
+            kind, text = EventKind.WRITE, given["file_path"].text or given["notebook_path"].text
+        elif tool == QUESTION_TOOL:
+            kind, text = EventKind.QUESTION, "\n".join(map(question_text, given["questions"].items))
+        return Event(kind, text, tool, given.json)
+
+    def _is_skill(self, name: str) -> bool:
+        """The Skill tool also runs the program's own commands, and those of `commands/`."""
+        known = name in self._folders or name in (self.offered_skills or ())
+        return known or name not in self._commands
 
     def _assistant(self, data: LenientJson) -> None:
         message, nested = data["message"], data["parent_tool_use_id"]
         if data["error"]:
             self._error = data["error"].text
             return
-        self.fault, self._error = None, ""
+        if output := _OUTPUT.match(data["local_command_source"].text):
+            self._command_output(output[1])
+        self._error = ""
+        self.request_succeeded()
         if not nested and message["model"].text not in ("", "<synthetic>"):
             self.model = message["model"].text
         if message["id"].text != self._reply_id:
@@ -101,32 +154,53 @@ class ClaudeReader(Reader):
             self.usage += Usage(read, used["output_tokens"].count)
             self.cached_tokens += used["cache_read_input_tokens"].count
         for block in message["content"].items:
-            if block["type"].text == "text" and not nested:
+            kind, tool = block["type"].text, block["name"].text
+            if kind == "text" and not nested:
                 self.say(block["text"].text)
-            elif block["type"].text == "tool_use" and block["name"].text != "StructuredOutput":
-                self.call(_event(block["name"].text, block["input"]), block["id"].text)
+            elif kind.endswith("tool_use") and tool != "StructuredOutput":
+                self.call(self._event(tool, block["input"]), block["id"].text)
+            elif kind == "tool_use":
+                self._known.add(block["id"].text[:200])
+            else:
+                self.pass_over(kind, block)
+
+    def _command_output(self, text: str) -> None:
+        """Take what the program itself answered to a `/name`."""
+        if "" in self._failed_forks:
+            self._subagent_said(text)
+        elif self._called and not self._fork:
+            self.call(Event(EventKind.SKILL, self._called, "Skill", result=text, ok=False))
 
     def _user(self, data: LenientJson) -> None:
         content = data["message"]["content"]
         # A called Skill replays as tags that we did not send.
         called = data["isReplay"] and content.text != self._sent and _CALLED.search(content.text)
         if called and called[1] not in self._built_in:
-            self.call(Event(EventKind.SKILL, called[1], "Skill"))
+            self._loaded(called[1])
         # One with `context: fork` does not replay; its subagent's messages carry its name.
         parent = data["parent_tool_use_id"].text
         if parent.startswith(_FORKED) and parent != self._fork:
             self._fork = parent
-            self.call(Event(EventKind.SKILL, parent.removeprefix(_FORKED), "Skill"))
+            self._loaded(parent.removeprefix(_FORKED))
         for block in content.items:
-            call_id = block["tool_use_id"].text
-            if event := self.pending(call_id):
+            if call_id := block["tool_use_id"].text:
+                event, result = self.pending(call_id), _text_of(block["content"])
                 ok = not block["is_error"]
-                if event.kind is EventKind.SKILL:
+                if event and event.kind is EventKind.SKILL:
                     ok = ok and data["tool_use_result"]["success"].value is not False
-                self.settle(call_id, _text_of(block["content"]), ok=ok)
+                    if call_id in self._failed_forks:
+                        self._subagent_said(result)
+                self.settle(call_id, result, ok=ok)
+
+    def _loaded(self, name: str) -> None:
+        self.call(Event(EventKind.SKILL, self._folders.get(name, name), "Skill"))
 
     def _result(self, data: LenientJson) -> None:
-        self.completed, self.fault = True, None
+        self.completed, self.fault, self.failed_tries = True, None, 0
+        self.idle = not self._tells_state
+        asked_model = data["num_turns"].value != 0 and not data["is_error"]
+        if asked_model and data["result"].text and not self.answered:
+            self.cannot_read("it has a result, but no message of the model's")
         models = [LenientJson(each) for each in data["modelUsage"].fields.values()]
         self.total = Usage(
             sum(each[name].count for each in models for name in _INPUT_TOKENS),
@@ -141,12 +215,12 @@ class ClaudeReader(Reader):
             data["terminal_reason"].text == "api_error" or self._error in _FAULTS
         ):
             # The subtype of such a result is "success".
-            self._fail(data["api_error_status"].count, words)
+            self.fault = self._fault_for(data["api_error_status"].count, words)
         elif data["is_error"]:
             self.failure = words or data["subtype"].text or "the turn ended in an error"
 
-    def _fail(self, status: int, words: str) -> None:
+    def _fault_for(self, status: int, words: str) -> Fault:
         kind = _FAULTS.get(self._error)
         if kind is FaultKind.RATE_LIMIT and self._quota_spent:
             kind = FaultKind.QUOTA
-        self.fault = Fault(kind, words) if kind else fault_for_status(status, words)
+        return Fault(kind, words) if kind else fault_for_status(status, words)

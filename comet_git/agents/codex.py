@@ -1,19 +1,15 @@
 """Codex, driven through `codex exec --json`."""
 
 import json
-from collections.abc import Iterator
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 from comet_git.agents.base import Access
 from comet_git.agents.codex_events import CodexReader
-from comet_git.agents.installed import installed_skills
-from comet_git.agents.session import RETRIES, OutOfSteps, Session, Unsupported
+from comet_git.agents.session import Session, Unsupported
+from comet_git.agents.session_files import SessionFiles
 from comet_git.agents.workspace import furnish_workspace, guard_hooks
-from comet_git.sandbox.base import Finished, Process, Stdin
+from comet_git.sandbox.base import Finished, Process
 
-_LONGEST_LINE = 8 << 20
 _FEATURES_OFF = (
     "plugins",
     "apps",
@@ -37,9 +33,9 @@ def _toml(value: Any) -> str:
 class Codex(Session[CodexReader]):
     def install(self) -> None:
         self.refuse_claude_features()
-        self._skills = installed_skills(self.options.treatment, self.blobs)
         self._home = self.sandbox.home / ".codex"
-        self._read_up_to: dict[Path, int] = {}
+        self._files = SessionFiles(self.sandbox.home)
+        self._seen: set[str] = set()
         settings = self._settings()
         if self.options.access is Access.FULL:
             self._grant_full_access(settings)
@@ -62,7 +58,7 @@ class Codex(Session[CodexReader]):
             "base_url": self.env.get("OPENAI_BASE_URL", "https://api.openai.com/v1"),
             "wire_api": "responses",
             "request_max_retries": 0,
-            "stream_max_retries": RETRIES,
+            "stream_max_retries": self.retries,
         }
         for key in ("OPENAI_API_KEY", "CODEX_API_KEY"):
             if key in self.env:
@@ -71,6 +67,8 @@ class Codex(Session[CodexReader]):
             "model_provider": "comet",
             "model_providers": {"comet": provider},
             "approval_policy": "never",
+            # A login shell would reset PATH.
+            "allow_login_shell": False,
             "check_for_update_on_startup": False,
             "analytics": {"enabled": False},
             "feedback": {"enabled": False},
@@ -120,30 +118,19 @@ class Codex(Session[CodexReader]):
         # Not `--output-schema`: the service refuses any schema that has an optional field.
         text = self.with_reply_schema(message)
         if call_skill:
-            skill = self._skills.get(call_skill)
-            text = f"${skill.declared if skill else call_skill} {text}"
-        reader = CodexReader(self._skills.values(), text)
-
-        def on_line(line: str, _: Stdin) -> None:
-            reader.feed(line)
-            if self.options.max_steps and reader.steps > self.options.max_steps:
-                raise OutOfSteps
-
+            text = f"${self.declared_name(call_skill)} {text}"
+        reader = CodexReader(self.skills.values(), text, self._seen)
         argv = (*self.argv, *(("resume", self.session) if self.session else ()), "-")
-        return Process(argv, timeout, self.env, text, on_line=on_line), reader
+        return Process(argv, timeout, self.env, text, on_line=self.follow(reader)), reader
 
     def conclude(self, reader: CodexReader, finished: Finished) -> None:
-        for path in self._home.glob("sessions/*/*/*/rollout-*.jsonl"):
-            if reader.session and path.stem.endswith(reader.session):
-                for line in self._new_lines(path):
-                    reader.feed_session(line)
-
-    def _new_lines(self, path: Path) -> Iterator[str]:
-        # The agent can write here, and could have left a pipe or a link to a file of ours.
-        if not (path.is_file() and path.resolve().is_relative_to(self.sandbox.home.resolve())):
+        if not reader.session:
             return
-        with suppress(OSError), path.open("rb") as file:
-            file.seek(self._read_up_to.get(path, 0))
-            while line := file.readline(_LONGEST_LINE):
-                yield line.decode(errors="replace")
-            self._read_up_to[path] = file.tell()
+        # By name, a thread comes after the one that started it.
+        paths = self._files.find(".codex/sessions/*/*/*/rollout-*.jsonl")
+        for path in paths:
+            take = reader.take_own if path.stem.endswith(reader.session) else reader.take_subagents
+            for line in self._files.new_lines(path):
+                take(line)
+        if any(all(thread not in path.name for path in paths) for thread in reader.subagents):
+            reader.cannot_read("a subagent left no session file")

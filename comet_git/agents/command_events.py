@@ -32,6 +32,9 @@ class CommandReader(ChunkReader):
         if not (data and self._understood(data)):
             self.add_chunk(line.rstrip("\r\n") + "\n")
 
+    def take(self, data: LenientJson) -> None:
+        self.feed(data.json)
+
     def _understood(self, data: LenientJson) -> bool:
         name = data["type"].text
         if name in _CALLS and (text := data[_CALLS[name][1]].text):

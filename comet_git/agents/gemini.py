@@ -6,8 +6,8 @@ from typing import Any
 
 from comet_git.agents.base import Access
 from comet_git.agents.gemini_events import WRITE_TOOLS, GeminiReader
-from comet_git.agents.installed import installed_skills
 from comet_git.agents.session import Session
+from comet_git.agents.session_files import SessionFiles
 from comet_git.agents.workspace import furnish_workspace, guard_hooks
 from comet_git.sandbox.base import Finished, Process
 
@@ -15,11 +15,13 @@ _ENV = {"GEMINI_CLI_TRUST_WORKSPACE": "true", "GEMINI_CLI_NO_RELAUNCH": "true", 
 _BUILT_IN_SKILLS = ("skill-creator", "antigravity-support")
 _READ_TOOLS = ["read_file", "list_directory", "glob", "grep_search"]
 
+_versions: dict[tuple[tuple[str, ...], str | None], str | None] = {}
+
 
 class Gemini(Session[GeminiReader]):
     def install(self) -> None:
         self.refuse_claude_features()
-        self._skills = installed_skills(self.options.treatment, self.blobs)
+        self._files = SessionFiles(self.sandbox.home)
         self.env = {**_ENV, **self.env}
         self.argv += ("--output-format", "stream-json")
         if self.config.model:
@@ -31,8 +33,7 @@ class Gemini(Session[GeminiReader]):
                 "folderTrust": {"enabled": False},
             },
             "privacy": {"usageStatisticsEnabled": False},
-            # It waits five seconds before the second attempt, and longer before each further one.
-            "general": {"enableAutoUpdate": False, "maxAttempts": 2},
+            "general": {"enableAutoUpdate": False, "maxAttempts": self.retries + 1},
             "advanced": {"ignoreLocalEnv": True},
             "model": {"maxSessionTurns": self.options.max_steps or -1},
             **(self._full_access() if self.options.access is Access.FULL else self._restricted()),
@@ -46,7 +47,7 @@ class Gemini(Session[GeminiReader]):
         furnish_workspace(sandbox, self.kind, treatment, self.blobs)
         self.argv += ("--approval-mode", "yolo")
         guard = guard_hooks(sandbox, treatment, self.blobs, self.folder, "|".join(WRITE_TOOLS))
-        ours = {skill.declared for skill in self._skills.values()}
+        ours = {skill.declared for skill in self.skills.values()}
         return {
             "skills": {"disabled": [name for name in _BUILT_IN_SKILLS if name not in ours]},
             "hooks": {"BeforeTool": guard},
@@ -70,13 +71,28 @@ class Gemini(Session[GeminiReader]):
             text = re.sub(r"(?<!\\)@", r"\\@", text)
         if call_skill:
             # Without a terminal it has no syntax for this: `/name` reaches the model as text.
-            skill = self._skills.get(call_skill)
-            name = skill.declared if skill else call_skill
+            name = self.declared_name(call_skill)
             text = f'First call activate_skill for "{name}". Then:\n\n{text}'
-        reader = GeminiReader(self._skills.values())
+        reader = GeminiReader(self.skills.values())
         argv = (*self.argv, *((f"--resume={self.session}",) if self.session else ()))
-        process = Process(argv, timeout, self.env, text, on_line=lambda line, _: reader.feed(line))
-        return process, reader
+        return Process(argv, timeout, self.env, text, on_line=self.follow(reader)), reader
 
     def conclude(self, reader: GeminiReader, finished: Finished) -> None:
-        reader.feed_exit(finished.exit_code, finished.stderr)
+        reader.end_message()
+        for path in self._files.find(".gemini/tmp/*/chats/**/*.jsonl"):
+            take = reader.take_own if path.parent.name == "chats" else reader.take_subagents
+            for line in self._files.new_lines(path):
+                take(line)
+        reader.take_exit(finished)
+        if reader.began:
+            reader.version = self._version()
+
+    def _version(self) -> str | None:
+        """Ask for it, once in a run: neither its output nor its files name it."""
+        key = self.config.command, self.sandbox.image
+        if key not in _versions:
+            argv = (*self.program, "--version")
+            said = self.sandbox.run(Process(argv, 60, self.env)).stdout
+            found = re.search(r"^\d+\.\d+\S*$", said, re.MULTILINE)
+            _versions[key] = found[0] if found else None
+        return _versions[key]

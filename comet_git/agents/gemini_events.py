@@ -1,4 +1,4 @@
-"""Gemini CLI's `stream-json` output."""
+"""Gemini CLI's `stream-json` output, and the chat files that hold its subagents' work."""
 
 import re
 from collections.abc import Iterable
@@ -7,6 +7,7 @@ from comet_git.agents.installed import InstalledSkill, folders_by_name
 from comet_git.agents.lenient_json import LenientJson
 from comet_git.agents.turn_reader import ChunkReader, fault_for_status
 from comet_git.model.events import Event, EventKind, Fault, FaultKind, Usage
+from comet_git.sandbox.base import Finished
 
 WRITE_TOOLS = ("write_file", "replace")
 
@@ -21,6 +22,9 @@ _STATUSES = {
     status % 256: status for status in (400, 401, 402, 403, 404, 408, 429, 500, 502, 503, 504)
 }
 _LOGGED_ERROR = re.compile(r"^Error when talking to Gemini API .*?\.json (\w+)", re.MULTILINE)
+_RETRY = re.compile(r"^Attempt \d+ failed(?: with status (\d+))?.*", re.MULTILINE)
+_SUBAGENT_ERROR = re.compile(r"Error: (\w*(?:Error|ApiError)): (.*)", re.DOTALL)
+_EXIT_CODE = re.compile(r"^Exit Code: [1-9]", re.MULTILINE)
 _FAILED_COMMAND = re.compile(r"Command exited with code: [1-9]")
 
 
@@ -29,9 +33,10 @@ class GeminiReader(ChunkReader):
         super().__init__()
         self._folders = folders_by_name(skills)
         self._error_type = ""
+        self._calls_made = 0
 
-    def feed(self, line: str) -> None:
-        data = LenientJson.line(line)
+    def take(self, data: LenientJson) -> None:
+        self.now = data["timestamp"].time or self.now
         match data["type"].text:
             case "init":
                 self.began, self.session = True, data["session_id"].text or None
@@ -47,7 +52,40 @@ class GeminiReader(ChunkReader):
                 ok = data["status"].text == "success" and not _FAILED_COMMAND.match(output)
                 self.settle(data["tool_id"].text, output, ok=ok)
             case "result":
+                self.end_message()
                 self._result(data)
+            case other:
+                self.pass_over(other, data)
+
+    def take_own(self, data: LenientJson) -> None:
+        """Take a line of the main chat file, which alone says why a subagent failed."""
+        for call in data["toolCalls"].items:
+            progress = call["resultDisplay"]
+            if progress["isSubagentProgress"] and progress["state"].text == "error":
+                for activity in progress["recentActivity"].items[-1:]:
+                    self._subagent_failed(activity["content"].text)
+
+    def _subagent_failed(self, words: str) -> None:
+        if not (found := _SUBAGENT_ERROR.match(words)):
+            return
+        status = LenientJson.line(found[2])["error"]["code"].count
+        if kind := _FAULTS.get(found[1]):
+            self.subagent_fault = Fault(kind, words)
+        elif status or "fetch failed" in words:
+            self.subagent_fault = fault_for_status(status, words)
+
+    def take_subagents(self, data: LenientJson) -> None:
+        """Take a line of a subagent's chat file, which repeats a call at each change of state."""
+        for call in data["toolCalls"].items:
+            call_id, status = f"subagent/{call['id'].text}", call["status"].text
+            if not self.knows(call_id):
+                self.now = call["timestamp"].time or self.now
+                self.call(self._event(call["name"].text, call["args"]), call_id)
+            for result in call["result"].items[:1]:
+                response = result["functionResponse"]["response"]
+                output = response["output"].text or response["error"].text
+                failed = call["name"].text == "run_shell_command" and _EXIT_CODE.search(output)
+                self.settle(call_id, output, ok=status == "success" and not failed)
 
     def _event(self, tool: str, given: LenientJson) -> Event:
         kind, text = EventKind.TOOL, tool
@@ -61,6 +99,7 @@ class GeminiReader(ChunkReader):
 
     def _result(self, data: LenientJson) -> None:
         self.completed, stats = True, data["stats"]
+        self._calls_made = stats["tool_calls"].count
         read = stats["input_tokens"].count
         # Thinking is billed as output, but shows only in the total.
         written = max(stats["output_tokens"].count, stats["total_tokens"].count - read)
@@ -74,8 +113,14 @@ class GeminiReader(ChunkReader):
             self.out_of_turns = self._error_type == "FatalTurnLimitedError"
             self.failure = data["error"]["message"].text or "the turn failed"
 
-    def feed_exit(self, code: int | None, stderr: str) -> None:
+    def take_exit(self, finished: Finished) -> None:
         """The stream gives most errors no type; the exit code and the logged error's class do."""
+        code, stderr = finished.exit_code, finished.stderr
+        if self._calls_made > len(self._known) and self.failure is None:
+            self.cannot_read(f"it counts {self._calls_made} tool calls, and shows fewer")
+        last_words = stderr.rstrip()[-4000:]
+        if finished.timed_out and not self.calls_pending and (retry := _RETRY.search(last_words)):
+            self.fault = fault_for_status(int(retry[1] or 0), retry[0])
         if self.failure is None or self.out_of_turns:
             return
         logged = _LOGGED_ERROR.findall(stderr)

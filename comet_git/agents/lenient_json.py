@@ -2,6 +2,7 @@
 
 import json
 import math
+from datetime import datetime
 from typing import Any
 
 
@@ -50,6 +51,14 @@ class LenientJson:
     @property
     def count(self) -> int:
         return math.floor(self.amount or 0)
+
+    @property
+    def time(self) -> float:
+        """Seconds since the epoch, from an ISO date or a number of milliseconds; else 0."""
+        try:
+            return datetime.fromisoformat(self.text).timestamp()
+        except (ValueError, OverflowError):
+            return self.count / 1000
 
     @property
     def json(self) -> str:

@@ -4,11 +4,13 @@ import json
 import posixpath
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Generic, TypeVar
 
 from comet_git.agents.base import SessionOptions
 from comet_git.agents.environment import forwarded
+from comet_git.agents.installed import installed_skills
 from comet_git.agents.secrets import redact
 from comet_git.agents.turn_reader import Reader, shorten
 from comet_git.git.materialize import write_files
@@ -16,20 +18,20 @@ from comet_git.model.agent_kinds import KINDS, command_of
 from comet_git.model.cell import Program
 from comet_git.model.events import Ending, Event, EventKind, Fault, FaultKind, Turn, Usage
 from comet_git.model.files import Blobs
-from comet_git.sandbox.base import Finished, Process, Sandbox
+from comet_git.sandbox.base import Finished, Process, Sandbox, Stdin
 
 R = TypeVar("R", bound=Reader)
 
-RETRIES = 2
-"""Within a turn: enough to ride out a blip without losing the trial, and over in seconds."""
+QUICK_RETRIES = 2
+"""Enough for a blip. More are spent only on an overload, or where there is work to lose."""
 
 
 class Unsupported(Exception):
-    """The briefing asks for something that this kind of agent cannot do."""
+    """The options ask for something that this kind of agent cannot do."""
 
 
-class OutOfSteps(Exception):
-    """Raised from `on_line` to end a program that has no limit of its own."""
+class _CutShort(Exception):
+    """Raised from `on_line` to end the program. The reader says why."""
 
 
 class Session(ABC, Generic[R]):
@@ -39,9 +41,11 @@ class Session(ABC, Generic[R]):
         self.options = options
         self.sandbox = sandbox
         self.blobs = blobs
+        self.skills = installed_skills(options.treatment, blobs)
+        self.retries = self.kind.retries if options.retries is None else options.retries
         self.folder = sandbox.harness / "agent"
         self.folder.mkdir(exist_ok=True)
-        self.argv = self._install_program(program)
+        self.argv = self.program = self._install_program(program)
         self.env = {**forwarded(self.config), **options.env}
         self.session: str | None = None
         """The program's own id for the conversation, once there is one to resume."""
@@ -76,19 +80,19 @@ class Session(ABC, Generic[R]):
         process, reader = self.prepare(message, timeout, call_skill)
         try:
             finished = self.sandbox.run(process)
-        except OutOfSteps:
-            finished, reader.out_of_turns = Finished(None, time.time() - started), True
+        except _CutShort:
+            finished = Finished(None, time.time() - started)
         self.conclude(reader, finished)
         self.session = reader.session or self.session
         restarted, self._restarted = self._restarted, False
-        fault = self._fault(reader, finished)
+        fault = self._fault(reader, finished, timeout)
         ending = Ending.FAULT if fault else _ending(reader, finished)
         detail = reader.failure or _last_words(finished) if ending is Ending.CRASHED else ""
         return Turn(
             message,
             events=tuple(map(self._with_relative_path, reader.events())),
             ending=ending,
-            fault=fault and Fault(fault.kind, self._showable(fault.message)),
+            fault=fault and replace(fault, message=self._showable(fault.message)),
             detail=self._showable(detail),
             usage=self._usage(reader),
             started=started,
@@ -98,6 +102,29 @@ class Session(ABC, Generic[R]):
             offered_skills=reader.offered_skills,
             restarted=restarted,
         )
+
+    def follow(self, reader: R) -> Callable[[str, Stdin], None]:
+        """Return an `on_line` that feeds the reader, and ends the program where that is due."""
+
+        def on_line(line: str, _: Stdin) -> None:
+            reader.now = time.time()
+            reader.feed(line)
+            if self.options.max_steps and reader.steps > self.options.max_steps:
+                reader.out_of_turns = True
+                raise _CutShort
+            if reader.failed_tries > QUICK_RETRIES and not self._worth_waiting(reader):
+                raise _CutShort
+
+        return on_line
+
+    def _worth_waiting(self, reader: R) -> bool:
+        if reader.fault is None:
+            return True
+        overloaded = reader.fault.kind is FaultKind.RATE_LIMIT
+        return not reader.fault.stops_run and bool(overloaded or reader.answered or self.session)
+
+    def declared_name(self, folder: str) -> str:
+        return self.skills[folder].declared if folder in self.skills else folder
 
     def write_harness_file(self, name: str, text: str) -> str:
         """Returns the path that the program knows the file by."""
@@ -120,11 +147,15 @@ class Session(ABC, Generic[R]):
             )
 
     def _usage(self, reader: R) -> Usage:
-        used, price = reader.total or reader.usage, self.config.price
-        if price and used.cost_usd is None:
-            cost = price.of(used.input_tokens, reader.cached_tokens, used.output_tokens)
-            used = replace(used, cost_usd=cost)
-        return self._since_last_turn(used) if reader.total else used
+        used = self._priced(reader.total or reader.usage, reader.cached_tokens)
+        own = self._since_last_turn(used) if reader.total else used
+        return own + self._priced(reader.delegated, reader.delegated_cached_tokens)
+
+    def _priced(self, used: Usage, cached_tokens: int) -> Usage:
+        if (price := self.config.price) and used.cost_usd is None:
+            cost = price.of(used.input_tokens, cached_tokens, used.output_tokens)
+            return replace(used, cost_usd=cost)
+        return used
 
     def _since_last_turn(self, total: Usage) -> Usage:
         before, self._spent = self._spent, total
@@ -151,21 +182,47 @@ class Session(ABC, Generic[R]):
             for argument in command_of(self.config)
         )
 
-    def _fault(self, reader: R, finished: Finished) -> Fault | None:
+    def _fault(self, reader: R, finished: Finished, timeout: float) -> Fault | None:
         name = command_of(self.config)[0]
         if finished.start_error:
             return Fault(FaultKind.PROGRAM, f"cannot start {name}: {finished.start_error}")
         if finished.suspended:
             return Fault(FaultKind.SUSPENDED, "the machine slept while the agent was working")
-        if reader.fault and reader.fault.kind is FaultKind.CREDENTIALS:
-            advice = self.kind.sign_in
-            return Fault(reader.fault.kind, f"{reader.fault.message.rstrip('. ')}. {advice}")
-        if not (reader.fault or reader.began or finished.timed_out):
+        if fault := _service_fault(reader, finished, timeout):
+            if fault.kind is FaultKind.CREDENTIALS:
+                return Fault(fault.kind, f"{fault.message.rstrip('. ')}. {self.kind.sign_in}")
+            return fault
+        if why := _unreadable(reader, finished):
+            program = " ".join(filter(None, (name, reader.version)))
+            return Fault(
+                FaultKind.PROGRAM,
+                f"the output of {program} is not understood as that of a {self.config.kind} "
+                f"agent: {why}. Check agent.kind, or install a tested version: "
+                f"{self.kind.install_command}",
+            )
+        if not (reader.began or finished.timed_out):
             return Fault(FaultKind.PROGRAM, f"{name} did not begin: {_last_words(finished)}")
-        return reader.fault
+        return None
 
     def _showable(self, text: str) -> str:
         return shorten(redact(text, [self.config]), 1000).strip()
+
+
+def _service_fault(reader: Reader, finished: Finished, timeout: float) -> Fault | None:
+    # Time that went on waiting for the service was not the Skill's to use.
+    delayed = finished.timed_out and reader.seconds_waited > timeout / 10
+    return reader.fault or reader.subagent_fault or (reader.setback if delayed else None)
+
+
+def _unreadable(reader: Reader, finished: Finished) -> str | None:
+    if reader.unreadable or finished.exit_code != 0:
+        return reader.unreadable
+    if reader.broken_line:
+        return "its last line is not whole JSON"
+    ended = reader.completed or reader.failure or reader.out_of_turns
+    if finished.stdout.strip() and not (reader.began and ended):
+        return "it exited well, with no event for the start or the end of a turn"
+    return None
 
 
 def _ending(reader: Reader, finished: Finished) -> Ending:

@@ -1,10 +1,13 @@
 """Gathering one turn from a program's output, in bounded memory and with no I/O."""
 
+import math
+import re
 from abc import ABC, abstractmethod
 from collections import deque
 from dataclasses import replace
 from itertools import count
 
+from comet_git.agents.lenient_json import LenientJson
 from comet_git.model.events import Event, EventKind, Fault, FaultKind, Usage
 
 MOST_CALLS = 10_000
@@ -16,6 +19,12 @@ CALL_ROOM = 16_000_000
 LONGEST_CALL = 200_000
 LONGEST_RESULT = 2_000
 
+_SPENT = re.compile(r"credit balance is too low|insufficient_quota|exceeded your current quota")
+_TOOL_INPUT = re.compile(r'"(?:command|cmd|skill|file_path|filePath)": ["\[]')
+
+Position = tuple[float, int]
+"""When an event happened, then its place among those read."""
+
 
 def shorten(text: str, limit: int) -> str:
     if len(text) <= limit:
@@ -25,6 +34,10 @@ def shorten(text: str, limit: int) -> str:
 
 def fault_for_status(status: int, message: str) -> Fault:
     """What an HTTP status from the model's service means."""
+    if _SPENT.search(message):
+        return Fault(FaultKind.QUOTA, message)
+    if status in (400, 413, 422):
+        return Fault(FaultKind.PROGRAM, message, one_off=True)
     kinds = {
         401: FaultKind.CREDENTIALS,
         402: FaultKind.QUOTA,
@@ -46,6 +59,9 @@ class Reader(ABC):
         """For the whole conversation so far, where the program counts so. It replaces `usage`."""
         self.cached_tokens = 0
         """The part of those input tokens that the service read from its cache."""
+        self.delegated = Usage()
+        """What subagents used in this turn, where the program's own count leaves them out."""
+        self.delegated_cached_tokens = 0
         self.model: str | None = None
         self.version: str | None = None
         self.offered_skills: tuple[str, ...] | None = None
@@ -55,17 +71,63 @@ class Reader(ABC):
         self.completed = False
         self.out_of_turns = False
         self.fault: Fault | None = None
+        self.subagent_fault: Fault | None = None
+        """The model's service failed a subagent for good. No later reply makes up for that."""
+        self.unreadable: str | None = None
+        """What in the output shows that this reader missed something."""
         self.failure: str | None = None
         """Why the turn broke off, where that is no fault of the model's service."""
+        self.now = 0.0
+        """When the line in hand was written. It puts subagents' calls among the main agent's."""
+        self.steps = 0
+        """Counted only for a program with no limit of its own."""
+        self.answered = False
+        self.failed_tries = 0
+        """Requests that have failed since the model last answered."""
+        self.setback: Fault | None = None
+        """Why the latest request to fail did so, even if a retry then succeeded."""
+        self.seconds_waited = 0.0
+        self.broken_line = False
+        """The last line was half a JSON value, as when the program is ended while it prints."""
+        self._failing_since = 0.0
         self._order = count()
-        self._calls: dict[int, Event] = {}
-        self._open: dict[str, int] = {}
-        self._messages: deque[tuple[int, Event]] = deque()
+        self._calls: dict[Position, Event] = {}
+        self._open: dict[str, Position] = {}
+        self._known: set[str] = set()
+        self._messages: deque[tuple[Position, Event]] = deque()
         self._message_size = 0
         self._call_size = 0
 
+    def feed(self, line: str) -> None:
+        if self.broken_line:
+            self.cannot_read("a line is not whole JSON")
+        data = LenientJson.line(line)
+        self.broken_line = data.value is None and line.startswith('{"')
+        if data:
+            self.take(data)
+
     @abstractmethod
-    def feed(self, line: str) -> None: ...
+    def take(self, data: LenientJson) -> None: ...
+
+    def cannot_read(self, why: str) -> None:
+        self.unreadable = self.unreadable or why
+
+    def pass_over(self, name: str, data: LenientJson) -> None:
+        """Skip an event of an unknown type, which is safe only if it holds no call."""
+        if _TOOL_INPUT.search(data.json):
+            self.cannot_read(f"an event of the unknown type {name[:60]!r} holds a tool's input")
+
+    def request_failed(self, fault: Fault) -> None:
+        """Note a failure that the program will retry. It stands if the turn ends here."""
+        if not self.failed_tries:
+            self._failing_since = self.now
+        self.failed_tries += 1
+        self.fault = self.setback = fault
+
+    def request_succeeded(self) -> None:
+        if self.failed_tries:
+            self.seconds_waited += self.now - self._failing_since
+        self.answered, self.failed_tries, self.fault = True, 0, None
 
     def events(self) -> tuple[Event, ...]:
         numbered = sorted([*self._calls.items(), *self._messages], key=lambda pair: pair[0])
@@ -75,7 +137,7 @@ class Reader(ABC):
         if not text.strip():
             return
         text = shorten(text, MESSAGE_ROOM // 2)
-        self._messages.append((next(self._order), Event(EventKind.MESSAGE, text)))
+        self._messages.append(((self.now, next(self._order)), Event(EventKind.MESSAGE, text)))
         self._message_size += len(text)
         while self._message_size > MESSAGE_ROOM or len(self._messages) > MOST_MESSAGES:
             self._message_size -= len(self._messages.popleft()[1].text)
@@ -94,24 +156,37 @@ class Reader(ABC):
             result=shorten(event.result, LONGEST_RESULT),
             ok=event.ok and call_id is None,
         )
-        position = next(self._order)
+        position = self.now, next(self._order)
         self._calls[position] = event
         self._call_size += len(event.text) + len(event.input)
         if call_id is not None:
             self._open[call_id[:200]] = position
+            self._known.add(call_id[:200])
 
     def call_first(self, event: Event) -> None:
         """For a call that came before all others, but is learnt of afterwards."""
         if len(self._calls) < MOST_CALLS:
-            self._calls[-next(self._order) - 1] = event
+            self._calls[-math.inf, -next(self._order)] = event
+
+    def knows(self, call_id: str) -> bool:
+        return call_id[:200] in self._known
 
     def pending(self, call_id: str) -> Event | None:
-        return self._calls[self._open[call_id]] if call_id in self._open else None
+        position = self._open.get(call_id[:200])
+        return self._calls[position] if position else None
+
+    @property
+    def calls_pending(self) -> bool:
+        return bool(self._open)
 
     def settle(self, call_id: str, result: str, *, ok: bool) -> None:
         if event := self.pending(call_id):
+            if ok and not event.text:
+                self.cannot_read(f"a call of {event.tool or 'a tool'} lacks its usual fields")
             settled = replace(event, result=shorten(result, LONGEST_RESULT), ok=ok)
-            self._calls[self._open.pop(call_id)] = settled
+            self._calls[self._open.pop(call_id[:200])] = settled
+        elif not (self.knows(call_id) or self.failure):
+            self.cannot_read("a tool's result came with no call before it")
 
 
 class ChunkReader(Reader):

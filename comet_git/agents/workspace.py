@@ -1,6 +1,7 @@
 """Installing a treatment beside a task's own files, without losing any of those."""
 
 import posixpath
+import re
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,7 +14,11 @@ from comet_git.model.skill import Treatment
 from comet_git.sandbox.base import Sandbox
 
 _INTERPRETERS = {".py": "python3", ".js": "node", ".mjs": "node", ".cjs": "node", ".sh": "bash"}
-_GIT_IDENTITY = "[user]\n\tname = Agent\n\temail = agent@example.com\n"
+# ripgrep obeys Git's ignore file too, but follows no include, so searches still find the Skills.
+_GIT_SETTINGS = {
+    "config": "[user]\n\tname = Agent\n\temail = agent@example.com\n[include]\n\tpath = more\n",
+    "more": "[core]\n\texcludesFile = ~/.config/git/installed\n",
+}
 
 
 def add_instructions(workspace: Path, kind: AgentSpec, contract: str | None) -> list[str]:
@@ -47,15 +52,29 @@ def furnish_workspace(
             raise Unsupported(f"cannot be given {path}: both the task and the Skill bring one")
     write_files(files, blobs, workspace)
     ignored = [*files, *add_instructions(workspace, kind, treatment.contract)]
-    _make_git_root(workspace)
+    make_git_root(workspace)
+    _link_from_home(sandbox, kind, treatment)
     # So that `git status` reads the same under every treatment.
     settings = sandbox.home / ".config" / "git"
     settings.mkdir(parents=True, exist_ok=True)
-    (settings / "ignore").write_text("".join(f"/{path}\n" for path in ignored), errors="replace")
-    (settings / "config").write_text(_GIT_IDENTITY)
+    patterns = "".join("/" + re.sub(r"[][*?\\ ]", r"\\\g<0>", path) + "\n" for path in ignored)
+    for name, text in {**_GIT_SETTINGS, "installed": patterns}.items():
+        (settings / name).write_text(text, errors="replace")
 
 
-def _make_git_root(workspace: Path) -> None:
+def _link_from_home(sandbox: Sandbox, kind: AgentSpec, treatment: Treatment) -> None:
+    """Make a personal install's paths work, such as `~/.claude/skills/greet/run.sh`."""
+    installed = sandbox.workspace / kind.skills.folders[0]
+    names = {path.partition("/")[0] for path in treatment.files} - {".."}
+    for folder in kind.skills.personal:
+        for name in names:
+            link = sandbox.home / folder / name
+            if not (link.exists() or link.is_symlink()):
+                link.parent.mkdir(parents=True, exist_ok=True)
+                link.symlink_to(sandbox.inside(installed / name))
+
+
+def make_git_root(workspace: Path) -> None:
     """The programs search the folders above for Skills, up to the root of a repository."""
     git = workspace / ".git"
     if git.exists():

@@ -70,8 +70,8 @@ def judge_trial(
     turn = _ask(cell.setup.judge, shown, files, host, blobs)
     judged = _read(turn, job.profile.judge, assertions)
     if cell.judged and any(result.outcome is CheckOutcome.ERROR for result in judged.checks):
-        kind = turn.fault.kind if turn.fault else FaultKind.JUDGE
-        return replace(judged, fault=Fault(kind, str(judged.error)))
+        fault = turn.fault or Fault(FaultKind.JUDGE, "")
+        return replace(judged, fault=replace(fault, message=str(judged.error)))
     return judged
 
 

@@ -14,6 +14,7 @@ from comet_git.evaluation.recorder import TrialRecorder
 from comet_git.evaluation.request import Request
 from comet_git.evaluation.target import EvalTarget
 from comet_git.evaluation.workers import Workers
+from comet_git.model.agent_kinds import untested_version
 from comet_git.model.errors import CannotCheck
 from comet_git.model.events import Fault, FaultKind
 from comet_git.model.records import Cause, Outcome, Trial
@@ -160,6 +161,8 @@ class Schedule:
             self.totals.trials.append(trial)
             self._charge(trial)
             self.progress.saved(trial)
+            if warning := untested_version(trial.agent, trial.agent_version):
+                self._remark_once(warning)
             self._react(cell, trial)
             self._retire_if_done(cell)
 
@@ -186,10 +189,11 @@ class Schedule:
         if trial.attribution and trial.attribution.cause is Cause.TASK:
             cell.due = 0
             return
+        # A task that the service keeps refusing says nothing of the other tasks.
+        self._errors_in_a_row += not (fault.one_off and cell.errors_in_a_row)
         cell.errors_in_a_row += 1
-        self._errors_in_a_row += 1
         tries = self._settings.retries + 1
-        if fault.kind.stops_run or self._errors_in_a_row >= tries * max(2, self.workers.slots):
+        if fault.stops_run or self._errors_in_a_row >= tries * max(2, self.workers.slots):
             self.totals.failure = self.totals.failure or CannotCheck(
                 fault.kind.value, fault.message
             )

@@ -1,5 +1,7 @@
 """An agent that plays the user: one stateless call per decision, with no tools and no workspace."""
 
+from dataclasses import replace
+
 from comet_git.agents.base import Access, SessionOptions
 from comet_git.agents.start import ask
 from comet_git.model.agent import Role
@@ -62,7 +64,7 @@ class Simulator:
         self.usage += turn.usage
         if turn.fault:
             # Its own kind, so that a bad key stops the run and a rate limit slows it.
-            raise NoReply(Fault(turn.fault.kind, f"the simulator: {turn.fault.message}"))
+            raise NoReply(replace(turn.fault, message=f"the simulator: {turn.fault.message}"))
         if turn.ending is not Ending.FINISHED or not turn.text.strip():
             why = turn.detail or turn.ending.replace("_", " ")
             raise NoReply(Fault(FaultKind.SIMULATOR, f"the simulator gave no reply ({why})"))

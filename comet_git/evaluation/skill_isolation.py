@@ -61,10 +61,9 @@ def _loading(cell: Cell) -> SkillLoading:
 def stage_problem(cell: Cell, sandbox: Sandbox) -> str | None:
     """A Skill from the image or the `setup`. Call it before the treatment is installed."""
     loading = _loading(cell)
-    at_home = (*loading.folders, *(each for each in loading.elsewhere if each[0] != "/"))
     for place, root, folders in (
         ("workspace", sandbox.workspace, loading.folders),
-        ("home folder", sandbox.home, at_home),
+        ("home folder", sandbox.home, loading.at_home),
     ):
         for folder in folders:
             for found in root.glob(f"{folder}/*/SKILL.md"):
@@ -91,20 +90,36 @@ def _smuggled(place: str, path: str) -> str:
     return f"the task's {place} holds {path}, a Skill that every treatment would get"
 
 
-def offer_problem(treatment: Treatment, transcript: Transcript, blobs: Blobs) -> str | None:
-    """Only the first turn speaks for the harness: later, the agent may have written a Skill."""
-    offered = transcript.turns[0].offered_skills if transcript.turns else None
-    if offered is None:
-        return None
-    if foreign := lacking(offered, skills_of(treatment)):
+def offer_problem(cell: Cell, transcript: Transcript, sandbox: Sandbox, blobs: Blobs) -> str | None:
+    """Compare the program's list with the treatment, whatever the model then chose to do.
+
+    Only the first turn speaks for the harness: later, the agent may have written a Skill.
+    """
+    treatment = cell.treatment
+    if foreign := lacking(_offered(transcript) or (), skills_of(treatment)):
         return _foreign("was offered", foreign, treatment)
-    for name in lacking(treatment.installed, (*offered, *transcript.invoked)):
-        # A misnamed `skill.md` is the Skill's own fault, and fails as "never invoked".
-        place = f"{name}/SKILL.md"
-        entry = None if place in treatment.distractors else treatment.files.get(place)
-        if entry and read_frontmatter(blobs.blob(entry.id)).always_listed:
-            return f"{name} was installed, but the agent did not load it; check its frontmatter"
+    installed = sandbox.workspace / _loading(cell).folders[0]
+    for name in unlisted(treatment, transcript, blobs):
+        # A Skill that is in place, yet passed over, would be so for its users too.
+        if not (installed / name / "SKILL.md").exists():
+            return f"{name} was installed, but is gone, and the agent did not load it"
     return None
+
+
+def unlisted(treatment: Treatment, transcript: Transcript, blobs: Blobs) -> tuple[str, ...]:
+    """Return the Skills that the program did not list, but for those that ask to be hidden."""
+    offered = _offered(transcript)
+    return tuple(
+        name
+        for name in (() if offered is None else lacking(treatment.installed, offered))
+        if (place := f"{name}/SKILL.md") not in treatment.distractors
+        and (entry := treatment.files.get(place))
+        and read_frontmatter(blobs.blob(entry.id)).always_listed
+    )
+
+
+def _offered(transcript: Transcript) -> tuple[str, ...] | None:
+    return transcript.turns[0].offered_skills if transcript.turns else None
 
 
 def use_problem(treatment: Treatment, transcript: Transcript, sandbox: Sandbox) -> str | None:

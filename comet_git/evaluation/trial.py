@@ -28,7 +28,7 @@ from comet_git.model.task import Interaction
 from comet_git.sandbox.base import Sandbox, SandboxHost, Stopped
 from comet_git.scoring.attribution import TrialFacts, attribute, describe, outcome_of
 from comet_git.scoring.decisions import closing_words
-from comet_git.scoring.invocation import expectation, lacking
+from comet_git.scoring.invocation import expectation, is_among, lacking
 from comet_git.scoring.rubric import rubric_checks
 
 
@@ -132,13 +132,23 @@ class _RunningTrial:
             detail=dialogue.transcript.turns[-1].detail,
             fault=dialogue.fault,
             invoked=dialogue.transcript.invoked,
+            failed_calls=self._failed_calls(),
+            unlisted=skill_isolation.unlisted(
+                self._cell.treatment, dialogue.transcript, self._blobs
+            ),
             unanswered=dialogue.unanswered,
         )
         return context
 
+    def _failed_calls(self) -> dict[str, str]:
+        """Leave out a Skill that the model may not call: that refusal is the Skill's own wish."""
+        treatment, calls = self._cell.treatment, self._dialogue.transcript.failed_calls
+        barred = self._facts.forbidden if treatment.explicit_only else ()
+        return {name: words for name, words in calls.items() if not is_among(name, barred)}
+
     def _confirm_treatment(self, sandbox: Sandbox) -> None:
         treatment, transcript = self._cell.treatment, self._dialogue.transcript
-        problem = skill_isolation.offer_problem(treatment, transcript, self._blobs)
+        problem = skill_isolation.offer_problem(self._cell, transcript, sandbox, self._blobs)
         # What the agent says that it invoked instead must not turn its failure into an error.
         if not problem and not lacking(self._facts.required, transcript.invoked):
             problem = skill_isolation.use_problem(treatment, transcript, sandbox)
@@ -165,7 +175,7 @@ class _RunningTrial:
 
     def _void_if_unchecked(self) -> None:
         if fault := self._judged.fault:
-            self.void(fault.kind, fault.message)
+            self._facts = replace(self._facts, fault=fault)
         for check in self._facts.checks:
             if check.outcome is CheckOutcome.ERROR:
                 own = check.kind in ("run", "reward")

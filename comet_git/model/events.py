@@ -60,11 +60,6 @@ class FaultKind(StrEnum):
     JUDGE = "judge"
     SUSPENDED = "suspended"
 
-    @property
-    def stops_run(self) -> bool:
-        """Whether every further trial would meet the same fault."""
-        return self in (FaultKind.CREDENTIALS, FaultKind.QUOTA, FaultKind.PROGRAM)
-
 
 @immutable
 class Fault:
@@ -72,6 +67,14 @@ class Fault:
 
     kind: FaultKind
     message: str
+    one_off: bool | None = None
+    """The service refused one request, as a content filter does. Other requests may be fine."""
+
+    @property
+    def stops_run(self) -> bool:
+        """Whether every further trial would meet the same fault."""
+        lasting = (FaultKind.CREDENTIALS, FaultKind.QUOTA, FaultKind.PROGRAM)
+        return self.kind in lasting and not self.one_off
 
 
 class Ending(StrEnum):
@@ -122,6 +125,13 @@ class Transcript:
     def invoked(self) -> tuple[str, ...]:
         proven = (e.text for e in self.events if e.kind is EventKind.SKILL and e.ok)
         return tuple(dict.fromkeys(proven))
+
+    @property
+    def failed_calls(self) -> dict[str, str]:
+        """Map each Skill that was called, and never loaded, to the program's last word on it."""
+        invoked = self.invoked
+        calls = (event for event in self.events if event.kind is EventKind.SKILL)
+        return {call.text: call.result for call in calls if call.text not in invoked}
 
     @property
     def tool_calls(self) -> int:

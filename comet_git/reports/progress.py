@@ -27,7 +27,7 @@ class PlainProgress:
         line = f"{place} {trial.outcome:6} {trial.skill} {trial.task} ({trial.treatment})"
         line += f" {trial.seconds:.1f} s"
         # A fault that stops the run is said once, at the end. A control that fails is no news.
-        said_later = trial.fault is not None and trial.fault.kind.stops_run
+        said_later = trial.fault is not None and trial.fault.stops_run
         if trial.attribution and not said_later and (trial.fault or trial.required):
             line += f": {' '.join(trial.attribution.reason.split())[:160]}"
         self.remark(line)

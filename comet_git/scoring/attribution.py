@@ -1,6 +1,7 @@
 """A trial's outcome, and whose doing a non-pass is: from typed facts, never from wording."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import field
 
 from comet_git.model.check import CheckOutcome, CheckResult
 from comet_git.model.commands import comet
@@ -26,6 +27,7 @@ _FAULT_ADVICE = {
     FaultKind.JUDGE: "Check `judge` in the config, then evaluate again.",
     FaultKind.SUSPENDED: "Keep the machine awake, and evaluate again.",
 }
+_ONE_OFF = "Evaluate again. If the service keeps refusing, change the task that it refuses."
 _ENDINGS = {
     Ending.TIMED_OUT: ("ran out of time", "Raise the task's `timeout`, or shorten the work."),
     Ending.OUT_OF_TURNS: (
@@ -50,6 +52,10 @@ class TrialFacts:
     required: tuple[str, ...] = ()
     forbidden: tuple[str, ...] = ()
     invoked: tuple[str, ...] = ()
+    failed_calls: Mapping[str, str] = field(default_factory=dict)
+    """Skills that were called and did not load, each with the program's words."""
+    unlisted: tuple[str, ...] = ()
+    """Installed Skills that the program did not offer to the model."""
     unanswered: bool = False
     """The agent asked something, and the task had no reply for it."""
 
@@ -66,15 +72,18 @@ def attribute(facts: TrialFacts) -> Attribution | None:
         if facts.task_at_fault:
             advice = f"Correct the task; `{_TASK_CHECK}` tries it without an agent."
             return Attribution(Cause.TASK, facts.fault.message, advice)
-        advice = _FAULT_ADVICE.get(facts.fault.kind, "")
+        advice = _ONE_OFF if facts.fault.one_off else _FAULT_ADVICE.get(facts.fault.kind, "")
         return Attribution(Cause.HARNESS, facts.fault.message, advice)
-    if used := [name for name in facts.forbidden if is_among(name, facts.invoked)]:
+    called = (*facts.invoked, *facts.failed_calls)
+    if used := [name for name in facts.forbidden if is_among(name, called)]:
         reason = f"{used[0]} was invoked on a task that must leave it unused"
         return Attribution(Cause.WORKFLOW, reason, "Narrow the Skill's description.")
     if facts.ending in (Ending.CRASHED, Ending.TIMED_OUT):
         return _cut_short(facts)
     failed = [check for check in facts.checks if _failed(check)]
     missing = lacking(facts.required, facts.invoked)
+    if missing and (not_loaded := _not_loaded(missing[0], facts)):
+        return not_loaded
     if missing and missing[0] == facts.required[0]:
         advice = "Say in the Skill's description when to use it, or set `invoke: explicit`."
         return Attribution(Cause.WORKFLOW, _never_invoked(missing), advice)
@@ -86,6 +95,21 @@ def attribute(facts: TrialFacts) -> Attribution | None:
         advice = f"Make {facts.required[0]} call for it by name, at the step that needs it."
         return Attribution(Cause.WORKFLOW, _never_invoked(missing), advice)
     return _from_checks(facts, failed)
+
+
+def _not_loaded(name: str, facts: TrialFacts) -> Attribution | None:
+    for called, words in facts.failed_calls.items():
+        if is_among(name, [called]):
+            reason = f"{name} was called and did not load: {' '.join(words.split())}"
+            advice = (
+                "Correct the Skill. If a command in it needs something of the workspace, "
+                "such as a commit, provide that in the task's `setup`."
+            )
+            return Attribution(Cause.WORKFLOW, reason.removesuffix(": "), advice)
+    if name in facts.unlisted:
+        reason = f"{name} was never invoked: the agent program did not offer it to the model"
+        return Attribution(Cause.WORKFLOW, reason, f"Check its frontmatter; `{_DOCTOR}` reads it.")
+    return None
 
 
 def _from_checks(facts: TrialFacts, failed: Sequence[CheckResult]) -> Attribution | None:

@@ -12,10 +12,12 @@ from comet_git.agents.codex_events import CodexReader
 from comet_git.agents.command_events import CommandReader
 from comet_git.agents.gemini_events import GeminiReader
 from comet_git.agents.installed import installed_skills
+from comet_git.agents.lenient_json import LenientJson
 from comet_git.agents.replies import json_reply
 from comet_git.agents.secrets import redact
 from comet_git.model.agent import AgentConfig, AgentKind
 from comet_git.model.events import Event, EventKind, Turn
+from comet_git.sandbox.base import Finished
 
 ITEM = {"id": "1", "type": "command_execution", "command": "sh -c ls", "exit_code": 0}
 TOOL_USE = {"type": "tool_use", "id": "1", "name": "Skill", "input": {"skill": "a"}}
@@ -75,13 +77,15 @@ def damaged(value):
 
 @given(st.tuples(*(damaged(line).map(json.dumps) for line in LINES)), st.text())
 def test_no_output_breaks_a_reader_or_yields_unstorable_values(lines, noise):
-    codex, gemini = CodexReader((), ""), GeminiReader(())
-    readers = (ClaudeReader(""), CommandReader(), codex, gemini)
+    codex, gemini = CodexReader((), "", set()), GeminiReader(())
+    readers = (ClaudeReader("", {}), CommandReader(), codex, gemini)
     for line in (*lines, noise, '{"a":' * 5000):
-        codex.feed_session(line)
+        for reader in (codex, gemini):
+            reader.take_own(LenientJson.line(line))
+            reader.take_subagents(LenientJson.line(line))
         for reader in readers:
             reader.feed(line)
-    gemini.feed_exit(1, noise)
+    gemini.take_exit(Finished(1, 0, stderr=noise))
     for reader in readers:
         for event in reader.events():
             (event.text + event.input + event.result + (event.tool or "")).encode()
@@ -101,7 +105,7 @@ def test_no_output_breaks_a_reader_or_yields_unstorable_values(lines, noise):
     ],
 )
 def test_codex_has_invoked_a_skill_once_it_has_read_it(command, output, exit_code, proven, bench):
-    reader = CodexReader(installed_skills(bench.greet(), bench).values(), "")
+    reader = CodexReader(installed_skills(bench.greet(), bench).values(), "", set())
     item = {**ITEM, "command": command, "aggregated_output": output, "exit_code": exit_code}
     reader.feed(json.dumps({"type": "item.completed", "item": item}))
     assert any(event.kind is EventKind.SKILL for event in reader.events()) is proven

@@ -202,7 +202,7 @@ def test_a_refusal_is_a_typed_fault(kind, expected, bench, model):
         FaultKind.PROGRAM: {"status": 404},
     }[expected]
     model.script = [{"message": f"Refused {DUMMY_KEY}", **refusal}]
-    turn = bench.real(kind).send("Hello.", 60)
+    turn = bench.real(kind, retries=1).send("Hello.", 60)
     assert (turn.ending, turn.fault and turn.fault.kind) == (Ending.FAULT, expected), turn
     assert DUMMY_KEY not in turn.fault.message
     assert turn.events == ()
@@ -211,5 +211,6 @@ def test_a_refusal_is_a_typed_fault(kind, expected, bench, model):
 def test_a_dead_server_is_unreachable(kind, bench):
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
-        turn = bench.real(kind, url=f"http://127.0.0.1:{deaf.getsockname()[1]}").send("Hello.", 60)
+        url = f"http://127.0.0.1:{deaf.getsockname()[1]}"
+        turn = bench.real(kind, url=url, retries=0).send("Hello.", 60)
     assert turn.fault and turn.fault.kind is FaultKind.UNREACHABLE, turn

@@ -161,6 +161,8 @@ class OpenAI:
                 shape = {"type": "custom_tool_call", "input": arguments}
             else:
                 shape = {"type": "function_call", "arguments": json.dumps(arguments)}
+            namespace, _, name = name.rpartition(".")
+            shape |= {"namespace": namespace} if namespace else {}
             items.append({**shape, "call_id": f"call_{serial}", "name": name})
         for item in items:
             yield {"type": "response.output_item.done", "item": item}

@@ -4,7 +4,6 @@ from collections import Counter
 
 import pytest
 
-from comet_git.agents.session import RETRIES
 from comet_git.model.events import FaultKind
 from comet_git.model.records import Outcome
 from tests.support.agents import DUMMY_KEY, REAL_KINDS, agent_env, agent_section, use_agent
@@ -122,7 +121,7 @@ def test_a_bad_key_stops_the_run_and_a_rate_limit_only_slows_it(repo):
         assert refused.text.count("claude setup-token") == 1
         assert DUMMY_KEY not in refused.text + repo.git("log", "-p", "refs/comet/evidence")
 
-        limited = iter([{"status": 429, "headers": {"retry-after": "0"}}] * (RETRIES + 1))
+        limited = iter([{"status": 429, "headers": {"x-should-retry": "false"}}])
         model.script = lambda request: next(limited, None) or works(request)
         repo.follow(refused)
     outcomes = Counter(t.fault.kind if t.fault else t.outcome for t in recorded_trials(repo))
