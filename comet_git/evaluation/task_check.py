@@ -1,6 +1,6 @@
 """Testing the tests: a task must fail an agent that does nothing, and pass its own oracle."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from enum import StrEnum
@@ -26,6 +26,8 @@ from comet_git.sandbox.hosts import sandbox_host
 from comet_git.scoring.attribution import describe
 
 ORACLE = "solve.sh"
+TRIES = 3
+TRIES_AFTER_FAILURE = 5
 _ON_THE_RESULT = ("file", "run", "reward")
 
 
@@ -35,6 +37,8 @@ class Soundness(StrEnum):
     """Nothing is known against it, but no oracle showed that it can be passed."""
     TRIVIAL = "trivial"
     IMPOSSIBLE = "impossible"
+    FLAKY = "flaky"
+    """The oracle passes only sometimes, so a correct agent would fail by chance."""
     BROKEN = "broken"
     """No trial of it could count."""
 
@@ -55,6 +59,8 @@ class TaskReport:
     oracle: tuple[CheckResult, ...] = ()
     untried: tuple[str, ...] = ()
     """Checks that take a real agent or a judge, so that no oracle could satisfy them."""
+    oracle_tries: int = 0
+    oracle_passes: int = 0
 
 
 class _Broken(Exception):
@@ -62,7 +68,11 @@ class _Broken(Exception):
 
 
 def check_tasks(
-    project: Project, skills: Sequence[str], only: Sequence[str] = (), jobs: int | None = None
+    project: Project,
+    skills: Sequence[str],
+    only: Sequence[str] = (),
+    jobs: int | None = None,
+    tries: int | None = None,
 ) -> list[TaskReport]:
     """Checks these Skills' tasks, or those whose ids match a glob in `only`.
 
@@ -83,17 +93,19 @@ def check_tasks(
     blobs = project.projects.objects
     with ThreadPoolExecutor(jobs or project.config.eval.jobs) as pool:
         try:
-            return list(pool.map(lambda pair: _check(pair[0], pair[1], host, blobs), cells))
+            return list(pool.map(lambda pair: _check(*pair, host, blobs, tries), cells))
         finally:
             host.stop()
 
 
-def _check(skill: str, cell: Cell, host: SandboxHost, blobs: Blobs) -> TaskReport:
+def _check(
+    skill: str, cell: Cell, host: SandboxHost, blobs: Blobs, tries: int | None
+) -> TaskReport:
     report = TaskReport(skill, cell.task.id, cell.task.source)
     try:
         if problem := skill_isolation.task_problem(cell):
             raise _Broken(problem)
-        return _examine(report, cell, host, blobs)
+        return _examine(report, cell, host, blobs, tries)
     except _Broken as error:
         return replace(report, status=Soundness.BROKEN, reason=str(error))
     except CometError as error:
@@ -102,7 +114,9 @@ def _check(skill: str, cell: Cell, host: SandboxHost, blobs: Blobs) -> TaskRepor
         return replace(report, status=Soundness.BROKEN, reason=error.message)
 
 
-def _examine(report: TaskReport, cell: Cell, host: SandboxHost, blobs: Blobs) -> TaskReport:
+def _examine(
+    report: TaskReport, cell: Cell, host: SandboxHost, blobs: Blobs, tries: int | None
+) -> TaskReport:
     task = cell.task
     about_invocation = task.spec.trigger or task.spec.invoke is Invoke.NEVER
     deciding = [check for check in task.spec.checks if check.decides]
@@ -117,7 +131,28 @@ def _examine(report: TaskReport, cell: Cell, host: SandboxHost, blobs: Blobs) ->
         return replace(report, status=Soundness.TRIVIAL, reason=reason)
     if ORACLE not in task.solution:
         return replace(report, reason=f"no solution/{ORACLE} shows that it can be passed")
-    return _with_oracle(report, task, host, blobs)
+    return _repeated(lambda: _with_oracle(report, task, host, blobs), tries)
+
+
+def _repeated(attempt: Callable[[], TaskReport], tries: int | None) -> TaskReport:
+    """Try the oracle several times, each in a fresh sandbox; more often once it has failed."""
+    reports = [attempt()]
+    if reports[0].status is Soundness.UNPROVEN:
+        return reports[0]
+
+    def failures() -> list[TaskReport]:
+        return [each for each in reports if each.status is Soundness.IMPOSSIBLE]
+
+    while len(reports) < (tries or (TRIES_AFTER_FAILURE if failures() else TRIES)):
+        reports.append(attempt())
+    made, failed = len(reports), failures()
+    passes = made - len(failed)
+    report = replace((failed or reports)[0], oracle_tries=made, oracle_passes=passes)
+    tally = f"the oracle passes {passes} of {made} {'try' if made == 1 else 'tries'}"
+    if not failed:
+        return replace(report, reason=tally)
+    status = Soundness.FLAKY if passes else Soundness.IMPOSSIBLE
+    return replace(report, status=status, reason=f"{tally}; {report.reason}")
 
 
 def _idle(
@@ -151,7 +186,7 @@ def _with_oracle(report: TaskReport, task: Task, host: SandboxHost, blobs: Blobs
     untried = tuple(check_name(check) for check in counted if check.kind not in kinds)
     report = replace(report, oracle=results, untried=untried)
     if failed := next((result for result in results if not result.passed), None):
-        reason = f"after the oracle, {describe(failed)}"
+        reason = describe(failed)
         if finished.exit_code != 0:
             reason += f"\nsolution/{ORACLE} {mishap(finished)}"
         if b"\r\n" in blobs.blob(task.solution[ORACLE].id):
@@ -159,7 +194,7 @@ def _with_oracle(report: TaskReport, task: Task, host: SandboxHost, blobs: Blobs
         return replace(report, status=Soundness.IMPOSSIBLE, reason=reason)
     if not results:
         return replace(report, reason="every check takes a real agent")
-    return replace(report, status=Soundness.SOUND, reason="the oracle passes")
+    return replace(report, status=Soundness.SOUND)
 
 
 def _solve(task: Task, sandbox: Sandbox, blobs: Blobs) -> Finished:

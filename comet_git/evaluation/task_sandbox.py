@@ -21,7 +21,8 @@ def stage(
     task: Task, agent: AgentConfig | None, host: SandboxHost, blobs: Blobs
 ) -> Iterator[Sandbox]:
     spec = task.spec
-    with host.open(SandboxRequest(agent, spec.image, task.build, spec.container), blobs) as sandbox:
+    needs = SandboxRequest(agent, spec.image, task.build, spec.container, resources=spec.resources)
+    with host.open(needs, blobs) as sandbox:
         write_files(task.workspace, blobs, sandbox.workspace)
         if spec.setup:
             _set_up(spec.setup, task, sandbox, blobs)

@@ -47,7 +47,10 @@ def tests_sandbox(
 def _apart(
     wanted: TestsContainer, host: SandboxHost, blobs: Blobs, agents: Sandbox
 ) -> Iterator[Sandbox]:
-    with host.open(SandboxRequest(None, wanted.image, wanted.build, wanted.layout), blobs) as fresh:
+    needs = SandboxRequest(
+        None, wanted.image, wanted.build, wanted.layout, resources=wanted.resources
+    )
+    with host.open(needs, blobs) as fresh:
         archive = fresh.harness / "artifacts.tar"
         with tempfile.TemporaryDirectory(dir=agents.home) as folder:
             packed = Path(folder, archive.name)

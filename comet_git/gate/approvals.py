@@ -91,8 +91,12 @@ def _before_and_after(
             with contextlib.suppress(BadInput):
                 if place == path or not base.excludes(place):
                     earlier.append(base.inputs(place))
-        with contextlib.suppress(BadInput):
+        try:
             yield earlier, tip.inputs(path)
+        except BadInput:
+            # An adopted Skill is allowed even so, and has then lost all its tasks.
+            with contextlib.suppress(BadInput):
+                yield earlier, tip.without_tasks(path)
 
 
 def _for_loosening(base: Project, tip: Project) -> Iterator[RequiredApproval]:

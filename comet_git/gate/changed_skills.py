@@ -4,7 +4,6 @@ import posixpath
 from collections.abc import Sequence
 
 from comet_git.git.snapshot import Reads
-from comet_git.model.errors import BadInput
 from comet_git.model.fingerprint import fingerprint
 from comet_git.project.project import Project
 
@@ -32,17 +31,10 @@ def reads_by_skill(project: Project, paths: Sequence[str]) -> dict[str, Reads]:
 
 def _has_twin(tip: Project, base: Project, path: str) -> bool:
     """Return whether the base gated the same version, here or in another folder."""
-    name, version = posixpath.basename(path), _version(tip, path)
+    name, version = posixpath.basename(path), tip.version(path)
     return version is not None and any(
-        _version(base, other) == version
+        base.version(other) == version
         and (not base.excludes(other) or (other == path and tip.excludes(path)))
         for other in base.all_skills
         if posixpath.basename(other) == name
     )
-
-
-def _version(project: Project, path: str) -> str | None:
-    try:
-        return project.inputs(path).version
-    except BadInput:
-        return None

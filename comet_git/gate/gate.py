@@ -1,5 +1,6 @@
 """One commit under its rules, with the ledger to judge it by."""
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from dataclasses import field, replace
 from functools import cached_property
@@ -89,6 +90,15 @@ class Gate:
         try:
             inputs = self.inputs(path)
         except BadInput as error:
-            remedy = ("status", self.project.handle(path), "--worktree")
-            return SkillVerdict(path, Status.MISSING, INVALID_INPUTS, error.message, remedy)
+            return self._unreadable(path, error)
         return decide(self.policy, inputs, self.evidence(inputs))
+
+    def _unreadable(self, path: str, error: BadInput) -> SkillVerdict:
+        """Refuse a Skill whose inputs cannot be read, unless it is adopted and so needs no task."""
+        with contextlib.suppress(BadInput):
+            bare = self.project.without_tasks(path)
+            verdict = decide(self.policy, bare, self.evidence(bare))
+            if verdict.status is Status.LEGACY:
+                return replace(verdict, notes=(f"its tasks cannot be read: {error}",))
+        remedy = ("status", self.project.handle(path), "--worktree")
+        return SkillVerdict(path, Status.MISSING, INVALID_INPUTS, error.message, remedy)

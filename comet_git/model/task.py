@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from comet_git.model.check import Check
 from comet_git.model.files import Files
-from comet_git.model.sandbox import ContainerLayout
+from comet_git.model.sandbox import ContainerLayout, Resources
 from comet_git.model.values import immutable
 
 
@@ -62,11 +62,17 @@ class TaskSpec:
     allowed_tools: tuple[str, ...] = ()
     image: str | None = None
     container: ContainerLayout | None = None
+    cpus: float | None = None
+    memory_mb: int | None = None
     trigger: bool = False
     """Only invocation is at stake, with sibling Skills installed as distractors."""
     profile: str | None = None
     description: str = ""
     drafted_by: str | None = None
+
+    @property
+    def resources(self) -> Resources:
+        return Resources(self.cpus, self.memory_mb)
 
     @property
     def watched(self) -> tuple[Check, ...]:
@@ -92,6 +98,7 @@ class TestsContainer:
     layout: ContainerLayout
     artifacts: tuple[str, ...]
     """The paths that are copied to it from the agent's container."""
+    resources: Resources = field(default_factory=Resources)
 
 
 @immutable

@@ -19,7 +19,8 @@ from comet_git.model.codec import decode, encode
 from comet_git.model.commands import comet
 from comet_git.model.config import CONFIG_PATH, Config, LimitedSkillsConfig, SkillsConfig
 from comet_git.model.errors import BadInput
-from comet_git.model.files import ROOT, covers
+from comet_git.model.files import ROOT, covers, join
+from comet_git.model.fingerprint import fingerprint
 from comet_git.model.skill import SKILL
 from comet_git.policy.bars import floored_dimensions
 from comet_git.policy.settings import agent_keys, named_files, value_of
@@ -27,6 +28,7 @@ from comet_git.project.cache import Cache
 from comet_git.project.generated_files import is_litter, is_local
 from comet_git.project.input_paths import would_be_input
 from comet_git.project.lfs import refuse_pointers
+from comet_git.project.plugins import EVALS
 from comet_git.project.profiles import floored_checks
 from comet_git.project.setups import load_program, load_setup
 from comet_git.project.skills import (
@@ -37,7 +39,7 @@ from comet_git.project.skills import (
     skill_name,
 )
 from comet_git.project.source import Source
-from comet_git.project.tasks import load_tasks
+from comet_git.project.tasks import load_tasks, over_ceiling
 from comet_git.project.treatments import load_cells, without_copies
 
 _LAST_SKILLS = "skills"
@@ -275,6 +277,25 @@ class Project:
             raise found
         return found
 
+    def without_tasks(self, path: str) -> Inputs:
+        """Return a Skill's inputs as if it had no tasks, for one whose tasks cannot be read."""
+        skill = load_skill(self.source, self.skills_config, path)
+        handle = self.handle(path)
+        return Inputs(self.commit, skill, (), self.setup(), {SKILL: ()}, skill.manifest, handle)
+
+    def version(self, path: str) -> str | None:
+        """Return what is equal for two commits that a Skill is the same at; None if unknown."""
+        try:
+            return self.inputs(path).version
+        except BadInput as error:
+            fault = error.code, self.snapshot.stamp(join(path, EVALS))
+        try:
+            bare = self.without_tasks(path)
+        except BadInput:
+            return None
+        override = override_for(self.skills_config, path)
+        return fingerprint([fault, bare.digest, encode(bare.setup), encode(override)])
+
     def reads(self, path: str) -> Reads:
         """All that a Skill's inputs were derived from, even where they could not be read."""
         try:
@@ -322,6 +343,7 @@ class Project:
             f"{path}: the task {name} is the same as {first[c.fingerprint]}, so they count as one"
             for name, c in copies.items()
         )
+        warnings += tuple(over_ceiling(tasks, setup.sandbox))
         profile = override_for(config, path).profile or self.config.eval.profile
         floored = None
         if self.floors:

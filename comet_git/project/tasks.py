@@ -2,13 +2,14 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from comet_git.model.commands import git_move
 from comet_git.model.config import SkillsConfig
 from comet_git.model.errors import BadInput
 from comet_git.model.files import ROOT, join
+from comet_git.model.sandbox import SandboxConfig, SandboxKind
 from comet_git.model.skill import Skill
 from comet_git.model.task import Task
 from comet_git.project.formats import evals_json, harbor, native, plugin_cases
@@ -65,6 +66,19 @@ def load_tasks(
     return tasks, warnings
 
 
+def over_ceiling(tasks: Iterable[Task], sandbox: SandboxConfig | None) -> Iterator[str]:
+    """Yield a warning for each task that gets less than it asks for."""
+    if sandbox is None or sandbox.kind is not SandboxKind.DOCKER:
+        return
+    for task in tasks:
+        cpus, memory_mb = task.spec.resources
+        if cpus and cpus > sandbox.cpus:
+            yield f"{task.source}: asks for {cpus:g} CPUs, and gets sandbox.cpus, {sandbox.cpus:g}"
+        if memory_mb and memory_mb > sandbox.memory_mb:
+            given = f"sandbox.memory, {sandbox.memory}"
+            yield f"{task.source}: asks for {memory_mb} MB, and gets {given}"
+
+
 def read_suite(source: Source, path: str) -> Folder:
     """A folder of tasks, without what other tools wrote into it."""
 
@@ -102,13 +116,21 @@ class _Search:
         self._unread: list[Folder] = []
 
     def add(self, task: Task) -> None:
-        other = self.tasks.setdefault(task.id, task)
-        if other.source != task.source:
-            both = f"{other.source} and {task.source}"
-            raise BadInput("duplicate_task", f"{both} both have a task {task.id!r}; rename one")
+        """An identical task counts once. Another of the same id is named after its place too."""
+        place = posixpath.splitext(task.source)[0].split("/")
+        if place[-2:-1] == [task.id]:
+            place = place[:-2]
+        for depth in range(len(place) + 1):
+            name = ".".join([*place[len(place) - depth :], task.id])
+            other = self.tasks.setdefault(name, replace(task, id=name))
+            if other.digest == task.digest:
+                return
+        both = f"{other.source} and {task.source}"
+        raise BadInput("duplicate_task", f"{both} both have a task {task.id!r}; rename one")
 
     def add_suite(self, suite: Folder) -> None:
-        for name in (name for name in suite.files if "/" not in name):
+        # The shortest name first, so that the cases of `evals.json` keep their plain ids.
+        for name in sorted((name for name in suite.files if "/" not in name), key=len):
             if _CASE_LIST.fullmatch(name):
                 self.add_list(join(suite.path, name))
             elif name.lower().endswith((".json", ".jsonl", ".yaml", ".yml", ".toml", ".csv")):

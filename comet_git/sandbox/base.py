@@ -8,7 +8,7 @@ from typing import Protocol
 
 from comet_git.model.agent import AgentConfig
 from comet_git.model.files import Blobs, Files
-from comet_git.model.sandbox import ContainerLayout
+from comet_git.model.sandbox import ContainerLayout, Resources
 from comet_git.model.values import immutable
 
 
@@ -65,6 +65,7 @@ class SandboxRequest:
     container: ContainerLayout | None = None
     name: str | None = None
     """Asks for the same paths as the last sandbox of this name had, unless that is still open."""
+    resources: Resources = field(default_factory=Resources)
 
 
 class Sandbox(Protocol):

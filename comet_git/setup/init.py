@@ -157,7 +157,7 @@ def _adopt(repo: Repository, project: Project, done: Initialized) -> Project:
     for path in project.all_skills:
         if not project.excludes(path):
             try:
-                legacy[path] = project.inputs(path).skill.digest
+                legacy[path] = project.without_tasks(path).skill.digest
             except BadInput as error:
                 done.lines.append(f"Not adopted: {path}: {error}")
     _edit_config(repo, {("gate", "legacy"): legacy})

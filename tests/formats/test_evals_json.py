@@ -103,3 +103,47 @@ def test_ids_are_safe_and_distinct(repo, read):
 def test_a_broken_file_is_refused_with_its_cause(repo, read, content, complaint):
     save(repo, content)
     assert complaint in read.refusal().message
+
+
+def test_a_case_in_two_files_counts_once_and_unlike_ones_are_told_apart(repo, read):
+    a, b = {"id": "a", "prompt": "One."}, {"id": "b", "prompt": "Two."}
+    save(repo, [a, b, {"id": "hello", "prompt": "Three."}])
+    save(repo, [a, {**b, "prompt": "Other."}], "skills/greet/evals/evals-full.json")
+    prompts = {name: task.spec.prompt for name, task in read.tasks().items()}
+    assert prompts == {
+        "a": "One.",
+        "b": "Two.",
+        "evals-full.b": "Other.",
+        "hello": "Three.",
+        "evals.hello": "Write a greeting.",
+    }
+
+
+@pytest.mark.parametrize(
+    ("keys", "invoke"),
+    [
+        ({"expected_skill": "acme-greet"}, Invoke.AUTO),
+        ({"expected_skill": "plugin:Greet"}, Invoke.AUTO),
+        ({"expected_skill": "part"}, Invoke.NEVER),
+        ({"expected_skill": "acme-part"}, Invoke.NEVER),
+        ({"expected_skill": "none"}, Invoke.NEVER),
+        ({"expected_skill": "elsewhere", "should_trigger": False}, Invoke.NEVER),
+    ],
+)
+def test_an_expected_skill_is_known_by_its_folder_or_frontmatter(repo, read, keys, invoke):
+    repo.write("skills/greet/SKILL.md", "---\nname: acme-greet\ndescription: Greets.\n---\n")
+    repo.write("far/away/part/SKILL.md", "---\nname: acme-part\ndescription: Parts.\n---\n")
+    save(repo, [{"id": "a", "question": "Hi.", "ground_truth": "Hello.", **keys}])
+    assert read.tasks()["a"].spec.invoke is invoke
+
+
+def test_an_unknown_expected_skill_is_ambiguous_before_any_trial(repo):
+    save(repo, [{"id": "a", "question": "Hi.", "expected_skill": "acme-greet-old"}])
+    repo.commit()
+    said = repo.comet("eval", "greet", code=2).text
+    assert "'acme-greet-old' is ambiguous" in said
+    assert "the nearest is 'greet'" in said
+    assert not repo.git("for-each-ref", "refs/comet")
+    repo.skill("other/acme-greet-old")
+    repo.commit()
+    repo.comet("eval", "greet", "--plan")

@@ -144,3 +144,31 @@ def test_a_separate_verifier_gets_the_artifacts_and_nothing_else(repo, docker_en
     counts = {arm: (each["passed"], each["trials"]) for arm, each in skill["metrics"].items()}
     assert counts == {"skill": (1, 1), "control": (0, 1)}
     assert docker_engine.containers() == []
+
+
+def test_resources_are_read_and_outdate_no_trial(repo, read):
+    split_layout(repo)
+    before = read.cells()["box"]
+    split_layout(repo, toml=TOML + 'cpus = 8\n    memory = "1.5G"\n')
+    repo.configure(sandbox={"kind": "local"})
+    assert (read.tasks()["box"].spec.resources, read.cells()["box"]) == ((8, 1536), before)
+    repo.configure(sandbox={"kind": "docker", "memory": "1g"})
+    assert [each.partition(": ")[2] for each in read.inputs().skill.warnings] == [
+        "asks for 8 CPUs, and gets sandbox.cpus, 2",
+        "asks for 1536 MB, and gets sandbox.memory, 1g",
+    ]
+
+
+@pytest.mark.docker
+@pytest.mark.parametrize(("asked", "given"), [((0.5, 128), (0.5, 128)), ((8, 9000), (1, 256))])
+def test_a_container_gets_the_tasks_resources_up_to_the_configs(repo, docker_engine, asked, given):
+    toml = "[environment]\ncpus = {}\nmemory_mb = {}\n".format(*asked)
+    split_layout(repo, image=docker_engine.image, toml=toml)
+    files = "cpu.max cpu/cpu.cfs_quota_us memory.max memory/memory.limit_in_bytes"
+    limits = f"(cd /sys/fs/cgroup; cat {files}) | cut -d' ' -f1 | xargs"
+    wanted = f"{given[0] * 100_000:.0f} {given[1] << 20}"
+    repo.write(f"{TASK}/tests/test.sh", f'if [ "$(cat /app/limits)" = "{wanted}" ]{REWARD}')
+    repo.write(f"{TASK}/solution/solve.sh", f"{limits} > /app/limits\n")
+    repo.configure(sandbox={**docker_engine.sandbox, "cpus": 1, "memory": "256m"})
+    checked = repo.comet("task", "check", "--worktree", "--task", "box", "--tries", "1", "--json")
+    assert checked.json["tasks"][0]["status"] == "sound"

@@ -112,7 +112,7 @@ def test_results_litter_comments_and_line_ends_outdate_nothing(repo, read):
 
 
 def test_a_task_may_be_called_results(repo, read):
-    repo.write("skills/greet/evals/results/task.yaml", GREETING_TASK)
+    repo.write("skills/greet/evals/results/task.yaml", {**GREETING_TASK, "prompt": "Report."})
     assert list(read.tasks()) == ["hello", "results"]
 
 

@@ -116,3 +116,17 @@ def test_a_task_that_could_never_work_is_refused_with_its_line(text, complaint):
 def test_a_restart_after_the_last_turn_is_refused(repo):
     add_task(repo, "late", interaction={"max_turns": 3, "restart": {"after_turn": 3}})
     assert "leaves no turn after it" in repo.comet("task", "check", "--worktree", code=2).text
+
+
+@pytest.mark.parametrize(
+    ("fails_on", "status", "passes", "tries"),
+    [("0", "sound", 3, 3), ("1", "flaky", 4, 5), ("3|4", "flaky", 3, 5), ("*", "impossible", 0, 5)],
+)
+def test_an_oracle_is_tried_several_times(repo, tmp_path, fails_on, status, passes, tries):
+    log = tmp_path / "tries"
+    oracle = f"echo >> {log}; case $(wc -l < {log}) in {fails_on}) exit;; esac; {WORKING}"
+    add_task(repo, "hello", oracle)
+    result = repo.comet("task", "check", "--worktree", "--json", code=int(status != "sound"))
+    [task] = result.json["tasks"]
+    assert (task["status"], task["oracle_passes"], task["oracle_tries"]) == (status, passes, tries)
+    assert f"passes {passes} of {tries} tries" in task["reason"]

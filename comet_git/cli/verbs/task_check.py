@@ -12,12 +12,22 @@ from comet_git.reports.task_check import task_check_report
 @skills_argument
 @click.option("--task", "only", metavar="GLOB", multiple=True, help="Check only these tasks.")
 @click.option("--jobs", type=click.IntRange(1, 256), help="Tasks to check at once.")
+@click.option(
+    "--tries",
+    type=click.IntRange(1, 100),
+    help="Tries of each oracle. Default: 3, or 5 once one fails.",
+)
 @click.option("--worktree", is_flag=True, help="Check the files as they are now.")
 @json_option
 def command(
-    skills: tuple[str, ...], only: tuple[str, ...], jobs: int | None, worktree: bool, as_json: bool
+    skills: tuple[str, ...],
+    only: tuple[str, ...],
+    jobs: int | None,
+    tries: int | None,
+    worktree: bool,
+    as_json: bool,
 ) -> None:
-    """Flag tasks that cannot be passed, or that pass by themselves.
+    """Flag tasks that cannot be passed, pass by themselves, or pass by chance.
 
     Runs each task's checks after its solution/solve.sh, and after no work at all. Needs no agent.
     """
@@ -28,5 +38,6 @@ def command(
     if not worktree:
         require_committed(project, paths)
     finish(
-        task_check_report(project, paths, check_tasks(project, paths, only, jobs), only), as_json
+        task_check_report(project, paths, check_tasks(project, paths, only, jobs, tries), only),
+        as_json,
     )

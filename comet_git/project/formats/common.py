@@ -14,7 +14,8 @@ from comet_git.project.source import Folder, Source, decode_text
 
 Document = dict[str, Any]
 
-_UNSEEN_BY_AGENT = ("description", "drafted_by", "profile")
+# Limits are no more part of a task's digest than the config's are of a cell's.
+_UNSEEN_BY_AGENT = ("description", "drafted_by", "profile", "cpus", "memory_mb")
 
 
 class Owner(NamedTuple):

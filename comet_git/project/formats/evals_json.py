@@ -19,8 +19,10 @@ from comet_git.project.formats.common import (
     validated,
 )
 from comet_git.project.generated_files import is_litter
+from comet_git.project.skill_names import bare_name, find_skill
 from comet_git.project.source import Source
 
+_NO_SKILL = ("none", "null")
 _LISTS = ("evals", "cases", "queries")
 _PROMPTS = ("prompt", "question", "query")
 _ASSERTIONS = ("assertions", "expectations", "expected_behavior")
@@ -47,6 +49,10 @@ def read_tasks(source: Source, path: str, owner: Owner) -> tuple[list[Task], lis
     )
     tasks = []
     for case in found["cases"]:
+        if other := case["other_skill"]:
+            where = f"{path}: case {case['id']}: `expected_skill`"
+            advice = 'correct it, or add `"should_trigger": false` if this Skill must stay unused'
+            find_skill(source, other, owner.path, where, advice)
         workspace: dict[str, Entry] = {}
         manifest = {source.snapshot.follow(path): entry.id}
         for name in case["files"]:
@@ -102,7 +108,7 @@ def _convert(source: Source, entry: Entry, path: str, owner: Owner) -> Document:
     for key, wanted in (("should_trigger", True), ("should_not_trigger", False)):
         items = ({"query": q} if isinstance(q, str) else q for q in fields.get(key, ()))
         listed.extend({**item, "should_trigger": wanted} for item in items)
-    names = (*owner.names, fields.get("skill_name"))
+    names = tuple(bare_name(str(name)) for name in (*owner.names, fields.get("skill_name", "")))
     defaults = fields.get("defaults", {})
     cases = [_case(case, n, path, names, defaults) for n, case in enumerate(listed, 1)]
     seen: Counter[str] = Counter()
@@ -121,9 +127,13 @@ def _with_no_skill_spelt_out(whole: Document) -> Document:
     """`expected_skill: null` says that nothing may trigger; every other null says nothing."""
     for cases in (whole[key] for key in _LISTS if isinstance(whole.get(key), list)):
         for case in cases:
-            if isinstance(case, dict) and case.get("expected_skill", "") is None:
+            if isinstance(case, dict) and _names_no_skill(case.get("expected_skill", "")):
                 case["should_trigger"] = False
     return whole
+
+
+def _names_no_skill(expected: Any) -> bool:
+    return expected is None or (isinstance(expected, str) and expected.lower() in _NO_SKILL)
 
 
 def _case(
@@ -140,8 +150,9 @@ def _case(
     if files:
         prompt += "\n\nInput files: " + ", ".join(map(_place, files))
     never = case.get("should_trigger") is False
-    if (expected := case.get("expected_skill")) and expected not in names:
-        never = True
+    expected, other = case.get("expected_skill"), None
+    if expected and not _names_no_skill(expected) and bare_name(expected) not in names:
+        other, never = None if never else expected, True
         warnings.append(f"`expected_skill` is {expected!r}; only this Skill's silence is checked")
     checks = list(_checks(case, warnings))
     is_trigger = never or (case.get("should_trigger") is True and not checks)
@@ -163,6 +174,7 @@ def _case(
         "id": label,
         "document": validated(document, where),
         "files": files,
+        "other_skill": other,
         "warnings": list(dict.fromkeys(warnings)),
     }
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from comet_git.model.errors import BadInput
 from comet_git.model.files import Files, join
-from comet_git.model.sandbox import ContainerLayout
+from comet_git.model.sandbox import ContainerLayout, Resources
 from comet_git.model.task import Task, TestsContainer
 from comet_git.project.formats.common import (
     Document,
@@ -37,6 +37,8 @@ _TOP_KEYS = (
     *("schema_version", "version", "task", "name", "metadata", "source", "image"),
     *("agent", "verifier", "environment", "sandbox", "solution", "oracle", "artifacts"),
 )
+_LIMITS = ("cpus", "memory_mb", "memory")
+_SIZE = re.compile(r"(\d+(?:\.\d+)?) *([KMG])I?B?", re.IGNORECASE)
 _HONOURED = {
     "agent": ("timeout_sec",),
     "verifier": (
@@ -47,8 +49,8 @@ _HONOURED = {
         "environment",
         "sandbox",
     ),
-    "environment": ("docker_image", "image", "workdir", "env", "skills_dir"),
-    "verifier.environment": ("docker_image", "image", "workdir"),
+    "environment": ("docker_image", "image", "workdir", "env", "skills_dir", *_LIMITS),
+    "verifier.environment": ("docker_image", "image", "workdir", *_LIMITS),
     "solution": (),
 }
 _DEFAULTS = {
@@ -127,12 +129,12 @@ def _place_tests(
     if apart is None:
         return None, tests
     layout = ContainerLayout(apart["workdir"], document["container"]["tests"])
-    artifacts = tuple(apart["artifacts"])
+    common = layout, tuple(apart["artifacts"]), Resources(**apart["resources"])
     if apart["image"]:
-        return TestsContainer(apart["image"], {}, layout, artifacts), {}
+        return TestsContainer(apart["image"], {}, *common), {}
     if "Dockerfile" in tests:
-        return TestsContainer(None, tests, layout, artifacts), {}
-    return TestsContainer(document.get("image"), build, layout, artifacts), tests
+        return TestsContainer(None, tests, *common), {}
+    return TestsContainer(document.get("image"), build, *common), tests
 
 
 def _build_context(source: Source, folder: Folder) -> Files:
@@ -211,6 +213,7 @@ def _convert(
             "tests": f"/{tests}",
             "solution": f"/{solution}",
         },
+        **_resources(environment),
         "env": _literal(environment, "environment", warnings),
         "checks": [{"reward": shlex.join(command), "timeout": verifier.get("timeout_sec")}],
     }
@@ -234,8 +237,16 @@ def _separate_verifier(
     return {
         "image": own.get("docker_image") or own.get("image"),
         "workdir": (own or environment).get("workdir"),
+        "resources": _resources(own or environment),
         "artifacts": [ARTIFACTS, *(posixpath.normpath(each["source"]) for each in listed)],
     }
+
+
+def _resources(environment: Document) -> Document:
+    """Older tasks give `memory` with a unit."""
+    size = _SIZE.fullmatch(environment.get("memory", ""))
+    older = size and round(float(size[1]) * 1024 ** ("KMG".index(size[2].upper()) - 1))
+    return {"cpus": environment.get("cpus"), "memory_mb": environment.get("memory_mb", older)}
 
 
 def _own_environment(verifier: Document) -> Document:

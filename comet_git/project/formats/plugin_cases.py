@@ -1,6 +1,7 @@
 """Cases of `claude plugin eval`: `prompt.md` with `graders/*.md`, `case.yaml`, or both."""
 
 import posixpath
+import re
 import shlex
 
 from comet_git.model.errors import BadInput
@@ -34,8 +35,13 @@ def is_case(folder: Folder) -> bool:
 
 
 def is_about(source: Source, folder: Folder, owner: Owner) -> bool:
-    """Whether one of the case's graders names this Skill."""
-    return any(graders.names_skill(grader, owner) for grader in _fields(source, folder)["graders"])
+    """Whether a grader names this Skill; or the text does, where the case cannot be read."""
+    try:
+        return any(graders.names_skill(each, owner) for each in _fields(source, folder)["graders"])
+    except BadInput:
+        entries = folder.only(_is_definition).files.values()
+        text = b"\n".join(source.snapshot.objects.blob(entry.id) for entry in entries)
+        return not set(owner.names).isdisjoint(re.findall(r"[\w-]+", text.decode(errors="replace")))
 
 
 def read_case(source: Source, folder: Folder, owner: Owner) -> Task:

@@ -37,7 +37,7 @@ class DockerHost:
             if needs.container:
                 with self._started(replace(spec, workdir=layout.SEED), fresh) as seeder:
                     layout.copy_out(spec.workdir, seeder, engine.owner)
-            with self._started(spec, fresh) as sandbox:
+            with self._started(spec, fresh, self._config.within(needs.resources)) as sandbox:
                 if needs.container:
                     layout.open_top_folder(sandbox)
                 yield sandbox
@@ -87,13 +87,15 @@ class DockerHost:
             yield sandbox
 
     @contextmanager
-    def _started(self, spec: ContainerSpec, fresh: folders.Folders) -> Iterator[DockerSandbox]:
+    def _started(
+        self, spec: ContainerSpec, fresh: folders.Folders, limits: SandboxConfig | None = None
+    ) -> Iterator[DockerSandbox]:
         sandbox = DockerSandbox(self._connect()[0], spec, fresh, self._stopped)
         self._containers.add(sandbox.container)
         try:
             with sandbox.acting("start a container"):
                 sandbox.container.start(
-                    spec.image, self._config, sandbox.mounts, allow_root=spec.allow_root
+                    spec.image, limits or self._config, sandbox.mounts, allow_root=spec.allow_root
                 )
             yield sandbox
         finally:
