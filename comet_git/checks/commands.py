@@ -11,18 +11,22 @@ from pathlib import Path
 from typing import Any
 
 from comet_git.checks.context import CheckContext
-from comet_git.checks.text import Unjudgeable
+from comet_git.checks.text import Unjudgeable, forbidden, lacking
 from comet_git.checks.workspace import installed_paths, read_regular
 from comet_git.git.materialize import write_files
-from comet_git.model.check import CheckOutcome, Observation
+from comet_git.model.check import Check, CheckOutcome, Observation
+from comet_git.model.errors import BadInput
 from comet_git.model.events import EventKind
-from comet_git.model.files import EXECUTABLE
+from comet_git.model.files import EXECUTABLE, under
+from comet_git.model.task import OVERLAY
 from comet_git.sandbox.base import Finished, Process
+from comet_git.sandbox.streams import TAIL_BYTES
 
 CONTEXT_FILE = "_test_context.json"
 RESULTS_FILE = "_test_results.json"
 MAX_RESULTS_BYTES = 1024 * 1024
 
+_EXIT_ZERO = Check()
 _NOT_EXECUTABLE, _NOT_FOUND, _SIGNALLED = 126, 127, 128
 _PROGRAM = re.compile(r"\s*(?:\w+=[^\s'\"]*\s+)*([\w.+-]+)(?:\s|$)")
 _TEST_SCRIPT = re.compile(r'\s*"?\$\{?COMET_TESTS_DIR\}?"?/([\w./+-]+)"?(?:\s|$)')
@@ -46,6 +50,22 @@ def abnormal_end(finished: Finished, timeout: float) -> Observation | None:
     if code < 0 or _SIGNALLED < code < _SIGNALLED + 32:
         killed = f"killed by signal {-code if code < 0 else code - _SIGNALLED}"
         return Observation(CheckOutcome.CRASHED, killed + output_tail(finished))
+    return None
+
+
+def _stream_problem(check: Check, finished: Finished) -> str | None:
+    for name in ("stdout", "stderr"):
+        rules, text = getattr(check, name), getattr(finished, name)
+        if rules is None:
+            continue
+        if problem := forbidden(rules, text):
+            return f"{name}: {problem}"
+        problem = lacking(rules, text)
+        is_cut = len(text.encode(errors="replace")) >= TAIL_BYTES
+        if is_cut and (problem or rules.not_contains or rules.not_matches):
+            raise Unjudgeable(f"only the last {TAIL_BYTES >> 10} KiB of {name} can be matched")
+        if problem:
+            return f"{name}: {problem}"
     return None
 
 
@@ -89,6 +109,24 @@ class Shell:
     def __init__(self, context: CheckContext, cleanup: ExitStack) -> None:
         self.context = context
         self._cleanup = cleanup
+        self._overlay = under(context.tests, OVERLAY)
+
+    @property
+    def has_overlay(self) -> bool:
+        return bool(self._overlay)
+
+    def overlay(self) -> None:
+        """Copy the task's hidden files over the workspace, once."""
+        if not self._overlay:
+            return
+        workspace = self.context.sandbox.workspace
+        if workspace.is_symlink():
+            raise Unjudgeable("the workspace was removed or locked")
+        try:
+            write_files(self._overlay, self.context.blobs, workspace)
+        except (BadInput, FileExistsError, IsADirectoryError, RuntimeError) as error:
+            raise Unjudgeable(f"the hidden files could not be put in place: {error}") from error
+        self._overlay = {}
 
     def _new_folder(self, parent: Path, prefix: str, mode: int) -> Path:
         # A new name, so that nothing which the agent left can be in it.
@@ -125,7 +163,9 @@ class Shell:
             **{name: sandbox.inside(path) for name, path in folders.items()},
         }
 
-    def run(self, command: str, timeout: float, log: Path | None) -> Observation:
+    def run(
+        self, command: str, timeout: float, log: Path | None, wanted: Check = _EXIT_ZERO
+    ) -> Observation:
         workspace = self.context.sandbox.workspace
         # Checked here, since a process that cannot start would count as nobody's fault.
         if workspace.is_symlink() or not os.access(f"{workspace}/.", os.R_OK | os.X_OK):
@@ -136,7 +176,7 @@ class Shell:
         try:
             process = Process(("sh", "-c", command), timeout, self._env, log=log)
             finished = self.context.sandbox.run(process)
-            return abnormal_end(finished, timeout) or self._answer(command, finished)
+            return abnormal_end(finished, timeout) or self._answer(command, finished, wanted)
         finally:
             self._clear(workspace)
 
@@ -144,14 +184,14 @@ class Shell:
         _remove(workspace / CONTEXT_FILE)
         _remove(workspace / RESULTS_FILE)
 
-    def _answer(self, command: str, finished: Finished) -> Observation:
+    def _answer(self, command: str, finished: Finished, wanted: Check) -> Observation:
         if finished.exit_code in (_NOT_EXECUTABLE, _NOT_FOUND) and (
             obstacle := self._obstacle(command)
         ):
             return Observation(CheckOutcome.ERROR, f"could not start: {obstacle}")
         reported = _reported_failures(self.context.sandbox.workspace / RESULTS_FILE)
-        if reported or not finished.exit_code:
-            return Observation.unless(reported)
+        if reported or finished.exit_code == wanted.exit_code:
+            return Observation.unless(reported or _stream_problem(wanted, finished))
         return Observation.unless(f"exit {finished.exit_code}{output_tail(finished)}")
 
     def _obstacle(self, command: str) -> str | None:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from comet_git.checks.names import bounds, bounds_name, step_name
 from comet_git.checks.text import forbidden, lacking, quote, search
+from comet_git.checks.tools import argument, tool_names
 from comet_git.model.check import Budget, Check, EventFilter, OutputScope, TextMatch
 from comet_git.model.events import Event, EventKind, Transcript
 from comet_git.scoring.decisions import is_decision_point
@@ -22,6 +23,14 @@ def _is_skill(event: Event, name: str) -> bool:
     return event.kind is EventKind.SKILL and is_among(name, [event.text])
 
 
+def _is_such_a_call(step: EventFilter, event: Event) -> bool:
+    if step.tool_like and not any(search(step.tool_like, name) for name in tool_names(event)):
+        return False
+    wanted = [(each.matches, argument(event, each.name)) for each in step.arguments]
+    wanted += [(step.result, event.result)] if step.result else []
+    return all(text is not None and search(pattern, text) for pattern, text in wanted)
+
+
 def _offset(step: EventFilter, event: Event) -> int | None:
     """Where in `event` the step is, or None if the step does not select it."""
     ok = True if step.skill and step.ok is None else step.ok
@@ -30,6 +39,7 @@ def _offset(step: EventFilter, event: Event) -> int | None:
         or step.tool not in (None, event.tool)
         or (step.skill and not _is_skill(event, step.skill))
         or (step.input is not None and not (event.input and search(step.input, event.input)))
+        or not _is_such_a_call(step, event)
     ):
         return None
     for pattern, kinds in (
@@ -88,13 +98,18 @@ def never(step: EventFilter, transcript: Transcript) -> str | None:
     return f"found {_show(found[0], transcript)}{more}"
 
 
-def order(steps: Sequence[EventFilter], transcript: Transcript) -> str | None:
-    """Each step first happens after the one before. One that is listed again must recur."""
+def order(
+    steps: Sequence[EventFilter], transcript: Transcript, subsequence: bool = False
+) -> str | None:
+    """Each step first happens after the one before. One that is listed again must recur.
+
+    In a `subsequence`, a step may have happened earlier as well.
+    """
     reached = TranscriptPosition(-1, 0, 0)
     for index, step in enumerate(steps):
         found = moments(step, transcript)
         this = f"step {index + 1}, {step_name(step)},"
-        if step in steps[:index]:
+        if (subsequence and found and found[-1] > reached) or step in steps[:index]:
             found = [moment for moment in found if moment > reached]
         if not found:
             return f"{this} {'did not happen again' if step in steps[:index] else 'never happened'}"
@@ -143,6 +158,7 @@ def within(budget: Budget, transcript: Transcript) -> str | None:
         (len(transcript.turns), budget.turns, "turns"),
         (transcript.tool_calls, budget.tool_calls, "tool calls"),
         (transcript.seconds, budget.seconds, "seconds"),
+        (transcript.usage.input_tokens + transcript.usage.output_tokens, budget.tokens, "tokens"),
     )
     return "; ".join(
         f"took {round(amount, 1):g} {unit}, over the limit of {limit:g}"

@@ -10,7 +10,7 @@ from comet_git.checks.names import bounds, bounds_name
 from comet_git.checks.text import clauses, forbidden, lacking
 from comet_git.checks.workspace import Workspace
 from comet_git.model.check import Check
-from comet_git.model.files import covers
+from comet_git.model.files import alternatives, covers
 from comet_git.model.wording import some
 
 
@@ -32,7 +32,11 @@ def _absence(pattern: str, workspace: Workspace) -> str:
 
 
 def _earlier(pattern: str, state: Mapping[str, str], workspace: Workspace) -> list[str]:
-    return [path for path in state if covers(path, [pattern]) and path not in workspace.installed]
+    return [
+        path
+        for path in state
+        if covers(path, alternatives(pattern)) and path not in workspace.installed
+    ]
 
 
 def _differing(paths: Sequence[str], state: Mapping[str, str], workspace: Workspace) -> list[str]:
@@ -87,7 +91,7 @@ def survives_restart(
         return f"{pattern} did not exist at the restart, so the state was only in the conversation"
     if check.unchanged and (redone := _differing(saved, at_restart, workspace)):
         return f"changed or removed after the restart: {_listed(redone)}"
-    kept = [path for path in workspace.files() if covers(path, [pattern])]
+    kept = [path for path in workspace.files() if covers(path, alternatives(pattern))]
     if not kept:
         return f"{pattern} existed at the restart, and was gone at the end"
     return _content(pattern, kept, check, workspace)

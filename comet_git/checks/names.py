@@ -11,6 +11,9 @@ def step_name(step: EventFilter) -> str:
     parts = [
         step.skill and f"Skill {step.skill}",
         step.tool and f"tool {step.tool}",
+        step.tool_like and f"tool /{step.tool_like}/",
+        *(f"{each.name} /{each.matches}/" for each in step.arguments),
+        step.result and f"result /{step.result}/",
         step.command is not None and f"command /{step.command}/",
         step.write is not None and f"write to /{step.write}/",
         step.message is not None and f"message /{step.message}/",
@@ -77,7 +80,8 @@ def _shorten(text: str, limit: int) -> str:
 
 
 def check_name(check: Check) -> str:
-    return check.id or _shorten(" ".join(_describe(check).split()), MAX_NAME)
+    turn = f"in turn {check.turn}, " if check.turn else ""
+    return check.id or _shorten(turn + " ".join(_describe(check).split()), MAX_NAME)
 
 
 def result_of(check: Check, observation: Observation) -> CheckResult:

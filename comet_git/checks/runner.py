@@ -14,6 +14,7 @@ from comet_git.checks.reward import reward
 from comet_git.checks.text import Unjudgeable
 from comet_git.checks.workspace import Workspace, installed_paths
 from comet_git.model.check import Check, CheckOutcome, CheckResult, Observation
+from comet_git.model.events import Transcript, Turn
 from comet_git.model.skill import Treatment
 from comet_git.sandbox.base import Sandbox
 
@@ -38,13 +39,17 @@ def run_checks(checks: Iterable[Check], context: CheckContext) -> tuple[CheckRes
     """One result for each check but those for the judge. Raises what `Sandbox.run` raises."""
     with ExitStack() as cleanup:
         shell = Shell(context, cleanup)
-        return tuple(
-            result_of(check, _guarded(check, shell)) for check in checks if not check.judge
-        )
+        due = [check for check in checks if not check.judge]
+        # The overlay is not the agent's work, so what the agent changed is looked at before it.
+        first = [each for each in due if each.compares_with_start and shell.has_overlay]
+        seen = {check: _guarded(check, shell) for check in first}
+        return tuple(result_of(check, seen.get(check) or _guarded(check, shell)) for check in due)
 
 
 def _guarded(check: Check, shell: Shell) -> Observation:
     try:
+        if not check.compares_with_start:
+            shell.overlay()
         return _examine(check, shell)
     except Unjudgeable as error:
         return Observation(CheckOutcome.CRASHED, str(error))
@@ -58,7 +63,7 @@ def _guarded(check: Check, shell: Shell) -> Observation:
 def _examine(check: Check, shell: Shell) -> Observation:
     context = shell.context
     if check.run:
-        return shell.run(check.run, check.timeout, _log(check, context))
+        return shell.run(check.run, check.timeout, _log(check, context), check)
     if check.reward:
         return reward(check.reward, check, shell, _log(check, context))
     if check.langsmith:
@@ -76,6 +81,12 @@ def _examine(check: Check, shell: Shell) -> Observation:
 
 def _event_problem(check: Check, context: CheckContext) -> str | None:
     transcript = context.transcript
+    if check.turn:
+        if check.turn > len(transcript.turns):
+            return f"there was no turn {check.turn}"
+        # The earlier turns stay, empty, so that messages keep the turn's number.
+        earlier = (Turn(""),) * (check.turn - 1)
+        transcript = Transcript((*earlier, transcript.turns[check.turn - 1]))
     if check.output:
         return events.output(check.output, check.of, transcript)
     if check.used:
@@ -87,7 +98,7 @@ def _event_problem(check: Check, context: CheckContext) -> str | None:
         return events.pause_before(check.pause_before, check.after, pauses, transcript)
     if check.within:
         return events.within(check.within, transcript)
-    return events.order(check.order, transcript)
+    return events.order(check.order, transcript, check.subsequence)
 
 
 def _log(check: Check, context: CheckContext) -> Path | None:

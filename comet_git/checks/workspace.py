@@ -11,7 +11,7 @@ from pathlib import Path
 
 from comet_git.checks.text import Unjudgeable
 from comet_git.model.agent_kinds import INSTALL_FOLDERS, INSTRUCTION_FILES
-from comet_git.model.files import matches
+from comet_git.model.files import alternatives, matches
 from comet_git.model.skill import Treatment
 from comet_git.model.values import immutable
 
@@ -91,6 +91,9 @@ class Workspace:
 
     def find(self, pattern: str) -> list[str]:
         """The files that a glob names, or the one file or folder that a plain path names."""
+        return sorted({path for each in alternatives(pattern) for path in self._find(each)})
+
+    def _find(self, pattern: str) -> list[str]:
         parts = pattern.removeprefix("./").split("/")
         wild = next((n for n, part in enumerate(parts) if "*" in part or "?" in part), None)
         if wild is None:

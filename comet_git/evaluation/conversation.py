@@ -37,6 +37,11 @@ class Dialogue:
     def hold(self, agent: Conversation, context: CheckContext) -> None:
         """`context` is for looks at the workspace between turns, so it holds no validators."""
         turn: Turn | None = self._open(agent, self._spec.prompt)
+        for message in self._spec.follow_ups:
+            if self.ending is Ending.FINISHED and self.transcript.seconds >= self._spec.timeout:
+                self.ending = Ending.TIMED_OUT
+            if self.ending is Ending.FINISHED:
+                turn = self._send(agent, message)
         while turn and self._spec.interaction and self.ending is Ending.FINISHED:
             turn = self._follow(turn, agent, context)
 

@@ -93,7 +93,7 @@ def check_tasks(
     blobs = project.projects.objects
     with ThreadPoolExecutor(jobs or project.config.eval.jobs) as pool:
         try:
-            return list(pool.map(lambda pair: _check(*pair, host, blobs, tries), cells))
+            return list(pool.map(lambda pair: _check(pair[0], pair[1], host, blobs, tries), cells))
         finally:
             host.stop()
 
@@ -129,7 +129,7 @@ def _examine(
     if len(idle) == len(deciding) and all(r.passed for r in idle) and not about_invocation:
         reason = "every check passes with no work done" if idle else "no check can fail it"
         return replace(report, status=Soundness.TRIVIAL, reason=reason)
-    if ORACLE not in task.solution:
+    if ORACLE not in task.solution and not task.oracle:
         return replace(report, reason=f"no solution/{ORACLE} shows that it can be passed")
     return _repeated(lambda: _with_oracle(report, task, host, blobs), tries)
 
@@ -180,16 +180,16 @@ def _with_oracle(report: TaskReport, task: Task, host: SandboxHost, blobs: Blobs
         said = finished.stdout.strip()
         kinds = (*_ON_THE_RESULT, "output") if said else _ON_THE_RESULT
         counted = [check for check in task.spec.checks if not check.advisory]
-        tried = [check for check in counted if check.kind in kinds]
+        tried = [check for check in counted if check.kind in kinds and not check.turn]
         turn = Turn(task.spec.prompt, (Event(EventKind.MESSAGE, said),))
         results = run_checks(tried, replace(context, transcript=Transcript((turn,))))
-    untried = tuple(check_name(check) for check in counted if check.kind not in kinds)
+    untried = tuple(check_name(check) for check in counted if check not in tried)
     report = replace(report, oracle=results, untried=untried)
     if failed := next((result for result in results if not result.passed), None):
         reason = describe(failed)
         if finished.exit_code != 0:
             reason += f"\nsolution/{ORACLE} {mishap(finished)}"
-        if b"\r\n" in blobs.blob(task.solution[ORACLE].id):
+        if not task.oracle and b"\r\n" in blobs.blob(task.solution[ORACLE].id):
             reason += f"\nsolution/{ORACLE} has Windows line endings, which a shell misreads"
         return replace(report, status=Soundness.IMPOSSIBLE, reason=reason)
     if not results:
@@ -199,11 +199,12 @@ def _with_oracle(report: TaskReport, task: Task, host: SandboxHost, blobs: Blobs
 
 def _solve(task: Task, sandbox: Sandbox, blobs: Blobs) -> Finished:
     folder = sandbox.harness / "solution"
-    script = task.solution[ORACLE]
-    runnable = script._replace(mode=EXECUTABLE) if script.mode == REGULAR else script
-    write_files({**task.solution, ORACLE: runnable}, blobs, folder)
+    files = dict(task.solution)
+    if ORACLE in files and files[ORACLE].mode == REGULAR:
+        files[ORACLE] = files[ORACLE]._replace(mode=EXECUTABLE)
+    write_files(files, blobs, folder)
     source = place = sandbox.inside(folder)
-    command = f'"$COMET_SOLUTION_DIR/{ORACLE}"'
+    command = task.oracle or f'"$COMET_SOLUTION_DIR/{ORACLE}"'
     if task.spec.container:
         place = task.spec.container.solution
         command = (

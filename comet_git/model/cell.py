@@ -98,6 +98,8 @@ class Inputs:
     """Each task that is identical to one of `tasks`, and so left out, to its `skill` cell."""
     floored: FlooredChecks | None = None
     """None where the policy sets no rubric floor."""
+    passed_over: Mapping[str, str] = field(default_factory=dict)
+    """Each file or folder among its evals that gave no task, to a message that says why."""
 
     @property
     def as_written(self) -> dict[str, Cell]:

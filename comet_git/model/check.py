@@ -18,6 +18,12 @@ class TextMatch:
 
 
 @immutable
+class ArgumentMatch:
+    name: str
+    matches: str
+
+
+@immutable
 class EventFilter:
     """Selects events. `command`, `input`, `message` and `write` are regular expressions."""
 
@@ -29,6 +35,10 @@ class EventFilter:
     write: str | None = None
     ok: bool | None = None
     """None selects attempts too; but a Skill counts only where it loaded."""
+    tool_like: str | None = None
+    """A pattern for the tool's name, in this program or in any other that has such a tool."""
+    arguments: tuple[ArgumentMatch, ...] = ()
+    result: str | None = None
 
 
 @immutable
@@ -36,6 +46,7 @@ class Budget:
     turns: int | None = None
     tool_calls: int | None = None
     seconds: float | None = None
+    tokens: int | None = None
 
 
 class OutputScope(StrEnum):
@@ -91,6 +102,12 @@ class Check(TextMatch):
     advisory: bool = False
     timeout: float = 600.0
     inputs: tuple[str, ...] = ()
+    turn: int | None = None
+    """Only this turn's events count. The first is 1."""
+    subsequence: bool = False
+    exit_code: int = 0
+    stdout: TextMatch | None = None
+    stderr: TextMatch | None = None
 
     @property
     def kind(self) -> str:

@@ -52,6 +52,8 @@ def under(files: Files, folder: str) -> dict[str, Entry]:
     return {path[len(prefix) :]: entry for path, entry in files.items() if path.startswith(prefix)}
 
 
+MAX_ALTERNATIVES = 10_000
+_CHOICES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 _WILDCARDS = {"**/": "(?:.*/)?", "/**": "(?:/.*)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 
 
@@ -60,6 +62,16 @@ def _compile(pattern: str) -> re.Pattern[str]:
     parts = re.split(r"(\*\*/|/\*\*$|\*\*|\*|\?)", pattern.removeprefix("./").strip("/"))
     body = "".join(_WILDCARDS.get(part) or re.escape(part) for part in parts)
     return re.compile(body, re.DOTALL)
+
+
+def alternatives(pattern: str) -> list[str]:
+    """Return a glob as it is, and with each `{a,b}` replaced by one of its choices."""
+    found = [pattern]
+    for each in found:
+        if len(found) < MAX_ALTERNATIVES and (group := _CHOICES.search(each)):
+            start, end = each[: group.start()], each[group.end() :]
+            found.extend(start + choice + end for choice in group[1].split(","))
+    return found
 
 
 def matches(path: str, patterns: Iterable[str]) -> bool:

@@ -9,6 +9,9 @@ from comet_git.model.files import Files
 from comet_git.model.sandbox import ContainerLayout, Resources
 from comet_git.model.values import immutable
 
+OVERLAY = ".workspace"
+"""The folder of a task's `tests/` that is copied over the workspace before the checks."""
+
 
 class Invoke(StrEnum):
     AUTO = "auto"
@@ -48,6 +51,8 @@ class TaskSpec:
     """What `task.yaml` says. Fields mirror `schemas/task.json`."""
 
     prompt: str
+    follow_ups: tuple[str, ...] = ()
+    """Further messages, each sent once the agent has finished with the one before."""
     invoke: Invoke = Invoke.AUTO
     requires: tuple[str, ...] = ()
     setup: str | None = None
@@ -118,6 +123,10 @@ class Task:
     """Repository path to blob id, to say which files changed since a run."""
     warnings: tuple[str, ...] = ()
     tests_container: TestsContainer | None = None
+    skills: tuple[str, ...] = ()
+    """The paths of further Skills that are installed wherever the Skill itself is."""
+    oracle: str | None = None
+    """A shell command that stands for `solution/solve.sh`."""
 
     @property
     def prose_only(self) -> bool:

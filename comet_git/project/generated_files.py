@@ -14,6 +14,12 @@ _RESULT = re.compile(
 _RUN_FOLDER = re.compile(
     r"(?:^|/)(?:[^/]+-workspace/(?:iteration-\d+|skill-snapshot)|jobs/\d{4}-\d\d-\d\d__[\d-]+)(?:/|$)"
 )
+_EVAL_YAML = re.compile(r"(?:[^/]*[._-])?eval\.ya?ml")
+
+
+def is_eval_yaml(name: str) -> bool:
+    """Whether a file is named as Vally's are."""
+    return _EVAL_YAML.fullmatch(name) is not None
 
 
 def is_litter(path: str) -> bool:

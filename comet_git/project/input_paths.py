@@ -2,7 +2,8 @@
 
 from comet_git.model.config import SkillsConfig
 from comet_git.model.files import ROOT, covers, is_within, join
-from comet_git.project.formats import harbor, plugin_cases
+from comet_git.project.formats import harbor, plugin_cases, vally
+from comet_git.project.generated_files import is_eval_yaml
 from comet_git.project.plugins import EVALS, enclosing_plugin
 from comet_git.project.skills import is_installed, override_for, parent_of, relative_to
 from comet_git.project.source import Source
@@ -14,6 +15,11 @@ def would_be_input(source: Source, config: SkillsConfig, skill_path: str, path: 
     suites = [join(skill_path, EVALS), harbor.host_task(source, skill_path), *override.tasks]
     if suite := _topmost(path, [each for each in suites if each]):
         return suite == path or not is_output(source, suite, relative_to(path, suite))
+    if is_eval_yaml(path.rpartition("/")[2]) and parent_of(path) in (
+        skill_path,
+        *vally.folders_apart(skill_path),
+    ):
+        return True
     plugin = enclosing_plugin(source, skill_path)
     if plugin and is_within(path, plugin.evals):
         # Whose case it is cannot be told before it is read.

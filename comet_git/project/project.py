@@ -327,7 +327,7 @@ class Project:
         source.file(CONFIG_PATH)
         config = self.skills_config
         skill = load_skill(source, config, path)
-        tasks, warnings = load_tasks(source, config, skill)
+        tasks, warnings, passed_over = load_tasks(source, config, skill)
         setup = self.setup(source)
         cells, manifest = load_cells(source, config, skill, tasks, setup)
         manifest.update(skill.manifest)
@@ -360,4 +360,5 @@ class Project:
             profile=profile,
             copies=copies,
             floored=floored,
+            passed_over=passed_over,
         )

@@ -22,7 +22,7 @@ from comet_git.model.files import (
 from comet_git.model.fingerprint import fingerprint
 from comet_git.model.frontmatter import Frontmatter, read_frontmatter
 from comet_git.model.skill import Skill
-from comet_git.project.generated_files import is_litter, is_run_folder
+from comet_git.project.generated_files import is_eval_yaml, is_litter, is_run_folder
 from comet_git.project.plugins import EVALS, read_plugin
 from comet_git.project.source import Folder, Source
 
@@ -129,6 +129,8 @@ def _holds_answers(source: Source, config: SkillsConfig, folder: str, relative: 
         if skill_file(source.children(owner)) or read_plugin(source, owner):
             return True
     path = join(folder, relative)
+    if is_eval_yaml(parts[-1]) and skill_file(source.children(parent_of(path))):
+        return True
     plugin = read_plugin(source, folder)
     if plugin and is_within(path, plugin.evals):
         return True

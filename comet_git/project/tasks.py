@@ -2,8 +2,9 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 from comet_git.model.commands import git_move
 from comet_git.model.config import SkillsConfig
@@ -12,9 +13,9 @@ from comet_git.model.files import ROOT, join
 from comet_git.model.sandbox import SandboxConfig, SandboxKind
 from comet_git.model.skill import Skill
 from comet_git.model.task import Task
-from comet_git.project.formats import evals_json, harbor, native, plugin_cases
-from comet_git.project.formats.common import Owner, Unrunnable
-from comet_git.project.generated_files import is_litter, is_result
+from comet_git.project.formats import evals_json, harbor, native, plugin_cases, vally
+from comet_git.project.formats.common import Owner, Unread, Unrunnable
+from comet_git.project.generated_files import is_eval_yaml, is_litter, is_result
 from comet_git.project.plugins import EVALS, Plugin, enclosing_plugin
 from comet_git.project.skills import (
     expand_setting,
@@ -31,39 +32,47 @@ _READERS: tuple[tuple[Callable[[Folder], bool], Callable[[Source, Folder, Owner]
     (harbor.is_task, harbor.read_task),
 )
 _MISNAMED = re.compile(r"(task|case)s?\.ya?ml(\.txt)?", re.IGNORECASE)
-_CASE_LIST = re.compile(r"[^/]*(eval|trigger|quer)[^/]*\.json", re.IGNORECASE)
+_CASE_LIST = re.compile(r"[^/]*(eval|trigger|quer)[^/]*\.(json|ya?ml)", re.IGNORECASE)
 _DATA_FOLDERS = ("files", "fixtures", "mocks")
 
 
-def load_tasks(
-    source: Source, config: SkillsConfig, skill: Skill
-) -> tuple[tuple[Task, ...], tuple[str, ...]]:
-    """The tasks by id, and warnings about what looks like a task and does not run."""
+class Found(NamedTuple):
+    tasks: tuple[Task, ...]
+    """By id."""
+    warnings: tuple[str, ...]
+    passed_over: Mapping[str, str]
+    """Each file or folder that was looked at and gave no task, to a message that says why."""
+
+
+def load_tasks(source: Source, config: SkillsConfig, skill: Skill) -> Found:
     plugin = enclosing_plugin(source, skill.path)
     names = tuple(
         dict.fromkeys([skill.name, frontmatter_of(source, skill.path).name or skill.name])
     )
     owner = Owner(skill.path, names, plugin and plugin.name)
 
-    def read(source: Source) -> tuple[tuple[Task, ...], tuple[str, ...]]:
+    def read(source: Source) -> Found:
         search = _Search(source, owner)
         search.add_suite(read_suite(source, join(skill.path, EVALS)))
         for pattern in override_for(config, skill.path).tasks:
             search.add_assigned(expand_setting(source, skill.path, "tasks", pattern))
+        for path in vally.files_of(source, skill.path):
+            if parent_of(path) == skill.path or not vally.is_for_another(source, path, owner):
+                search.add_list(path)
         if host := harbor.host_task(source, skill.path):
             search.add_folder(read_suite(source, host), posixpath.basename(host))
         if plugin and plugin.evals != join(skill.path, EVALS):
             search.add_plugin_cases(plugin)
         return search.finish()
 
-    tasks, warnings = source.once(("tasks", owner, plugin), read)
+    tasks, warnings, passed_over = source.once(("tasks", owner, plugin), read)
     if skill.explicit_only and any(task.spec.trigger for task in tasks):
         tasks = tuple(task for task in tasks if not task.spec.trigger)
         problem = (
             "sets disable-model-invocation and so never triggers; its trigger tasks do not run"
         )
         warnings += (f"{skill.path} {problem}",)
-    return tasks, warnings
+    return Found(tasks, warnings, passed_over)
 
 
 def over_ceiling(tasks: Iterable[Task], sandbox: SandboxConfig | None) -> Iterator[str]:
@@ -113,7 +122,9 @@ class _Search:
         self.owner = owner
         self.tasks: dict[str, Task] = {}
         self.warnings: list[str] = []
+        self.passed_over: dict[str, str] = {}
         self._unread: list[Folder] = []
+        self._lists: set[str] = set()
 
     def add(self, task: Task) -> None:
         """An identical task counts once. Another of the same id is named after its place too."""
@@ -124,6 +135,7 @@ class _Search:
             name = ".".join([*place[len(place) - depth :], task.id])
             other = self.tasks.setdefault(name, replace(task, id=name))
             if other.digest == task.digest:
+                self.tasks[name] = replace(other, manifest={**task.manifest, **other.manifest})
                 return
         both = f"{other.source} and {task.source}"
         raise BadInput("duplicate_task", f"{both} both have a task {task.id!r}; rename one")
@@ -139,7 +151,19 @@ class _Search:
             self.add_folder(suite.sub(name), name)
 
     def add_list(self, path: str) -> None:
-        tasks, warnings = evals_json.read_tasks(self.source, path, self.owner)
+        if path in self._lists:
+            return
+        self._lists.add(path)
+        reader = evals_json if path.lower().endswith(".json") else vally
+        try:
+            tasks, warnings = reader.read_tasks(self.source, path, self.owner)
+        except Unread as reason:
+            self.passed_over[path] = f"{path} is not read: {reason}"
+            return
+        if not tasks:
+            self.passed_over[path] = f"{path} gives no task: " + (
+                "none of its cases can run" if warnings else "it lists no case"
+            )
         for task in tasks:
             self.add(task)
         self.warnings.extend(warnings)
@@ -151,10 +175,10 @@ class _Search:
             if not self.source.file(path):
                 folder = read_suite(self.source, path)
                 self.add_folder(folder, posixpath.basename(path))
-            elif path.endswith(".json"):
+            elif path.endswith(".json") or _CASE_LIST.fullmatch(posixpath.basename(path)):
                 self.add_list(path)
             elif len(paths) == 1:
-                self.warnings.append(f"{path} is not read; under `tasks`, name a task's folder")
+                self.passed_over[path] = f"{path} is not read; under `tasks`, name a task's folder"
 
     def add_plugin_cases(self, plugin: Plugin) -> None:
         """A case of the plugin belongs to the Skill that it expects, or else to the only one."""
@@ -174,25 +198,28 @@ class _Search:
 
     def add_folder(self, folder: Folder, task_id: str) -> None:
         """The task that `folder` is, or else those below it."""
-        if any(parent_of(task.source) == folder.path for task in self.tasks.values()):
+        sources = (task.source for task in self.tasks.values() if task.source not in self._lists)
+        if folder.path in map(parent_of, sources):
             return
         for is_task, read in _READERS:
             if is_task(folder):
                 try:
                     self.add(replace(read(self.source, folder, self.owner), id=task_id))
                 except Unrunnable as reason:
-                    self.warnings.append(f"{folder.path} does not run: {reason}")
+                    self.passed_over[folder.path] = f"{folder.path} does not run: {reason}"
                 return
         if posixpath.basename(folder.path) in _DATA_FOLDERS:
             return
         _refuse_misnamed(folder)
-        before = len(self.tasks), len(self.warnings), len(self._unread)
+        before = len(self.tasks), len(self.passed_over), len(self._unread)
+        for name in sorted(filter(is_eval_yaml, folder.files), key=len):
+            self.add_list(join(folder.path, name))
         for name in folder.subfolders:
             self.add_folder(folder.sub(name), f"{task_id}.{name}")
-        if (len(self.tasks), len(self.warnings)) == before[:2]:
+        if (len(self.tasks), len(self.passed_over)) == before[:2]:
             self._unread[before[2] :] = [folder]
 
-    def finish(self) -> tuple[tuple[Task, ...], tuple[str, ...]]:
+    def finish(self) -> Found:
         used = {path for task in self.tasks.values() for path in task.manifest}
         for folder in self._unread:
             if not used.isdisjoint(folder.manifest):
@@ -200,10 +227,11 @@ class _Search:
             if folder.path == join(self.owner.path, EVALS):
                 path = join(folder.path, next(iter(folder.files), ROOT))
                 problem = "is in no format that is read; a task of ours is evals/NAME/task.yaml"
-                self.warnings.append(f"{path} {problem}")
+                self.passed_over[path] = f"{path} {problem}"
             else:
-                self.warnings.append(f"{folder.path} has no task.yaml or other task file")
-        return tuple(self.tasks[name] for name in sorted(self.tasks)), tuple(self.warnings)
+                self.passed_over[folder.path] = f"{folder.path} has no task.yaml or other task file"
+        tasks = tuple(self.tasks[name] for name in sorted(self.tasks))
+        return Found(tasks, (*self.warnings, *self.passed_over.values()), self.passed_over)
 
 
 def _refuse_misnamed(folder: Folder) -> None:

@@ -19,7 +19,7 @@ from comet_git.project.source import Source
 def load_cells(
     source: Source, config: SkillsConfig, skill: Skill, tasks: Sequence[Task], setup: Setup
 ) -> tuple[dict[str, tuple[Cell, ...]], dict[str, str]]:
-    """The cells by treatment, and the manifest of the distractors in them."""
+    """The cells by treatment, and the manifest of the other Skills in them."""
     override = override_for(config, skill.path)
     wanted = {
         SKILL: TreatmentConfig(contract=override.contract, guard=override.guard),
@@ -34,14 +34,13 @@ def load_cells(
         if treatment.entry is None:
             cells[name] = tuple(Cell(task, treatment, setup) for task in tasks if _has_work(task))
             continue
-        contested = _with_distractors(treatment, rivals)
         cells[name] = tuple(
-            Cell(
-                task, contested if task.spec.trigger else _for_task(source, treatment, task), setup
-            )
-            for task in tasks
+            Cell(task, _for_task(source, config, treatment, task, rivals), setup) for task in tasks
         )
-    return cells, {rival.origin: rival.entry.id for rival in rivals}
+    manifest = {rival.origin: rival.entry.id for rival in rivals}
+    for path in {path for task in tasks for path in task.skills}:
+        manifest.update(_beside(source, config, path).manifest)
+    return cells, manifest
 
 
 def without_copies(
@@ -105,11 +104,23 @@ def _with_distractors(treatment: Treatment, rivals: Sequence[Distractor]) -> Tre
     )
 
 
-def _for_task(source: Source, treatment: Treatment, task: Task) -> Treatment:
+def _beside(source: Source, config: SkillsConfig, path: str) -> Skill:
+    return source.once(("beside", path), lambda source: load_skill(source, config, path))
+
+
+def _for_task(
+    source: Source,
+    config: SkillsConfig,
+    treatment: Treatment,
+    task: Task,
+    rivals: Sequence[Distractor],
+) -> Treatment:
     """Adds the Skills that a task brings along. The Skill itself replaces the task's copy."""
-    brought = bundled_skills(source, task).items()
-    files = {p: entry for p, entry in brought if p.partition("/")[0] not in treatment.installed}
-    if not files:
-        return treatment
-    installed = (*treatment.installed, *skill_names(files))
-    return replace(treatment, files={**files, **treatment.files}, installed=installed)
+    brought = dict(bundled_skills(source, task))
+    for path in task.skills:
+        brought.update(_beside(source, config, path).files)
+    files = {p: e for p, e in brought.items() if p.partition("/")[0] not in treatment.installed}
+    if files:
+        installed = (*treatment.installed, *skill_names(files))
+        treatment = replace(treatment, files={**files, **treatment.files}, installed=installed)
+    return _with_distractors(treatment, rivals) if task.spec.trigger else treatment

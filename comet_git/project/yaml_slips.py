@@ -21,7 +21,19 @@ _CHARACTER_CLASS = re.compile(r"\[\^?(?:\w-\w|\\\w)+[\w.-]?\]")
 _ENTRY = re.compile(r"\s*(?:- +)*([\w-]+): +(\S.*?)\s*")
 _NEEDS_QUOTES = re.compile(r"""[*&!%@`>|?-].*|\[.*\].+|["'].*["'].+|[^"'{\[].*:( .*)?""")
 
-_TEXT_RULES = frozenset(("contains", "not_contains", "matches", "not_matches", "equals"))
+_TEXT_RULES = frozenset(
+    (
+        "contains",
+        "not_contains",
+        "matches",
+        "not_matches",
+        "equals",
+        "stdout_contains",
+        "stderr_contains",
+        "stdout_matches",
+        "stdout_not_matches",
+    )
+)
 _PATTERNS = frozenset(("pattern", "input_match", "stdout_matches", "stdout_not_matches"))
 _NOTES = frozenset(("description", "name", "id", "tags", "drafted_by"))
 _TEXT_IN_CONFIG = frozenset(("contract", "command", "checks", "setup", "env"))
@@ -30,6 +42,10 @@ _TEXT_IN_CONFIG = frozenset(("contract", "command", "checks", "setup", "env"))
 class Slip(NamedTuple):
     line: int
     problem: str
+
+
+def typed_text(data: bytes) -> str:
+    return data.decode(json.detect_encoding(data), "replace")
 
 
 def quoted(text: str) -> str:
@@ -41,7 +57,7 @@ class TypedYaml:
     """A file's text as it was typed, to compare with what YAML made of it."""
 
     def __init__(self, data: bytes, *, is_config: bool = False) -> None:
-        self._text = data.decode(json.detect_encoding(data), "replace")
+        self._text = typed_text(data)
         self._lines = [*_BREAK.split(self._text), ""]
         self._is_config = is_config
 

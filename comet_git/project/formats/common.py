@@ -31,6 +31,10 @@ class Unrunnable(Exception):
     """A task that is valid for its own tool, and that we have no way to run."""
 
 
+class Unread(Exception):
+    """A file that is named like evals, and is in no format that is read."""
+
+
 def build_task(
     task_id: str,
     source: str,

@@ -13,6 +13,7 @@ from comet_git.model.task import Task
 from comet_git.project.formats.common import (
     Document,
     Owner,
+    Unread,
     build_task,
     slug,
     unhonoured,
@@ -47,6 +48,8 @@ def read_tasks(source: Source, path: str, owner: Owner) -> tuple[list[Task], lis
     found = source.derived(
         "evals", [entry.id, owner.names], lambda: _convert(source, entry, path, owner)
     )
+    if not found:
+        raise Unread("it has no `evals` or `cases` list")
     tasks = []
     for case in found["cases"]:
         if other := case["other_skill"]:
@@ -102,7 +105,7 @@ def _convert(source: Source, entry: Entry, path: str, owner: Owner) -> Document:
     content = read_json(source.small_blob(entry, path), path)
     whole = content if isinstance(content, dict) else {"cases": content}
     if not any(key in whole for key in (*_LISTS, "should_trigger", "should_not_trigger")):
-        return {"cases": [], "warnings": ["not read: it has no `evals` or `cases` list"]}
+        return {}
     fields = validated(_with_no_skill_spelt_out(whole), path, "evals-json")
     listed = [case for key in _LISTS for case in fields.get(key, ())]
     for key, wanted in (("should_trigger", True), ("should_not_trigger", False)):

@@ -15,8 +15,8 @@ _KNOWN = (
 _JS_SYNTAX = re.compile(r"\\k<(\w+)>|\\.|\(\?<(?![=!])|\[\^\]|\[(?:\\.|[^\]\\])*\]|\$", re.DOTALL)
 
 
-class _Unhonoured(Exception):
-    pass
+class Unhonoured(Exception):
+    """A grader that no check can stand for."""
 
 
 @dataclass
@@ -44,7 +44,7 @@ def convert(graders: Sequence[Document], path: str, owner: Owner) -> Grading:
             grading.checks.append(_check(grader))
         except KeyError as key:
             raise BadInput("invalid_file", f"{path}: {label} has no {key}") from key
-        except _Unhonoured as reason:
+        except Unhonoured as reason:
             grading.warnings.append(f"{label} is not honoured: {reason}")
     return grading
 
@@ -53,8 +53,8 @@ def names_skill(grader: Document, owner: Owner) -> bool:
     if not _is_skill_call(grader) or "input_match" not in grader:
         return False
     try:
-        pattern = re.compile(_regex(grader["input_match"]))
-    except _Unhonoured:
+        pattern = re.compile(python_pattern(grader["input_match"]))
+    except Unhonoured:
         return False
     names = (*owner.names, *(f"{owner.plugin or name}:{name}" for name in owner.names))
     return any(pattern.search(f'{{"skill":"{name}"}}') for name in names)
@@ -67,13 +67,13 @@ def _is_skill_call(grader: Document) -> bool:
 def _check(grader: Document) -> Document:
     kind = grader["type"]
     if kind not in _CONVERTERS:
-        raise _Unhonoured(f"there is no check like `{kind}`")
+        raise Unhonoured(f"there is no check like `{kind}`")
     # As there, a grader that control could never pass is shown and is no part of the score.
     with_only = grader.get("arm", "with-only" if _is_skill_call(grader) else "both") == "with-only"
     return {**_CONVERTERS[kind](grader), "id": grader.get("name"), "advisory": with_only or None}
 
 
-def _regex(pattern: str, flags: str = "") -> str:
+def python_pattern(pattern: str, flags: str = "") -> str:
     """A JavaScript pattern in Python's syntax."""
 
     def translate(found: re.Match[str]) -> str:
@@ -89,12 +89,12 @@ def _regex(pattern: str, flags: str = "") -> str:
     try:
         re.compile(translated)
     except (re.error, OverflowError, RecursionError) as error:
-        raise _Unhonoured(f"Python cannot read its pattern ({error})") from error
+        raise Unhonoured(f"Python cannot read its pattern ({error})") from error
     return translated
 
 
 def _text_check(grader: Document) -> Document:
-    pattern = _regex(grader["pattern"], grader.get("flags", ""))
+    pattern = python_pattern(grader["pattern"], grader.get("flags", ""))
     match = grader.get("match", "contains")
     if match.startswith("count:"):
         count = int(match.removeprefix("count:"))
@@ -106,14 +106,14 @@ def _text_check(grader: Document) -> Document:
     if isinstance(target, dict):
         return {"file": target["path"], **rules}
     if target not in ("last_message", "trace"):
-        raise _Unhonoured(f"no check reads the target `{target}`")
+        raise Unhonoured(f"no check reads the target `{target}`")
     return {"output": rules, "of": target}
 
 
 def _step(call: Any) -> Document:
     if isinstance(call, str):
         return {"tool": call}
-    return {"tool": call["tool"], "input": _regex(call.get("input_match", ""))}
+    return {"tool": call["tool"], "input": python_pattern(call.get("input_match", ""))}
 
 
 def _count_check(grader: Document) -> Document:
@@ -125,7 +125,7 @@ def _count_check(grader: Document) -> Document:
 def _prose_check(grader: Document) -> Document:
     focus = grader.get("focus", "last_message")
     if focus == "mock_calls":
-        raise _Unhonoured("MCP mocks are not served")
+        raise Unhonoured("MCP mocks are not served")
     subjects = {"last_message": "", "trace": "In the steps taken: ", "files": "In the files made: "}
     subject = f"In {focus['path']}: " if isinstance(focus, dict) else subjects[focus]
     return {"judge": subject + grader["criteria"].strip()}

@@ -1,0 +1,239 @@
+"""Vally's `eval.yaml`, with `stimuli`; and its older dialect, with `scenarios`."""
+
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+from typing import Any
+
+from comet_git.model.errors import BadInput
+from comet_git.model.files import ROOT, Entry, ancestry, join
+from comet_git.model.task import OVERLAY, Task
+from comet_git.project.formats.common import (
+    Document,
+    Owner,
+    Unread,
+    Unrunnable,
+    build_task,
+    slug,
+    unhonoured,
+    validated,
+    without_empty,
+)
+from comet_git.project.formats.vally_cases import from_scenario, from_stimulus, inside_workspace
+from comet_git.project.formats.vally_graders import Invalid
+from comet_git.project.generated_files import is_eval_yaml, is_litter
+from comet_git.project.skill_names import bare_name, find_skill
+from comet_git.project.skills import parent_of, skill_file, skill_name
+from comet_git.project.source import Source
+
+FORMAT = "vally"
+
+_LIST = re.compile(r"""(?m)(?:^\s*|[{,]\s*)["']?(?:stimuli|scenarios)["']?\s*:""")
+_PLACEHOLDER = re.compile(r"\$(\$\{)|\$\{[A-Za-z_]\w*=([^}]*)\}")
+_TOP_KEYS = (
+    *("name", "description", "version", "type", "tags", "defaults", "scoring"),
+    *("stimuli", "scenarios", "environment", "agent_environment", "grading_environment"),
+)
+
+
+def folders_apart(skill_path: str) -> Iterator[str]:
+    """Yield the folders outside a Skill in which its eval files may be kept."""
+    if skill_path == ROOT:
+        return
+    parts = skill_path.split("/")
+    below = [parts[-1]]
+    if len(parts) > 2 and parts[-2] == "skills":
+        below.append(f"{parts[-3]}/{parts[-1]}")
+    for above in ancestry(parent_of(skill_path)):
+        yield from (join(above, f"{top}/{each}") for top in ("evals", "tests") for each in below)
+
+
+def files_of(source: Source, skill_path: str) -> Iterator[str]:
+    """Yield the eval files in a Skill's own folder, and those kept apart for it."""
+    for folder in (skill_path, *folders_apart(skill_path)):
+        names = source.children(folder)
+        if folder == skill_path or not skill_file(names):
+            paths = (join(folder, name) for name in sorted(names, key=len) if is_eval_yaml(name))
+            yield from filter(source.file, paths)
+
+
+def is_for_another(source: Source, path: str, owner: Owner) -> bool:
+    """Return whether a file that lies apart says that it tests some other Skill."""
+    try:
+        claims = _converted(source, path, owner)
+    except (BadInput, Unread):
+        return False
+    if claims["tagged"]:
+        return set(claims["tagged"]).isdisjoint(map(bare_name, owner.names))
+    loaded = {posixpath.normpath(join(parent_of(path), each)) for each in claims["loaded"]}
+    namesakes = {each for each in loaded if posixpath.basename(each) in owner.names}
+    return any(skill_file(source.children(each)) for each in namesakes) and not any(
+        source.snapshot.follow(each) == owner.path for each in namesakes
+    )
+
+
+def read_tasks(source: Source, path: str, owner: Owner) -> tuple[list[Task], list[str]]:
+    """Return one task for each case, and warnings about the file. Raise `Unread` or `BadInput`."""
+    found = _converted(source, path, owner)
+    parameters = "{}.params{}".format(*posixpath.splitext(path))
+    if found["has_placeholders"] and source.file(parameters):
+        raise Unread(f"its values are in {posixpath.basename(parameters)}, which is not applied")
+    tasks = []
+    for case in found["cases"]:
+        try:
+            tasks.append(_task(source, path, owner, case))
+        except Invalid as error:
+            raise BadInput("invalid_file", f"{path}: {case['name']!r}: {error}") from error
+    return tasks, [f"{path}: {warning}" for warning in found["warnings"]]
+
+
+def _converted(source: Source, path: str, owner: Owner) -> Document:
+    entry = source.file(path)
+    assert entry is not None
+    found = source.derived(
+        FORMAT, [entry.id, owner.names], lambda: _convert(source, entry, path, owner)
+    )
+    if not found:
+        raise Unread("it has neither Vally's `stimuli` nor `scenarios`")
+    return found
+
+
+def _convert(source: Source, entry: Entry, path: str, owner: Owner) -> Document:
+    from comet_git.project.documents import read_yaml
+    from comet_git.project.yaml_slips import typed_text
+
+    data = source.small_blob(entry, path)
+    text = typed_text(data)
+    if not _LIST.search(text):
+        return {}
+    top = _with_defaults(read_yaml(data, path, "vally-eval"))
+    if not {"stimuli", "scenarios"} & top.keys():
+        return {}
+    names = tuple(map(bare_name, owner.names))
+    cases, warnings = [], list(_file_warnings(top))
+    seen: Counter[str] = Counter()
+    listed = [(key, each) for key in ("stimuli", "scenarios") for each in top.get(key, ())]
+    for number, (key, each) in enumerate(listed, 1):
+        where = f"{path}: {each['name']!r}"
+        try:
+            case = (
+                from_stimulus(each, top, names) if key == "stimuli" else from_scenario(each, names)
+            )
+        except Unrunnable as reason:
+            warnings.append(f"{each['name']!r} does not run: {reason}")
+            continue
+        except Invalid as error:
+            raise BadInput("invalid_file", f"{where}: {error}") from error
+        label = slug(case.name.lower()) or f"case-{number}"
+        seen[label] += 1
+        label += f".{seen[label]}" if seen[label] > 1 else ""
+        cases.append({**asdict(case), "id": label, "document": validated(case.document, where)})
+    tagged = without_empty([top.get("tags", {}).get("skill")])
+    return {
+        "cases": cases,
+        "warnings": warnings,
+        "tagged": [bare_name(name) for each in tagged for name in each],
+        "loaded": [each for case in cases for each in case["skill_paths"]],
+        "has_placeholders": "${" in text,
+    }
+
+
+def _with_defaults(value: Any) -> Any:
+    """Return a document in which `${NAME=default}` is its default, and `$${` is `${`."""
+    if isinstance(value, str):
+        return _PLACEHOLDER.sub(lambda found: found[1] or found[2], value)
+    if isinstance(value, dict):
+        return {key: _with_defaults(item) for key, item in value.items()}
+    return list(map(_with_defaults, value)) if isinstance(value, list) else value
+
+
+def _file_warnings(top: Document) -> Iterator[str]:
+    yield from unhonoured(top, _TOP_KEYS)
+    if theirs := [key for key in top.get("defaults", {}) if key != "timeout"]:
+        keys = ", ".join(f"`defaults.{key}`" for key in theirs)
+        yield f"not honoured, since the config chooses the agent and the trials: {keys}"
+    for key in ("threshold", "weights"):
+        if key in top.get("scoring", {}):
+            yield f"`scoring.{key}` is not honoured: a trial passes only if every grader does"
+
+
+def _task(source: Source, path: str, owner: Owner, case: Document) -> Task:
+    inputs = _Files(source, path, owner)
+    workspace = inputs.siblings() if case["siblings"] else {}
+    workspace |= inputs.copied(case["files"])
+    hidden = {join(OVERLAY, place): entry for place, entry in inputs.copied(case["hidden"]).items()}
+    solution = inputs.copied(
+        [{"src": case["patch"], "dest": "golden.patch"}] if case["patch"] else []
+    )
+    advice = "correct it, or add that Skill"
+    where = f"{path}: {case['name']!r}: `required`"
+    required = [find_skill(source, name, owner.path, where, advice) for name in case["required"]]
+    document = dict(case["document"])
+    if required:
+        document["requires"] = [skill_name(source, each) for each in required]
+    task = build_task(
+        case["id"],
+        path,
+        FORMAT,
+        document,
+        manifest=inputs.manifest,
+        workspace=workspace,
+        tests=hidden,
+        solution=solution,
+        warnings=list(dict.fromkeys(case["warnings"])),
+    )
+    beside = dict.fromkeys([*required, *inputs.skills(case["skill_paths"])])
+    beside.pop(owner.path, None)
+    return replace(task, skills=tuple(beside), oracle=case["oracle"])
+
+
+class _Files:
+    """The files that one case names, and where in the repository they are."""
+
+    def __init__(self, source: Source, path: str, owner: Owner) -> None:
+        self._source, self._folder, self._owner = source, parent_of(path), owner
+        entry = source.file(path)
+        self.manifest = {source.snapshot.follow(path): entry.id} if entry else {}
+
+    def copied(self, listed: list[Document]) -> dict[str, Entry]:
+        files: dict[str, Entry] = {}
+        for each in listed:
+            base, name = (
+                (self._folder, each["src"]) if "src" in each else (self._owner.path, each["source"])
+            )
+            real, place = self._resolved(base, name), inside_workspace(each["dest"])
+            if entry := self._source.file(real):
+                place = posixpath.basename(real) if place == ROOT else place
+                files[place], self.manifest[real] = entry, entry.id
+            elif not (below := self._below(real, place)):
+                raise Invalid(f"it names {name!r}, but {real} is not committed")
+            else:
+                files |= below
+        return files
+
+    def siblings(self) -> dict[str, Entry]:
+        if self._folder == self._owner.path:
+            raise Invalid("`copy_test_files` would hand the Skill to control; move it to evals/")
+        return self._below(self._folder, ROOT)
+
+    def skills(self, paths: list[str]) -> Iterator[str]:
+        for name in paths:
+            real = self._resolved(self._folder, re.sub(r"(?i)/skill\.md$", "", name))
+            if not skill_file(self._source.children(real)):
+                raise Invalid(f"`skills` names {name!r}, but {real} has no SKILL.md")
+            yield real
+
+    def _resolved(self, base: str, name: str) -> str:
+        if posixpath.isabs(name):
+            raise Invalid(f"{name!r} is in no commit; give a relative path")
+        return self._source.snapshot.follow(join(base, name))
+
+    def _below(self, real: str, place: str) -> dict[str, Entry]:
+        def skip(name: str) -> bool:
+            return is_litter(name) or (real == self._folder and is_eval_yaml(name))
+
+        folder = self._source.folder(real, skip)
+        self.manifest.update(folder.manifest)
+        return {join(place, name): entry for name, entry in folder.files.items()}
