@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 
 from comet_git.evidence.history import differences
 from comet_git.evidence.statements import prefix_for
-from comet_git.evidence.view import LEDGER_REF, LedgerView, Lookup
+from comet_git.evidence.view import LedgerView, Lookup, current_tip
 from comet_git.git.objects import Objects
 from comet_git.git.repository import Repository
 from comet_git.model.codec import decode, encode
@@ -25,7 +25,7 @@ class TracedLedger(LedgerView):
     """Notes which keys are looked at, and decodes a busy one, such as a control cell, once."""
 
     def __init__(self, repo: Repository, objects: Objects) -> None:
-        super().__init__(repo, repo.commit_at(LEDGER_REF), objects)
+        super().__init__(repo, current_tip(repo), objects)
         self.trace: set[str] = set()
         self._decoded = lru_cache(maxsize=KEPT_KEYS)(self._decode)
 

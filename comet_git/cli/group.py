@@ -20,7 +20,7 @@ New here? `git comet demo` shows the whole story in a scratch repository.
 _GROUPS = {
     "task": "Write and check tasks.",
     "change": "Take a change from brief to archive, through an independent Verifier.",
-    "evidence": "Share, export, check, waive and void records.",
+    "evidence": "Share, export, check, waive, void and purge records.",
     "hooks": "Install, remove and run the Git hooks.",
 }
 

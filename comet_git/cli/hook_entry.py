@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from comet_git.gate.default_branch import DefaultBranch, before_push
 from comet_git.gate.fast_path import nothing_to_judge
+from comet_git.gate.mirror_push import is_mirror_push, require_ledger_kept
 from comet_git.gate.updates import (
     is_under_pre_commit,
     pre_commit_updates,
@@ -24,12 +25,12 @@ if TYPE_CHECKING:
 
 def _pre_push(repo: Repository, arguments: Sequence[str], text: str) -> int:
     updates = pre_push_updates(text)
+    remote = Remote(repo, *arguments[:2]) if arguments else None
+    if remote and is_mirror_push(remote):
+        require_ledger_kept(remote)
     if not updates and not is_under_pre_commit(os.environ):
         return 0
-    if arguments:
-        remote = Remote(repo, *arguments[:2])
-    else:
-        remote = require_remote(repo, os.environ.get("PRE_COMMIT_REMOTE_NAME"))
+    remote = remote or require_remote(repo, os.environ.get("PRE_COMMIT_REMOTE_NAME"))
     updates = updates or pre_commit_updates(remote, os.environ)
     default: DefaultBranch | CannotCheck
     try:

@@ -1,53 +1,57 @@
 """Writing the ledger: one ref whose tree holds immutable records. It only grows."""
 
-import os
-import re
+import contextlib
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
+from comet_git.evidence.commits import draft_commit, placing, writing
 from comet_git.evidence.history import differences, displaced, is_intact
+from comet_git.evidence.own_tip import KEPT_REF, LEDGER_REF, dropped_tip, note_tip
 from comet_git.evidence.statements import dump, prefix_for, record_path, signature_path
-from comet_git.evidence.view import LEDGER_REF, LedgerView
+from comet_git.evidence.view import LedgerView
 from comet_git.git.locks import clear_dead_ref_locks, locked
 from comet_git.git.repository import Repository
 from comet_git.model.errors import CannotCheck
 from comet_git.model.files import REGULAR
-from comet_git.model.records import Record, Trial
+from comet_git.model.records import Purge, Record, Trial
 
 WRITE_TRIES = 12
-_IDENTITY = re.compile(r"[^<>\n]+ <[^<>\n]*>")
 
 
-class _WriteFailed(Exception):
-    """Git did not move the ref. The argument is what it said."""
+def record_files(records: Sequence[Record]) -> dict[str, bytes]:
+    """Return each record's bytes, by its path in the ledger."""
+    dumped = ((record, dump(record)) for record in records)
+    return {record_path(prefix_for(r.KIND, r.key), data): data for r, data in dumped}
+
+
+def signature_files(repo: Repository, files: Mapping[str, bytes]) -> dict[str, bytes]:
+    """Sign files that were made here. A key must never vouch for one that it was handed."""
+    from comet_git.evidence.signatures import sign
+
+    signatures = ((path, sign(repo, data)) for path, data in files.items())
+    return {signature_path(path, signature): signature for path, signature in signatures}
 
 
 class Ledger:
-    """This clone's ledger. Each write starts from wherever the ref is at that moment."""
+    """A repository's ledger. Each write starts from wherever the ref is at that moment."""
 
-    def __init__(self, repo: Repository) -> None:
-        self.repo = repo
+    def __init__(self, repo: Repository, served_as: str | None = None) -> None:
+        """`served_as` is the ref's name on a server, where pushes move it too."""
+        self.repo, self._ref = repo, served_as or LEDGER_REF
+        self._is_own = served_as is None and not repo.bare
 
     @property
     def tip(self) -> str | None:
-        return self.repo.commit_at(LEDGER_REF)
+        if self._is_own and dropped_tip(self.repo):
+            self.move(lambda tip: tip)
+        return self.repo.commit_at(self._ref)
 
     def append(self, records: Sequence[Record], *, sign: bool = False) -> None:
-        """Add the records in one commit: all of them or none.
-
-        This is the only place that signs, so a key only ever vouches for records made here.
-        """
-        files = {}
-        for record in records:
-            data = dump(record)
-            files[record_path(prefix_for(record.KIND, record.key), data)] = data
+        """Add the records in one commit: all of them or none."""
+        files = record_files(records)
         message = f"Record {', '.join(sorted({record.KIND for record in records}))}"
         try:
-            for path in list(files) if sign else ():
-                from comet_git.evidence import signatures
-
-                signature = signatures.sign(self.repo, files[path])
-                files[signature_path(path, signature)] = signature
+            files |= signature_files(self.repo, files) if sign else {}
         except CannotCheck:
             # A trial was paid for, so it is kept even where the key has stopped working.
             if any(isinstance(record, Trial) for record in records):
@@ -57,26 +61,22 @@ class Ledger:
 
     def begin(self) -> None:
         """Give even an empty ledger a commit, by which a release can name it."""
-        self._update(lambda tip: None if tip else self._commit("Begin", [], b""))
+        self.move(lambda tip: tip or draft_commit(self.repo, "Begin", [], b""))
 
     def add_files(self, files: Mapping[str, bytes], message: str) -> None:
-        changes = b"".join(
-            b"M 100644 inline %b\ndata %d\n%b\n" % (path.encode(), len(data), data)
-            for path, data in files.items()
-        )
         if files:
-            self._update(lambda tip: self._commit(message, [tip], changes))
+            self.move(lambda tip: draft_commit(self.repo, message, [tip], writing(files)))
 
     def unite(self, other: str) -> None:
         """Make the ledger the union of itself and `other`: a deletion on either side is undone."""
-        self._update(lambda tip: self._unite(tip, other))
+        self.move(lambda tip: self._union(tip, other))
 
-    def _unite(self, ours: str | None, other: str) -> None:
+    def _union(self, ours: str | None, other: str) -> str:
         if ours is None:
-            return self._write("update-ref", LEDGER_REF, other, "")
+            return other
         shared = self.repo.merge_base(ours, other)
         if shared == other:
-            return None
+            return ours
         additions, theirs_lacks_some = {}, False
         for path, our_blob, their_blob in differences(self.repo, ours, other):
             if their_blob and not is_intact(self.repo, path, our_blob):
@@ -84,54 +84,62 @@ class Ledger:
             else:
                 theirs_lacks_some = True
         if shared == ours and not theirs_lacks_some:
-            return self._write("update-ref", LEDGER_REF, other, ours)
-        return self._commit("Unite ledgers", [ours, other], _placing(additions))
+            return other
+        return draft_commit(self.repo, "Unite ledgers", [ours, other], placing(additions))
 
     def restore(self, *revisions: str) -> None:
         """Put back what the commits in this range removed or altered."""
-        lost, view = {}, LedgerView.current(self.repo)
+        lost, view = {}, LedgerView(self.repo, self.tip)
         for path, old, _ in displaced(self.repo, *revisions):
             entry = view.entry(path)
             gone = entry is None or entry.mode != REGULAR
             if old and entry != (REGULAR, old) and (gone or is_intact(self.repo, path, old)):
                 lost[path] = old
         if lost:
-            changes = _placing(lost)
-            self._update(lambda tip: self._commit("Restore removed records", [tip], changes))
+            message, changes = "Restore removed records", placing(lost)
+            self.move(lambda tip: draft_commit(self.repo, message, [tip], changes))
 
-    def _update(self, write: Callable[[str | None], None]) -> None:
-        """Call `write` with the tip, and again while another process gets in between."""
-        with locked(self.repo, "ledger"):
+    def move(self, step: Callable[[str | None], str | None]) -> None:
+        """Set the ref to `step` of its tip, and again while another process gets in between."""
+        repo = self.repo
+        with locked(repo, "ledger"):
             for tries in range(WRITE_TRIES):
-                tip = self.tip
-                try:
-                    return write(tip)
-                except _WriteFailed as failure:
-                    said = str(failure)
-                if "lock" not in said and self.tip == tip:
+                tip = repo.commit_at(self._ref)
+                said = self._swap(tip, step(self._with_dropped(tip)))
+                if said is None:
+                    return
+                if "lock" not in said and repo.commit_at(self._ref) == tip:
                     break
                 time.sleep(0.05 * tries)
-                clear_dead_ref_locks(self.repo, "refs/comet")
+                clear_dead_ref_locks(repo, "refs/comet")
         raise CannotCheck("ledger_write_failed", f"cannot write the ledger: {said}")
 
-    def _commit(self, message: str, parents: Iterable[str | None], changes: bytes) -> None:
-        # One process writes the objects and moves the ref, and only if nobody else moved it.
-        author = self.repo.author
-        lines = [
-            f"commit {LEDGER_REF}",
-            f"committer {author if _IDENTITY.fullmatch(author) else 'comet-git <>'} now",
-            f"data {len(message)}",
-            message,
-            *(f"{v} {id}" for v, id in zip(("from", "merge"), parents, strict=False) if id),
-        ]
-        stream = os.fsencode("\n".join(lines)) + b"\n" + changes + b"done\n"
-        self._write("fast-import", "--quiet", "--done", "--date-format=now", stdin=stream)
+    def _with_dropped(self, tip: str | None) -> str | None:
+        """Return `tip` with the records that a fetch onto the ref took from this clone."""
+        dropped = dropped_tip(self.repo) if self._is_own else None
+        if dropped is None:
+            return tip
+        view = LedgerView(self.repo, tip)
+        if tip and view.has_any(Purge):
+            from comet_git.evidence.purges import purging
 
-    def _write(self, *arguments: str, stdin: bytes = b"") -> None:
-        done = self.repo.attempt(*arguments, stdin=stdin, shielded=True, env={"LC_ALL": "C"})
-        if done.code:
-            raise _WriteFailed(done.stderr.strip())
+            with purging(self.repo, [tip], lambda view, purge: True) as rewriter:
+                dropped = rewriter.rewrite(dropped)
+        return self._union(dropped, tip) if tip else dropped
 
-
-def _placing(blobs: Mapping[str, str]) -> bytes:
-    return "".join(f"M {REGULAR} {blob} {path}\n" for path, blob in blobs.items()).encode()
+    def _swap(self, old: str | None, new: str | None) -> str | None:
+        """Return what Git said, if it did not move the ref."""
+        if new is None or new == old:
+            return None
+        commands = f"update {self._ref} {new} {old or '0' * len(new)}\n"
+        if self._is_own:
+            commands += f"update {KEPT_REF} {new}\n"
+            # Or a kill just after a purge would bring the earlier history back.
+            note_tip(self.repo, None)
+        stdin = f"start\n{commands}commit\n".encode()
+        env = {"LC_ALL": "C"}
+        done = self.repo.attempt("update-ref", "--stdin", stdin=stdin, shielded=True, env=env)
+        if self._is_own and not done.code:
+            with contextlib.suppress(OSError):
+                note_tip(self.repo, new)
+        return done.stderr.strip() if done.code else None

@@ -8,6 +8,10 @@ from comet_git.git.remote import HEADS
 from comet_git.model.files import TREE
 from comet_git.model.policy import Policy
 
+RECEIPT_REFS = "refs/comet/receipts/"
+"""On a server: its id, and the receipts that its ledger does not have yet."""
+WHOLE = "refs/whole"
+"""Among a remote's tracking refs: its newest ledger that was seen to have lost nothing."""
 _LAYOUT = (".*", "[0-9a-f]", "[0-9a-f]", r"[0-9a-f]{14}\.[0-9a-f]{32}\.json")
 
 

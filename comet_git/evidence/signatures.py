@@ -49,8 +49,14 @@ def claimed_key(blob: bytes) -> Signature:
     key = blob[start : start + int.from_bytes(blob[start - 4 : start])]
     if not blob.startswith(_PREAMBLE) or not key:
         return _UNREADABLE
-    digest = base64.b64encode(hashlib.sha256(key).digest()).decode().rstrip("=")
-    return Signature(base64.b64encode(key).decode(), f"SHA256:{digest}", valid=False)
+    key_data = base64.b64encode(key).decode()
+    return Signature(key_data, key_fingerprint(key_data), valid=False)
+
+
+def key_fingerprint(key_data: str) -> str:
+    """Return what `ssh-keygen -l` calls a public key."""
+    digest = hashlib.sha256(unarmour(key_data.encode(errors="replace"))).digest()
+    return f"SHA256:{base64.b64encode(digest).decode().rstrip('=')}"
 
 
 def check(payload: bytes, blob: bytes, cache: Cache) -> Signature:
@@ -103,6 +109,11 @@ def sign(repo: Repository, payload: bytes) -> bytes:
         if done.returncode:
             raise _cannot_sign(path_text(done.stderr).strip() or f"{program} failed")
         return message.with_suffix(".sig").read_bytes()
+
+
+def has_signing_key(repo: Repository) -> bool:
+    names = ("user.signingkey", "gpg.ssh.defaultkeycommand")
+    return repo.setting("gpg.format") == "ssh" and any(map(repo.setting, names))
 
 
 def _signing_key(repo: Repository) -> str:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from functools import cache
 
 from comet_git.model.codec import decode, encode
 from comet_git.model.errors import CannotCheck
@@ -11,6 +12,19 @@ from comet_git.model.records import Record
 
 STATEMENT_TYPE = "https://in-toto.io/Statement/v1"
 MAX_RECORD_BYTES = 16 * 1024 * 1024
+
+
+@cache
+def record_kinds() -> dict[str, type[Record]]:
+    """Return every kind of record that the model declares, by name."""
+    import importlib
+    import pkgutil
+
+    from comet_git import model
+
+    for module in pkgutil.walk_packages(model.__path__, f"{model.__name__}."):
+        importlib.import_module(module.name)
+    return {kind.KIND: kind for kind in Record.__subclasses__()}
 
 
 def predicate_type(kind: str) -> str:

@@ -1,21 +1,27 @@
-"""Sharing the ledger through a remote: fetch, unite, publish. Nothing is ever forced."""
+"""Sharing the ledger through a remote: fetch, unite, publish. Only a purge is ever forced."""
 
 import os
 import shlex
 import time
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
+from comet_git.evidence.commits import draft_commit, placing, signs_commits
 from comet_git.evidence.ledger import Ledger
 from comet_git.evidence.losses import lost_files, since
-from comet_git.evidence.names import is_ledger
-from comet_git.evidence.view import LEDGER_REF
+from comet_git.evidence.names import WHOLE, is_ledger
+from comet_git.evidence.view import LEDGER_REF, LedgerView
 from comet_git.git.remote import Remote
 from comet_git.model.errors import BadInput, CannotCheck
+from comet_git.model.records import PURGES, Purge
+
+if TYPE_CHECKING:
+    from comet_git.evidence.purges import Allows
 
 PUBLISH_TRIES = 40
-_WHOLE = "refs/whole"
-"""Among a remote's tracking refs: its newest ledger that was seen to have lost nothing."""
+
+Selector = Callable[[LedgerView], Iterable[str]]
+"""From this clone's ledger to the paths that a remote shall get."""
 
 
 class Synced(NamedTuple):
@@ -27,62 +33,154 @@ class Synced(NamedTuple):
     """Files that were found removed or altered on the remote. This clone has them."""
 
 
+class Received(NamedTuple):
+    tips: Mapping[str, str]
+    """The remote's ledger refs, as they are there."""
+    tip: str | None
+    """Its ledger, without purged text."""
+    unpurged: Sequence[str] = ()
+    """The refs whose history has such text."""
+    lost: Sequence[str] = ()
+
+
 def sync(
-    remote: Remote, name: str = LEDGER_REF, *, publish: bool = True, also: Sequence[str] = ()
+    remote: Remote,
+    name: str = LEDGER_REF,
+    *,
+    publish: bool = True,
+    also: Sequence[str] = (),
+    allows: "Allows" = lambda view, purge: False,
+    only: Selector | None = None,
 ) -> Synced:
     """Unite the remote's ledger `name` with ours. `also` are refs to fetch in the same trip."""
     ledger = Ledger(remote.repo)
-    before = ledger.tip
-    theirs, removed = _receive(ledger, remote, name, also)
-    refusals = 0
+    before, removed, said = ledger.tip, set[str](), ""
+    for theirs in attempts(remote, name, allows, also):
+        removed.update(theirs.lost)
+        received = ledger.tip != before
+        ours = _offer(ledger, theirs, only) if publish else None
+        if ours is None or (ours == theirs.tip and not theirs.unpurged):
+            return Synced(received, False, name, sorted(removed))
+        if not (said := push_ledger(remote, name, ours, theirs.tips, theirs.unpurged)):
+            return Synced(received, True, name, sorted(removed))
+        if signs_commits(remote.repo) and not only:
+            _sign_unpublished(ledger, theirs.tip)
+    raise CannotCheck("ledger_refused", said)
+
+
+def attempts(
+    remote: Remote, name: str, allows: "Allows", also: Sequence[str] = ()
+) -> Iterator[Received]:
+    """Receive the remote's ledger, and again for as long as a refusal may be a lost race."""
+    theirs, refusals = _receive(remote, name, allows, also), 0
     for attempt in range(PUBLISH_TRIES):
-        ours = ledger.tip
-        if not publish or ours is None or ours == theirs:
-            return Synced(ours != before, False, name, sorted(removed))
-        refused, said = remote.push(f"{ours}:{name}")
-        if not refused:
-            remote.note(_WHOLE, ours)
-            return Synced(ours != before, True, name, sorted(removed))
+        yield theirs
         time.sleep(min(attempt + 1, 10) * 0.1 * os.urandom(1)[0] / 255)
-        earlier, (theirs, more) = theirs, _receive(ledger, remote, name, ())
-        removed |= more
+        earlier, theirs = theirs, _receive(remote, name, allows, ())
         # A lost race shows as a ledger that moved; a refusal that repeats without one is final.
-        refusals = refusals + 1 if theirs == earlier else 0
+        refusals = refusals + 1 if theirs.tips == earlier.tips else 0
         if refusals == 3:
-            break
+            return
+
+
+def push_ledger(
+    remote: Remote, name: str, commit: str, tips: Mapping[str, str], forced: Sequence[str]
+) -> str:
+    """Return why the remote refused, if it did. The `forced` refs must still be at `tips`."""
+    specs = [f"{commit}:{ref}" for ref in dict.fromkeys((name, *forced))]
+    refused, said = remote.push(*specs, leases={ref: tips[ref] for ref in forced})
+    if not refused:
+        remote.note(WHOLE, commit)
+        return ""
     message = f"{remote.name} refused {name}: {', '.join(refused.values())}\n{said}"
+    if forced:
+        return f"{message}\nA purge rewrites the ledger: allow a forced push to it, for this once."
+    if "sign" in said.lower() and not signs_commits(remote.repo):
+        return f"{message}\nWhere a host takes only signed commits, set git config commit.gpgsign."
     if name == LEDGER_REF:
         message += "\nWhere a host takes only branches, set gate.ledger_branch."
-    raise CannotCheck("ledger_refused", message)
+    return message
 
 
-def _receive(
-    ledger: Ledger, remote: Remote, name: str, also: Sequence[str]
-) -> tuple[str | None, set[str]]:
-    """Unite the remote's ledger into ours. Return its tip, and the files that it has lost."""
-    repo = ledger.repo
+def _offer(ledger: Ledger, theirs: Received, only: Selector | None) -> str | None:
+    """Return the commit to publish. With `only`, none of this clone's history is in it."""
+    repo, tip = ledger.repo, ledger.tip
+    if only is None or tip is None:
+        return tip
+    ours, there = LedgerView(repo, tip), LedgerView(repo, theirs.tip)
+    paths = {*only(ours), *theirs.lost}
+    for purge in ours.stored(Purge, PURGES):
+        standing = (name for names in purge.record.files.values() for name in names)
+        if any(name in paths or there.entry(name) for name in standing):
+            paths.update(ours.files_of(purge))
+    entries = ((path, ours.entry(path)) for path in sorted(paths))
+    blobs = {path: entry.id for path, entry in entries if entry and entry != there.entry(path)}
+    return (
+        draft_commit(repo, "Share records", [theirs.tip], placing(blobs)) if blobs else theirs.tip
+    )
+
+
+def _sign_unpublished(ledger: Ledger, published: str | None) -> None:
+    """Sign the commits that were made before `commit.gpgsign` was set, or with its key locked."""
+    from contextlib import closing
+
+    from comet_git.evidence.rewriting import ObjectWriter, Rewriter
+
+    with closing(ObjectWriter(ledger.repo)) as writer:
+        rewriter = Rewriter(ledger.repo, writer, lambda tree: tree)
+        rewriter.settled.update(filter(None, [published]))
+        ledger.move(lambda tip: tip and rewriter.rewrite(tip, unsigned_too=True))
+
+
+def _receive(remote: Remote, name: str, allows: "Allows", also: Sequence[str]) -> Received:
+    """Unite the remote's ledger into ours."""
+    repo = remote.repo
+    ledger = Ledger(repo)
     # Read before the fetch, since another sync in this clone may move it past what we get.
-    whole = remote.fetched(_WHOLE)
+    noted = remote.fetched(WHOLE)
     remote.fetch(LEDGER_REF, name, *also)
-    named = remote.fetched(name)
-    if named and name != LEDGER_REF and not is_ledger(repo.objects, named):
+    tips = {ref: tip for ref in (name, LEDGER_REF) if (tip := remote.fetched(ref))}
+    if name in tips and name != LEDGER_REF and not is_ledger(repo.objects, tips[name]):
         raise BadInput(
             "not_a_ledger",
             f"gate.ledger_branch names {name}, which holds other work on {remote.name}. "
             "Rename or delete it there; the next sync creates the branch",
             shlex.join(["git", "ls-remote", remote.name, name]),
         )
+    cleaned = follow_purges(ledger, name, allows, [*tips.values(), *filter(None, [noted])])
+    unpurged = [ref for ref, tip in tips.items() if cleaned[tip] != tip]
     # Until the branch exists, the records are still under the ledger's own ref.
-    theirs = named or remote.fetched(LEDGER_REF)
+    theirs, whole = next((cleaned[tip] for tip in tips.values()), None), noted and cleaned[noted]
     lost = lost_files(repo, whole, theirs)
-    if theirs and theirs != ledger.tip:
-        ledger.unite(theirs)
+    for other in dict.fromkeys((theirs, *(cleaned[tips[ref]] for ref in unpurged))):
+        if other and other != ledger.tip:
+            ledger.unite(other)
     if lost and whole:
         ledger.unite(whole)
     if lost and theirs:
         ledger.restore(*since(whole, theirs))
-    if lost and ledger.tip != theirs:
-        return named, set(lost)
-    if theirs and theirs != whole:
-        remote.note(_WHOLE, theirs)
-    return named, set()
+    if not lost or ledger.tip == theirs:
+        lost = []
+        if theirs and theirs != noted:
+            remote.note(WHOLE, theirs)
+    return Received(tips, theirs if name in tips else None, unpurged, lost)
+
+
+def follow_purges(
+    ledger: Ledger, name: str, allows: "Allows", others: Sequence[str] = ()
+) -> dict[str, str]:
+    """Take purged text out of this clone's ledger, and return the `others` without it too."""
+    repo, ours = ledger.repo, ledger.tip
+    tips = list(dict.fromkeys(filter(None, (*others, ours))))
+    if not any(LedgerView(repo, tip).has_any(Purge) for tip in tips):
+        return {tip: tip for tip in others}
+    from comet_git.evidence.leftovers import drop_leftovers
+    from comet_git.evidence.purges import note_settled, purging
+
+    with purging(repo, tips, allows) as rewriter:
+        cleaned = {tip: rewriter.rewrite(tip) for tip in tips}
+        ledger.move(lambda tip: tip and rewriter.rewrite(tip))
+        if rewriter.removed:
+            drop_leftovers(repo, rewriter, name)
+        note_settled(repo, rewriter, list(cleaned.values()))
+    return cleaned

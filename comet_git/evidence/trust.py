@@ -1,12 +1,12 @@
 """Reading records under a policy: is this one trusted, and who signed it?"""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from comet_git.evidence.statements import one_per_id
 from comet_git.evidence.view import LedgerView, Stored
 from comet_git.model.evidence import AssessedRecord, R, Signature
 from comet_git.model.policy import Policy
-from comet_git.policy.trust import assess, needs_signature
+from comet_git.policy.trust import assess, assess_purged, needs_signature
 from comet_git.project.cache import Cache
 
 
@@ -44,8 +44,19 @@ def examine_stored(
     for stored in files:
         kind = stored.record.KIND
         checked = _signatures(ledger, stored) if identify or needs_signature(policy, kind) else []
-        found.append(AssessedRecord(stored.record, *assess(policy, kind, checked)))
+        found.append(assess_record(policy, ledger.today, stored.record, checked))
     return one_per_id(found)
+
+
+def assess_record(
+    policy: Policy, today: Policy | None, record: R, checked: Sequence[Signature]
+) -> AssessedRecord[R]:
+    if record.purged is None:
+        return AssessedRecord(record, *assess(policy, record.KIND, checked))
+    from comet_git.evidence.signatures import key_fingerprint
+
+    original = [Signature(key, key_fingerprint(key), True) for key in record.purged.keys]
+    return AssessedRecord(record, *assess_purged(policy, today, record, original, checked))
 
 
 def _signatures(ledger: LedgerView, stored: Stored[R]) -> list[Signature]:

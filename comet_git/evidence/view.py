@@ -1,9 +1,12 @@
 """Reading the ledger as it stood at one commit."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Generic, NamedTuple
 
-from comet_git.evidence.history import displaced, is_intact
+from comet_git.evidence.history import differences, displaced, is_intact
+from comet_git.evidence.own_tip import LEDGER_REF as LEDGER_REF
+from comet_git.evidence.own_tip import dropped_tip
 from comet_git.evidence.statements import (
     MAX_RECORD_BYTES,
     load,
@@ -16,10 +19,9 @@ from comet_git.git.repository import Repository
 from comet_git.git.snapshot import Snapshot
 from comet_git.model.evidence import AssessedRecord, R
 from comet_git.model.files import REGULAR, TREE, Entry, Files
+from comet_git.model.policy import Policy
 from comet_git.model.records import Record
 from comet_git.model.values import immutable
-
-LEDGER_REF = "refs/comet/evidence"
 
 
 @immutable
@@ -40,6 +42,15 @@ class Lookup(NamedTuple, Generic[R]):
     """Path to what is wrong with it."""
 
 
+def current_tip(repo: Repository) -> str | None:
+    """Return the tip of this clone's ledger, with what a fetch took from it put back."""
+    if not repo.bare and dropped_tip(repo):
+        from comet_git.evidence.ledger import Ledger
+
+        return Ledger(repo).tip
+    return repo.commit_at(LEDGER_REF)
+
+
 class LedgerView:
     def __init__(
         self,
@@ -47,20 +58,33 @@ class LedgerView:
         tip: str | None,
         objects: Objects | None = None,
         as_of: str | None = None,
+        today: Policy | None = None,
     ) -> None:
-        """`tip` is None for the empty ledger. `as_of` hides the records dated after that time."""
-        self.repo, self.tip, self.as_of = repo, tip, as_of
+        """`tip` is None for the empty ledger. `as_of` hides the records dated after that time.
+
+        `today` says who may purge, for a reader under a policy from before the purge.
+        """
+        self.repo, self.tip, self.as_of, self.today = repo, tip, as_of, today
         self.objects = objects or repo.objects
         self._files = Snapshot(self.objects, self.objects.commit(tip).tree) if tip else None
         self._folders: dict[str, Listing] = {}
 
     @staticmethod
     def current(repo: Repository, objects: Objects | None = None) -> "LedgerView":
-        return LedgerView(repo, repo.commit_at(LEDGER_REF), objects)
+        return LedgerView(repo, current_tip(repo), objects)
 
     def until(self, moment: str) -> "LedgerView":
         """Return a view of the records dated up to `moment`."""
-        return LedgerView(self.repo, self.tip, self.objects, moment)
+        return LedgerView(self.repo, self.tip, self.objects, moment, self.today)
+
+    def at(self, named: str | None) -> "LedgerView | None":
+        """Return the earlier ledger that a record names, or None where this one lacks it."""
+        from comet_git.evidence.rewriting import successor
+
+        tip = named and successor(self.repo, self.tip, named)
+        return (
+            LedgerView(self.repo, tip, self.objects, None, self.today) if tip or not named else None
+        )
 
     def entry(self, path: str) -> Entry | None:
         return self._files.peek(path) if self._files else None
@@ -70,11 +94,25 @@ class LedgerView:
 
     def lookup(self, kind: type[R], key: str) -> Lookup[R]:
         prefix = prefix_for(kind.KIND, key)
-        return self._load(kind, key, prefix, self._starting(prefix))
+        return self._load(kind, key, prefix, self.starting(prefix))
 
     def stored(self, kind: type[R], key: str) -> list[Stored[R]]:
         """Return the intact files of one kind and key, copies included."""
         return self.lookup(kind, key).intact
+
+    def every(self, kind: type[R], paths: Iterable[str] | None = None) -> list[Stored[R]]:
+        """Return all intact files of a kind, or those filed with `paths`. No verdict calls this."""
+        if paths is None:
+            tree = self.entry(kind.KIND)
+            listed = differences(self.repo, None, tree.id) if tree and tree.mode == TREE else ()
+            paths = (f"{kind.KIND}/{each.path}" for each in listed)
+        prefixes = dict.fromkeys(path.partition(".")[0] + "." for path in paths)
+        found = (self._load(kind, None, prefix, self.starting(prefix)) for prefix in prefixes)
+        return [stored for each in found for stored in each.intact]
+
+    def files_of(self, stored: Stored[R]) -> list[str]:
+        """Return the paths of a record and its signatures."""
+        return list(self.starting(stored.path.removesuffix("json")))
 
     def read(self, kind: type[R], key: str) -> list[R]:
         """Return the intact records of one kind and key, oldest first, whoever wrote them."""
@@ -86,7 +124,7 @@ class LedgerView:
         if not self.tip or not damaged:
             return []
         prefix = prefix_for(kind.KIND, key)
-        files = {p: entry for p, entry in self._starting(prefix).items() if p.endswith(".sig")}
+        files = {p: entry for p, entry in self.starting(prefix).items() if p.endswith(".sig")}
         for path, old, _ in displaced(self.repo, self.tip, "--", prefix.rpartition("/")[0]):
             if old and path in damaged and is_intact(self.repo, path, old):
                 files[path] = Entry(REGULAR, old)
@@ -99,7 +137,7 @@ class LedgerView:
         blobs = (b for b in stored.signatures if self.objects.size(b) <= MAX_SIGNATURE_BYTES)
         return [unarmour(self.objects.blob(blob)) for blob in blobs]
 
-    def _starting(self, prefix: str) -> dict[str, Entry]:
+    def starting(self, prefix: str) -> dict[str, Entry]:
         """Return the files whose paths start with `prefix`."""
         folder, _, start = prefix.rpartition("/")
         tree = self.entry(folder)
@@ -109,7 +147,7 @@ class LedgerView:
             self._folders[folder] = Listing(self.objects, tree.id)
         return {f"{folder}/{name}": entry for name, entry in self._folders[folder].starting(start)}
 
-    def _load(self, kind: type[R], key: str, prefix: str, files: Files) -> Lookup[R]:
+    def _load(self, kind: type[R], key: str | None, prefix: str, files: Files) -> Lookup[R]:
         intact, damaged, signatures = [], {}, defaultdict(list)
         for path, entry in files.items():
             if path.endswith(".sig") and entry.mode == REGULAR:
@@ -124,7 +162,7 @@ class LedgerView:
                 if path != record_path(prefix, data):
                     raise ValueError("its content does not match its name")
                 record = load(kind, data)
-                if record.key != key:
+                if record.key != key and (key or prefix_for(kind.KIND, record.key) != prefix):
                     raise ValueError("it was moved here from another place in the ledger")
             except ValueError as problem:
                 damaged[path] = str(problem)

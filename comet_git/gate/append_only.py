@@ -1,13 +1,17 @@
-"""What a push may do to the ledger: add to it."""
+"""What a push may do to the ledger: add to it, or carry out a purge."""
 
-from comet_git.evidence.losses import lost_files
+from comet_git.evidence.losses import lost_files, since
 from comet_git.evidence.names import is_ledger
-from comet_git.evidence.view import LEDGER_REF
+from comet_git.evidence.trust import examine_stored
+from comet_git.evidence.view import LEDGER_REF, LedgerView, Stored
+from comet_git.gate.rules import PolicySource, read_source
 from comet_git.gate.updates import Update
 from comet_git.git.repository import Repository
 from comet_git.model.commands import comet
 from comet_git.model.errors import Rejected
-from comet_git.model.wording import count, some
+from comet_git.model.records import PURGES, Purge
+from comet_git.model.wording import count, short, some
+from comet_git.project.project import Projects
 
 
 def moves_ledger(repo: Repository, update: Update, name: str) -> bool:
@@ -18,21 +22,88 @@ def moves_ledger(repo: Repository, update: Update, name: str) -> bool:
     return commit is None or is_ledger(repo.objects, commit)
 
 
-def require_growth(repo: Repository, update: Update, inherits: str | None = None) -> None:
+def takes_purge(source: PolicySource, view: LedgerView, purge: Stored[Purge]) -> bool:
+    policy = source.config.gate if source.config else None
+    return bool(policy and policy.allow_purge and examine_stored(view, policy, [purge])[0].trusted)
+
+
+def allows_purge(source: PolicySource, view: LedgerView, purge: Stored[Purge]) -> bool:
+    """Return whether a clone follows a purge: today's policy takes it, or that of its day did."""
+    if takes_purge(source, view, purge):
+        return True
+    repo, then, today = view.repo, purge.record.commit, source.default.tip
+    if not (repo.has_commit(then) and (today is None or repo.is_ancestor(then, today))):
+        return False
+    return takes_purge(read_source(Projects(repo), source.default._replace(tip=then)), view, purge)
+
+
+def require_growth(
+    repo: Repository, source: PolicySource, update: Update, inherits: str | None = None
+) -> None:
     """`inherits` is the ledger that a new ledger branch takes over from."""
-    if fault := _fault(repo, update, inherits):
+    if fault := _fault(repo, source, update, inherits):
         message = f"push to {update.ref} refused: the ledger only grows, and this {fault}"
         raise Rejected("ledger_shrinks", message, comet("evidence", "sync"))
 
 
-def _fault(repo: Repository, update: Update, inherits: str | None) -> str | None:
+def _fault(
+    repo: Repository, source: PolicySource, update: Update, inherits: str | None
+) -> str | None:
     _, old, new = update
     if new is None:
         return "deletes it"
     if repo.commit_at(new) != new:
         return "is not a commit"
-    if old and not repo.is_ancestor(old, new):
+    if old and not repo.has_commit(old):
         return "rewinds or replaces it"
-    if lost := lost_files(repo, old or inherits, new):
+    held = old or inherits
+    if LedgerView(repo, new).has_any(Purge):
+        held, fault = _after_purges(repo, source, held, new)
+        if fault:
+            return fault
+    if old and held and not repo.is_ancestor(held, new):
+        return "rewinds or replaces it"
+    if lost := lost_files(repo, held, new):
         return f"removes or alters {count(len(lost), 'record')}: {some(lost, 1)}"
+    return _misnamed_rewrite(repo, held, new)
+
+
+def _after_purges(
+    repo: Repository, source: PolicySource, old: str | None, new: str
+) -> tuple[str | None, str | None]:
+    """Return `old` as the purges of `new` leave it, and what is wrong with those."""
+    from comet_git.evidence.purges import purging
+
+    before, after = LedgerView(repo, old), LedgerView(repo, new)
+    added = [each for each in after.stored(Purge, PURGES) if not before.entry(each.path)]
+    taken = {each.path for each in added if takes_purge(source, after, each)}
+
+    def stands(view: LedgerView, purge: Stored[Purge]) -> bool:
+        return purge.path in taken or allows_purge(source, view, purge)
+
+    with purging(repo, [new], stands) as rewriter:
+        rewriter.signs = False
+        if old and not added and repo.is_ancestor(old, new):
+            rewriter.settled.add(old)
+        if rewriter.rewrite(new) != new:
+            return old, "brings back text that was purged"
+        cleaned = old and rewriter.rewrite(old)
+    if cleaned != old and len(taken) < len(added):
+        return old, "rewrites it for a purge that the policy does not allow"
+    return cleaned, None
+
+
+def _misnamed_rewrite(repo: Repository, old: str | None, new: str) -> str | None:
+    """Return the fault of a commit that claims another's place, and has other files."""
+    from comet_git.evidence.rewriting import rewritten_commits
+
+    claims = list(rewritten_commits(repo, *since(old, new)))
+    known = list(rewritten_commits(repo, old)) if old and claims else []
+    trees: dict[str, str] = {}
+    for commit in (*known, *claims):
+        differs = [
+            name for name in commit.earlier if trees.setdefault(name, commit.tree) != commit.tree
+        ]
+        if differs and commit in claims:
+            return f"puts other records in the place of {short(differs[0])}"
     return None

@@ -12,7 +12,7 @@ from comet_git.gate.push import PushedRef, RefVerdict
 from comet_git.gate.remotes import current_source, known_source, read_other_ledgers, sync_ledger
 from comet_git.gate.rules import PolicySource, read_source
 from comet_git.gate.scope import Scope, push_scope
-from comet_git.git.remote import HEADS, TAGS, usual_remote
+from comet_git.git.remote import HEADS, TAGS, Remote, usual_remote
 from comet_git.git.repository import Repository
 from comet_git.model.values import immutable
 from comet_git.model.verdict import CommitVerdict
@@ -60,9 +60,11 @@ class GateContext:
         return replace(self, source=source)
 
 
-def open_context(repo: Repository, *, fetch: bool, pushed: Collection[str] = ()) -> GateContext:
+def open_context(
+    repo: Repository, *, fetch: bool, pushed: Collection[str] = (), remote: Remote | None = None
+) -> GateContext:
     """With `fetch`, first bring the ledger and the default branch up to date."""
-    projects, remote = Projects(repo), usual_remote(repo)
+    projects, remote = Projects(repo), remote or usual_remote(repo)
     if remote and fetch:
         source = current_source(projects, remote, pushed)
         warnings = read_other_ledgers(remote, source)

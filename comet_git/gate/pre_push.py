@@ -67,7 +67,7 @@ def _refs(projects: Projects, source: PolicySource, updates: Sequence[Update]) -
     repo = projects.repo
     to_ledger = [update for update in updates if moves_ledger(repo, update, source.ledger_ref)]
     for update in to_ledger:
-        require_growth(repo, update)
+        require_growth(repo, source, update)
     others = [update for update in updates if update not in to_ledger]
     return pushed_refs(projects, source, LedgerView.current(repo), others)
 
@@ -81,7 +81,10 @@ def _sync(
     # A push from here would land first, and the outer one would then find the ledger moved.
     carried = any(each.ref == name and moves_ledger(repo, each, name) for each in updates)
     publish = repo.switch("comet.publish", True) and not carried
-    return warnings + loss_notes(sync_ledger(remote, source, publish=publish).removed)
+    pushed = [each for each in updates if not moves_ledger(repo, each, name)]
+    needed_by = None if remote.shares_ledger else pushed
+    synced = sync_ledger(remote, source, publish=publish, needed_by=needed_by)
+    return warnings + loss_notes(synced.removed)
 
 
 def _drafts_only(refs: Sequence[PushedRef], error: CannotCheck) -> JudgedPush:

@@ -28,7 +28,7 @@ def pre_receive(repo: Repository, updates: Sequence[Update]) -> list[RefVerdict]
     name = source.ledger_ref
     to_ledger = {each.ref: each for each in updates if moves_ledger(repo, each, name)}
     for update in to_ledger.values():
-        require_growth(repo, update, repo.commit_at(LEDGER_REF))
+        require_growth(repo, source, update, repo.commit_at(LEDGER_REF))
 
     # No ref has moved yet, so a ledger that travels with the branch is known only from the input.
     def after_push(ref: str) -> str | None:

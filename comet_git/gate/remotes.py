@@ -3,9 +3,12 @@
 from collections.abc import Collection, Iterable, Sequence
 from functools import partial
 
+from comet_git.evidence.names import RECEIPT_REFS
 from comet_git.evidence.sync import Synced, sync
+from comet_git.gate.append_only import allows_purge
 from comet_git.gate.default_branch import ask_remote, last_seen
 from comet_git.gate.rules import PolicySource, read_source
+from comet_git.gate.updates import Update
 from comet_git.git.remote import HEADS, Remote
 from comet_git.git.repository import Repository
 from comet_git.model.commands import comet
@@ -46,11 +49,25 @@ def _fetched_tip(remote: Remote, ref: str) -> str | None:
     return listed and remote.fetched(ref)
 
 
-def sync_ledger(remote: Remote, source: PolicySource, *, publish: bool) -> Synced:
-    """Sync the ledger, and keep the default branch for the commands that use no network."""
-    default = [source.default.ref] if source.default.ref else []
+def sync_ledger(
+    remote: Remote,
+    source: PolicySource,
+    *,
+    publish: bool,
+    needed_by: Sequence[Update] | None = None,
+) -> Synced:
+    """Sync the ledger, and keep the default branch for the commands that use no network.
+
+    With `needed_by`, publish only the records that those refs need.
+    """
+    default, only = [source.default.ref] if source.default.ref else [], None
+    if needed_by is not None:
+        from comet_git.gate.sharing import needed_files
+
+        only = partial(needed_files, Projects(remote.repo), source, needed_by)
+    also, allows = [*default, RECEIPT_REFS], partial(allows_purge, source)
     try:
-        return sync(remote, source.ledger_ref, publish=publish, also=default)
+        return sync(remote, source.ledger_ref, publish=publish, also=also, allows=allows, only=only)
     except CannotCheck as error:
         again = error.next or comet("evidence", "sync", remote.name)
         raise CannotCheck(error.code, f"the ledger was not synced: {error}", again) from error
@@ -68,7 +85,8 @@ def read_other_ledgers(
     for name in (name for name in repo.remotes if name != remote.name):
         if name == UPSTREAM or (pushed and _has_any_of(repo, name, new)):
             try:
-                sync(Remote(repo, name, read_only=True), source.ledger_ref, publish=False)
+                other, allows = Remote(repo, name, read_only=True), partial(allows_purge, source)
+                sync(other, source.ledger_ref, publish=False, allows=allows)
             except CometError as error:
                 warnings.append(f"the evidence of {name} was not read: {error}")
     return warnings

@@ -10,6 +10,7 @@ from comet_git.gate.gate import Gate
 from comet_git.model.cell import Setup
 from comet_git.model.commands import comet
 from comet_git.model.errors import Rejected
+from comet_git.model.evidence import R
 from comet_git.model.record_text import NOT_RECORDED, map_text, without_text
 from comet_git.model.records import Record, Trial
 from comet_git.policy.trust import assess, needs_signature, setup_objection
@@ -17,11 +18,11 @@ from comet_git.project.cache import Cache
 
 
 def append_records(gate: Gate, records: Sequence[Record]) -> None:
-    signs = any(_signs(gate, record.KIND) for record in records)
-    Ledger(gate.repo).append([_fit_to_share(gate, record) for record in records], sign=signs)
+    signs = any(signs_kind(gate, record.KIND) for record in records)
+    Ledger(gate.repo).append([fit_to_share(gate, record) for record in records], sign=signs)
 
 
-def _fit_to_share(gate: Gate, record: Record) -> Record:
+def fit_to_share(gate: Gate, record: R) -> R:
     """Redact a record's text, or leave it out, as the commit or the default branch asks."""
     configs = (gate.rules.config, gate.rules.proposed)
     if record.QUOTES_PROGRAMS and not all(config.eval.record_text for config in configs):
@@ -29,7 +30,7 @@ def _fit_to_share(gate: Gate, record: Record) -> Record:
     return map_text(record, lambda text: reduce(redact, configs, text))
 
 
-def _signs(gate: Gate, kind: str) -> bool:
+def signs_kind(gate: Gate, kind: str) -> bool:
     """Sign also where only the commit's own policy asks, so that it counts once that lands."""
     asked = any(needs_signature(each, kind) for each in (gate.policy, gate.rules.proposed.gate))
     return gate.repo.switch("comet.sign", asked)
@@ -45,7 +46,7 @@ def require_countable(gate: Gate, setup: Setup) -> None:
 
 def require_signer(gate: Gate, kind: str) -> None:
     """Raise unless this user's records of that kind would be trusted."""
-    signs, proposed = _signs(gate, kind), gate.rules.proposed.gate
+    signs, proposed = signs_kind(gate, kind), gate.rules.proposed.gate
     # It really signs, so that a locked key or an absent agent shows now.
     signatures = [check(b"", unarmour(sign(gate.repo, b"")), Cache(None))] if signs else []
     objection = assess(gate.policy, kind, signatures)[1]

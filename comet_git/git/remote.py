@@ -5,11 +5,12 @@ This runs Git directly: importing GitPython would add 90 ms to every push.
 
 import contextlib
 import os
+import re
 import signal
 import subprocess
 import threading
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -23,7 +24,9 @@ DEFAULT_DEADLINE_SECONDS = 60
 HEADS = "refs/heads/"
 TAGS = "refs/tags/"
 USUAL_DEFAULTS = (f"{HEADS}main", f"{HEADS}master", f"{HEADS}trunk")
-_TRACKING = "refs/comet/remotes"
+TRACKING = "refs/comet/remotes"
+_URL = re.compile(r"[\w+]+://(?:[^/]*@)?([^/]*?)(?::\d+)?(/.*)")
+_SCP_URL = re.compile(r"(?:[^/]*@)?([^/:]+):(.*)")
 
 
 def likely_default(branches: Collection[str]) -> str | None:
@@ -49,6 +52,18 @@ def usual_remote(repo: Repository) -> "Remote | None":
     return Remote(repo, next(name for name in wanted if name and name in remotes))
 
 
+def _sharing(repo: Repository) -> list[str]:
+    """Return the remotes that get the whole ledger."""
+    usual = ["origin"] if "origin" in repo.remotes else repo.remotes[:1]
+    return repo.settings("comet.remote") or usual
+
+
+def ledger_remote(repo: Repository) -> "Remote | None":
+    """Return the usual remote if the ledger is shared with it, or else the first that it is."""
+    usual = usual_remote(repo)
+    return Remote(repo, _sharing(repo)[0]) if usual and not usual.shares_ledger else usual
+
+
 def require_remote(repo: Repository, name: str | None) -> "Remote":
     remote = Remote(repo, name) if name else usual_remote(repo)
     if remote is None:
@@ -65,14 +80,33 @@ class Remote:
         self.repo = repo
         self.name = name
         # Evidence must be read from the place that the push goes to.
-        own_push_url = None if read_only else repo.setting(f"remote.{name}.pushurl")
-        self._address = (push_url or own_push_url) if own_push_url else name
+        urls = repo.settings(f"remote.{name}.url")
+        pushed_to = repo.settings(f"remote.{name}.pushurl") or urls * (len(urls) > 1)
+        self._address = (push_url or pushed_to[0]) if pushed_to and not read_only else name
+        self.url = (urls[0] if urls else name) if self._address == name else self._address
         self._key = sha256(os.fsencode(self._address or name))[:12]
         self._default_key = f"comet.{self._key}.defaultbranch"
 
+    @cached_property
+    def shares_ledger(self) -> bool:
+        """Return whether this remote gets every record, and not only those that a push needs."""
+        repo, names = self.repo, _sharing(self.repo)
+        if not names or (self._address == self.name and self.name in names):
+            return True
+        shared = (Remote(repo, name, read_only=only) for name in names for only in (False, True))
+        return self.location in {each.location for each in shared}
+
+    @cached_property
+    def location(self) -> tuple[str, str]:
+        """Return the host and the path, which are the same over HTTPS and SSH."""
+        url = self.repo.git("ls-remote", "--get-url", "--", self.url).removeprefix("file://")
+        found = _URL.fullmatch(url) or _SCP_URL.fullmatch(url)
+        host, path = found.groups() if found else ("", os.path.realpath(self.repo.root / url))
+        return host.lower(), path.strip("/").removesuffix(".git").rstrip("/")
+
     def tracking(self, ref: str) -> str:
         """Where `fetch` keeps our own copy of one of the remote's refs."""
-        return f"{_TRACKING}/{self._key}/{ref.removeprefix('refs/')}"
+        return f"{TRACKING}/{self._key}/{ref.removeprefix('refs/')}"
 
     def fetched(self, ref: str) -> str | None:
         return self.repo.commit_at(self.tracking(ref))
@@ -87,10 +121,10 @@ class Remote:
         with locked(self.repo, "fetch"):
             # No live process of ours holds these, so they were left by one that was killed.
             for _ in range(30):
-                if not any((self.repo.common_dir / _TRACKING).glob("**/*.lock")):
+                if not any((self.repo.common_dir / TRACKING).glob("**/*.lock")):
                     break
                 time.sleep(0.1)
-                clear_dead_ref_locks(self.repo, _TRACKING)
+                clear_dead_ref_locks(self.repo, TRACKING)
             yield
 
     def fetch(self, *refs: str) -> None:
@@ -102,9 +136,15 @@ class Remote:
         with self._writing_refs():
             self._require(self._run([*settings, "fetch", *options], specs), "fetch from")
 
-    def push(self, *refspecs: str) -> tuple[dict[str, str], str]:
-        """Pushes atomically past the hooks. Returns each refused ref's summary, and Git's words."""
+    def push(
+        self, *refspecs: str, leases: Mapping[str, str] | None = None
+    ) -> tuple[dict[str, str], str]:
+        """Pushes atomically past the hooks. Returns each refused ref's summary, and Git's words.
+
+        A ref of `leases` is forced, if it is still at that commit.
+        """
         options = ["--porcelain", "--no-verify", "--no-follow-tags", "--recurse-submodules=no"]
+        options += [f"--force-with-lease={ref}:{tip}" for ref, tip in (leases or {}).items()]
         options += ["--atomic"] if len(refspecs) > 1 else []
         settings = ["-c", f"remote.{self._address}.mirror=false"]
         done = self._run([*settings, "push", *options], refspecs)

@@ -105,9 +105,17 @@ class Repository:
         return done.stdout.removesuffix("\n")
 
     @cached_property
-    def _settings(self) -> dict[str, str]:
+    def _entries(self) -> list[tuple[str, str]]:
         entries = self.git("config", "--list", "-z").split("\0")[:-1]
-        return {key: value for key, _, value in (entry.partition("\n") for entry in entries)}
+        return [entry.partition("\n")[::2] for entry in entries]
+
+    @cached_property
+    def _settings(self) -> dict[str, str]:
+        return dict(self._entries)
+
+    def settings(self, key: str) -> list[str]:
+        """Return every value of a Git config key that may be repeated."""
+        return [value for name, value in self._entries if name == key]
 
     def setting(self, key: str) -> str | None:
         """A Git config value. Write the key's first and last parts in lower case."""

@@ -66,5 +66,6 @@ class Policy:
     allow_waivers: bool = False
     """Waivers and voids."""
     max_waiver_days: int = 90
+    allow_purge: bool = False
     ledger_branch: str | None = None
     """The branch that holds the ledger on the remote, in place of `refs/comet/evidence`."""

@@ -13,6 +13,18 @@ RUN_DIGITS = 12
 """How much of a run's id is shown."""
 MAX_CHECKS = 200
 """How many results a trial's record keeps. Passes are dropped first."""
+PURGES = "ledger"
+"""The key of every purge."""
+
+
+@immutable
+class Purged:
+    """Marks a record that stands for one whose text was removed."""
+
+    purge: str
+    """The purge's id."""
+    keys: tuple[str, ...] = ()
+    """The public keys that had signed the original, in base64."""
 
 
 @immutable(kw_only=True)
@@ -26,6 +38,7 @@ class Record:
     created: str
     """UTC, in ISO 8601, so that text order is time order."""
     author: str = ""
+    purged: Purged | None = None
 
     @property
     def key(self) -> str:
@@ -127,3 +140,19 @@ class Run(Record):
     @property
     def key(self) -> str:
         return self.skill
+
+
+@immutable(kw_only=True)
+class Purge(Record):
+    """Its `commit` supplied the policy that allowed it."""
+
+    KIND = "purge"
+    QUOTES_PROGRAMS = False
+
+    reason: str
+    files: Mapping[str, tuple[str, ...]]
+    """The path of each record that is gone, to those of its replacement and its signature."""
+
+    @property
+    def key(self) -> str:
+        return PURGES

@@ -84,6 +84,7 @@ SETTINGS: Mapping[str, Setting] = {
     "gate.require_approval": _policy(loosening.lost),
     "gate.allow_waivers": _policy(loosening.raised),
     "gate.max_waiver_days": _policy(loosening.raised),
+    "gate.allow_purge": _policy(loosening.raised),
     "gate.ledger_branch": _policy(loosening.changed),
     "skills.exclude": _policy(loosening.gained),
     "skills.ignore": _policy(loosening.gained),

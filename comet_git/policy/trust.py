@@ -7,10 +7,10 @@ from comet_git.model.cell import Setup
 from comet_git.model.config import CONFIG_PATH
 from comet_git.model.evidence import Objection, Signature
 from comet_git.model.policy import Policy, SignerRole
-from comet_git.model.records import Outcome, Trial
+from comet_git.model.records import Outcome, Purge, Record, Trial
 
 SETUP_CODES = ("agent_not_allowed", "sandbox_not_allowed", "model_not_allowed")
-_GRANTS = ("approval", "waiver", "void")
+_GRANTS = ("approval", "waiver", "void", "purge")
 
 
 def roles_for(kind: str) -> tuple[SignerRole, ...]:
@@ -33,6 +33,29 @@ def assess(
     unsigned = (None, Objection("unsigned", "not signed"))
     signer, objection = min(found, key=lambda f: (f[1] is not None, not f[0]), default=unsigned)
     return signer, objection if needs_signature(policy, kind) else None
+
+
+def assess_purged(
+    policy: Policy,
+    today: Policy | None,
+    record: Record,
+    original: Sequence[Signature],
+    purger: Sequence[Signature],
+) -> tuple[str | None, Objection | None]:
+    """Assess a purged record by the signatures that it had, on the word of whoever purged it."""
+    signer, objection = assess(policy, record.KIND, original)
+    if objection or not needs_signature(policy, record.KIND):
+        return signer, objection
+    keys = {each.key_data for each in purger if each.valid}
+    for each in filter(None, (policy, today)):
+        is_listed = any(listed.key_data in keys for listed in each.signers)
+        # Neither a revoked purger nor a changed policy may take a failure out of the count.
+        if record.is_failure and (each.allow_purge or is_listed):
+            return signer, None
+        if each.allow_purge and assess(each, Purge.KIND, purger)[1] is None:
+            return signer, None
+    reason = "purged, and the policy no longer takes that purge's word for its signature"
+    return signer, Objection("untrusted_purge", reason)
 
 
 def _assess_one(

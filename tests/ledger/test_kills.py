@@ -2,9 +2,11 @@
 
 import pytest
 
+from tests.support.leaks import leak, reaches_leak
 from tests.support.ledgers import predicates
 from tests.support.loops import Loop
 from tests.support.pushes import edit_skill, evaluate, records
+from tests.support.repos import BROKEN
 
 
 @pytest.fixture
@@ -72,3 +74,21 @@ def test_the_steps_before_verify(killed, loop, verb, phase):
         # The fixture has confirmed twice, so this is the third iteration, counted once.
         assert (change["phase"], change["iteration"]) == (phase, 3)
         assert repo.git("status", "--short") == ""
+
+
+def test_purge(killed, governed):
+    repo = governed(allow_purge=True)
+    repo.remote.comet("hooks", "install")
+    leaked = leak(repo, step=BROKEN)
+    edit_skill(repo, "not published", "skills/other")
+    evaluate(repo, "other")
+    statuses = repo.statuses()
+    purge = ("evidence", "purge", leaked, "--reason", "Leak")
+    for _ in killed(repo, *purge, points=24):
+        assert repo.statuses() == statuses
+        repo.comet(*purge)
+        assert repo.statuses() == statuses
+        assert len(predicates(repo.remote, "trial")) == 2
+        assert len(predicates(repo.remote, "purge")) == 1
+        assert not reaches_leak(repo)
+        assert not reaches_leak(repo.remote)

@@ -4,6 +4,7 @@ from comet_git.cli.options import finish, json_option
 from comet_git.evidence.losses import loss_notes
 from comet_git.evidence.view import LEDGER_REF
 from comet_git.gate.remotes import current_source, sync_ledger
+from comet_git.gate.updates import Update
 from comet_git.git.remote import require_remote
 from comet_git.git.repository import Repository
 from comet_git.project.project import Projects
@@ -13,15 +14,32 @@ from comet_git.reports.report import Report
 @click.command()
 @click.argument("remote_name", metavar="[REMOTE]", required=False)
 @click.option("--fetch-only", is_flag=True, help="Receive records, and publish none.")
+@click.option(
+    "--all", "whole", is_flag=True, help="Publish every record, also where it is not shared."
+)
 @json_option
-def command(remote_name: str | None, fetch_only: bool, as_json: bool) -> None:
-    """Fetch the remote's ledger, unite it with this one, and publish the result."""
+def command(remote_name: str | None, fetch_only: bool, whole: bool, as_json: bool) -> None:
+    """Fetch the remote's ledger, unite it with this one, and publish the result.
+
+    The ledger is shared with origin, or the remotes in git config comet.remote. Any other remote
+    gets only the records that its branches and tags need.
+    """
     repo = Repository()
     remote = require_remote(repo, remote_name)
-    synced = sync_ledger(remote, current_source(Projects(repo), remote), publish=not fetch_only)
+    source, needed_by = current_source(Projects(repo), remote), None
+    if not (whole or fetch_only or remote.shares_ledger):
+        tips = remote.refs.tips.items()
+        known = (
+            (ref, tip) for ref, tip in tips if ref != source.ledger_ref and repo.has_commit(tip)
+        )
+        needed_by = [Update(ref, None, tip) for ref, tip in known]
+    synced = sync_ledger(remote, source, publish=not fetch_only, needed_by=needed_by)
     moves = {"received": synced.received, "published": synced.published}
     moved = " and ".join(move for move, happened in moves.items() if happened)
     done = f"{moved} records" if moved else "nothing new"
     data = {"ledger": repo.commit_at(LEDGER_REF), **synced._asdict()}
     warnings = [f"warning: {note}" for note in loss_notes(synced.removed)]
-    finish(Report([*warnings, f"Synced with {remote.name}: {done}."], data), as_json)
+    lines = [*warnings, f"Synced with {remote.name}: {done}."]
+    if needed_by is not None:
+        lines.append("It gets only the records that its refs need; --all publishes every record.")
+    finish(Report(lines, data), as_json)

@@ -1,0 +1,50 @@
+import sys
+
+import click
+
+from comet_git.agents.secrets import REDACTED
+from comet_git.cli.options import finish, json_option
+from comet_git.gate.context import open_context
+from comet_git.gate.purging import PurgeResult, find_records, purge, require_purger
+from comet_git.git.remote import ledger_remote
+from comet_git.git.repository import Repository
+from comet_git.model.commands import comet
+from comet_git.reports.purges import purge_report
+
+
+@click.command()
+@click.argument("names", metavar="[RECORD]...", nargs=-1)
+@click.option(
+    "--containing",
+    metavar="TEXT",
+    help="Every record whose text holds TEXT. With -, read it from stdin.",
+)
+@click.option("--reason", default="", metavar="TEXT", help="Why; shown in every audit.")
+@click.option("--dry-run", is_flag=True, help="List the records, and change nothing.")
+@json_option
+def command(
+    names: tuple[str, ...], containing: str | None, reason: str, dry_run: bool, as_json: bool
+) -> None:
+    """Remove the text of records from the ledger and its history, here and on the remote.
+
+    RECORD is a record's id or path, or a run's id. Outcomes still count. The default branch's
+    policy must have gate.allow_purge: true.
+    """
+    text = sys.stdin.read().strip() if containing == "-" else containing
+    if not (names or text):
+        raise click.UsageError("name a RECORD, or give --containing")
+    if not (dry_run or reason.strip()):
+        raise click.UsageError("a purge needs a --reason")
+    repo = Repository()
+    remote = ledger_remote(repo)
+    context = open_context(repo, fetch=True, remote=remote)
+    gate = context.at("HEAD")
+    chosen = find_records(gate.ledger, names, text)
+    if dry_run:
+        ids = [each.record.id for each in chosen]
+        for_real = comet("evidence", "purge", *ids, "--reason", reason or "Leaked text")
+        found = PurgeResult([each.record for each in chosen])
+        finish(purge_report(found, remote, for_real if chosen else None), as_json)
+    require_purger(gate)
+    why = reason.replace(text, REDACTED) if text else reason
+    finish(purge_report(purge(gate, context.source, remote, chosen, why), remote, None), as_json)

@@ -1,0 +1,46 @@
+"""Removing purged text from this clone, where the ledger no longer holds it."""
+
+import shutil
+from collections.abc import Collection
+
+from comet_git.evidence.names import WHOLE
+from comet_git.evidence.own_tip import KEPT_REF, LEDGER_REF
+from comet_git.evidence.purges import PurgeRewriter
+from comet_git.git.remote import HEADS, TRACKING
+from comet_git.git.repository import Repository
+
+
+def drop_leftovers(repo: Repository, rewriter: PurgeRewriter, name: str) -> None:
+    """Drop our copies of remotes' ledgers that have the text, the caches, and then its blobs.
+
+    `name` is the ledger's on the remote.
+    """
+    places = [f"{TRACKING}/*/{ref.removeprefix('refs/')}" for ref in (WHOLE, LEDGER_REF, name)]
+    places += [f"refs/remotes/*/{name.removeprefix(HEADS)}"] if name != LEDGER_REF else []
+    for line in repo.git("for-each-ref", "--format=%(objectname) %(refname)", *places).splitlines():
+        tip, ref = line.split(" ")
+        repo.attempt("reflog", "expire", "--expire=all", ref)
+        if (cleaned := rewriter.rewrite(tip)) != tip:
+            is_whole = ref.startswith(TRACKING) and ref.count("/") == TRACKING.count("/") + 2
+            repo.attempt("update-ref", *((ref, cleaned) if is_whole else ("-d", ref)), tip)
+    for ref in (LEDGER_REF, KEPT_REF):
+        repo.attempt("reflog", "expire", "--expire=all", ref)
+    shutil.rmtree(repo.state_dir / "cache", ignore_errors=True)
+    _delete_blobs(repo, rewriter.removed)
+
+
+def _delete_blobs(repo: Repository, blobs: Collection[str]) -> None:
+    """Delete just these, if nothing reaches them. `git gc --prune=now` would take a user's too."""
+    store = repo.common_dir / "objects"
+    holds = {
+        index: not set(blobs).isdisjoint(
+            repo.attempt("show-index", stdin=index.read_bytes()).stdout.split()
+        )
+        for index in store.glob("pack/*.idx")
+    }
+    if any(holds.values()):
+        others = (f"--keep-pack={index.stem}.pack" for index in holds if not holds[index])
+        repo.attempt("repack", "-A", "-d", "-q", "--no-write-bitmap-index", *others)
+    unreachable = repo.attempt("prune", "--dry-run", "--expire=now").stdout.split()
+    for blob in set(blobs).intersection(unreachable):
+        (store / blob[:2] / blob[2:]).unlink(missing_ok=True)

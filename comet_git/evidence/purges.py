@@ -1,0 +1,139 @@
+"""Following the purges that a ledger records: each names files, and what stands for them.
+
+A purge is followed only as far as it removes text, so it can change no outcome.
+"""
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+
+from comet_git.evidence.history import is_intact
+from comet_git.evidence.rewriting import ObjectWriter, Rewriter
+from comet_git.evidence.signatures import MAX_SIGNATURE_BYTES, check, unarmour
+from comet_git.evidence.statements import load, record_kinds
+from comet_git.evidence.view import LedgerView, Stored
+from comet_git.git.objects import parse_entry, raw_entries
+from comet_git.git.repository import Repository
+from comet_git.model.files import REGULAR, TREE, Entry, Files
+from comet_git.model.fingerprint import fingerprint
+from comet_git.model.record_text import PURGED, without_text
+from comet_git.model.records import PURGES, Purge
+from comet_git.project.cache import Cache
+
+Allows = Callable[[LedgerView, Stored[Purge]], bool]
+"""Whether the policy takes a purge."""
+
+_SETTLED = "purged-tips"
+_KEPT_TIPS = 8
+
+
+def replacements(view: LedgerView, allows: Allows) -> dict[str, Files]:
+    """Return, by the path of each purged record, the files that stand for it."""
+    found: dict[str, Files] = {}
+    purges = sorted(view.stored(Purge, PURGES), key=lambda each: each.record.created)
+    for purge in (each for each in purges if allows(view, each)):
+        for path, names in purge.record.files.items():
+            start = path.partition(".")[0] + "."
+            files = {name: entry for name in names if (entry := view.entry(name))}
+            fits = all(
+                name.startswith(start) and name != path and is_intact(view.repo, name, entry.id)
+                for name, entry in files.items()
+            )
+            if fits and len(files) == len(names) > 0:
+                found.setdefault(path, files)
+    return found
+
+
+def valid_keys(repo: Repository, path: str, blob: str, beside: Files) -> set[str]:
+    """Return the keys of a record's valid signatures, among the files `beside` it."""
+    objects, start = repo.objects, path.removesuffix("json")
+    signatures = (
+        unarmour(objects.blob(entry.id))
+        for name, entry in beside.items()
+        if name.startswith(start) and name.endswith(".sig") and entry.mode == REGULAR
+        if objects.size(entry.id) <= MAX_SIGNATURE_BYTES
+    )
+    checked = (check(objects.blob(blob), each, Cache(repo.state_dir)) for each in signatures)
+    return {each.key_data for each in checked if each.valid}
+
+
+class PurgeRewriter(Rewriter):
+    def __init__(
+        self, views: Sequence[LedgerView], writer: ObjectWriter, purged: Mapping[str, Files]
+    ) -> None:
+        super().__init__(views[0].repo, writer, lambda tree: self._without(tree, ""))
+        self.purged, self._views = purged, views
+        self.removed: set[str] = set()
+        """The blobs that were met and replaced."""
+        self._folders = {path[: n + 1] for path in purged for n, c in enumerate(path) if c == "/"}
+        self._without = cache(self._edit_folder)
+        self._faithful: dict[tuple[str, str], bool] = {}
+
+    def _edit_folder(self, tree: str, folder: str) -> str:
+        listed = map(parse_entry, raw_entries(self._repo.objects, tree))
+        before = {folder + name: entry for name, entry in listed}
+        after = dict(before)
+        for path, entry in before.items():
+            if entry.mode == TREE and f"{path}/" in self._folders:
+                after[path] = Entry(TREE, self._without(entry.id, f"{path}/"))
+            elif entry.mode == REGULAR and path in self.purged:
+                if (path, entry.id) not in self._faithful:
+                    self._faithful[path, entry.id] = self._is_faithful(path, entry.id, before)
+                if self._faithful[path, entry.id]:
+                    self.removed.add(after.pop(path).id)
+                    after |= self.purged[path]
+        if after == before:
+            return tree
+        ordered = sorted(after, key=lambda path: _encoded(path + "/" * (after[path].mode == TREE)))
+        entries = (
+            _encoded(f"{after[path].mode} {path.removeprefix(folder)}\0")
+            + bytes.fromhex(after[path].id)
+            for path in ordered
+        )
+        return self._writer.write("tree", b"".join(entries))
+
+    def _is_faithful(self, path: str, blob: str, beside: Files) -> bool:
+        """Return whether the replacement says all that the record did, but for its text."""
+        repo, kind = self._repo, record_kinds().get(path.partition("/")[0])
+        records = [entry for name, entry in self.purged[path].items() if name.endswith(".json")]
+        if kind is None or len(records) != 1 or not is_intact(repo, path, blob):
+            return False
+        try:
+            old, new = (load(kind, repo.objects.blob(each)) for each in (blob, records[0].id))
+        except ValueError:
+            return False
+        if old.purged or not new.purged or replace(new, purged=None) != without_text(old, PURGED):
+            return False
+        signed = valid_keys(repo, path, blob, beside)
+        start = path.removesuffix("json")
+        later = {
+            name: entry for view in self._views for name, entry in view.starting(start).items()
+        }
+        return signed <= set(new.purged.keys) <= signed | valid_keys(repo, path, blob, later)
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode("utf-8", "surrogateescape")
+
+
+@contextlib.contextmanager
+def purging(repo: Repository, tips: Sequence[str], allows: Allows) -> Iterator[PurgeRewriter]:
+    """Yield a rewriter for the purges of these ledgers."""
+    views = [LedgerView(repo, tip) for tip in tips]
+    purged = {path: files for v in views[::-1] for path, files in replacements(v, allows).items()}
+    with contextlib.closing(ObjectWriter(repo)) as writer:
+        rewriter = PurgeRewriter(views, writer, purged)
+        rewriter.sources += tips
+        noted = Cache(repo.state_dir).get(_SETTLED)
+        if noted and noted["purged"] == fingerprint(sorted(purged)):
+            rewriter.settled.update(filter(repo.has_commit, noted["tips"]))
+        yield rewriter
+
+
+def note_settled(repo: Repository, rewriter: PurgeRewriter, tips: Sequence[str]) -> None:
+    """Remember that these histories hold no purged text, so that only later commits are read."""
+    if not rewriter.settled.issuperset(tips):
+        kept = list(dict.fromkeys((*tips, *rewriter.settled)))[:_KEPT_TIPS]
+        purged = fingerprint(sorted(rewriter.purged))
+        Cache(repo.state_dir).put(_SETTLED, {"purged": purged, "tips": kept})

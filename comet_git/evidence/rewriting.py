@@ -1,0 +1,145 @@
+"""Rewriting the ledger's history, commit for commit.
+
+Releases and receipts name ledger commits, so a rewritten commit lists the ids that it has had.
+"""
+
+import os
+import re
+import subprocess
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+from comet_git.evidence.commits import signed_commit, signs_commits
+from comet_git.git.objects import path_text
+from comet_git.git.repository import Repository
+from comet_git.model.errors import CannotCheck
+
+_TRAILER = "Rewritten-From: "
+_EARLIER = re.compile(rf"^{_TRAILER}([0-9a-f]{{40,64}})$", re.MULTILINE)
+
+
+class Rewritten(NamedTuple):
+    id: str
+    tree: str
+    earlier: list[str]
+    """The ids that it has had, oldest first."""
+
+
+def rewritten_commits(repo: Repository, *revisions: str) -> Iterator[Rewritten]:
+    """Yield the rewritten commits of a range, oldest first. Takes rev-list's arguments."""
+    options = ("--reverse", "--topo-order", f"--grep=^{_TRAILER}", "--format=%T%n%B%x00")
+    for entry in repo.git("rev-list", *options, *revisions, "--").split("\0"):
+        if earlier := _EARLIER.findall(entry):
+            _, commit, tree, *_ = entry.split()
+            yield Rewritten(commit, tree, earlier)
+
+
+def successor(repo: Repository, tip: str | None, named: str) -> str | None:
+    """Return the commit that a record names, or what a rewrite has made of it in `tip`."""
+    later = _successors(repo, tip).get(named) if tip else None
+    if not repo.has_commit(named):
+        return later
+    return later if tip and later and not repo.is_ancestor(named, tip) else named
+
+
+@lru_cache(maxsize=2)
+def _successors(repo: Repository, tip: str) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for commit in rewritten_commits(repo, tip):
+        for earlier in commit.earlier:
+            found.setdefault(earlier, commit.id)
+    return found
+
+
+class ObjectWriter:
+    """Writes many objects through one Git process for each type."""
+
+    def __init__(self, repo: Repository) -> None:
+        self._repo = repo
+        self._pipes: dict[str, subprocess.Popen[bytes]] = {}
+        self._file = tempfile.NamedTemporaryFile()  # noqa: SIM115
+
+    def write(self, kind: str, data: bytes) -> str:
+        if kind not in self._pipes:
+            options = ("-w", "--no-filters", "--stdin-paths", "-t", kind)
+            self._pipes[kind] = self._repo.start_pipe("hash-object", *options)
+        pipe = self._pipes[kind]
+        assert pipe.stdin and pipe.stdout
+        self._file.seek(0)
+        self._file.truncate()
+        self._file.write(data)
+        self._file.flush()
+        pipe.stdin.write(os.fsencode(self._file.name) + b"\n")
+        pipe.stdin.flush()
+        if written := pipe.stdout.readline().strip():
+            return written.decode()
+        raise CannotCheck("ledger_write_failed", f"Git cannot write a {kind} of the ledger")
+
+    def close(self) -> None:
+        for pipe in self._pipes.values():
+            pipe.communicate()
+        self._file.close()
+
+
+class Rewriter:
+    def __init__(self, repo: Repository, writer: ObjectWriter, edit: Callable[[str], str]) -> None:
+        """`edit` takes a tree to the one that shall stand for it."""
+        self._repo, self._writer, self._edit = repo, writer, edit
+        self.settled: set[str] = set()
+        """Tips whose histories need no rewriting."""
+        self.sources: list[str] = []
+        """Ledgers whose rewritten commits are used again, so that all clones end up alike."""
+        self.signs = signs_commits(repo)
+        self._done: dict[str, str] = {}
+        self._known: dict[tuple[str, str], list[str]] = defaultdict(list)
+
+    def rewrite(self, tip: str, *, unsigned_too: bool = False) -> str:
+        """Return `tip` itself where nothing in its history changes."""
+        if tip not in self.settled and tip not in self._done:
+            limits = (f"^{each}" for each in self.settled)
+            listing = self._repo.git("rev-list", "--topo-order", "--reverse", tip, *limits, "--")
+            for commit in listing.split():
+                if commit not in self._done:
+                    self._done[commit] = self._rewrite_one(commit, unsigned_too)
+        return self._done.get(tip, tip)
+
+    def _rewrite_one(self, commit: str, unsigned_too: bool) -> str:
+        objects = self._repo.objects
+        old = objects.commit(commit)
+        tree, parents = self._edit(old.tree), tuple(self._done.get(p, p) for p in old.parents)
+        head, _, message = objects.blob(commit).partition(b"\n\n")
+        if (tree, parents) == (old.tree, old.parents) and (b"\ngpgsig" in head or not unsigned_too):
+            return commit
+        if again := self._made_before(commit, tree, parents):
+            return again
+        text = path_text(message).rstrip()
+        text += "\n" if _EARLIER.search(text) else "\n\n"
+        text += f"{_TRAILER}{commit}\n"
+        if self.signs:
+            if signed := signed_commit(self._repo, tree, parents, text):
+                return signed
+            problem = "cannot sign the ledger's commits, as git config commit.gpgsign asks"
+            raise CannotCheck("cannot_sign", problem, "git config --global --edit")
+        people = [
+            line for line in head.split(b"\n") if line.startswith((b"author ", b"committer "))
+        ]
+        lines = [f"tree {tree}", *(f"parent {parent}" for parent in parents)]
+        data = b"\n".join([*map(str.encode, lines), *people, b"", os.fsencode(text)])
+        return self._writer.write("commit", data)
+
+    def _made_before(self, commit: str, tree: str, parents: Iterable[str]) -> str | None:
+        while self.sources:
+            for each in rewritten_commits(self._repo, self.sources.pop(0)):
+                self._known[each.earlier[0], each.tree].append(each.id)
+        wanted = list(map(self._origin, parents))
+        for candidate in self._known.get((self._origin(commit), tree), ()):
+            if wanted == list(map(self._origin, self._repo.objects.commit(candidate).parents)):
+                return candidate
+        return None
+
+    def _origin(self, commit: str) -> str:
+        found = _EARLIER.search(path_text(self._repo.objects.blob(commit)))
+        return found[1] if found else commit
