@@ -13,6 +13,7 @@ from comet_git.audit.pushed_refs import Tag, Tip
 from comet_git.audit.queries import AuditQueries
 from comet_git.audit.selection import Selection
 from comet_git.audit.timeline import CommitStep, config_stamp
+from comet_git.audit.unchecked_tips import unchecked
 from comet_git.gate.changes import unverified_edits
 from comet_git.gate.tags import released_by
 from comet_git.model.audit import (
@@ -166,7 +167,7 @@ class Walk:
         self._unpushed_changes += self._landings[commit]
         default = queries.default_tips.get(commit)
         if default:
-            self._note_ungated_edits(commit, default)
+            self._note_ungated_edits(commit, default, sources)
         tags = (self._tag(commit, step, tag) for tag in queries.tags.get(commit, ()))
         shipments = [*tags, self._default_tip(commit, default) if default else self._branch(commit)]
         audited = AuditedCommit(
@@ -202,7 +203,7 @@ class Walk:
             for now in queries.landed(queries.source.default.tip, commit, parent)
         ]
 
-    def _note_ungated_edits(self, commit: str, tip: Tip) -> None:
+    def _note_ungated_edits(self, commit: str, tip: Tip, sources: Sources) -> None:
         """Note what the gate judges over a whole push, and so only at a tip."""
         queries, found = self.queries, []
         for push, refusals in self._pushes.judge(commit, tip.previous):
@@ -218,6 +219,8 @@ class Walk:
                 base = gate.read_alike(since)
                 edits = unverified_edits(gate.ledger, gate.policy, gate.project, base)
                 found += [(commit, finding) for finding in edits]
+        lacking = unchecked(queries, commit, tip.ref, (*sources, *tip.previous), tip.seen)
+        found += [(commit, finding) for finding in lacking]
         for place, finding in found:
             landing = _Landing(finding, VerdictSummary.of(finding))
             self._landings[place].append(landing)
@@ -299,15 +302,23 @@ class Walk:
             for span in self._unpushed.values():
                 push = PastPush(tip.ref, sources, [commit], span.time, known)
                 contents += self._pushed(span.version, push, span)
+            contents += self._unchecked(commit, tip.ref, sources)
             return Shipment(ShipmentKind.TIP, tip.name, _notable(contents))
         return None
 
+    def _unchecked(self, commit: str, ref: str, sources: Sources) -> list[Shipped]:
+        found = unchecked(self.queries, commit, ref, sources)
+        landings = [_Landing(each, VerdictSummary.of(each)) for each in found]
+        self._landings[commit] += landings
+        return list(map(self._shipped_change, landings))
+
+    def _shipped_change(self, landing: _Landing) -> Shipped:
+        finding, now = landing.finding, VerdictSummary.of(landing.finding)
+        standing = self._standing_when_shipped(now, landing.then, landing.standings)
+        return Shipped(f"{finding.kind} {finding.name}", now, landing.then, standing)
+
     def _changes(self) -> list[Shipped]:
-        contents = []
-        for landing in self._unpushed_changes:
-            finding, now = landing.finding, VerdictSummary.of(landing.finding)
-            standing = self._standing_when_shipped(now, landing.then, landing.standings)
-            contents.append(Shipped(f"{finding.kind} {finding.name}", now, landing.then, standing))
+        contents = list(map(self._shipped_change, self._unpushed_changes))
         self._unpushed_changes = []
         return contents
 
@@ -335,6 +346,7 @@ class Walk:
             contents += self._pushed(
                 self._version_at(commit, step, path), push, self._live.get(path)
             )
+        contents += self._unchecked(commit, tag.ref, sources)
         return Shipment(ShipmentKind.TAG, tag.name, _notable(contents + self._changes()))
 
     def _release(self, tag: ReleaseTag, step: CommitStep, push: PastPush) -> Shipment:

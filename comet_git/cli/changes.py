@@ -91,7 +91,9 @@ def answer(
     finish(report, as_json)
 
 
-def close(name: str | None, step: Callable[[Change], None], event: str, as_json: bool) -> NoReturn:
+def close(
+    name: str | None, step: Callable[[Change], Report | None], event: str, as_json: bool
+) -> NoReturn:
     """A rerun means the change that the stopped command closed, though it is open no more."""
     repo = Repository()
     closed = changed_by(finish_stopped(repo), event)

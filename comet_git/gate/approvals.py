@@ -129,7 +129,7 @@ def _for_weakening_floors(
 
 
 def _describe(edit: SettingEdit) -> str:
-    if isinstance(edit.before, list | dict):
+    if isinstance(edit.before, list | dict) or isinstance(edit.after, dict):
         return edit.key
     before, after = ("unset" if value is None else str(value).lower() for value in edit[1:3])
     return f"{edit.key} from {before} to {after}"

@@ -30,6 +30,10 @@ def changes_at_stake(policy: Policy, tip: Project, base: Project | None) -> bool
     return bool(_open(tip, base) or _archived(tip, base) or _guarded(policy, tip, base))
 
 
+def lands_a_change(tip: Project, base: Project | None) -> bool:
+    return bool(_archived(tip, base))
+
+
 def judge_changes(
     ledger: LedgerView, policy: Policy, tip: Project, base: Project | None
 ) -> tuple[RequirementVerdict, ...]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from comet_git.gate.changes import changes_at_stake, judge_changes
+from comet_git.gate.checks import checks_at_stake, judge_checks
 from comet_git.gate.gate import Gate
 from comet_git.gate.remedies import approve_command, next_step, unreadable_policy
 from comet_git.gate.scope import Scope, find_candidates, never_stood
@@ -17,6 +18,8 @@ def needs_evidence(gate: Gate, scope: Scope) -> bool:
     """Return whether `judge` could refuse. Raise `BadInput` for a broken config."""
     gate.project.config  # noqa: B018
     if gate.rules.unreadable or changes_at_stake(gate.policy, gate.project, _base(gate, scope)):
+        return True
+    if checks_at_stake(gate, scope):
         return True
     return any(find_candidates(gate, scope)) or bool(approvals_for(gate, scope, ()))
 
@@ -37,6 +40,7 @@ def judge(gate: Gate, scope: Scope) -> CommitVerdict:
     findings: tuple[RequirementVerdict, ...] = ()
     if scope.lands and not scope.release(gate):
         findings = judge_changes(gate.ledger, gate.policy, gate.project, base)
+    findings += judge_checks(gate, scope)
     findings += judge_approvals(gate, scope, changed)
     command, notes = next_step(gate, scope, verdicts, findings, inherited)
     return CommitVerdict(

@@ -1,5 +1,7 @@
 """Archiving: one commit merges the specs and moves the change, whole or not at all."""
 
+from typing import NamedTuple
+
 from comet_git.git.committing import store
 from comet_git.loop.change import Change
 from comet_git.loop.lookup import open_elsewhere, snapshot_at
@@ -12,25 +14,34 @@ from comet_git.model.wording import some
 from comet_git.project.source import decode_text
 
 
-def archive(change: Change) -> None:
+class SpecEdit(NamedTuple):
+    path: str
+    action: str
+    section: str | None = None
+    """None for the whole file."""
+
+
+def archive(change: Change) -> list[SpecEdit]:
     with change.editing():
         if change.state.status is Activity.DONE and not change.folder.startswith(OPEN):
-            return
+            return []
         change.require(on.Archived, "archived")
         target = f"{ARCHIVE}/{change.name}"
         if change.in_archive:
             change.apply(on.Archived())
             change.save()
-            return
+            return []
         if rivals := _rivals(change):
             reason = f"{some(rivals)}; resume this one to let it go first, or archive that first"
             change.apply(on.OrderNeeded(reason))
             change.save()
             raise change.refusal("archived")
         _require_current_specs(change)
-        edits = {**moved(change, target), **_merged_specs(change)}
+        merged, done = _merged_specs(change)
+        edits = {**moved(change, target), **merged}
         change.apply(on.Archived())
         change.save(edits, folder=target)
+        return done
 
 
 def moved(change: Change, target: str) -> dict[str, Entry | None]:
@@ -65,7 +76,8 @@ def _require_current_specs(change: Change) -> None:
         raise Rejected("specs_behind", message, f"git merge --no-edit {tip[:12]}")
 
 
-def _merged_specs(change: Change) -> dict[str, Entry]:
+def _merged_specs(change: Change) -> tuple[dict[str, Entry], list[SpecEdit]]:
+    done = []
     snapshot, folder, merged = change.project.snapshot, f"{change.folder}/{SPECS}", {}
     for path, entry in snapshot.files(folder).items():
         target = f"{PROJECT_SPECS}/{path}"
@@ -74,7 +86,16 @@ def _merged_specs(change: Change) -> dict[str, Entry]:
             raise BadInput("uncommitted_specs", message, "git status")
         if path.endswith(".md") and entry.mode == REGULAR and snapshot.peek(target):
             sources = (target, f"{folder}/{path}")
-            current, delta = (decode_text(snapshot.read(each) or b"", each) for each in sources)
-            entry = store(change.repo, merge_spec(current, delta).encode())
+            current, delta = (_exact_text(snapshot.read(each) or b"", each) for each in sources)
+            text, edits = merge_spec(current, delta, sources)
+            entry = store(change.repo, text.encode())
+            done += [SpecEdit(target, *edit) for edit in edits]
+        else:
+            done.append(SpecEdit(target, "replaced" if snapshot.peek(target) else "added"))
         merged[target] = entry
-    return merged
+    return merged, done
+
+
+def _exact_text(data: bytes, path: str) -> str:
+    decode_text(data, path)  # It names a file that is not UTF-8.
+    return data.decode()

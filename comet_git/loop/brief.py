@@ -1,9 +1,10 @@
 """A brief's acceptance items: the list under `## Acceptance`."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from comet_git.loop.brief_outline import LABEL, MARK, Heading, ListItem, is_rule, outline
 from comet_git.model.change.state import Item
 from comet_git.model.errors import BadInput
 from comet_git.model.values import immutable
@@ -11,19 +12,27 @@ from comet_git.model.values import immutable
 MAX_ITEMS = 200
 CONFLICT = re.compile(r"^(<{7}|>{7}) ", re.MULTILINE)
 
-_HEADING = re.compile(r" {0,3}(#{1,6})[ \t]*(.*)")
 _ACCEPTANCE = re.compile(
     r"[\W\d_]*acceptance(\s+(criteria|items|tests))?([\W_]*|\s*[(:].*|\s+[-\u2013\u2014]\s.*)",
     re.IGNORECASE,
 )
-_FENCE = re.compile(r"\s*(`{3,}(?!.*`)|~{3,})")
-_RULE = re.compile(r"\s*([-*_])(\s*\1){2,}\s*")
-_BULLET = re.compile(
-    r"(\s*)(?:[-*+\u2022\u2013\u2014]|\d{1,4}[.)])(?:\s+|$)(?:\[[ xX]\](?:\s+|$))?"
+_OUT = (
+    r"(?:(?:out\W?of|outside(?: the| of)?|not (?:in|within)|beyond)\W?(?:the )?scope|non\W?goals?"
+    r"|not (?:a goal|included|required|wanted|needed|now|doing|planned|covered)"
+    r"|not (?:in|part of) this \w+|(?:won.?t|will not) (?:do|have|fix|build))"
 )
+_EXCLUDES = re.compile(rf"(?<![a-z]){_OUT}(?![a-z])", re.IGNORECASE)
+"""A heading that has these words is over what must not be built."""
+_EXCLUDING_ITEM = re.compile(rf"[*_]*{_OUT}[*_]*\s*(:|$)", re.IGNORECASE)
+_ASIDE = re.compile(
+    rf"[\W\d_]*(?:{_OUT}|exclu(?:ded|sions)|later|deferred|future(?: work| ideas)?|follow.?ups?"
+    r"|nice.to.haves?|notes?|(?:open )?questions|risks|assumptions|background|references)"
+    r"(?: for now| \(.*\))?[\W_]*",
+    re.IGNORECASE,
+)
+"""Under such a heading, only a line with an id is an item."""
 _ID = re.compile(r"[*_`]*[Aa](\d{1,6})[*_`]*(?:\s*[:\uff1a]|[.)](?!\d)|\s+[-\u2013\u2014]\s)[*_]*")
 _STRAY = re.compile(r"\s*(\S{0,9}[^\w\s]\s*)?" + _ID.pattern)
-_COMMENT = re.compile(r"(`[^`\n]*`)|<!--.*?(?:-->|\Z)", re.DOTALL)
 
 
 @dataclass
@@ -41,6 +50,8 @@ class Brief:
     """With an id on every item."""
     items: tuple[Item, ...]
     highest: int
+    left_out: tuple[tuple[int, str], ...] = ()
+    """The number and text of each line under the heading that is part of no item."""
 
 
 def template(name: str, items: Sequence[str]) -> str:
@@ -55,7 +66,7 @@ def read_brief(text: str, source: str, highest: int = 0) -> Brief:
     """Items without an id get the numbers after `highest` and after those in use."""
     if CONFLICT.search(text):
         raise BadInput("invalid_brief", f"{source} has unresolved merge conflicts", "git status")
-    listed = [each for each in _list(text, source) if each.words or each.number is not None]
+    listed, left_out = _Reader(text, source).read()
     if not listed:
         problem = "no acceptance items; list them under `## Acceptance`, as `- A1: ...`"
         raise BadInput("invalid_brief", f"{source}: {problem}")
@@ -73,44 +84,69 @@ def read_brief(text: str, source: str, highest: int = 0) -> Brief:
             problem = f"is already on line {first + 1}" if each.words else "has no text"
             raise BadInput("invalid_brief", f"{source}:{each.line + 1}: A{each.number} {problem}")
         items.append(Item(f"A{each.number}", " ".join(each.words)))
-    return Brief("\n".join(lines), tuple(items), highest)
+    return Brief("\n".join(lines), tuple(items), highest, left_out)
 
 
-def _section(text: str) -> Iterator[tuple[int, str, bool]]:
-    """The number and text of each line under the heading, and whether it is in a code block."""
-    visible = _COMMENT.sub(lambda found: found[1] or re.sub(r"[^\n]", " ", found[0]), text)
-    level, fence = 0, ""
-    for number, line in enumerate(visible.split("\n")):
-        marker, code = _FENCE.match(line), bool(fence)
-        if marker and marker[1].startswith(fence):
-            fence, code = "" if fence else marker[1], True
-        if not code and (heading := _HEADING.fullmatch(line)):
-            if _ACCEPTANCE.fullmatch(heading[2]):
-                level = min(level or 6, len(heading[1]))
-            elif len(heading[1]) <= level and line[heading.end(1) :][:1].isspace():
-                level = 0
-        if level:
-            yield number, line, code
+class _Reader:
+    def __init__(self, text: str, source: str) -> None:
+        self._source = source
+        self._lines, self._code, self._blocks = outline(text, _ASIDE)
+        self._above: list[Heading] = []
+        self._listed: list[_Listed] = []
+        self._owners: dict[int, _Listed | None] = {}
+        """By line. None for an item that is left out."""
+        self._section: set[int] = set()
+        self._headings: set[int] = set()
 
+    def read(self) -> tuple[list[_Listed], tuple[tuple[int, str], ...]]:
+        ends = [*(block.start for block in self._blocks[1:]), len(self._lines)]
+        for block, end in zip(self._blocks, ends, strict=False):
+            if isinstance(block, Heading):
+                self._above = [*(h for h in self._above if h.level < block.level), block]
+                self._headings.update(range(block.start, block.end))
+            if (headings := self._below_acceptance()) is not None:
+                self._section.update(range(block.start, end))
+                if isinstance(block, ListItem):
+                    self._take(block, headings)
+        left_out = [(n + 1, text) for n in sorted(self._section) if (text := self._place(n))]
+        listed = [each for each in self._listed if each.words or each.number is not None]
+        return listed, tuple(left_out)
 
-def _list(text: str, source: str) -> list[_Listed]:
-    listed: list[_Listed] = []
-    indent: int | None = None  # Of the item that is still open.
-    after_gap = False
-    for number, line, code in _section(text):
-        bullet = None if code or _RULE.fullmatch(line) else _BULLET.match(line)
-        named = _ID.match(line, bullet.end()) if bullet else None
-        depth = len(line.expandtabs(4)) - len(line.expandtabs(4).lstrip())
-        if bullet and (named or indent is None or depth < indent + 2):
-            indent, words = depth, line[(named or bullet).end() :].split()
-            listed.append(_Listed(number, bullet.end(), int(named[1]) if named else None, words))
-        elif not code and not bullet and _STRAY.match(line) and (after_gap or not depth):
-            raise BadInput("invalid_brief", f"{source}:{number + 1}: start an item with `- `")
-        elif not line.strip():
-            pass
-        elif not code and (_HEADING.fullmatch(line) or (after_gap and depth <= (indent or 0))):
-            indent = None
-        elif indent is not None:
-            listed[-1].words += line.split()
-        after_gap = not line.strip()
-    return listed
+    def _below_acceptance(self) -> list[str] | None:
+        """Return the open headings from that one on, or None outside its section."""
+        for place, heading in enumerate(self._above):
+            if heading.level < LABEL and _ACCEPTANCE.fullmatch(heading.text):
+                return [each.text for each in self._above[place:]]
+        return None
+
+    def _take(self, item: ListItem, headings: Sequence[str]) -> None:
+        """A nested line belongs to the item above it, unless it has an id or a checkbox."""
+        line = self._lines[item.start]
+        mark = MARK.match(line)
+        assert mark
+        named = _ID.match(line, mark.end())
+        is_excluded = (
+            any(map(_EXCLUDES.search, headings))
+            or (not named and any(map(_ASIDE.fullmatch, headings)))
+            or (not named and _EXCLUDING_ITEM.match(line, mark.end()))
+            or (item.is_nested and self._owners.get(item.start, item) is None)
+        )
+        listed = None
+        if not is_excluded:
+            if item.is_nested and not (named or mark["box"]):
+                return
+            words = line[(named or mark).end() :].split()
+            listed = _Listed(item.start, mark.end(), int(named[1]) if named else None, words)
+            self._listed.append(listed)
+        self._owners.update(dict.fromkeys(range(item.start, item.end), listed))
+
+    def _place(self, number: int) -> str | None:
+        """Add a line to its item. Return its text if it has none."""
+        line, owner = self._lines[number], self._owners.get(number)
+        stands_alone = not line[:1].isspace() or not self._lines[number - 1].strip()
+        is_prose = number not in self._code and not MARK.match(line)
+        if is_prose and stands_alone and _STRAY.match(line):
+            raise BadInput("invalid_brief", f"{self._source}:{number + 1}: start an item with `- `")
+        if owner and owner.line != number:
+            owner.words += line.split()
+        return None if owner or number in self._headings or is_rule(line) else line.strip()

@@ -2,16 +2,13 @@
 
 import contextlib
 import shlex
-import subprocess
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from comet_git.agents.base import SessionOptions
 from comet_git.agents.replies import TEXT, json_reply, list_of, strict_object
 from comet_git.agents.start import start
 from comet_git.git.committing import make_commit, store
-from comet_git.git.repository import Repository
 from comet_git.loop.agents import program_for, put, require_finished
 from comet_git.loop.change import Change
 from comet_git.loop.checking import Progress
@@ -78,15 +75,14 @@ def _verify(change: Change, progress: Progress) -> None:
 
 
 def _build(change: Change, progress: Progress) -> None:
-    workspaces = Workspaces(change.project)
+    workspaces = Workspaces(change.project, progress)
     program = program_for(workspaces, change.config.builder, "loop.builder")
     program_for(workspaces, change.config.verifier, "loop.verifier")
     if edited := [path for path in change.dirty if path in workspaces.files]:
         message = f"commit or stash {some(edited)} first: the Builder starts from HEAD"
         raise BadInput("uncommitted_edits", message, "git status")
     progress(f"asking the Builder ({program.config.kind})")
-    with workspaces.set_up(program.config) as sandbox:
-        _make_repository(sandbox.workspace, change.repo)
+    with workspaces.set_up(program.config) as (sandbox, _, _):
         options = SessionOptions(Role.BUILDER, reply_schema=REPLY_SCHEMA)
         conversation = start(program, options, sandbox, workspaces.blobs)
         before = present(sandbox.workspace)
@@ -123,19 +119,6 @@ def _document(turn: Turn) -> Any:
     except BadInput as error:
         raise Unusable(error.message) from error
     return document
-
-
-def _make_repository(workspace: Path, repo: Repository) -> None:
-    """So that `git diff` shows the Builder its own work. Nothing of the user's Git reaches it."""
-    env = {"PATH": repo.env.get("PATH", ""), "GIT_CONFIG_NOSYSTEM": "1"}
-    for arguments in (
-        ("init", "--quiet"),
-        ("config", "user.name", "Builder"),
-        ("config", "user.email", "builder@example.com"),
-        ("add", "--all"),
-        ("commit", "--quiet", "--allow-empty", "--message=Start"),
-    ):
-        subprocess.run(("git", *arguments), cwd=workspace, env=env, capture_output=True)
 
 
 def _commit_work(

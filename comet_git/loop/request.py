@@ -11,6 +11,7 @@ from comet_git.model.change.state import LOOP_FOLDERS, SPECS
 from comet_git.model.change_records import CheckRun
 from comet_git.model.codec import decode, encode
 from comet_git.model.errors import BadInput
+from comet_git.policy.loop.effects import last_error
 from comet_git.project.candidates import stamp, touched
 
 Request = dict[str, Any]
@@ -32,6 +33,7 @@ where. route is build (repair the code; the default), shape (the brief is wrong)
 is out of scope) or user (a decision is needed).
 - request_checks: [{id, run}], shell commands that are run for you on a copy of the candidate. You \
 can ask twice.
+last_error, if it is not null, says why the last reply could not be used: do not repeat that.
 You may add risks: [text], for what worries you and fails no item."""
 
 
@@ -87,6 +89,7 @@ def build_request(change: Change, checks: Sequence[CheckRun]) -> Request:
         "diff": diff[:MAX_DIFF] + "\n[cut: read the files for the rest]" * (len(diff) > MAX_DIFF),
         "checks": encode(checks),
         "requested_checks": [],
+        "last_error": last_error(state),
         "handoff": encode(state.handoff),
     }
 

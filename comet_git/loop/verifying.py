@@ -14,7 +14,7 @@ from comet_git.loop import clone_state, executions
 from comet_git.loop.agents import program_for, put, require_finished
 from comet_git.loop.archive import archive
 from comet_git.loop.change import Change
-from comet_git.loop.checking import Progress, project_checks, requested_checks
+from comet_git.loop.checking import Checking, Progress, requested_checks
 from comet_git.loop.reply import (
     REPLY_SCHEMA,
     Reply,
@@ -65,7 +65,7 @@ class Verifying:
                     executions.pause_for_verifier(change, error)
                 executions.begin(change, execution)
             with executions.counting_failures(change, execution):
-                self._converse(workspaces, program, execution, self._first_request(workspaces))
+                self._converse(workspaces, program, execution, self._first_request())
         self._settle()
 
     def request(self) -> Request | None:
@@ -81,7 +81,7 @@ class Verifying:
                     return None
                 executions.begin(change, execution)
             with executions.counting_failures(change, execution):
-                request = self._first_request(Workspaces(change.project))
+                request = self._first_request()
             self._keep(execution, request)
             return request
 
@@ -125,10 +125,12 @@ class Verifying:
             self.progress(f"the earlier reply is kept in {earlier}")
         write_atomically(draft, (json.dumps(blank_reply(request), indent=2) + "\n").encode())
 
-    def _first_request(self, workspaces: Workspaces) -> Request:
-        return build_request(
-            self.change, project_checks(workspaces, self.progress, fresh=self.fresh)
-        )
+    def _first_request(self) -> Request:
+        checking = Checking(self.change.gate, self.progress, fresh=self.fresh)
+        runs = checking.run()
+        for note in checking.notes:
+            self.progress(f"note: {note}")
+        return build_request(self.change, runs)
 
     def _converse(
         self, workspaces: Workspaces, program: Program, execution: Execution, request: Request

@@ -1,34 +1,50 @@
-"""Throw-away copies of a candidate, with the cached result of `loop.setup`."""
+"""Where a commit's checks and agents run: a checkout with the setup done, or a bare copy."""
 
-import hashlib
 import os
-import shutil
-import sys
-import tarfile
-from collections.abc import Iterator, Sequence
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from comet_git.checks.commands import output_tail
-from comet_git.git.committing import ignored_in
-from comet_git.git.locks import locked
+from comet_git.agents.secrets import redact
+from comet_git.checks.runner import CheckContext, log_path, run_checks
+from comet_git.git.committing import ignored_in, write_atomically
 from comet_git.git.materialize import write_files
-from comet_git.loop.clone_state import clone_id
+from comet_git.loop import reads
+from comet_git.loop.checkout import Checkout, Spoiled
+from comet_git.loop.checkout_git import COMMIT, TAGS, History
+from comet_git.loop.clone_state import log_file
+from comet_git.loop.kept_folders import kept_folder
+from comet_git.loop.surroundings import Surroundings
 from comet_git.model.agent import AgentConfig
+from comet_git.model.change.state import is_loop_path
+from comet_git.model.check import Check, CheckResult
 from comet_git.model.codec import encode
 from comet_git.model.commands import comet
 from comet_git.model.errors import CannotCheck
 from comet_git.model.files import EXECUTABLE, REGULAR, SUBMODULE, SYMLINK, covers
-from comet_git.model.fingerprint import fingerprint
+from comet_git.model.fingerprint import fingerprint, sha256
+from comet_git.model.loop_config import LoopConfig
 from comet_git.model.sandbox import SandboxConfig, SandboxKind
-from comet_git.project.candidates import candidate_files
+from comet_git.model.wording import some
+from comet_git.project.check_inputs import EVERYTHING, CheckInputs
 from comet_git.project.generated_files import is_litter
 from comet_git.project.project import Project
-from comet_git.sandbox.base import Process, Sandbox, SandboxRequest
+from comet_git.sandbox.base import Sandbox, SandboxRequest
+from comet_git.sandbox.folders import remove_folder
 from comet_git.sandbox.hosts import sandbox_host
 
-SETUPS_KEPT = 3
+Progress = Callable[[str], None]
+
+# What package managers download is found by its name and version, and holds no build of ours.
+DOWNLOADS = (
+    *("PIP_CACHE_DIR", "UV_CACHE_DIR", "UV_PYTHON_INSTALL_DIR", "PRE_COMMIT_HOME"),
+    *("npm_config_cache", "npm_config_store_dir", "YARN_CACHE_FOLDER", "COREPACK_HOME"),
+    *("CARGO_HOME", "GOMODCACHE", "GOCACHE"),
+)
 
 
 class Content(NamedTuple):
@@ -36,34 +52,62 @@ class Content(NamedTuple):
     data: bytes
 
 
+class Ready(NamedTuple):
+    """A checkout, open in its sandbox."""
+
+    sandbox: Sandbox
+    checkout: Checkout
+    env: Mapping[str, str]
+
+
 class Workspaces:
-    def __init__(self, project: Project) -> None:
-        self.project = project
+    def __init__(
+        self,
+        project: Project,
+        progress: Progress = lambda text: None,
+        loop: LoopConfig | None = None,
+        *,
+        commit: str | None = None,
+        fresh: bool = False,
+    ) -> None:
+        """`loop` stands in for the project's own section, and `commit` holds a preview's files."""
+        self.project, self.progress = project, progress
         self.repo = project.projects.repo
         self.blobs = project.projects.objects
-        self.loop = project.config.loop
-        self.files = candidate_files(project.snapshot)
+        self.loop = loop or project.config.loop
+        self.config = replace(project.config, loop=self.loop)
+        self.inputs = CheckInputs(project.snapshot)
+        self.history = History(self.repo, commit or project.commit)
         self.configured = self.loop.sandbox or project.config.sandbox
         """Agents, and the commands that they ask for, run in no other."""
         self.sandbox = self.configured or SandboxConfig(SandboxKind.LOCAL)
         self.host = sandbox_host(self.sandbox, self.repo.state_dir)
         self.env = {name: os.environ[name] for name in self.loop.env if name in os.environ}
-        self._intact: set[Path] = set()
+        self.files = self.inputs.files
+        self._fresh, self._set_up_here = fresh, set[Path]()
 
-    def key(self, command: str, inputs: Sequence[str]) -> list[Any]:
-        """All that a command's result depends on, as far as we can know."""
-        named = {path: entry for path, entry in self.files.items() if covers(path, inputs)}
-        machine: list[Any] = []
-        if self.sandbox.kind is SandboxKind.LOCAL:
-            programs = filter(None, (shutil.which(w) for w in command.split() if os.sep not in w))
-            machine = [sys.platform, os.environ.get("PATH"), *map(os.path.getmtime, programs)]
-        # Patterns that name nothing are a slip, and must not make a result last for ever.
-        return [command, named or self.files, self.env, encode(self.sandbox), machine]
+    @cached_property
+    def surroundings(self) -> Surroundings | None:
+        """None in a container, which sees nothing of this machine."""
+        if self.sandbox.kind is not SandboxKind.LOCAL:
+            return None
+        commands = [each.run for each in (self.loop.setup, *self.loop.checks) if each and each.run]
+        found = Surroundings(self.project, self.files, commands, self.env)
+        if not self.project.is_preview:
+            found.require_no_other_way()
+        return found
 
-    @property
-    def setup_key(self) -> list[Any]:
-        setup = self.loop.setup
-        return self.key(setup.run, setup.inputs) if setup else []
+    def key(self, command: str) -> list[Any]:
+        """Return what a command's result depends on beside the files, as far as we can know."""
+        commands = f"{self.loop.setup.run if self.loop.setup else ''} {command}"
+        machine = self.surroundings and self.surroundings.key(commands)
+        return [commands, self.env, encode(self.sandbox), machine]
+
+    def stamp(self, read: str) -> str:
+        return self.history.stamp(read) if is_history(read) else self.inputs.stamp(read)
+
+    def changed(self, reads: Mapping[str, str]) -> list[str]:
+        return [read for read, was in reads.items() if self.stamp(read) != was]
 
     @contextmanager
     def bare(self, agent: AgentConfig) -> Iterator[Sandbox]:
@@ -72,52 +116,103 @@ class Workspaces:
             yield sandbox
 
     @contextmanager
-    def set_up(self, agent: AgentConfig | None = None) -> Iterator[Sandbox]:
+    def set_up(self, agent: AgentConfig | None = None, *, bytecode: bool = True) -> Iterator[Ready]:
         """Always at one path, which virtual environments and the like write into their files."""
-        needs = SandboxRequest(agent=agent, name=f"loop-{clone_id(self.repo)[:12]}")
+        is_own = self.loop.setup == self.project.config.loop.setup
+        with kept_folder(self.repo, "" if is_own else "other") as kept:
+            shares = self.sandbox.kind is SandboxKind.LOCAL
+            files = self.project.snapshot.files()
+            checkout = Checkout(kept, files, self.blobs, self.history, share_objects=shares)
+            checkout.home.mkdir(exist_ok=True)
+            self._prepare(checkout, bytecode)
+            with self._open(checkout, agent) as ready:
+                yield ready
+
+    def run(self, ready: Ready, check: Check, *, with_env: bool = True) -> tuple[CheckResult, str]:
+        """Return the result, and the digest by which `log_file` finds its log."""
+        sandbox, checkout, env = ready
+        if not with_env:
+            env = {name: value for name, value in env.items() if name not in self.env}
+        if self.surroundings and check.run:
+            run = self.surroundings.command(check.run, checkout.kept, checkout.workspace)
+            check = replace(check, run=run)
+        with tempfile.TemporaryDirectory() as folder:
+            context = CheckContext(sandbox, self.blobs, env=env, log_dir=Path(folder))
+            (result,) = run_checks([check], context)
+            written = log_path(Path(folder), check)
+            log = written.read_bytes() if written.exists() else result.detail.encode()
+        write_atomically(log_file(self.repo, sha256(log)), log)
+        return result, sha256(log)
+
+    @contextmanager
+    def _open(self, checkout: Checkout, agent: AgentConfig | None = None) -> Iterator[Ready]:
+        # An agent's home holds its login, so it is never the one that is kept.
+        home = None if agent else checkout.home
+        needs = SandboxRequest(agent=agent, workspace=checkout.workspace, home=home)
         with self.host.open(needs, self.blobs) as sandbox:
-            if self.loop.setup:
-                self._set_up(sandbox)
-            write_files(self.files, self.blobs, sandbox.workspace)
-            yield sandbox
+            env = {name: sandbox.inside(sandbox.home / name.lower()) for name in DOWNLOADS}
+            env |= self.env
+            if self.surroundings:
+                env |= self.surroundings.variables(checkout.kept, checkout.workspace)
+            yield Ready(sandbox, checkout, env)
 
-    def _set_up(self, sandbox: Sandbox) -> None:
-        folder = self.repo.state_dir / "setups"
-        folder.mkdir(parents=True, exist_ok=True)
-        key = fingerprint([self.setup_key, sandbox.inside(sandbox.workspace)])[:32]
-        with locked(self.repo, "setup"):
-            saved = next((path for path in folder.glob(f"{key}-*") if self._is_intact(path)), None)
-            if saved:
-                saved.touch()
-                with tarfile.open(saved) as tar:
-                    # We wrote it, following no link. Debian's Python 3.11 lacks `filter=`.
-                    tar.extraction_filter = lambda member, folder: member
-                    tar.extractall(sandbox.workspace)
-                return
-            self._run_setup(sandbox, folder / "setup.log")
-            draft = folder / "draft"
-            with tarfile.open(draft, "w") as tar:
-                for path in sorted(present(sandbox.workspace, folders=True) - self.files.keys()):
-                    tar.add(sandbox.workspace / path, path, recursive=False)
-            self._intact.add(draft.replace(folder / f"{key}-{_digest(draft)}.tar"))
-            for old in sorted(folder.glob("*.tar"), key=os.path.getmtime)[:-SETUPS_KEPT]:
-                old.unlink()
+    def _prepare(self, checkout: Checkout, bytecode: bool) -> None:
+        setup, kept = self.loop.setup, checkout.setup
+        own = setup and [encode(setup), self.inputs.digest(setup.inputs)]
+        key, why = fingerprint([own, self.key(""), self.loop.caches]), ""
+        if kept.get("key") == key and (checkout.kept in self._set_up_here or not self._fresh):
+            if changed := self.changed(kept["reads"]):
+                why = f" again: {_why_again(changed)}"
+            else:
+                try:
+                    return self._reset(checkout, bytecode)
+                except Spoiled as error:
+                    why = f" again: {error}"
+        checkout.start_over()
+        self._make_twins(checkout)
+        found = self._run_setup(checkout, why) if setup else []
+        checkout.keep_setup({"key": key, "reads": {read: self.stamp(read) for read in found}})
+        self._set_up_here.add(checkout.kept)
+        try:
+            if setup:
+                checkout.reset(self.loop.caches, bytecode=bytecode)
+        except Spoiled as error:
+            raise CannotCheck("setup_failed", f"loop.setup: {error}", comet("verify")) from error
 
-    def _is_intact(self, saved: Path) -> bool:
-        if saved in self._intact or saved.stem.endswith(_digest(saved)):
-            self._intact.add(saved)
-        return saved in self._intact
+    def _reset(self, checkout: Checkout, bytecode: bool) -> None:
+        checkout.reset(self.loop.caches, bytecode=bytecode)
+        if not self.loop.setup:  # A setup may have installed into them.
+            self._make_twins(checkout)
 
-    def _run_setup(self, sandbox: Sandbox, log: Path) -> None:
-        setup = self.loop.setup
+    def _make_twins(self, checkout: Checkout) -> None:
+        if (twins := checkout.kept / "environments").exists():
+            remove_folder(twins)
+        if self.surroundings:
+            self.surroundings.make_twins(checkout.kept, checkout.workspace)
+
+    def _run_setup(self, checkout: Checkout, why: str) -> list[str]:
+        """Return what it read beyond its inputs."""
+        setup, root = self.loop.setup, checkout.workspace
         assert setup
-        write_files(self.files, self.blobs, sandbox.workspace)
-        done = sandbox.run(Process(("sh", "-c", setup.run), setup.timeout, self.env, log=log))
-        if done.exit_code != 0:
-            how = "timed out" if done.timed_out else done.start_error or f"exit {done.exit_code}"
-            raise CannotCheck(
-                "setup_failed", f"loop.setup failed: {how}{output_tail(done, 300)}", comet("verify")
-            )
+        self.progress(f"running the setup{why}")
+        files = [path for path, entry in self.files.items() if entry.mode != SUBMODULE]
+        paths = [*files, *(f"{each}/" for each in checkout.folders if not is_loop_path(each))]
+        with self._open(checkout) as ready:
+            is_seen = reads.shows_reads(ready.sandbox)
+            reads.watch(root, (*paths, *reads.HISTORY, reads.INDEX))
+            result, log = self.run(ready, Check(run=setup.run, timeout=setup.timeout))
+            found = reads.were_read(root, paths)
+            asked = not is_seen or reads.were_read(root, reads.HISTORY)
+            listed = not setup.history and reads.were_read(root, [reads.INDEX])
+        if not result.passed:
+            end = redact(result.detail, self.config, 1100)
+            message = f"loop.setup failed: {end}\nfull log: {log_file(self.repo, log)}"
+            raise CannotCheck("setup_failed", message, comet("verify"))
+        if not is_seen:
+            self.progress(f"note: {root.parent.parent} does not show which files are read")
+        found = [path for path in found if not covers(path.rstrip("/"), setup.inputs)]
+        history = [TAGS if setup.history else COMMIT] * bool(asked)
+        return [*([EVERYTHING] if listed or not is_seen else found), *history]
 
     def edits(self, workspace: Path, before: set[str]) -> dict[str, Content | None]:
         """How a copy differs from the candidate. `before` is what it held at the start."""
@@ -132,13 +227,13 @@ class Workspaces:
         return found
 
 
-def present(workspace: Path, *, folders: bool = False) -> set[str]:
+def present(workspace: Path) -> set[str]:
     """Every file and link, outside any `.git`. Links are not followed."""
     found = set()
     for parent, subfolders, names in os.walk(workspace):
         subfolders[:] = [name for name in subfolders if name != ".git"]
         for path in (Path(parent, name) for name in (*subfolders, *names) if name != ".git"):
-            if path.is_symlink() or path.is_file() or (folders and path.is_dir()):
+            if path.is_symlink() or path.is_file():
                 found.add(path.relative_to(workspace).as_posix())
     return found
 
@@ -149,6 +244,15 @@ def _content(path: Path) -> Content:
     return Content(EXECUTABLE if path.stat().st_mode & 0o100 else REGULAR, path.read_bytes())
 
 
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def is_history(read: str) -> bool:
+    return read.startswith("/")
+
+
+def _why_again(changed: list[str]) -> str:
+    if COMMIT in changed:
+        return "it asks Git about the commit. If that is only for a version, set `history: tags`"
+    if TAGS in changed:
+        return "the tags changed"
+    if EVERYTHING in changed:
+        return "it may read any file"
+    return f"it read {some(changed)}, which changed"

@@ -76,6 +76,35 @@ class Verification(Record):
         return unresolved_in(self.items, self.checks)
 
 
+@immutable(kw_only=True)
+class CheckRecord(Record):
+    """One run of a project's check, filed by content so that it outlives a rebase."""
+
+    KIND = "check"
+
+    name: str
+    definition: str
+    outcome: CheckOutcome
+    inputs: str | None = None
+    """None in the copy of its first run, which tells a stale check from a missing one."""
+    reads: Mapping[str, str] = field(default_factory=dict)
+    """What the setup read beyond the inputs, with what stood there."""
+    answers: tuple[str, ...] = ()
+    """The ids of the failures on the same files that this run came after."""
+
+    @property
+    def key(self) -> str:
+        return check_key(self.definition, self.inputs)
+
+    @property
+    def is_failure(self) -> bool:
+        return self.outcome is not CheckOutcome.PASSED
+
+
+def check_key(definition: str, inputs: str | None) -> str:
+    return f"{definition}/{inputs or 'first'}"
+
+
 def change_key(name: str) -> str:
     return f"change/{name}"
 

@@ -11,6 +11,8 @@ class LoopSetup:
     run: str
     inputs: tuple[str, ...] = ()
     timeout: float = 1800.0
+    history: str | None = None
+    """`tags`: on the user's word, all that it takes from Git is a version."""
 
 
 @immutable
@@ -19,6 +21,9 @@ class LoopConfig:
     checks: tuple[Check, ...] = ()
     env: tuple[str, ...] = ()
     """Names of variables to forward to the setup and the project's checks."""
+    caches: tuple[str, ...] = ()
+    """Paths that the checks' tools keep right by themselves, and that may outlive a run."""
+    jobs: int = 1
     sandbox: SandboxConfig | None = None
     """For the loop, in place of the one that trials use."""
     verifier: AgentConfig | None = None

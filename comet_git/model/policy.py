@@ -57,6 +57,7 @@ class Policy:
     rubric_floors: Mapping[str, Fraction] = field(default_factory=dict)
     no_regression: bool = False
     require_change: tuple[str, ...] = ()
+    require_checks: bool = False
     require_signatures: bool = False
     signers: tuple[Signer, ...] = ()
     require_agent: tuple[str, ...] = ()

@@ -4,9 +4,12 @@ Each takes the value before and after the edit, which differ.
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
+from comet_git.model.check import Check
+from comet_git.model.loop_config import LoopSetup
 from comet_git.model.policy import Freshness, Signer, SignerRole
 
 
@@ -46,6 +49,29 @@ def widened(before: tuple[str, ...], after: tuple[str, ...]) -> bool:
 
 def floor_lowered(before: Mapping[Any, Fraction], after: Mapping[Any, Fraction]) -> bool:
     return any(lowered(floor, after.get(name)) for name, floor in before.items())
+
+
+def checks_loosened(before: tuple[Check, ...], after: tuple[Check, ...]) -> bool:
+    """A check may be renamed, or be given less time or more inputs."""
+
+    def keeps(old: Check, new: Check) -> bool:
+        same = replace(new, id=old.id, timeout=old.timeout, inputs=old.inputs) == old
+        return same and new.timeout <= old.timeout and not _narrowed(old.inputs, new.inputs)
+
+    return not all(any(keeps(old, new) for new in after) for old in before if old.decides)
+
+
+def setup_loosened(before: LoopSetup | None, after: LoopSetup | None) -> bool:
+    """A setup can replace the programs that the checks run."""
+    if before is None or after is None:
+        return True
+    same = replace(after, timeout=before.timeout, inputs=before.inputs) == before
+    return not same or _narrowed(before.inputs, after.inputs)
+
+
+def _narrowed(before: tuple[str, ...], after: tuple[str, ...]) -> bool:
+    """For `inputs`, where none means every path."""
+    return bool(after) and (not before or lost(before, after))
 
 
 def _powers(signers: tuple[Signer, ...]) -> set[tuple[str, str, SignerRole]]:

@@ -76,6 +76,7 @@ SETTINGS: Mapping[str, Setting] = {
     "gate.rubric_floors": _policy(loosening.floor_lowered),
     "gate.no_regression": _policy(loosening.lowered),
     "gate.require_change": _policy(loosening.lost, judges_any_path=True),
+    "gate.require_checks": _policy(loosening.lowered, judges_any_path=True),
     "gate.require_signatures": _policy(loosening.lowered),
     "gate.signers": _policy(loosening.signers_loosened),
     "gate.require_agent": _policy(loosening.widened),
@@ -112,8 +113,10 @@ SETTINGS: Mapping[str, Setting] = {
     **_agent("loop.verifier"),
     **_sandbox("sandbox"),
     **_sandbox("loop.sandbox"),
-    "loop.setup": _INPUT,
-    "loop.checks": _INPUT,
+    "loop.setup": _policy(loosening.setup_loosened),
+    "loop.checks": _policy(loosening.checks_loosened),
+    "loop.caches": _policy(loosening.gained),
+    "loop.jobs": _NEITHER,
     "loop.env": _INPUT,
     "loop.builder": _NEITHER,
     "loop.verifier_timeout": _NEITHER,
@@ -148,11 +151,14 @@ def policy_values(config: Config) -> dict[str, Any]:
 
 def policy_edits(before: Config, after: Config) -> list[SettingEdit]:
     values = ((key, value_of(before, key), value_of(after, key)) for key in _POLICY_KEYS)
-    return [
+    edits = (
         SettingEdit(key, encode(old), encode(new), SETTINGS[key].loosens(old, new))
         for key, old, new in values
         if old != new
-    ]
+    )
+    # A commit's new checks bind it at once, and stored approvals do not name such edits.
+    had_checks = any(check.decides for check in before.loop.checks)
+    return [e for e in edits if not e.key.startswith("loop.") or (had_checks and e.loosens)]
 
 
 def named_files(config: Config) -> Iterator[str]:

@@ -18,14 +18,18 @@ def contract_of(snapshot: Snapshot, folder: str) -> str:
 
 
 def candidate_of(snapshot: Snapshot, folder: str) -> str:
-    entries = {
+    return fingerprint([contract_of(snapshot, folder), code_entries(snapshot)])
+
+
+def code_entries(snapshot: Snapshot) -> dict[str, Entry]:
+    """The few entries that stand for the whole tree, without the loop's folders."""
+    return {
         join(parent, name): entry
         for parent in (ROOT, CONFIG_FOLDER)
         for name, entry in snapshot.children(parent).items()
         if not is_loop_path(join(parent, name))
         and (join(parent, name), entry.mode) != (CONFIG_FOLDER, TREE)
     }
-    return fingerprint([contract_of(snapshot, folder), entries])
 
 
 def candidate_files(snapshot: Snapshot) -> Mapping[str, Entry]:

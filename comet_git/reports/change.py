@@ -7,8 +7,10 @@ from typing import Any
 
 from comet_git.gate.push import RefVerdict
 from comet_git.git.repository import Repository
+from comet_git.loop.archive import SpecEdit
 from comet_git.loop.change import Change
-from comet_git.loop.clone_state import log_file, reply_file
+from comet_git.loop.checking import failure_lines
+from comet_git.loop.clone_state import reply_file
 from comet_git.loop.handoff import blank_handoff
 from comet_git.loop.reply import is_request_or_reply
 from comet_git.model.change.state import (
@@ -160,34 +162,35 @@ def brief_lines(change: Change) -> list[str]:
     return lines or columns(list(texts.items()))
 
 
+def confirm_report(change: Change) -> Report:
+    """Show the items as they were read, and each line that was not taken for one."""
+    brief = change.brief()
+    lines = columns([(item.id, item.text) for item in brief.items])
+    lines += [f"note: line {n} is no item: {one_line(text, 80)}" for n, text in brief.left_out]
+    report = change_report(change, lines)
+    left_out = [{"line": number, "text": text} for number, text in brief.left_out]
+    return replace(report, data={**report.data, "left_out": left_out})
+
+
+def archive_report(change: Change, edits: Sequence[SpecEdit]) -> Report:
+    report = change_report(change, columns([(e.path, e.action, e.section or "") for e in edits]))
+    return replace(report, data={**report.data, "specs": [each._asdict() for each in edits]})
+
+
 def record_lines(repo: Repository, record: Verification) -> list[str]:
     rows = [(item.id, str(item.result), one_line(item.reason, 200)) for item in record.items]
     rows += [(f"check {run.id}", run.outcome, how_it_ran(run)) for run in record.checks]
     lines = [f"comet: {record.change or 'the checks'} {record.result} at {short(record.commit)}"]
     lines += columns(rows)
     for run in (run for run in record.checks if run.fails):
-        lines += [f"check {run.id}:", *(f"    {line}" for line in run.detail.splitlines()[-12:])]
-        if run.log and (log := log_file(repo, run.log)).exists():
-            lines.append(f"    full log: {log}")
+        lines += failure_lines(repo, run)
     lines += [f"risk: {risk}" for risk in record.risks]
     return lines + [f"assurance: {ASSURANCE[record.assurance]}"] * bool(record.change)
 
 
-def _failed(report: Report, record: Verification) -> Report:
+def failed_report(report: Report, record: Verification) -> Report:
     failed = f"failed: {some([item.id for item in record.unresolved])}"
     return replace(report, exit=Exit.REJECTED, error=("failed", failed))
-
-
-def checks_report(repo: Repository, record: Verification | None, push: RefVerdict) -> Report:
-    """`verify` with no change to verify."""
-    verdict = ref_report(push, "a push")
-    lines = record_lines(repo, record) if record else ["comet: loop.checks names no checks to run"]
-    data = {**verdict.data, "change": None, "verification": encode(record)}
-    report = replace(verdict, lines=[*lines, *verdict.lines], data=data)
-    if record and record.result is Result.FAILED:
-        note = "note: failed checks stop a push only through a change; see gate.require_change"
-        return _failed(replace(report, lines=[*report.lines, note], next=comet("verify")), record)
-    return report
 
 
 def verify_report(change: Change, push: RefVerdict) -> Report:
@@ -199,7 +202,6 @@ def verify_report(change: Change, push: RefVerdict) -> Report:
         [
             *record_lines(change.repo, record),
             f"report: {change.folder}/{REPORT}",
-            *uncommitted_note(change),
         ],
     )
     data = {**verdict.data, **report.data, "verification": encode(record)}
@@ -207,7 +209,7 @@ def verify_report(change: Change, push: RefVerdict) -> Report:
     if report.error:
         return report
     if record.result is Result.FAILED:
-        return _failed(report, record)
+        return failed_report(report, record)
     findings = tuple(each for each in push.judgement.findings if each.name != change.name)
     lines = [*report.lines, *verdict.lines]
     otherwise_allowed = not push.problem and replace(push.judgement, findings=findings).allowed

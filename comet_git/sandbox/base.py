@@ -63,9 +63,10 @@ class SandboxRequest:
     image: str | None = None
     build: Files = field(default_factory=dict)
     container: ContainerLayout | None = None
-    name: str | None = None
-    """Asks for the same paths as the last sandbox of this name had, unless that is still open."""
     resources: Resources = field(default_factory=Resources)
+    workspace: Path | None = None
+    home: Path | None = None
+    """These two stand in for fresh folders. They are the caller's, and outlive the sandbox."""
 
 
 class Sandbox(Protocol):

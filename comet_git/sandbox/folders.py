@@ -45,11 +45,11 @@ def temp_folder() -> Path:
 
 
 @contextmanager
-def fresh_folders(name: str | None = None) -> Iterator[Folders]:
+def fresh_folders(workspace: Path | None = None, home: Path | None = None) -> Iterator[Folders]:
     parent = temp_folder()
     with ExitStack() as stack:
         try:
-            root = _claim(parent, name, stack)
+            root = _claim(parent, stack)
             parts = [root / name for name in ("workspace", "home", "harness", "tmp")]
             for part in parts:
                 part.mkdir()
@@ -57,46 +57,38 @@ def fresh_folders(name: str | None = None) -> Iterator[Folders]:
             raise CannotCheck(
                 "sandbox_failed", f"cannot make a sandbox in {parent}: {error.strerror}"
             ) from error
-        yield Folders(root, *parts)
+        yield Folders(root, workspace or parts[0], home or parts[1], *parts[2:])
 
 
 def remove_leftovers() -> None:
     """Removes the folders of this user's killed runs."""
     for root in temp_folder().glob(PREFIX + "*"):
-        with suppress(OSError), _locked(root) as descriptor:
+        with suppress(OSError), locked_folder(root) as descriptor:
             if os.fstat(descriptor).st_uid == os.getuid():
-                _remove(root)
+                remove_folder(root)
 
 
 def is_abandoned(root: Path) -> bool:
     try:
-        with _locked(root):
+        with locked_folder(root):
             return True
     except OSError as error:
         return isinstance(error, FileNotFoundError)
 
 
-def _make(parent: Path, name: str | None) -> Path:
-    if name:
-        with suppress(FileExistsError):
-            (parent / (PREFIX + name)).mkdir(0o700)
-            return parent / (PREFIX + name)
-    return Path(tempfile.mkdtemp(prefix=PREFIX, dir=parent))
-
-
-def _claim(parent: Path, name: str | None, stack: ExitStack) -> Path:
+def _claim(parent: Path, stack: ExitStack) -> Path:
     while True:
-        root = _make(parent, name)
+        root = Path(tempfile.mkdtemp(prefix=PREFIX, dir=parent))
         # Until it is locked, another run may take it for a leftover.
         with suppress(BlockingIOError, FileNotFoundError):
-            stack.enter_context(_locked(root))
+            stack.enter_context(locked_folder(root))
             if root.exists():
-                stack.callback(_remove, root)
+                stack.callback(remove_folder, root)
                 return root
 
 
 @contextmanager
-def _locked(folder: Path) -> Iterator[int]:
+def locked_folder(folder: Path) -> Iterator[int]:
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -105,7 +97,7 @@ def _locked(folder: Path) -> Iterator[int]:
         os.close(descriptor)
 
 
-def _remove(root: Path) -> None:
+def remove_folder(root: Path) -> None:
     """Never raises: a folder that stays must not cost a finished trial."""
     with suppress(OSError):
         # `shutil.rmtree` recurses, and an agent can nest folders past Python's stack.

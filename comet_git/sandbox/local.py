@@ -42,7 +42,7 @@ class LocalHost:
             if self._watchdog is None:
                 remove_leftovers()
                 self._watchdog = self._start_watchdog()
-        with fresh_folders(needs.name) as folders:
+        with fresh_folders(needs.workspace, needs.home) as folders:
             yield LocalSandbox(self, folders)
 
     def require_ready(self) -> None:

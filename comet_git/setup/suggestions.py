@@ -13,6 +13,7 @@ from comet_git.model.errors import BadInput
 from comet_git.model.files import ancestry, join
 from comet_git.model.values import immutable
 from comet_git.model.wording import count, some
+from comet_git.project.check_inputs import CheckInputs, pattern_notes
 from comet_git.project.generated_files import is_run_folder
 from comet_git.project.load_problems import why_not_loaded
 from comet_git.project.plugins import EVALS, enclosing_plugin
@@ -47,7 +48,8 @@ class Suggestion:
 
 def suggest(repo: Repository, project: Project) -> tuple[Suggestion, ...]:
     gated = project.gated_skills
-    found = [Suggestion(None, Kind.INVALID, warning) for warning in project.warnings]
+    slips = pattern_notes(project.config.loop, CheckInputs(project.snapshot))
+    found = [Suggestion(None, Kind.INVALID, warning) for warning in (*project.warnings, *slips)]
     found.extend(_exclusions(project, gated))
     shipped = [path for path in gated if not _unshipped_folder(project, path)]
     readable: list[Inputs] = []

@@ -20,11 +20,53 @@ def items(text, highest=0):
         "## Acceptance\n- [ ] a1. one\nmore\n- [x] A2 - two\n<!--\n- hidden\n-->\n-\n",
         "```\n## Acceptance\n- code\n```\n## Acceptance\n### Part\n+ one more\n\n---\n+ two",
         "## Acceptance\n- one more\n## Acceptance (security)\n- two",
+        "Acceptance\n---\n```\n<!--\n```\n<details>\n- one more\n- two <!-- x -->",
         "##Acceptance\n\t- A1: one more\n\t- two",
     ],
 )
 def test_lists_as_people_type_them(text):
     assert items(text) == [("A1", "one more"), ("A2", "two")]
+
+
+@pytest.mark.parametrize("gap", ["\n", "\n\n"])
+@pytest.mark.parametrize(
+    "mark",
+    [
+        *("a) ", "b. ", "(2) ", "(b) ", "ii) ", "2.", "1.2 ", "2: ", "7. ", "-", "*", "-[ ] "),
+        *(
+            "[ ] ",
+            "[x] ",
+            "\u25e6 ",
+            "\u2022",
+            "\u2610 ",
+            "\u2705 ",
+            "\u2192 ",
+            "  - [ ] ",
+            "\t[ ] ",
+        ),
+    ],
+)
+def test_no_way_to_mark_an_item_loses_it(mark, gap):
+    brief = read_brief(f"## Acceptance\n- One{gap}{mark}Two\n{mark}Three\n", "brief.md")
+    assert items(brief.text) == [("A1", "One"), ("A2", "Two"), ("A3", "Three")]
+    assert "A3: Three" in brief.text
+
+
+@pytest.mark.parametrize(
+    "aside",
+    [
+        "\n### Out of scope\n- Dark mode\n#### Also\n- A9: Themes\n### Security\n",
+        "\n**Out of scope:**\n- Dark mode\n\n**Security**\n",
+        "Non-goals:\n- Dark mode\n\nAlso required:\n",
+        "\nThese are not in scope:\n\n- Dark mode\n\n## Acceptance (more)\n",
+        "- Out of scope:\n  - [ ] Dark mode\n",
+        "\n### Open questions\n- Dark mode?\n### Notes API\n",
+    ],
+)
+def test_what_the_brief_excludes_is_no_item_and_is_shown(aside):
+    text = f"## Acceptance\n- One\n{aside}- Two\n"
+    assert items(text) == [("A1", "One"), ("A2", "Two")]
+    assert "Dark mode" in str(read_brief(text, "brief.md").left_out)
 
 
 def test_a_nested_list_belongs_to_its_item_and_ids_are_never_reused():
@@ -97,9 +139,68 @@ def test_a_brief_and_a_handoff_saved_on_windows(loop):
 def test_spec_sections_are_replaced_added_and_removed():
     current = "# Auth\n\nIntro.\n\n## A\n\nOld.\n```\n## B\n```\n\n## B\n\nGoes.\n"
     delta = "# Auth\n\n## B\n\n## C\nNew.\n"
-    merged = merge_spec(current, delta)
+    merged = merge(current, delta)
     assert merged == "# Auth\n\nIntro.\n\n## A\n\nOld.\n```\n## B\n```\n\n## C\nNew.\n"
-    assert merge_spec(merged, delta) == merged
+    assert merge(merged, delta) == merged
+
+
+def merge(current, delta):
+    return merge_spec(current, delta, ("current.md", "delta.md")).text
+
+
+@pytest.mark.parametrize(
+    "old",
+    [
+        "```login``` takes a name.",
+        "````\n```\n## Logout\n````",
+        "~~~\n```\n~~~",
+        "    ```",
+        "<!--\n## Logout\n-->",
+        "> ## Logout",
+        "<details>\nOld\n</details>",
+    ],
+)
+@pytest.mark.parametrize(
+    "rest", ["## Logout\nEnds it.  \n\n\n\n## Last", "# Appendix\n", " ## B ##\n"]
+)
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_all_but_the_replaced_section_stays_byte_for_byte(old, rest, newline):
+    before = "\ufeff---\ntitle: Auth\n---\n\n\n# Auth\n\nCaf\u00e9\x0c\u2028 \n\n\n"
+    current = f"{before}## Login\n{old}\n{rest}".replace("\n", newline)
+    merged = merge(current, "## login\nNew text.")
+    assert merged == f"{before}## login\nNew text.\n\n{rest}".replace("\n", newline)
+
+
+@pytest.mark.parametrize(
+    ("current", "delta", "said"),
+    [
+        ("## A\n```\n## B\nKeep", "## A\nNew", "current.md:2: this code block"),
+        ("## A\n## B\nKeep", "## A\n\n<!-- New", "delta.md:3: this code block or comment"),
+        ("## A\n1\n## A\n2", "## A\nNew", "current.md has `## A` twice"),
+    ],
+)
+def test_a_merge_that_could_lose_text_is_refused(current, delta, said):
+    with pytest.raises(BadInput, match=said):
+        merge(current, delta)
+
+
+def test_confirm_and_archive_say_what_they_read_and_did(loop):
+    loop.repo.write(".comet-git/specs/auth.md", "## Login\n```x``` y\n## Logout\nz\n## Old\nz\n")
+    loop.repo.commit()
+    loop.change("new", "login", "--branch", "login")
+    loop.file("brief.md").write_text("## Acceptance\n- One\n\n### Out of scope\n- Dark mode\n")
+    loop.repo.write(loop.file("specs/auth.md"), "## Login\nNew.\n## Old\n## Reset\nNew.\n")
+    said = loop.repo.comet("change", "confirm").stdout
+    assert said.startswith("  A1  One\nnote: line 5 is no item: - Dark mode\n")
+    loop.ids = ["A1"]
+    loop.round()
+    rows = [line.split()[1:] for line in loop.repo.comet("change", "archive").stdout.split("\n")]
+    assert rows[:3] == [
+        ["replaced", "##", "Login"],
+        ["removed", "##", "Old"],
+        ["added", "##", "Reset"],
+    ]
+    assert "## Logout\nz\n" in (loop.repo.path / ".comet-git/specs/auth.md").read_text()
 
 
 def test_a_terminal_that_lacks_a_letter_still_gets_the_line(loop):

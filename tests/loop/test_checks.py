@@ -105,3 +105,11 @@ def test_checks_and_verifier_run_in_the_configured_container(loop, docker_engine
     loop.repo.commit()
     loop.submitted()
     assert place(loop.verify()) == ("archive", "active")
+
+
+def test_a_verifier_is_told_why_its_last_reply_was_refused(loop):
+    loop.submitted()
+    loop.misbehave('if not request["last_error"]: reply["results"][0]["result"] = "pass"')
+    loop.verify(code=3)
+    assert place(loop.verify()) == ("archive", "active")
+    assert "did you mean 'passed'?" in loop.requests[1]["last_error"]

@@ -56,6 +56,7 @@ ORDERED = {
     "gate.rubric_floors": [({"a": 0.5}, {"a": 0.4}), ({"a": 0.5}, None)],
     "gate.no_regression": [(True, None)],
     "gate.require_change": [(["a", "b"], ["a"])],
+    "gate.require_checks": [(True, None)],
     "gate.require_signatures": [(True, False)],
     "gate.signers": [
         ([ANN], [ANN, CI]),
@@ -120,7 +121,41 @@ def test_loosening(key, one, other, expected):
 
 
 def test_the_tables_hold_every_policy_key():
-    assert {*ORDERED, *UNORDERED} == POLICY_KEYS
+    assert {*ORDERED, *UNORDERED, "loop.checks", "loop.setup", "loop.caches"} == POLICY_KEYS
+
+
+TESTS = {"id": "tests", "run": "make test", "inputs": ["src", "test"], "timeout": 60}
+HINT = {"run": "make lint", "advisory": True}
+SETUP = {"run": "make deps", "inputs": ["lock"]}
+
+
+@pytest.mark.parametrize(
+    ("edit", "loosened"),
+    [
+        ({"checks": [HINT]}, "checks"),
+        *(
+            ({"checks": [{**TESTS, **part}]}, "checks")
+            for part in ({"run": "true"}, {"advisory": True}, {"inputs": ["src"]}, {"timeout": 99})
+        ),
+        *(
+            ({"checks": [{**TESTS, **part}]}, None)
+            for part in ({"id": "unit"}, {"inputs": []}, {"timeout": 5})
+        ),
+        ({"checks": [{"run": "more"}, TESTS]}, None),
+        ({"setup": None}, "setup"),
+        ({"setup": {**SETUP, "run": "make fake"}}, "setup"),
+        ({"setup": {**SETUP, "history": "tags"}}, "setup"),
+        ({"setup": {**SETUP, "inputs": ["lock", "more"], "timeout": 9}}, None),
+        ({"caches": ["dist"]}, "caches"),
+        ({"jobs": 2}, None),
+    ],
+)
+def test_what_weakens_the_checks(edit, loosened):
+    loop = {"checks": [TESTS, HINT], "setup": SETUP}
+    before, after = (decode(Config, {"loop": each}) for each in (loop, {**loop, **edit}))
+    found = [(each.key, each.loosens) for each in policy_edits(before, after)]
+    assert found == ([(f"loop.{loosened}", True)] if loosened else [])
+    assert policy_edits(Config(), after) == []
 
 
 def test_an_edit_holds_its_values_as_json():

@@ -149,3 +149,22 @@ def counters(answer):
 
 def place(answer):
     return answer["change"]["phase"], answer["change"]["status"]
+
+
+def with_checks(repo, *checks, gate=None, **loop):
+    """Commits a config that has no agent. A check may be just its command."""
+    listed = [{"id": "tests", "run": c} if isinstance(c, str) else c for c in checks]
+    config = {"version": 1, "gate": gate or {}, "loop": {"checks": listed, **loop}}
+    repo.write(".comet-git/config.yaml", config)
+    return repo.commit("Configure")
+
+
+def commit_text(repo, path, text):
+    repo.write(path, text)
+    return repo.commit(f"Write {path}")
+
+
+def runs_of(repo, *arguments, **options):
+    """Each check's outcome, and whether it was reused."""
+    answer = repo.comet("verify", "--json", *arguments, **options).json
+    return [(check["outcome"], check["reused"]) for check in answer["verification"]["checks"]]

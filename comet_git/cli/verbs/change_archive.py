@@ -3,6 +3,7 @@ import click
 from comet_git.cli.changes import close, name_argument
 from comet_git.cli.options import json_option
 from comet_git.loop.archive import archive
+from comet_git.reports.change import archive_report
 
 
 @click.command()
@@ -10,4 +11,4 @@ from comet_git.loop.archive import archive
 @json_option
 def command(name: str | None, as_json: bool) -> None:
     """Merge a passed change's specs into the project's, and close it."""
-    close(name, archive, "archived", as_json)
+    close(name, lambda change: archive_report(change, archive(change)), "archived", as_json)

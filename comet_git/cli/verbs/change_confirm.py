@@ -3,7 +3,8 @@ import click
 from comet_git.cli.changes import answer, name_argument, open_change
 from comet_git.cli.options import json_option
 from comet_git.loop.steps import confirm
-from comet_git.reports.change import brief_lines
+from comet_git.reports.change import confirm_report
+from comet_git.reports.report import Report
 
 
 @click.command()
@@ -13,8 +14,8 @@ def command(name: str | None, as_json: bool) -> None:
     """Commit the brief and specs as what is to be built."""
     change = open_change(name)
 
-    def work() -> list[str]:
+    def work() -> Report:
         confirm(change)
-        return brief_lines(change)
+        return confirm_report(change)
 
     answer(change, as_json, work)

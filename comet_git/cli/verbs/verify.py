@@ -2,7 +2,7 @@ import json
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import click
 
@@ -15,19 +15,25 @@ from comet_git.cli.changes import (
     read_input,
 )
 from comet_git.cli.options import finish, json_option, offline_option
-from comet_git.gate.context import judge_push_of_head, open_context
+from comet_git.gate.context import GateContext, judge_push_of_head, open_context
+from comet_git.git.repository import Repository
 from comet_git.loop.change import Change
-from comet_git.loop.checking import check_commit
+from comet_git.loop.checking import Checking
 from comet_git.loop.executions import ExecutionError
 from comet_git.loop.lookup import find_change, open_here, snapshot_at
-from comet_git.loop.reply import without_nulls
+from comet_git.loop.preview import uncommitted_work, worktree_gate
+from comet_git.loop.reply import is_request_or_reply, without_nulls
+from comet_git.loop.revisions import check_revisions
 from comet_git.loop.verifying import Verifying
+from comet_git.model.change.state import is_loop_path
 from comet_git.model.commands import comet
 from comet_git.model.errors import BadInput, Rejected
+from comet_git.model.wording import short, some
 from comet_git.project.documents import read_json, validate
-from comet_git.reports.change import change_report, checks_report, record_lines, verify_report
+from comet_git.reports.change import change_report, record_lines, verify_report
+from comet_git.reports.checks import head_report, revisions_report, with_notes, worktree_report
 from comet_git.reports.gate_off import with_gate_warning
-from comet_git.reports.report import Report, emit
+from comet_git.reports.report import Report, emit, say
 from comet_git.reports.verification import verification_markdown
 
 
@@ -35,13 +41,17 @@ from comet_git.reports.verification import verification_markdown
 @name_argument
 @click.option("--request", is_flag=True, help="Print the request, for a Verifier of your own.")
 @click.option("--response", type=INPUT_FILE, help="Take that Verifier's reply.")
-@click.option("--fresh", is_flag=True, help="Reuse no check's result.")
+@click.option("--rev", metavar="REV", help="Check this commit, or each one of A..B.")
+@click.option("--worktree", is_flag=True, help="Check the files as they are, and record nothing.")
+@click.option("--fresh", is_flag=True, help="Reuse no result, setup or cache.")
 @offline_option
 @json_option
 def command(
     name: str | None,
     request: bool,
     response: Path | None,
+    rev: str | None,
+    worktree: bool,
     fresh: bool,
     offline: bool,
     as_json: bool,
@@ -52,15 +62,36 @@ def command(
     """
     if request and response:
         raise click.UsageError("give --request or --response, not both")
+    if sum((bool(name or request or response), rev is not None, worktree)) > 1:
+        raise click.UsageError("--rev and --worktree go with neither each other nor a change")
     repo = open_repository()
+    if worktree or rev is not None:
+        context = open_context(repo, fetch=not (offline or worktree))
+        finish(_away_from_head(context, rev, fresh), as_json)
     head = repo.resolve("HEAD")
+    said = _note_uncommitted(repo, head, sys.stderr if as_json or request or response else None)
     context = open_context(repo, fetch=not offline)
     if not (name or request or response or open_here(repo, snapshot_at(repo, head))):
-        record = check_commit(context.at(head), progress, fresh=fresh)
-        report = checks_report(repo, record, judge_push_of_head(context))
-        finish(with_gate_warning(report, repo), as_json)
+        checking = Checking(context.at(head), progress, fresh=fresh)
+        record = checking.of_commit()
+        report = head_report(repo, record, judge_push_of_head(context), dirty=bool(said))
+        finish(with_gate_warning(with_notes(report, checking.notes, said), repo), as_json)
     change = Change(context, find_change(repo, name), verification_markdown)
-    verifying = Verifying(change, progress, fresh=fresh)
+    _answer_for_change(Verifying(change, progress, fresh=fresh), request, response, said, as_json)
+
+
+def _away_from_head(context: GateContext, rev: str | None, fresh: bool) -> Report:
+    if rev is not None:
+        commits = list(check_revisions(context, rev, progress, fresh=fresh))
+        return revisions_report(context.repo, rev, commits)
+    checking = Checking(worktree_gate(context), progress, fresh=fresh)
+    return with_notes(worktree_report(context.repo, checking.of_commit()), checking.notes)
+
+
+def _answer_for_change(
+    verifying: Verifying, request: bool, response: Path | None, said: list[str], as_json: bool
+) -> None:
+    change, context, repo = verifying.change, verifying.change.context, verifying.repo
 
     def work() -> Report:
         asked = None
@@ -76,16 +107,31 @@ def command(
                 raise
         elif request:
             asked = verifying.request()
-        elif unready := _verify(verifying, fresh):
-            return with_gate_warning(unready, repo)
+        elif unready := _verify(verifying):
+            return with_gate_warning(with_notes(unready, (), said), repo)
         if asked:
             return _hand_over(change, asked, as_json)
-        return with_gate_warning(verify_report(change, judge_push_of_head(context)), repo)
+        report = verify_report(change, judge_push_of_head(context))
+        return with_gate_warning(with_notes(report, (), said), repo)
 
     answer(change, as_json, work)
 
 
-def _verify(verifying: Verifying, fresh: bool) -> Report | None:
+def _note_uncommitted(repo: Repository, head: str, stream: TextIO | None) -> list[str]:
+    """Say this before any check runs, so that nobody waits for the wrong answer."""
+    left = [path for path in uncommitted_work(repo) if not is_loop_path(path)]
+    left = [path for path in left if not is_request_or_reply(repo.root / path)]
+    if not left:
+        return []
+    note = (
+        f"this judges HEAD, {short(head)}, and --worktree the files as they are; "
+        f"not committed, so no part of the candidate: {some(left)}"
+    )
+    say(f"note: {note}", stream)
+    return [note]
+
+
+def _verify(verifying: Verifying) -> Report | None:
     """Before a change is submitted, its Builder still gets the checks' results."""
     change = verifying.change
     try:
@@ -93,8 +139,10 @@ def _verify(verifying: Verifying, fresh: bool) -> Report | None:
     except Rejected as error:
         if error.code != "wrong_phase" or change.state.closed:
             raise
-        record = check_commit(change.gate, progress, fresh=fresh)
-        return change_report(change, record_lines(change.repo, record) if record else (), error)
+        checking = Checking(change.gate, progress, fresh=verifying.fresh)
+        record = checking.of_commit()
+        lines = record_lines(change.repo, record) if record else ()
+        return with_notes(change_report(change, lines, error), checking.notes)
     return None
 
 

@@ -30,6 +30,8 @@ _CODE_CHANGED = "code changed after it was submitted"
 _NOT_FROM_HERE = "the pass was not made in this clone"
 _FAILED_EARLIER = "this candidate failed earlier"
 _INTERRUPTED = "interrupted"
+_EXECUTION_FAILED = "execution failed: "
+_SUPERSEDING = ("candidate ", *Result)
 SETBACKS = (_BRIEF_EDITED, _CODE_CHANGED, _NOT_FROM_HERE, _FAILED_EARLIER, _INTERRUPTED)
 """Events that no command announced, and that the user is therefore told of."""
 
@@ -112,11 +114,21 @@ def request_checks(state: ChangeState, event: on.ChecksRequested) -> ChangeState
 def fail_execution(state: ChangeState, event: on.ExecutionFailed) -> ChangeState:
     failures = state.execution_failure_count + 1
     state = replace(state, execution=None, execution_failure_count=failures)
-    state = noted(state, f"execution failed: {event.reason}")
+    state = noted(state, _EXECUTION_FAILED + event.reason)
     if failures < MAX_IN_A_ROW:
         return state
     reason = f"{failures} executions in a row failed; the last: {event.reason}"
     return waiting(state, PauseReason.EXECUTION_FAILURES, reason)
+
+
+def last_error(state: ChangeState) -> str | None:
+    """Return why the last execution failed, unless a verdict or a new candidate has followed."""
+    for event in (line.partition(" ")[2] for line in reversed(state.history)):
+        if event.startswith(_EXECUTION_FAILED):
+            return event.removeprefix(_EXECUTION_FAILED)
+        if event.startswith(_SUPERSEDING):
+            return None
+    return None
 
 
 def lack_verifier(state: ChangeState, event: on.VerifierUnavailable) -> ChangeState:

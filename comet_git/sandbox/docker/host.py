@@ -33,7 +33,7 @@ class DockerHost:
             raise Stopped
         engine, _ = self._connect()
         spec = self._spec(needs, blobs)
-        with folders.fresh_folders() as fresh:
+        with folders.fresh_folders(needs.workspace, needs.home) as fresh:
             if needs.container:
                 with self._started(replace(spec, workdir=layout.SEED), fresh) as seeder:
                     layout.copy_out(spec.workdir, seeder, engine.owner)

@@ -1,0 +1,133 @@
+"""What a commit must show for the project's own checks."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from comet_git.evidence.trust import examine_results, trusted
+from comet_git.gate.changes import lands_a_change
+from comet_git.gate.gate import Gate
+from comet_git.gate.remedies import revision_options
+from comet_git.gate.scope import Scope
+from comet_git.git.snapshot import changed_paths
+from comet_git.model.change_records import CheckRecord, Verification, check_key, commit_key
+from comet_git.model.check import Check
+from comet_git.model.commands import comet
+from comet_git.model.loop_config import LoopConfig
+from comet_git.model.values import immutable
+from comet_git.model.verdict import RequirementVerdict, Status
+from comet_git.model.wording import count, short
+from comet_git.policy.loop.checks import Records, standing
+from comet_git.project.check_inputs import CheckInputs, definition_of, input_patterns
+
+CHECK = "check"
+
+
+@immutable
+class ProjectCheck:
+    """One check, on one commit's files."""
+
+    loop: LoopConfig
+    check: Check
+    files: CheckInputs
+    borrowed: bool = False
+    """The commit's own config does not have it."""
+
+    @cached_property
+    def definition(self) -> str:
+        return definition_of(self.loop, self.check)
+
+    @cached_property
+    def inputs(self) -> str:
+        return self.files.digest(input_patterns(self.loop, self.check))
+
+    @property
+    def name(self) -> str:
+        name = self.check.id
+        if name is None:
+            from comet_git.checks.names import check_name  # It imports a library.
+
+            name = check_name(self.check)
+        return name + " (default branch)" * self.borrowed
+
+    def records(self, gate: Gate) -> Records:
+        key = check_key(self.definition, self.inputs)
+        found = examine_results(gate.ledger, gate.policy, CheckRecord, key)[0]
+        return [each for each in found if self.files.hold(each.record.reads)]
+
+
+def checks_of(gate: Gate) -> list[ProjectCheck]:
+    """Return the commit's own checks, and then those that the default branch requires of it."""
+    files, own, theirs = CheckInputs(gate.project.snapshot), gate.rules.proposed, gate.rules.config
+    checks = [ProjectCheck(own.loop, check, files) for check in own.loop.checks]
+    if not gate.policy.require_checks:
+        return checks
+    have = {each.definition for each in checks}
+    required = (ProjectCheck(theirs.loop, c, files, True) for c in theirs.loop.checks if c.decides)
+    dropped = [each for each in required if each.definition not in have]
+    return checks if not dropped or _answers_for_its_own(gate) else checks + dropped
+
+
+def _answers_for_its_own(gate: Gate) -> bool:
+    """An old commit keeps the checks of its day, and a broken check can be mended by itself."""
+    projects, source = gate.projects, gate.projects.at(gate.rules.source)
+    edits = changed_paths(projects.objects, source.snapshot.tree, gate.project.snapshot.tree)
+    if all(path in source.config_paths for path in edits):
+        return True
+    return not gate.project.is_preview and projects.contains(source.commit, gate.commit)
+
+
+def checks_at_stake(gate: Gate, scope: Scope) -> bool:
+    """Read no record: a hook asks this to learn whether it must sync."""
+    if scope.only is not None or scope.before_gate:
+        return False
+    if gate.policy.require_checks:
+        return not scope.release(gate)
+    if not (scope.lands and gate.rules.proposed.loop.checks) or scope.tag:
+        return False
+    base = gate.read_alike(scope.base) if scope.base else None
+    return bool(base or scope.ref) and lands_a_change(gate.project, base)
+
+
+def judge_checks(gate: Gate, scope: Scope, *, ever: bool = False) -> tuple[RequirementVerdict, ...]:
+    """Without `gate.require_checks`, only a known failure counts, where a change lands.
+
+    With `ever`, for a past push, a pass counts although a failure may have come after it.
+    """
+    if not checks_at_stake(gate, scope):
+        return ()
+    checks = [each for each in checks_of(gate) if each.check.decides]
+    command = comet("verify", *revision_options(gate, scope).get("show", ()))
+    if not checks and gate.rules.proposed.gate.require_checks and gate.policy.require_checks:
+        reason = "gate.require_checks is set, and there is no check that could fail"
+        code, command = "no_checks", comet("init")
+        return (RequirementVerdict(CHECK, "loop.checks", Status.MISSING, code, reason, command),)
+    findings = (_judge(gate, each, command, ever) for each in checks)
+    return tuple(f for f in findings if gate.policy.require_checks or f.status is Status.FAILING)
+
+
+def _judge(gate: Gate, each: ProjectCheck, command: str, ever: bool) -> RequirementVerdict:
+    records = each.records(gate)
+    passes = [other for other in records if other.trusted and not other.record.is_failure]
+    status, record = standing(passes if ever and passes else records)
+    at = short(record.commit if record else gate.commit)
+    if status is Status.PASSED:
+        failures = sum(other.record.is_failure for other in records)
+        after = f", after {count(failures, 'failure')} on the same files" * bool(failures)
+        return RequirementVerdict(CHECK, each.name, status, "checked", f"passed at {at}{after}")
+    if status is Status.FAILING or (not records and _failed_as_commit(gate, each)):
+        status, code, reason = Status.FAILING, "check_failed", f"failed at {at}"
+    elif status is Status.UNTRUSTED:
+        code, reason = "unsigned", "it passed, but no trusted key signed the record"
+    elif gate.ledger.stored(CheckRecord, check_key(each.definition, None)):
+        status, code, reason = Status.STALE, "inputs_changed", "its inputs changed since it ran"
+    else:
+        code, reason = "never_checked", "the ledger has no run of it"
+    return RequirementVerdict(CHECK, each.name, status, code, reason, command)
+
+
+def _failed_as_commit(gate: Gate, each: ProjectCheck) -> bool:
+    """The first release recorded results only by commit."""
+    found: Sequence[Verification] = trusted(
+        gate.ledger, gate.policy, Verification, commit_key(gate.commit)
+    )
+    return any(run.fails and run.id == each.name for last in found[-1:] for run in last.checks)

@@ -1,0 +1,121 @@
+"""A checkout's own `.git`: the commit, its history and its tags, and no way back to the user's."""
+
+import os
+import shutil
+from functools import cached_property
+from pathlib import Path
+
+from comet_git.git.repository import Repository
+from comet_git.model.fingerprint import fingerprint
+
+BRANCH = "refs/heads/verify"
+MARK = "comet.checkout"
+"""The Git setting by which our own hooks know such a checkout."""
+MOST_PACKS = 50
+
+COMMIT, TAGS, REFS = "/commit", "/tags", "/refs"
+"""Names for what a command may have read of the history. No path starts so."""
+
+_CONFIG = """\
+[core]
+repositoryformatversion = {version}
+trustctime = false
+{extensions}
+[user]
+name = comet-git
+email = comet-git@example.com
+[gc]
+auto = 0
+[comet]
+checkout = true
+"""
+
+
+class History:
+    """What a clone of the commit would know."""
+
+    def __init__(self, repo: Repository, commit: str) -> None:
+        self.repo, self.commit = repo, commit
+
+    @cached_property
+    def refs(self) -> list[str]:
+        """Return lines of an id and a name."""
+        form = "--format=%(objectname) %(refname)"
+        return self.repo.git("for-each-ref", form, "refs/tags", "refs/remotes").splitlines()
+
+    def stamp(self, read: str) -> str:
+        if read == TAGS:
+            asked = (f"--{relation}={self.commit}" for relation in ("merged", "points-at"))
+            return fingerprint([self.repo.git("for-each-ref", a, "refs/tags") for a in asked])
+        refs = [ref for ref in self.refs if read == REFS or " refs/tags/" in ref]
+        return fingerprint([self.commit, refs])
+
+
+class GitFolder:
+    def __init__(self, history: History, kept: Path, workspace: Path) -> None:
+        self._history, self._repo, self._kept = history, history.repo, kept
+        self._workspace = workspace
+        self.path = workspace / ".git"
+        outer = {k: v for k, v in self._repo.env.items() if not k.startswith("GIT_")}
+        self._env = outer | {
+            "HOME": os.devnull,
+            "XDG_CONFIG_HOME": os.devnull,
+            "GIT_CONFIG_NOSYSTEM": "1",
+            "GIT_DIR": str(self.path),
+            "GIT_WORK_TREE": str(workspace),
+            "GIT_INDEX_FILE": str(kept / "index"),
+        }
+
+    def write(self, *, share_objects: bool) -> None:
+        """Make it anew, so that no setting that a check left is ever obeyed here.
+
+        Git never writes to objects that it borrows. A container cannot see them, and gets copies.
+        """
+        is_sha256 = len(self._history.commit) == 64
+        extensions = "[extensions]\nobjectformat = sha256" * is_sha256
+        files = {
+            "HEAD": f"ref: {BRANCH}",
+            BRANCH: self._history.commit,
+            "config": _CONFIG.format(version=int(is_sha256), extensions=extensions),
+            "objects/info/alternates": str(self._repo.common_dir / "objects"),
+            "packed-refs": "\n".join(self._history.refs),
+        }
+        for name in ("refs/heads", "refs/tags", "objects/info", "objects/pack", "info", "hooks"):
+            (self.path / name).mkdir(parents=True)
+        for name, text in files.items():
+            (self.path / name).write_bytes(os.fsencode(text and f"{text}\n"))
+        if (shallow := self._repo.common_dir / "shallow").exists():
+            shutil.copyfile(shallow, self.path / "shallow")
+        self.git = Repository(self._workspace, self._env)
+        if self.git.attempt("read-tree", "--reset", self._history.commit).code:
+            (self._kept / "index").unlink(missing_ok=True)
+            self.git.git("read-tree", self._history.commit)
+        self.git.attempt("update-index", "-q", "--ignore-submodules", "--refresh")
+        shutil.copyfile(self._kept / "index", self.path / "index")
+        if not share_objects:
+            (self.path / "objects/info/alternates").unlink()
+            for file in self._packs().glob("pack-*"):
+                shutil.copyfile(file, self.path / "objects/pack" / file.name)
+
+    def _packs(self) -> Path:
+        """Return a folder of packs, to which each new commit adds only what is new."""
+        folder = self._kept / "packs"
+        listing = folder / "tips"
+        had = listing.read_text().split() if listing.exists() else []
+        packs = list(folder.glob("*.pack"))
+        if len(packs) > MOST_PACKS or not all(map(self._repo.objects.lookup, had)):
+            shutil.rmtree(folder)
+            had = []
+        folder.mkdir(exist_ok=True)
+        tips = {self._history.commit, *(ref.partition(" ")[0] for ref in self._history.refs)}
+        if new := sorted(tips.difference(had)):
+            wanted = "".join(f"{each}\n" for each in (*new, *(f"^{id}" for id in had))).encode()
+            # With the folder as its own, Git needs no rename across file systems.
+            borrowed = {
+                "GIT_OBJECT_DIRECTORY": str(folder),
+                "GIT_ALTERNATE_OBJECT_DIRECTORIES": str(self._repo.common_dir / "objects"),
+            }
+            options = ("--quiet", "--revs", "--missing=allow-any", str(folder / "pack"))
+            self._repo.git("pack-objects", *options, stdin=wanted, env=borrowed)
+            listing.write_text("\n".join((*had, *new)))
+        return folder

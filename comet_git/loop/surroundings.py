@@ -1,0 +1,198 @@
+"""What a local check gets of this machine, with each way to the work tree led to the checkout."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tomllib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from comet_git.loop.python_environments import Install, PythonEnvironment, normal_name
+from comet_git.model.commands import comet
+from comet_git.model.errors import BadInput, CannotCheck
+from comet_git.model.files import ROOT, SYMLINK, Files
+from comet_git.project.project import Project
+
+_WORD = re.compile(r"""[^\s'"`;&|()<>=:,]+""")
+
+
+class Surroundings:
+    def __init__(
+        self, project: Project, files: Files, commands: Sequence[str], env: Mapping[str, str]
+    ) -> None:
+        self._project, self._files, self._env = project, files, env
+        self._words = sorted({word for each in commands for word in _WORD.findall(each)})
+        self._path = env.get("PATH") or os.environ.get("PATH", os.defpath)
+        repo = project.projects.repo
+        listing = repo.git("worktree", "list", "--porcelain", "-z").split("\0\0")
+        trees = (each.split("\0") for each in listing if each)
+        roots = {Path(t[0].removeprefix("worktree ")).resolve() for t in trees if "bare" not in t}
+        self._roots = roots | ({repo.root} if not repo.bare else set())
+        self._pythons = {folder: each for folder, each in self._find_pythons() if each.sites}
+        self._installs = {
+            folder: list(each.installs(self._roots, self._name))
+            for folder, each in self._pythons.items()
+        }
+        # Another clone of the project is no more the commit than this one's work tree is.
+        others = (each for found in self._installs.values() for each in found if each.editable)
+        self._roots |= {e.source for e in others if e.source and not self._inside(e.source)}
+        self._leaking = [folder for folder in self._pythons if self._leaks(folder)]
+
+    def key(self, command: str) -> list[Any]:
+        """Return what a command's result depends on here, as far as we can know."""
+        words = (w for w in _WORD.findall(command) if os.sep not in w or w.startswith(os.sep))
+        programs = filter(None, (shutil.which(word, path=self._path) for word in words))
+        sites = (site for each in self._pythons.values() for site in each.sites)
+        return [sys.platform, self._path, *map(os.path.getmtime, (*programs, *sites))]
+
+    @property
+    def notes(self) -> list[str]:
+        return [
+            f"{self._pythons[folder].prefix} has this project installed; the checks get a twin of "
+            "that environment, with the commit's code in its place"
+            for folder in self._leaking
+        ]
+
+    def require_no_other_way(self) -> None:
+        """Raise where the work tree could be reached in a way that cannot be led elsewhere."""
+        for python in (self._pythons[folder] for folder in self._leaking):
+            if not python.can_have_twin:
+                what = f"the Python of {python.prefix} has this project installed; uninstall it"
+                raise _not_assured(f"{what}, and work in a virtual environment")
+        for word in (word for word in self._words if os.sep not in word):
+            found = shutil.which(word, path=self._path)
+            if found and not self._inside(Path(found).parent) and os.path.islink(found):
+                self._require_outside(word, Path(found))
+        for path, entry in self._files.items():
+            if entry.mode == SYMLINK:
+                target = os.fsdecode(self._project.projects.objects.blob(entry.id))
+                if os.path.isabs(target) and self._inside(Path(target)):
+                    raise _not_assured(f"{path} is a link into the work tree; make it relative")
+
+    def _require_outside(self, word: str, link: Path) -> None:
+        real = link.resolve()
+        python = PythonEnvironment(real.parent.parent)
+        if word.startswith("python") or real.parent == link.parent.resolve():
+            return
+        if any(python.installs(self._roots, None)) or (self._inside(real) and not python.sites):
+            raise _not_assured(
+                f"the program {link} runs the work tree's code; name the commit's own in the check"
+            )
+
+    def make_twins(self, kept: Path, workspace: Path) -> None:
+        for folder, twin in self._twins(kept).items():
+            python, installs = self._pythons[folder], self._installs[folder]
+            sources = [self._source(each, workspace) for each in installs if not each.editable]
+            python.make_twin(twin, installs, lambda t: self._lead(t, workspace, True), sources)
+
+    def variables(self, kept: Path, workspace: Path) -> dict[str, str]:
+        """Return `PATH`, and the variables that the config forwards."""
+        # Without the user's HOME, rustup finds no toolchain.
+        rustup = os.environ.get("RUSTUP_HOME") or os.path.expanduser("~/.rustup")
+        found = {"RUSTUP_HOME": rustup} if os.path.isdir(rustup) else {}
+        for name, value in {**self._env, "PATH": self._path}.items():
+            if name.endswith("PATH"):
+                places = (self._place(each, kept, workspace) for each in value.split(os.pathsep))
+                found[name] = os.pathsep.join(places)
+            else:
+                found[name] = self.command(value, kept, workspace)
+        return found
+
+    def command(self, text: str, kept: Path, workspace: Path) -> str:
+        for folder, twin in self._twins(kept).items():
+            prefix = re.escape(str(self._pythons[folder].prefix))
+            text = re.sub(rf"(?<![\w./-]){prefix}(?=/bin/|$)", str(twin).replace("\\", r"\\"), text)
+        return self._lead(text, workspace, False)
+
+    def _twins(self, kept: Path) -> dict[str, Path]:
+        return {folder: kept / "environments" / str(n) for n, folder in enumerate(self._leaking)}
+
+    def _place(self, folder: str, kept: Path, workspace: Path) -> str:
+        if twin := self._twins(kept).get(folder):
+            return os.pathsep.join([str(twin / "bin"), *[folder] * folder.endswith("/shims")])
+        return self._lead(folder, workspace, True)
+
+    def _lead(self, text: str, workspace: Path, any_path: bool) -> str:
+        """Replace the work tree's paths: those that the commit has, or with `any_path` all."""
+
+        def replace(found: re.Match[str]) -> str:
+            inside = self._inside(Path(found[0]))
+            if inside is None:
+                return found[0]
+            root, path = inside
+            # A work tree that is the home folder holds the user's tools too.
+            is_wanted = any_path and not Path.home().is_relative_to(root)
+            if not (is_wanted or self._project.snapshot.peek(path)):
+                return found[0]
+            return str(workspace / path) + "/" * found[0].endswith("/")
+
+        # A root's own name may hold a space.
+        starts = "".join(f"{re.escape(str(root))}|" for root in sorted(self._roots, reverse=True))
+        return re.sub(rf"(?<![\w./~$}})-])(?:{starts}/)(?:{_WORD.pattern})?", replace, text)
+
+    def _inside(self, path: Path) -> tuple[Path, str] | None:
+        """Return the work tree that holds a path, and the path in it; but not for a tool's."""
+        path = Path(os.path.realpath(path.parent), path.name)
+        for place in (path, Path(os.path.realpath(path))):
+            if any(place.is_relative_to(each) for each in self._prefixes):
+                return None
+            for root in sorted(self._roots, reverse=True):
+                if place.is_relative_to(root) and ".git" not in place.relative_to(root).parts:
+                    return root, place.relative_to(root).as_posix()
+        return None
+
+    @cached_property
+    def _prefixes(self) -> list[Path]:
+        """Return the environments that lie in a work tree."""
+        prefixes = (each.prefix.resolve() for each in self._pythons.values())
+        return [each for each in prefixes if self._roots.intersection(each.parents)]
+
+    def _source(self, install: Install, workspace: Path) -> Path:
+        inside = self._inside(install.source) if install.source else None
+        path = inside[1] if inside else ROOT
+        has_src = self._project.snapshot.peek(os.path.normpath(f"{path}/src"))
+        return workspace / path / ("src" if has_src else ROOT)
+
+    def _leaks(self, folder: str) -> bool:
+        texts = (text for _, text in self._pythons[folder].pointers())
+        return bool(self._installs[folder]) or any(self._lead(t, Path(), True) != t for t in texts)
+
+    @cached_property
+    def _name(self) -> str | None:
+        with suppress(BadInput, ValueError, LookupError, TypeError):
+            data = tomllib.loads((self._project.snapshot.read("pyproject.toml") or b"").decode())
+            return normal_name((data.get("project") or data["tool"]["poetry"])["name"])
+        return None
+
+    def _find_pythons(self) -> Iterator[tuple[str, PythonEnvironment]]:
+        named = [os.path.dirname(word) for word in self._words]
+        named += [f"{value}/bin" for value in self._env.values() if os.pathsep not in value]
+        for folder in dict.fromkeys((*self._path.split(os.pathsep), *named)):
+            if not os.path.isabs(folder):
+                continue
+            if Path(folder).name == "bin" and Path(folder).parent != Path("/"):
+                yield folder, PythonEnvironment(Path(folder).parent)
+            elif folder.endswith("/shims") and (prefix := self._behind_shims(Path(folder))):
+                yield folder, PythonEnvironment(prefix)
+
+    def _behind_shims(self, shims: Path) -> Path | None:
+        """Return the Python that pyenv or the like starts, if any of them has the project."""
+        places = (*shims.parent.glob("versions/*"), *shims.parent.glob("installs/python/*"))
+        if not any(any(PythonEnvironment(p).installs(self._roots, self._name)) for p in places):
+            return None
+        asked = [str(shims / "python3"), "-I", "-c", "import sys; print(sys.prefix)"]
+        done = subprocess.run(asked, cwd=self._project.projects.repo.root, capture_output=True)
+        if done.returncode:
+            raise _not_assured(f"`{shlex.join(asked)}` failed")
+        return Path(os.fsdecode(done.stdout.strip()))
+
+
+def _not_assured(reason: str) -> CannotCheck:
+    message = f"not checked, since a check could run other code than the commit's: {reason}"
+    return CannotCheck("not_isolated", message, comet("verify", "--worktree"))

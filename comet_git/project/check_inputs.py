@@ -1,0 +1,83 @@
+"""What a commit holds of the things that a project's check depends on. Hooks import this."""
+
+import contextlib
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from comet_git.git.snapshot import Snapshot
+from comet_git.model.check import Check
+from comet_git.model.codec import encode
+from comet_git.model.errors import BadInput
+from comet_git.model.files import ROOT, SYMLINK, Files, covers, is_within
+from comet_git.model.fingerprint import fingerprint
+from comet_git.model.loop_config import LoopConfig
+from comet_git.project.candidates import candidate_files, code_entries, stamp
+
+EVERYTHING = "**"
+
+
+def definition_of(loop: LoopConfig, check: Check) -> str:
+    """Return a digest of what a check does. Its name is no part of that."""
+    setup = loop.setup and {k: v for k, v in encode(loop.setup).items() if k != "timeout"}
+    return fingerprint([replace(check, id=None).digest, setup, sorted(loop.env), loop.caches])
+
+
+def input_patterns(loop: LoopConfig, check: Check) -> tuple[str, ...]:
+    """Return a check's patterns, with its setup's. With none, every path counts."""
+    if not check.inputs or (loop.setup and not loop.setup.inputs):
+        return ()
+    return (*check.inputs, *(loop.setup.inputs if loop.setup else ()))
+
+
+class CheckInputs:
+    """One tree, without the loop's own folders."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+
+    @cached_property
+    def files(self) -> Files:
+        return candidate_files(self.snapshot)
+
+    def unmatched(self, patterns: Sequence[str]) -> list[str]:
+        return [each for each in patterns if not any(covers(path, [each]) for path in self.files)]
+
+    def digest(self, patterns: Sequence[str] = ()) -> str:
+        """A pattern that names no file is a slip, and must not keep a result alive."""
+        if not patterns or self.unmatched(patterns):
+            return fingerprint(code_entries(self.snapshot))
+        named = {path: entry for path, entry in self.files.items() if covers(path, patterns)}
+        links = [path for path, entry in named.items() if entry.mode == SYMLINK]
+        while links:
+            with contextlib.suppress(BadInput):  # It leads out of the repository.
+                target = self.snapshot.follow(links.pop())
+                more = [p for p in self.files if p not in named and is_within(p, target)]
+                named |= {path: self.files[path] for path in more}
+                links += [path for path in more if self.files[path].mode == SYMLINK]
+        return fingerprint(named)
+
+    def stamp(self, read: str) -> str:
+        """Return what stands at a path, the names in `folder/`, or a digest of `EVERYTHING`."""
+        if read == EVERYTHING:
+            return self.digest()
+        if read.endswith("/"):
+            return fingerprint(sorted(self.snapshot.children(read[:-1] or ROOT)))[:16]
+        return stamp(self.snapshot, read)
+
+    def hold(self, reads: Mapping[str, str]) -> bool:
+        return all(self.stamp(read) == was for read, was in reads.items())
+
+
+def pattern_notes(loop: LoopConfig, files: CheckInputs) -> list[str]:
+    """Name each pattern in `inputs` that matches no file."""
+    owners = [(f"the check {c.id or c.run or c.file}", c.inputs) for c in loop.checks]
+    return [
+        f"{pattern!r} in the inputs of {owner} matches no file, so no result is reused for it"
+        + "; a pattern has only *, ** and ?" * bool(set(pattern) & set("{[!"))
+        for owner, patterns in [
+            *owners,
+            *([("the setup", loop.setup.inputs)] if loop.setup else []),
+        ]
+        for pattern in files.unmatched(patterns)
+    ]
