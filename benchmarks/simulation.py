@@ -3,9 +3,10 @@
 import random
 from pathlib import Path
 
+from benchmarks import sequential
 from comet_git.model.policy import Policy
 from comet_git.model.verdict import Tally
-from comet_git.policy.decide import meets
+from comet_git.policy.counting import meets
 from comet_git.scoring.intervals import difference_interval, rate_interval
 
 SEED, DRAWS, CONTROL_RATE = 5, 10_000, 0.3
@@ -25,6 +26,8 @@ def draw(chance: random.Random, tasks: int, trials: int, rate: float) -> list[Ta
 
 def main(folder: Path) -> None:
     chance = random.Random(SEED)
+    sequential.print_tables(chance)
+    print("\nA fixed count:\n")
     print(
         "| Tasks x trials |", *(f"{rate:.0%} |" for rate in RATES), "Rate covered | Lift covered |"
     )

@@ -16,7 +16,7 @@ from comet_git.model.config import CONFIG_PATH, Config
 from comet_git.model.errors import BadInput
 from comet_git.model.files import ROOT, SYMLINK, TREE
 from comet_git.model.fingerprint import fingerprint
-from comet_git.policy.decide import deciding_tasks
+from comet_git.policy.counting import deciding_tasks
 from comet_git.project.cache import Cache
 from comet_git.project.project import Project, Projects, ReadOptions
 from comet_git.project.renames import resembling

@@ -17,7 +17,8 @@ from comet_git.model.skill import SKILL
 from comet_git.model.stamps import timestamp
 from comet_git.model.values import immutable
 from comet_git.model.wording import count
-from comet_git.policy.decide import decide, meets
+from comet_git.policy.counting import meets
+from comet_git.policy.decide import decide
 from comet_git.policy.waivers import WAIVERS_OFF, waiver_problem
 from comet_git.scoring.metrics import tally
 

@@ -8,6 +8,7 @@ from functools import cached_property
 from comet_git.evaluation.history import EvaluatedVersion, history
 from comet_git.gate.baseline import Baseline, add_baseline, dropped_tasks
 from comet_git.gate.gate import Gate
+from comet_git.gate.review_notes import fork_point, with_review_notes
 from comet_git.gate.rules import NamedCommit
 from comet_git.model.cell import Inputs
 from comet_git.model.commands import comet
@@ -15,8 +16,8 @@ from comet_git.model.policy import Policy
 from comet_git.model.records import Attribution, Outcome, Trial
 from comet_git.model.skill import BASELINE, CONTROL, SKILL
 from comet_git.model.values import immutable
-from comet_git.model.verdict import SkillVerdict
-from comet_git.policy.decide import counted, deciding_tasks
+from comet_git.model.verdict import SkillVerdict, Status
+from comet_git.policy.counting import counted, deciding_tasks
 from comet_git.project.profiles import load_profile
 from comet_git.project.project import Project
 from comet_git.scoring.advice import Advice, advise
@@ -172,11 +173,12 @@ def analyse(
     `baseline` stands in for the policy's, in all but the verdict. Figures are partial below
     `wanted` trials per task.
     """
-    policy, project, own = gate.policy, gate.project, gate.project.inputs(path)
+    policy, project, own = gate.policy_for(path), gate.project, gate.project.inputs(path)
     named = NamedCommit.of(baseline, gate.repo.resolve(baseline)) if baseline else None
     frozen = gate.under(gate.rules.with_baseline(named or gate.rules.baseline)).baseline(own)
     inputs = add_baseline(own, frozen)
-    evidence, verdict = gate.evidence(inputs), gate.verdict(path)
+    evidence = gate.evidence(inputs)
+    verdict = with_review_notes(gate, gate.verdict(path), fork_point(gate))
     trials = {
         name: {cell.task.id: counted(policy, inputs, evidence, cell) for cell in cells}
         for name, cells in inputs.cells.items()
@@ -186,7 +188,9 @@ def analyse(
         name: Arm(
             name,
             {task: each for task, each in by_task.items() if task in deciding},
-            wanted or policy.min_trials,
+            _rounds_wanted(by_task, verdict)
+            if name == SKILL and policy.confidence
+            else wanted or policy.min_trials,
         )
         for name, by_task in trials.items()
     }
@@ -210,6 +214,12 @@ def analyse(
         older_versions=older,
         eval_options=eval_options,
     )
+
+
+def _rounds_wanted(by_task: ByTask, verdict: SkillVerdict) -> int:
+    """Under `gate.confidence`, figures are partial just while the verdict waits for trials."""
+    most = max((len(valid(trials)) for trials in by_task.values()), default=0)
+    return most + 1 if verdict.status is Status.INCOMPLETE else 1
 
 
 def _place(treatment: str) -> int:

@@ -13,7 +13,7 @@ from comet_git.model.skill import BASELINE, SKILL
 from comet_git.model.values import immutable
 from comet_git.model.wording import short
 from comet_git.policy.bars import trials_wanted
-from comet_git.policy.decide import counted
+from comet_git.policy.counting import counted
 from comet_git.scoring.arms import Arm
 from comet_git.scoring.comparison import Comparison, compare
 from comet_git.scoring.rubric import RubricScore

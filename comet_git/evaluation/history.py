@@ -8,10 +8,12 @@ from comet_git.model.records import Run, Trial
 from comet_git.model.skill import CONTROL, SKILL
 from comet_git.model.values import immutable
 from comet_git.model.verdict import Status
-from comet_git.policy.decide import meets
+from comet_git.policy.counting import meets, under_share
+from comet_git.policy.sequential import Decision, SequentialTest, in_order
 from comet_git.scoring.arms import Arm
 
 MOST_VERSIONS = 30
+_STATUSES = {Decision.GOOD: Status.PASSED, Decision.UNDECIDED: Status.INCOMPLETE}
 
 
 @immutable
@@ -56,6 +58,8 @@ def _version(
     current: str,
     unchecked: Collection[str],
 ) -> EvaluatedVersion:
+    attempt = max((run.attempt for run in runs if run.attempt), default=None)
+
     def cells(name: str) -> dict[str, str]:
         pairs = (pair for run in runs for pair in run.cells.get(name, {}).items())
         # A copy of a task shares its cell, and counts once.
@@ -63,13 +67,22 @@ def _version(
         return {task: cell for cell, task in reversed(tasks.items())}
 
     def arm(name: str) -> Arm:
-        trials = {task: ledger.read(Trial, cell) for task, cell in cells(name).items()}
-        return Arm(name, trials, policy.min_trials)
+        trials = {
+            task: [under_share(policy, trial) for trial in ledger.read(Trial, cell)]
+            for task, cell in cells(name).items()
+        }
+        return Arm(name, trials, 1 if attempt and name == SKILL else policy.min_trials)
 
     skill, first = arm(SKILL), runs[0]
     status = Status.PASSED if meets(policy, skill.tallies) else Status.FAILING
     if skill.due and (status is Status.PASSED or skill.passed == len(skill.trials)):
         status = Status.INCOMPLETE
+    if policy.confidence and attempt and skill.by_task:
+        outcomes = list(map(in_order, skill.by_task.values()))
+        decision = SequentialTest(policy.confidence, attempt, outcomes).decision
+        status = _STATUSES.get(decision, Status.FAILING)
+        if status is Status.PASSED and not all(map(any, outcomes)):
+            status = Status.FAILING
     return EvaluatedVersion(
         first.commit,
         first.created,

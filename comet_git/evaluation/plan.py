@@ -13,8 +13,9 @@ from comet_git.model.evidence import Evidence
 from comet_git.model.records import Outcome, Trial
 from comet_git.model.skill import CONTROL, SKILL
 from comet_git.model.values import immutable
-from comet_git.policy.bars import measuring, trials_wanted
-from comet_git.policy.decide import counted
+from comet_git.policy.bars import measuring, treatments_wanted, trials_wanted
+from comet_git.policy.counting import counted, deciding_tasks
+from comet_git.policy.due import rounds_due
 
 
 @immutable
@@ -23,14 +24,32 @@ class PlannedCell:
     cell: Cell
     reused: int
     due: int
+    """In rounds, as many as a pass needs if every one passes."""
+    batch: int | None = None
+    """In rounds, how many to run before the Skill is planned again."""
+
+    @property
+    def later(self) -> int:
+        """Return how many of those due wait for the batch's outcome."""
+        return 0 if self.batch is None else self.due - self.batch
+
+    @property
+    def wanted(self) -> int:
+        """Return the valid trials that the cell is topped up to."""
+        return self.reused + self.due - self.later
 
 
 @immutable
 class Plan:
-    wanted: int
-    """Valid trials per cell."""
+    wanted: int | None
+    """Valid trials per cell, as the user or the config asks; None leaves that to the policy."""
     jobs: int
     cells: tuple[PlannedCell, ...]
+
+    @property
+    def in_rounds(self) -> bool:
+        """Return whether the outcomes decide how many trials will run."""
+        return any(planned.due and planned.batch is not None for planned in self.cells)
 
     @property
     def due(self) -> int:
@@ -50,7 +69,7 @@ class Estimate:
 
 def _valid(target: EvalTarget, inputs: Inputs, evidence: Evidence, cell: Cell) -> int:
     """Count a cell's valid trials; with the Skill, only those that ran every floored check."""
-    trials = counted(target.at_start.policy, inputs, evidence, cell)
+    trials = counted(target.at_start.policy_for(inputs.skill.path), inputs, evidence, cell)
     floored = inputs.floored if cell.treatment.name == SKILL else None
     return len(measuring(trials, floored[cell.task.id] if floored else ()))
 
@@ -64,7 +83,7 @@ def valid_now(target: EvalTarget, planned: PlannedCell) -> int:
 def make_plan(target: EvalTarget, request: Request) -> Plan:
     gate, project = target.gate, target.project
     settings = project.config.eval
-    wanted = request.trials or max(settings.trials, trials_wanted(gate.policy))
+    wanted = request.trials or (None if request.for_push else settings.trials)
     cells: dict[str, PlannedCell] = {}
     every = [gate.inputs(path) for path in target.skills]
     tasks = {name for each in every for name in each.as_written}
@@ -73,12 +92,11 @@ def make_plan(target: EvalTarget, request: Request) -> Plan:
     _require_known("task", request.tasks, tasks, listing)
     _require_known("treatment", request.treatments, treatments, listing)
     for inputs in every:
-        evidence = gate.evidence(inputs)
-        for cell in _cells(inputs, request):
-            have = _valid(target, inputs, evidence, cell)
-            cells.setdefault(
-                cell.fingerprint, PlannedCell(inputs, cell, have, max(0, wanted - have))
-            )
+        for planned in plan_skill(target, request, inputs):
+            # Skills with the same task share its control cell, and may want different counts.
+            other = cells.get(planned.cell.fingerprint)
+            if other is None or other.due < planned.due:
+                cells[planned.cell.fingerprint] = planned
     if shard := request.shard:
         # By whole cells, in an order that no ledger affects: shards start at different times.
         # Control comes last, so that leaving it out moves no other cell.
@@ -87,6 +105,32 @@ def make_plan(target: EvalTarget, request: Request) -> Plan:
         mine = set(ordered[shard.number - 1 :: shard.of])
         cells = {key: planned for key, planned in cells.items() if key in mine}
     return Plan(wanted, request.jobs or settings.jobs, tuple(cells.values()))
+
+
+def plan_skill(target: EvalTarget, request: Request, inputs: Inputs) -> list[PlannedCell]:
+    """Plan one Skill's cells, on the trials that have ended so far."""
+    gate = target.gate
+    policy, evidence = gate.policy_for(inputs.skill.path), gate.evidence(inputs)
+    least = 0 if request.for_push else target.project.config.eval.trials
+    wanted = request.trials or max(least, trials_wanted(policy))
+    cells = _cells(inputs, request)
+    if request.for_push:
+        arms, tasks = treatments_wanted(policy), deciding_tasks(inputs)
+        cells = [c for c in cells if c.treatment.name in arms and c.task.id in tasks]
+        if not request.trials and gate.verdict(inputs.skill.path).remedy != ("eval", inputs.handle):
+            wanted = 0
+    rounds = {} if request.trials or not wanted else rounds_due(policy, inputs, evidence)
+    planned = []
+    for cell in cells:
+        have = _valid(target, inputs, evidence, cell)
+        if cell.treatment.name != SKILL or cell.task.id not in rounds:
+            planned.append(PlannedCell(inputs, cell, have, max(0, wanted - have)))
+            continue
+        now, to_pass = rounds[cell.task.id]
+        # With some of the tasks left to others, this run cannot end a round.
+        batch = None if request.shard or request.tasks else now
+        planned.append(PlannedCell(inputs, cell, have, to_pass, batch))
+    return planned
 
 
 def _require_known(noun: str, asked: Sequence[str], known: set[str], listing: str) -> None:

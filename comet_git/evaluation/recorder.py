@@ -12,8 +12,11 @@ from comet_git.gate.signing import append_records
 from comet_git.model.cell import Inputs
 from comet_git.model.errors import CannotCheck
 from comet_git.model.records import Record, Run, Trial
+from comet_git.model.skill import SKILL
 from comet_git.model.stamps import new_id, timestamp
-from comet_git.policy.staleness import describe_setup, is_current
+from comet_git.policy.counting import deciding_tasks
+from comet_git.policy.due import attempt_number
+from comet_git.policy.staleness import describe_parts, describe_setup, is_current, task_digests
 
 RESERVE_BYTES_PER_JOB = 512 * 1024
 
@@ -49,6 +52,8 @@ class TrialRecorder:
         """The id of this Skill's run, which is recorded before its first trial starts."""
         path = inputs.skill.path
         if path not in self._runs:
+            gate = self._target.gate
+            policy, deciding = gate.policy_for(path), deciding_tasks(inputs)
             run = Run(
                 id=new_id(),
                 commit=inputs.commit,
@@ -59,6 +64,11 @@ class TrialRecorder:
                 manifest=inputs.manifest,
                 cells=inputs.fingerprints,
                 setup=describe_setup(inputs.setup),
+                parts=describe_parts(inputs.cells[SKILL]),
+                tasks=task_digests(inputs),
+                unchecked=tuple(task.id for task in inputs.tasks if task.id not in deciding),
+                formerly=gate.formerly.get(path, ()),
+                attempt=attempt_number(policy, inputs, gate.evidence(inputs)),
             )
             self._append([run])
             self._runs[path] = run.id
@@ -71,7 +81,8 @@ class TrialRecorder:
             return
         evidence, policy = gate.evidence(inputs), gate.policy
         has_trials = any(evidence.trials.values())
-        if has_trials and not any(is_current(policy, inputs, run) for run in evidence.runs()):
+        own = (run for run in evidence.runs() if run.skill == inputs.skill.path)
+        if has_trials and not any(is_current(policy, inputs, run) for run in own):
             self.run_for(inputs)
 
     def save(self, results: Sequence[TrialResult]) -> list[Trial]:

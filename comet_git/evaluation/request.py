@@ -22,6 +22,7 @@ class Request:
     tasks: tuple[str, ...] = ()
     treatments: tuple[str, ...] = ()
     no_control: bool = False
+    for_push: bool = False
     trials: int | None = None
     shard: Shard | None = None
     jobs: int | None = None

@@ -2,24 +2,27 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from comet_git.evaluation.cell_locks import CellLocks
 from comet_git.evaluation.job import TrialJob, TrialResult
-from comet_git.evaluation.plan import Plan, PlannedCell, cost_of, valid_now
+from comet_git.evaluation.plan import Plan, PlannedCell, cost_of, plan_skill, valid_now
 from comet_git.evaluation.recorder import TrialRecorder
 from comet_git.evaluation.request import Request
 from comet_git.evaluation.target import EvalTarget
 from comet_git.evaluation.workers import Workers
 from comet_git.model.agent_kinds import untested_version
+from comet_git.model.cell import Inputs
 from comet_git.model.errors import CannotCheck
 from comet_git.model.events import Fault, FaultKind
 from comet_git.model.records import Cause, Outcome, Trial
 from comet_git.model.skill import SKILL
-from comet_git.policy.decide import can_still_pass
+from comet_git.model.stamps import timestamp
+from comet_git.policy.counting import under_share
+from comet_git.policy.due import can_still_pass
 from comet_git.sandbox.base import Stopped
 
 POLL_SECONDS = 0.1
@@ -32,6 +35,9 @@ class Progress(Protocol):
     def saved(self, trial: Trial) -> None: ...
 
     def remark(self, text: str) -> None: ...
+
+    def expect(self, more: int) -> None:
+        """Take note that so many valid trials are still to come, at least."""
 
 
 @dataclass
@@ -57,6 +63,10 @@ class _Cell:
     errors_in_a_row: int = 0
 
 
+def _open_cells(cells: Iterable[PlannedCell]) -> list[_Cell]:
+    return [_Cell(planned, due) for planned in cells if (due := planned.due - planned.later)]
+
+
 @dataclass
 class Schedule:
     target: EvalTarget
@@ -72,9 +82,12 @@ class Schedule:
     def __post_init__(self) -> None:
         self.totals = RunTotals()
         self._settings = self.target.project.config.eval
-        self._cells = [_Cell(planned, planned.due) for planned in self.plan.cells if planned.due]
+        self._cells = _open_cells(self.plan.cells)
+        self._abandoned: set[str] = set()
+        """The Skills with a cell that was given up for its errors: no round of theirs can end."""
         self._running: dict[Future[TrialResult], _Cell] = {}
         self._started = 0
+        self._start_times: dict[str, str] = {}
         self._errors_in_a_row = 0
         self._backoffs = 0
         self._paused_until = 0.0
@@ -118,6 +131,7 @@ class Schedule:
             if cell is None or self._must_not_start():
                 return
             job = self.job_for(cell.planned)
+            self._start_times[job.id] = timestamp()
             self._running[self.workers.submit(job)] = cell
             cell.due -= 1
             cell.running += 1
@@ -130,7 +144,7 @@ class Schedule:
                 self._remark_once("another eval is running some of these trials")
                 return False
             cell.claimed = True
-            cell.due = max(0, self.plan.wanted - valid_now(self.target, cell.planned))
+            cell.due = max(0, cell.planned.wanted - valid_now(self.target, cell.planned))
         self._retire_if_done(cell)
         return cell.due > 0
 
@@ -139,6 +153,19 @@ class Schedule:
             self._cells = [each for each in self._cells if each is not cell]
             if cell.claimed:
                 self.locks.release(cell.planned.cell.fingerprint)
+            if cell.planned.batch is not None:
+                self._plan_next_rounds(cell.planned.inputs)
+
+    def _plan_next_rounds(self, inputs: Inputs) -> None:
+        """Once a Skill's rounds have ended, add those that its verdict still needs."""
+        path = inputs.skill.path
+        if self._must_stop() or path in self._abandoned or path in self.totals.given_up:
+            return
+        if any(c.planned.inputs is inputs and c.planned.batch is not None for c in self._cells):
+            return
+        rounds = [p for p in plan_skill(self.target, self.request, inputs) if p.batch is not None]
+        self._cells[:0] = _open_cells(rounds)
+        self.progress.expect(sum(c.due + c.running + c.planned.later for c in self._cells))
 
     def _collect(self, timeout: float | None) -> None:
         if not self._running:
@@ -156,15 +183,19 @@ class Schedule:
                 self.totals.failure = self.totals.failure or error
         if not finished:
             return
-        trials = self.recorder.save([result for _, result in finished])
+        trials = self.recorder.save([self._with_start(result) for _, result in finished])
         for (cell, _), trial in zip(finished, trials, strict=True):
             self.totals.trials.append(trial)
             self._charge(trial)
-            self.progress.saved(trial)
+            self.progress.saved(under_share(self.target.at_start.policy_for(trial.skill), trial))
             if warning := untested_version(trial.agent, trial.agent_version):
                 self._remark_once(warning)
             self._react(cell, trial)
             self._retire_if_done(cell)
+
+    def _with_start(self, result: TrialResult) -> TrialResult:
+        trial = result.trial
+        return replace(result, trial=replace(trial, started=self._start_times.pop(trial.id)))
 
     def _charge(self, trial: Trial) -> None:
         cost = cost_of(trial)
@@ -187,7 +218,7 @@ class Schedule:
 
     def _after_error(self, cell: _Cell, trial: Trial, fault: Fault) -> None:
         if trial.attribution and trial.attribution.cause is Cause.TASK:
-            cell.due = 0
+            self._abandon(cell)
             return
         # A task that the service keeps refusing says nothing of the other tasks.
         self._errors_in_a_row += not (fault.one_off and cell.errors_in_a_row)
@@ -197,11 +228,18 @@ class Schedule:
             self.totals.failure = self.totals.failure or CannotCheck(
                 fault.kind.value, fault.message
             )
-        elif cell.errors_in_a_row >= tries * min(cell.planned.due, self.workers.slots):
-            cell.due = 0
+        elif cell.errors_in_a_row >= tries * min(
+            cell.planned.due - cell.planned.later, self.workers.slots
+        ):
+            self._abandon(cell)
         else:
             cell.due += trial.skill not in self.totals.given_up
             self._back_off(fault)
+
+    def _abandon(self, cell: _Cell) -> None:
+        cell.due = 0
+        if cell.planned.batch is not None:
+            self._abandoned.add(cell.planned.inputs.skill.path)
 
     def _back_off(self, fault: Fault) -> None:
         # Trials that started together fail together; they make one pause, not one each.
@@ -217,7 +255,7 @@ class Schedule:
     def _give_up_if_hopeless(self, planned: PlannedCell) -> None:
         gate, path = self.target.gate, planned.inputs.skill.path
         evidence = gate.evidence(planned.inputs)
-        if not can_still_pass(gate.policy, planned.inputs, evidence, self.plan.wanted):
+        if not can_still_pass(gate.policy_for(path), planned.inputs, evidence, planned.wanted):
             self.totals.given_up.add(path)
             for cell in list(self._cells):
                 if cell.planned.inputs.skill.path == path:

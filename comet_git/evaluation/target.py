@@ -3,13 +3,15 @@
 from collections import defaultdict
 from dataclasses import field, replace
 
+from comet_git.evaluation.former_paths import former_paths
 from comet_git.evaluation.request import Request
 from comet_git.gate.context import open_context
 from comet_git.gate.gate import Gate
 from comet_git.gate.judge import judge
 from comet_git.gate.remedies import has_own_setup
 from comet_git.gate.rules import NamedCommit
-from comet_git.gate.scope import Scope
+from comet_git.gate.scope import Scope, find_candidates, never_stood, push_scope
+from comet_git.git.remote import HEADS
 from comet_git.git.repository import Repository
 from comet_git.model.commands import comet
 from comet_git.model.config import CONFIG_PATH
@@ -90,7 +92,10 @@ def open_target(repo: Repository, request: Request) -> EvalTarget:
         gate = gate.under(gate.rules.with_baseline(NamedCommit.of(commit, commit)))
     if not request.worktree and not request.revision:
         require_committed(gate.project, request.skills)
-    skills = tuple(dict.fromkeys(map(gate.project.find, request.skills))) or _all(gate)
+    skills = tuple(dict.fromkeys(map(gate.project.find, request.skills)))
+    if not skills:
+        skills = _in_a_push(gate, request) if request.for_push else _all(gate)
+    gate = replace(gate, formerly=former_paths(gate, skills))
     if request.revision and not request.trust_setup:
         gate = _with_default_setup(gate, request)
         if has_own_setup(gate):
@@ -115,6 +120,14 @@ def _all(gate: Gate) -> tuple[str, ...]:
     if not gate.policy.legacy:
         return tuple(gated)
     return tuple(p for p in gated if gate.verdict(p).status is not Status.LEGACY)
+
+
+def _in_a_push(gate: Gate, request: Request) -> tuple[str, ...]:
+    """Return the Skills that a push of this commit would have to answer for."""
+    branch = None if request.revision else gate.repo.branch()
+    scope = push_scope(gate, branch or f"{HEADS}HEAD")
+    changed, replaced = find_candidates(gate, scope)
+    return (*changed, *never_stood(gate, scope, replaced))
 
 
 def _with_default_setup(gate: Gate, request: Request) -> Gate:

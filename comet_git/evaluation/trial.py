@@ -23,6 +23,7 @@ from comet_git.model.errors import CometError
 from comet_git.model.events import Ending, Fault, FaultKind, Usage
 from comet_git.model.files import Blobs
 from comet_git.model.records import Outcome, Trial
+from comet_git.model.skill import InstalledBlobs
 from comet_git.model.stamps import timestamp
 from comet_git.model.task import Interaction
 from comet_git.sandbox.base import Sandbox, SandboxHost, Stopped
@@ -57,7 +58,8 @@ def finished_trial(job: TrialJob, blobs: Blobs, host: SandboxHost) -> Iterator[T
 
 class _RunningTrial:
     def __init__(self, job: TrialJob, blobs: Blobs, host: SandboxHost) -> None:
-        self._job, self._blobs, self._host = job, blobs, host
+        self._job, self._host = job, host
+        self._blobs = blobs = InstalledBlobs(blobs, job.cell.treatment)
         self._cell = cell = job.cell
         self._simulator = None
         if cell.simulated and (program := cell.setup.simulator or cell.setup.agent):

@@ -5,10 +5,11 @@ from functools import cache, lru_cache, partial
 from typing import NamedTuple
 
 from comet_git.evidence.trust import examine, examine_results
+from comet_git.evidence.versions import earlier_versions, runs_from
 from comet_git.evidence.view import LedgerView
 from comet_git.git.repository import Repository
 from comet_git.model.cell import Inputs
-from comet_git.model.evidence import AssessedRecord, Evidence
+from comet_git.model.evidence import AssessedRecord, EarlierVersion, Evidence
 from comet_git.model.grants import Void, Waiver
 from comet_git.model.policy import Policy
 from comet_git.model.records import Run, Trial
@@ -17,12 +18,33 @@ from comet_git.model.stamps import timestamp
 from comet_git.scoring.metrics import valid
 
 
-def gather(ledger: LedgerView, policy: Policy, inputs: Inputs, now: str | None = None) -> Evidence:
+def gather(
+    ledger: LedgerView,
+    policy: Policy,
+    inputs: Inputs,
+    now: str | None = None,
+    formerly: Sequence[str] = (),
+) -> Evidence:
+    """`formerly` are earlier paths of the Skill that no run has recorded yet."""
     cells = [cell.fingerprint for cells in inputs.cells.values() for cell in cells]
     found, voids, damaged = gather_trials(ledger, policy, cells)
+    # A Skill that was only moved has no run of its own, but its trials say where they ran.
+    own = (each for cell in inputs.cells[SKILL] for each in found[cell.fingerprint])
+    paths = [inputs.skill.path, *formerly, *(each.record.skill for each in own if each.trusted)]
+    runs = cache(lambda: runs_from(ledger, policy, paths))
+
+    def trials_of(cells: Sequence[str]) -> list[list[Trial]]:
+        by_cell = gather_trials(ledger, policy, cells).by_cell
+        return [[each.record for each in by_cell[cell] if each.trusted] for cell in cells]
+
+    def versions() -> list[EarlierVersion]:
+        return earlier_versions(policy, inputs, (r.record for r in runs() if r.trusted), trials_of)
+
     return Evidence(
         trials={cell: [t.record for t in found[cell] if t.trusted] for cell in found},
-        runs=cache(lambda: ledger.read(Run, inputs.skill.path)),
+        runs=lambda: [each.record for each in runs()],
+        versions=cache(versions),
+        is_ancestor=lambda run: _is_ancestor(ledger.repo, run.commit, inputs.commit),
         was_tried=partial(_was_tried, ledger),
         is_later=lambda run: _is_later(ledger.repo, run.commit, inputs.commit),
         damaged=tuple(
@@ -43,6 +65,11 @@ def _was_tried(ledger: LedgerView, run: Run) -> bool:
 def _is_later(repo: Repository, one: str, other: str) -> bool:
     """By commit time, since asking Git for ancestry would start a process for each."""
     return 0 < _time_of(repo, other) < _time_of(repo, one)
+
+
+@lru_cache(maxsize=4096)
+def _is_ancestor(repo: Repository, one: str, other: str) -> bool:
+    return repo.has_commit(one) and repo.has_commit(other) and repo.is_ancestor(one, other)
 
 
 @lru_cache(maxsize=4096)

@@ -100,13 +100,20 @@ class LedgerView:
         """Return the intact files of one kind and key, copies included."""
         return self.lookup(kind, key).intact
 
-    def every(self, kind: type[R], paths: Iterable[str] | None = None) -> list[Stored[R]]:
-        """Return all intact files of a kind, or those filed with `paths`. No verdict calls this."""
+    def every(
+        self, kind: type[R], paths: Iterable[str] | None = None, other_than: Iterable[str] = ()
+    ) -> list[Stored[R]]:
+        """Return all intact files of a kind, or those filed with `paths`. No verdict calls this.
+
+        The records with the keys `other_than` are not read.
+        """
         if paths is None:
             tree = self.entry(kind.KIND)
             listed = differences(self.repo, None, tree.id) if tree and tree.mode == TREE else ()
             paths = (f"{kind.KIND}/{each.path}" for each in listed)
-        prefixes = dict.fromkeys(path.partition(".")[0] + "." for path in paths)
+        left_out = {prefix_for(kind.KIND, key) for key in other_than}
+        starts = dict.fromkeys(path.partition(".")[0] + "." for path in paths)
+        prefixes = (prefix for prefix in starts if prefix not in left_out)
         found = (self._load(kind, None, prefix, self.starting(prefix)) for prefix in prefixes)
         return [stored for each in found for stored in each.intact]
 

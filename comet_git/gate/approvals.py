@@ -22,7 +22,8 @@ from comet_git.model.rubric import FlooredCheck
 from comet_git.model.skill import CONTROL, SKILL
 from comet_git.model.verdict import RequirementVerdict, Status, Tally
 from comet_git.model.wording import some
-from comet_git.policy.decide import deciding_tasks, meets
+from comet_git.policy.counting import deciding_tasks, meets, under_share
+from comet_git.policy.looser_bars import bars_loosened
 from comet_git.policy.settings import SettingEdit, policy_edits
 from comet_git.policy.task_edits import lost_checks, lost_tasks
 from comet_git.project.project import Project
@@ -73,19 +74,21 @@ def for_edits(
     if ApprovalAction.LOOSEN_POLICY in actions:
         yield from _for_loosening(base, tip)
         if gate.rules.options.floors:
-            yield from _for_weakening_floors(_before_and_after(base, tip, paths))
+            yield from _for_weakening_floors(_before_and_after(gate.policy, base, tip, paths))
+        if gate.policy.skills:
+            yield from _for_moving(gate, _before_and_after(gate.policy, base, tip, paths))
     if ApprovalAction.CHANGE_AGENT in actions:
         yield from _for_changing_agent(base, tip)
     if ApprovalAction.REMOVE_FAILING_TASK in actions:
-        for earlier, after in _before_and_after(base, tip, paths):
+        for earlier, after in _before_and_after(gate.policy, base, tip, paths):
             yield from _for_removing_tasks(gate, earlier, after)
 
 
 def _before_and_after(
-    base: Project, tip: Project, paths: Sequence[str]
+    policy: Policy, base: Project, tip: Project, paths: Sequence[str]
 ) -> Iterator[tuple[list[Inputs], Inputs]]:
     """Yield each changed Skill's inputs, after those of the Skills that it may have been."""
-    for path in changed_skills(tip, base, paths):
+    for path in changed_skills(policy, tip, base, paths):
         earlier = []
         for place in earlier_paths(base, tip, path):
             with contextlib.suppress(BadInput):
@@ -128,8 +131,21 @@ def _for_weakening_floors(
         yield RequiredApproval(ApprovalAction.LOOSEN_POLICY, CONFIG_PATH, summary, details)
 
 
+def _for_moving(
+    gate: Gate, skills: Iterable[tuple[list[Inputs], Inputs]]
+) -> Iterator[RequiredApproval]:
+    for earlier, after in skills:
+        path = after.skill.path
+        for place in (before.skill.path for before in earlier):
+            if bars_loosened(gate.policy_for(place), gate.policy_for(path)):
+                summary = f"moves {place} to {path}, where gate.skills asks less"
+                yield RequiredApproval(
+                    ApprovalAction.LOOSEN_POLICY, CONFIG_PATH, summary, [place, path]
+                )
+
+
 def _describe(edit: SettingEdit) -> str:
-    if isinstance(edit.before, list | dict) or isinstance(edit.after, dict):
+    if any(isinstance(value, list | dict) for value in (edit.before, edit.after)):
         return edit.key
     before, after = ("unset" if value is None else str(value).lower() for value in edit[1:3])
     return f"{edit.key} from {before} to {after}"
@@ -169,11 +185,11 @@ def _for_removing_tasks(
 
 def _was_failing(gate: Gate, cell: Cell, before: Inputs, after: Inputs) -> bool:
     """Return whether a task failed with the Skill as it was, as it is now, or when it last ran."""
-    ledger, policy = gate.ledger, gate.policy
+    ledger, policy = gate.ledger, gate.policy_for(before.skill.path)
 
     def tally_of(fingerprint: str) -> Tally:
         found = gather_trials(ledger, policy, [fingerprint]).by_cell[fingerprint]
-        return tally(cell.task.id, [each.record for each in found if each.trusted])
+        return tally(cell.task.id, [under_share(policy, t.record) for t in found if t.trusted])
 
     today = {replace(other, task=cell.task).fingerprint for other in after.cells[SKILL]}
     tallies = [tally_of(each) for each in {cell.fingerprint, *today}]

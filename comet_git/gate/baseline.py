@@ -12,6 +12,7 @@ from comet_git.model.errors import BadInput
 from comet_git.model.release import Release
 from comet_git.model.skill import BASELINE, SKILL, Skill, Treatment
 from comet_git.model.values import immutable
+from comet_git.policy.skill_bars import for_skill
 from comet_git.project.project import Project
 from comet_git.project.renames import earlier_paths
 from comet_git.project.skills import load_skill, override_for
@@ -59,6 +60,8 @@ def find_baseline(
             # From before `init`, so it gets today's `needs` and `ignore`, and shares no reading.
             source = Source(frozen.snapshot, projects.cache)
             config = project.config.skills
+        # It meets the agent as today's version does.
+        config = replace(config, ignore_frontmatter=inputs.skill.ignored_keys)
         skill = load_skill(source, config, path)
     except BadInput as error:
         return replace(found, problem=f"the baseline, {name}, cannot be read: {error}")
@@ -66,7 +69,10 @@ def find_baseline(
     then = [_with_version(cell.treatment, inputs.skill, skill, override) for cell in today]
     if not today:
         return replace(found, moot="the Skill has no tasks")
-    if then == [cell.treatment for cell in today]:
+    if all(
+        replace(c, treatment=t).fingerprint == c.fingerprint
+        for c, t in zip(today, then, strict=True)
+    ):
         return replace(found, moot=f"the Skill is unchanged since {name}")
     cells = (
         replace(cell, treatment=replace(treatment, name=BASELINE))
@@ -106,7 +112,7 @@ def _last_release(project: Project, ledger: LedgerView, rules: Rules, path: str)
     """Pass over releases from this commit's future, so that an audit keeps its verdicts."""
     projects, commit = project.projects, project.commit
     releases = trusted(ledger, rules.policy, Release, path)
-    if not releases and rules.policy.no_regression and ledger.has_any(Release):
+    if not releases and for_skill(rules.policy, path).no_regression and ledger.has_any(Release):
         # Moving a Skill must not rid it of its baseline.
         places = earlier_paths(projects.at(rules.source), project, path)
         releases = [each for at in places for each in trusted(ledger, rules.policy, Release, at)]
@@ -135,6 +141,7 @@ def _with_version(today: Treatment, now: Skill, then: Skill, override: SkillOver
         files={**rivals, **then.files},
         installed=tuple(dict.fromkeys((*then.installed, *names))),
         plugins=then.plugins,
+        substitutes=then.substitutes,
         entry=then.name,
         explicit_only=then.explicit_only,
         requires=override.requires,

@@ -5,17 +5,19 @@ from collections.abc import Sequence
 
 from comet_git.git.snapshot import Reads
 from comet_git.model.fingerprint import fingerprint
+from comet_git.model.policy import Policy
+from comet_git.policy.skill_bars import for_skill
 from comet_git.project.project import Project
 
 
-def changed_skills(tip: Project, base: Project, paths: Sequence[str]) -> list[str]:
+def changed_skills(policy: Policy, tip: Project, base: Project, paths: Sequence[str]) -> list[str]:
     """Return those of `paths` whose version `base` did not have as a gated Skill."""
     if tip.snapshot.tree == base.snapshot.tree:
         return []
     # With the same files, a fixture becomes a Skill once the SKILL.md above it is gone.
     earlier, reads = set(base.all_skills), reads_by_skill(tip, paths)
     touched = (p for p in paths if p not in earlier or not base.snapshot.holds(reads[p]))
-    return [path for path in touched if not _has_twin(tip, base, path)]
+    return [path for path in touched if not _has_twin(policy, tip, base, path)]
 
 
 def reads_by_skill(project: Project, paths: Sequence[str]) -> dict[str, Reads]:
@@ -29,12 +31,13 @@ def reads_by_skill(project: Project, paths: Sequence[str]) -> dict[str, Reads]:
     return {path: index[path] for path in paths}
 
 
-def _has_twin(tip: Project, base: Project, path: str) -> bool:
-    """Return whether the base gated the same version, here or in another folder."""
+def _has_twin(policy: Policy, tip: Project, base: Project, path: str) -> bool:
+    """Return whether the base gated the same version, here or elsewhere under the same bars."""
     name, version = posixpath.basename(path), tip.version(path)
     return version is not None and any(
         base.version(other) == version
         and (not base.excludes(other) or (other == path and tip.excludes(path)))
+        and (other == path or for_skill(policy, other) == for_skill(policy, path))
         for other in base.all_skills
         if posixpath.basename(other) == name
     )

@@ -6,18 +6,21 @@ from dataclasses import field, replace
 from functools import cached_property
 
 from comet_git.evidence.gather import gather
+from comet_git.evidence.trust import examine
 from comet_git.evidence.view import LedgerView
 from comet_git.gate.baseline import Baseline, add_baseline, find_baseline
 from comet_git.gate.rules import PolicySource, Rules, resolve_rules
 from comet_git.git.repository import Repository
 from comet_git.model.cell import Inputs
 from comet_git.model.errors import BadInput
-from comet_git.model.evidence import Evidence
-from comet_git.model.policy import Policy
+from comet_git.model.evidence import AssessedRecord, CheckedCarry, Evidence
+from comet_git.model.grants import Carry
+from comet_git.model.policy import Freshness, Policy
 from comet_git.model.records import Trial
 from comet_git.model.values import immutable
 from comet_git.model.verdict import INVALID_INPUTS, SkillVerdict, Status
 from comet_git.policy.decide import decide
+from comet_git.policy.skill_bars import for_skill
 from comet_git.project.project import Project, Projects
 
 
@@ -31,6 +34,8 @@ class Gate:
     """The time that waivers expire against, for judging as of some earlier day."""
     unrecorded: Mapping[str, Sequence[Trial]] = field(default_factory=dict)
     """A preview's trials, by cell fingerprint."""
+    formerly: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """Earlier paths of Skills, which `eval` has found and is about to record."""
 
     @staticmethod
     def of(source: PolicySource, project: Project, ledger: LedgerView) -> "Gate":
@@ -60,6 +65,14 @@ class Gate:
     def policy(self) -> Policy:
         return self.rules.policy
 
+    def policy_for(self, path: str) -> Policy:
+        """Return the policy with the bars that `gate.skills` sets for this Skill."""
+        return for_skill(self.policy, path)
+
+    @property
+    def by_commit(self) -> bool:
+        return self.policy.freshness is Freshness.COMMIT
+
     @cached_property
     def gated(self) -> list[str]:
         return [path for path in self.project.all_skills if not self.rules.excludes(path)]
@@ -80,11 +93,37 @@ class Gate:
         return add_baseline(inputs, self.baseline(inputs))
 
     def evidence(self, inputs: Inputs) -> Evidence:
-        evidence = gather(self.ledger, self.policy, inputs, self.now)
+        path = inputs.skill.path
+        evidence = replace(
+            gather(self.ledger, self.policy, inputs, self.now, self.formerly.get(path, ())),
+            carries=lambda: [
+                self.check_carry(each, inputs)
+                for each in examine(self.ledger, self.policy, Carry, inputs.digest)
+            ],
+            is_unedited=lambda: self._is_unedited(path),
+        )
         if not self.unrecorded:
             return evidence
         trials = {c: [*found, *self.unrecorded.get(c, ())] for c, found in evidence.trials.items()}
         return replace(evidence, trials=trials)
+
+    def _is_unedited(self, path: str) -> bool:
+        from comet_git.gate.adoption import is_unedited
+
+        return is_unedited(self.project, path, self.rules.source, self.policy.legacy.values())
+
+    def check_carry(self, carry: AssessedRecord[Carry], inputs: Inputs) -> CheckedCarry:
+        from comet_git.gate.carries import check_carry
+
+        objects = self.projects.objects
+        return check_carry(carry, inputs, self.policy.freshness, objects, self.on_trials_alone)
+
+    def on_trials_alone(self, inputs: Inputs) -> SkillVerdict:
+        """Judge another version of a Skill, with no carry and no waiver."""
+        inputs = add_baseline(inputs, self.baseline(inputs))
+        return decide(
+            self.policy, inputs, replace(self.evidence(inputs), carries=tuple, waivers=())
+        )
 
     def verdict(self, path: str) -> SkillVerdict:
         try:

@@ -7,6 +7,7 @@ from comet_git.gate.changes import changes_at_stake, judge_changes
 from comet_git.gate.checks import checks_at_stake, judge_checks
 from comet_git.gate.gate import Gate
 from comet_git.gate.remedies import approve_command, next_step, unreadable_policy
+from comet_git.gate.review_notes import fork_point, with_review_notes
 from comet_git.gate.scope import Scope, find_candidates, never_stood
 from comet_git.model.grants import RequiredApproval
 from comet_git.model.verdict import CommitVerdict, RequirementVerdict
@@ -36,6 +37,9 @@ def judge(gate: Gate, scope: Scope) -> CommitVerdict:
     if inherited:
         origin = f"this version is from {short(scope.base or '')}; the default branch replaced it"
         verdicts += [replace(v, notes=(*v.notes, origin)) for v in map(gate.verdict, inherited)]
+    if scope.ref or scope.base or scope.only:
+        before = scope.base or fork_point(gate)
+        verdicts = [with_review_notes(gate, verdict, before) for verdict in verdicts]
     base = _base(gate, scope)
     findings: tuple[RequirementVerdict, ...] = ()
     if scope.lands and not scope.release(gate):

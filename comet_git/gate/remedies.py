@@ -63,7 +63,7 @@ def _policy_notes(gate: Gate) -> tuple[str, ...]:
         notes.append("the policy is the default branch's; this commit's applies once it is there")
     if lists:
         notes.append(
-            f"a new pattern in {' or '.join(lists)} applies once it is on the default branch; "
+            f"a new entry in {' or '.join(lists)} applies once it is on the default branch; "
             "push that edit first, without the files that it is for"
         )
     return tuple(notes)
@@ -84,6 +84,9 @@ def _skill_command(gate: Gate, scope: Scope, remedy: tuple[str, ...]) -> NextSte
         return _on_commit(gate, scope, comet(*remedy)), cautions if scope.tag else ()
     as_own = scope if rules.is_own else replace(scope, own=True)
     options = revision_options(gate, as_own).get(remedy[0], ())
+    if scope.ref and remedy[0] == "eval" and "--trials" not in remedy:
+        is_push_of_head = _is_head(gate) and scope.ref == gate.repo.branch()
+        remedy = ("eval", "--for-push", *(() if is_push_of_head else remedy[1:]))
     command = comet(*remedy, *options)
     if TRUST_SETUP not in options or rules.is_own:
         return command, ()

@@ -103,7 +103,9 @@ class Rules:
     @property
     def follow_from_configs(self) -> bool:
         """Return whether any two commits with these two configs have the same `key`."""
-        extra = set(self.proposed.skills.ignore).difference(self.config.skills.ignore)
+        own, allowed = self.proposed.skills, self.config.skills
+        extra = set(own.ignore).difference(allowed.ignore)
+        extra |= set(own.ignore_frontmatter).difference(allowed.ignore_frontmatter)
         return not (extra or self.baseline or self.lacks_gate)
 
     def with_baseline(self, baseline: NamedCommit | None) -> "Rules":
@@ -136,12 +138,13 @@ def resolve_rules(source: PolicySource, project: Project) -> Rules:
     lender = default.tip if source.config else None
     config = source.config or proposed
     lacks_gate = bool(lender) and not project.has_config and not projects.had_config(project.commit)
-    # An old commit's release keeps the files that it had.
-    limits_ignore = (
-        lender
-        and not set(proposed.skills.ignore) <= set(config.skills.ignore)
-        and not projects.contains(lender, project.commit)
-    )
+
+    def limit(own: tuple[str, ...], allowed: tuple[str, ...]) -> tuple[str, ...] | None:
+        # An old commit's release keeps the files that it had.
+        if not lender or set(own) <= set(allowed) or projects.contains(lender, project.commit):
+            return None
+        return allowed
+
     unreadable = source.unreadable
     return Rules(
         source=lender or project.commit,
@@ -152,7 +155,10 @@ def resolve_rules(source: PolicySource, project: Project) -> Rules:
         options=ReadOptions(
             judged_tasks=config.gate.judged_tasks,
             floors=floored_dimensions(config.gate),
-            ignore=config.skills.ignore if limits_ignore else None,
+            ignore=limit(proposed.skills.ignore, config.skills.ignore),
+            ignore_frontmatter=limit(
+                proposed.skills.ignore_frontmatter, config.skills.ignore_frontmatter
+            ),
             setup_from=lender if lacks_gate else None,
         ),
         baseline=_find_baseline(projects.repo, source, config.gate.baseline),

@@ -85,12 +85,12 @@ def find_candidates(gate: Gate, scope: Scope, among: Sequence[str] | None = None
     paths = gate.gated if among is None else [p for p in among if not gate.rules.excludes(p)]
     if scope.base is None:
         return Candidates([p for p in paths if not (scope.tag and _is_past_fixture(gate, p))])
-    changed = changed_skills(gate.project, gate.read_alike(scope.base), paths)
+    changed = changed_skills(gate.policy, gate.project, gate.read_alike(scope.base), paths)
     tip = gate.rules.default.tip
     if tip is None or tip == scope.base:
         return Candidates(changed)
     unchanged = sorted(set(paths).difference(changed))
-    replaced = changed_skills(gate.project, gate.read_alike(tip), unchanged)
+    replaced = changed_skills(gate.policy, gate.project, gate.read_alike(tip), unchanged)
     if replaced and _is_before_gate(gate, scope.base, tip):
         replaced = []
     return Candidates(changed, replaced)

@@ -63,7 +63,7 @@ class Cell:
             "scheme": SCHEME,
             "task": self.task.digest,
             "files": treatment.identity,
-            "plugins": treatment.plugins,
+            "plugins": treatment.plugin_identity,
             "entry": treatment.entry,
             "requires": sorted(treatment.requires),
             "contract": treatment.contract,

@@ -37,6 +37,7 @@ class SkillOverride:
 class SkillsConfig:
     exclude: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
+    ignore_frontmatter: tuple[str, ...] = ()
     overrides: Mapping[str, SkillOverride] = field(default_factory=dict)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import field
 from typing import Generic, NamedTuple, TypeVar
 
-from comet_git.model.grants import Void, Waiver
+from comet_git.model.grants import Carry, Void, Waiver
 from comet_git.model.records import Record, Run, Trial
 from comet_git.model.values import immutable
 
@@ -44,15 +44,38 @@ class AssessedRecord(Generic[R]):
 
 
 @immutable
+class EarlierVersion:
+    """Other inputs that the Skill was evaluated with."""
+
+    run: Run
+    """Its first."""
+    attempt: int | None
+    """The highest that its runs record."""
+    trials: Callable[[], Sequence[Sequence[Trial]]]
+    """For each task that decided: those that are trusted, and not voided."""
+
+
+@immutable
+class CheckedCarry:
+    carry: AssessedRecord[Carry]
+    words: int = 0
+    problem: str | None = None
+    """Why it does not hold. Reads on from "its carry does not count:"."""
+
+
+@immutable
 class Evidence:
     trials: Mapping[str, Sequence[Trial]] = field(default_factory=dict)
     """By cell fingerprint: those that are trusted, and not voided."""
     runs: Callable[[], Sequence[Run]] = tuple
-    """The Skill's runs. Called only to explain a refusal, since they grow with its history."""
+    """The Skill's runs, from before a move too. Called only at need: they grow with its history."""
+    versions: Callable[[], Sequence[EarlierVersion]] = tuple
+    """Oldest first."""
     was_tried: Callable[[Run], bool] = lambda run: True
     """Whether any of a run's cells has a valid trial."""
     is_later: Callable[[Run], bool] = lambda run: False
     """Whether a run's commit is newer than the one being judged."""
+    is_ancestor: Callable[[Run], bool] = lambda run: True
     damaged: tuple[str, ...] = ()
     """One line for each record that could not be used."""
     untrusted: Mapping[str, Sequence[AssessedRecord[Trial]]] = field(default_factory=dict)
@@ -60,5 +83,8 @@ class Evidence:
     voids: Sequence[AssessedRecord[Void]] = ()
     """Of the runs that these trials belong to."""
     waivers: Sequence[AssessedRecord[Waiver]] = ()
+    carries: Callable[[], Sequence[CheckedCarry]] = tuple
+    is_unedited: Callable[[], bool] = lambda: False
+    """Whether only the config has changed since the Skill was last as it was adopted."""
     now: str = ""
     """The time that a waiver's expiry is compared with."""

@@ -12,3 +12,9 @@ def sha256(data: bytes) -> str:
 def fingerprint(value: Any) -> str:
     """The digest of a JSON value, whatever the order of its keys."""
     return sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode())
+
+
+def blob_id(data: bytes, like: str) -> str:
+    """Return Git's id for this content, in the object format of the id `like`."""
+    algorithm = "sha256" if len(like) == 64 else "sha1"
+    return hashlib.new(algorithm, b"blob %d\0%b" % (len(data), data)).hexdigest()

@@ -1,15 +1,27 @@
 """A SKILL.md's frontmatter, read as forgivingly as agents read it, and with no YAML parser."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import field
 
 from comet_git.model.values import immutable
 
 MAX_NAME = 64
 MAX_DESCRIPTION = 1024
+STEERING_KEYS = frozenset(
+    {
+        *("name", "description", "when-to-use", "paths", "argument-hint", "arguments"),
+        *("allowed-tools", "disallowed-tools", "tools", "hooks", "shell"),
+        *("disable-model-invocation", "user-invocable"),
+        *("model", "effort", "context", "agent", "background"),
+    }
+)
+"""The keys by which some agent program chooses, runs or limits a Skill."""
 
 _FENCED = re.compile(r"\A\s*---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.MULTILINE)
+_FENCED_BYTES = re.compile(
+    rb"(?:\xef\xbb\xbf)?\s*---[ \t]*\r?\n(.*?)^---[ \t]*\r?$", re.DOTALL | re.MULTILINE
+)
 _KEY = re.compile(r"""^["']?([\w-]+)["']?[ \t]*:(.*(?:\n(?:[ \t-].*)?$)*)""", re.MULTILINE)
 _QUOTED = re.compile(r"""(["'])(.*)\1(?:\s+#.*)?""", re.DOTALL)
 _NAME = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
@@ -90,3 +102,23 @@ def read_frontmatter(data: bytes) -> Frontmatter:
                 unquoted.append(key)
         fields[key] = " ".join(value.split())
     return Frontmatter(True, fields, tuple(unquoted))
+
+
+def without_keys(data: bytes, keys: Collection[str]) -> bytes:
+    """Return a SKILL.md without these keys of its frontmatter. Every other byte stays."""
+    found = _FENCED_BYTES.match(data)
+    if not found:
+        return data
+    kept: list[bytes] = []
+    dropped: list[bytes] = []
+    is_dropping = False
+    for line in found[1].splitlines(keepends=True):
+        # A key's value goes on in indented lines, list items, comments and blank lines.
+        if not re.match(rb"[\s#]|-\s", line):
+            key = re.match(rb"""["']?([\w-]+)["']?[ \t]*:""", line)
+            is_dropping = key is not None and key[1].decode() in keys
+        (dropped if is_dropping else kept).append(line)
+    # With an anchor, a key that stays could take its value from one that goes.
+    if re.search(rb"[\s\[{,]&\S", b"".join(dropped)) and b"*" in b"".join(kept):
+        return data
+    return data[: found.start(1)] + b"".join(kept) + data[found.end(1) :]

@@ -1,5 +1,6 @@
-"""Records of what a person allowed: approvals, waivers and voids."""
+"""Records of what a person allowed: approvals, waivers, voids and carries."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from comet_git.model.fingerprint import fingerprint
@@ -71,3 +72,31 @@ class Void(Record):
     @property
     def key(self) -> str:
         return self.run
+
+
+class TextEdit(NamedTuple):
+    """Replaces a range of characters."""
+
+    start: int
+    end: int
+    replacement: str
+
+
+@immutable(kw_only=True)
+class Carry(Record):
+    """Lets an earlier version's pass stand for a small edit of its prose."""
+
+    KIND = "carry"
+
+    skill: str
+    inputs: str
+    """`Inputs.digest` of the edited version."""
+    passed_at: str
+    """The commit of the version that passed."""
+    edits: Mapping[str, tuple[TextEdit, ...]]
+    """For each edited file, what gives that version's text back: its commit may be squashed."""
+    reason: str
+
+    @property
+    def key(self) -> str:
+        return self.inputs

@@ -5,6 +5,7 @@ from dataclasses import field
 from enum import StrEnum
 from fractions import Fraction
 
+from comet_git.model.bars import CarryLimit, Confidence, SkillBars
 from comet_git.model.values import immutable
 
 
@@ -48,6 +49,12 @@ class Policy:
     freshness: Freshness = Freshness.CONTENT
     min_trials: int = 3
     min_pass_rate: Fraction = Fraction(4, 5)
+    confidence: Confidence | None = None
+    """Takes the place of `min_trials` and `min_pass_rate`."""
+    skills: Mapping[str, SkillBars] = field(default_factory=dict)
+    """Other bars for the Skills that a pattern covers; see `policy.skill_bars`."""
+    allow_carry: CarryLimit | None = None
+    judged_share: Fraction = Fraction(1)
     legacy: Mapping[str, str] = field(default_factory=dict)
     """Skill path to the digest that it had at `init --adopt`."""
     judged_tasks: bool = False

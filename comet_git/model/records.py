@@ -87,6 +87,8 @@ class Trial(Record):
     task: str
     treatment: str
     outcome: Outcome
+    started: str | None = None
+    """Orders a cell's trials into rounds."""
     ending: Ending = Ending.FINISHED
     fault: Fault | None = None
     attribution: Attribution | None = None
@@ -136,6 +138,15 @@ class Run(Record):
     cells: Mapping[str, Mapping[str, str]]
     """Treatment, then task, to cell fingerprint."""
     setup: Mapping[str, str] = field(default_factory=dict)
+    parts: Mapping[str, str] = field(default_factory=dict)
+    tasks: Mapping[str, str] = field(default_factory=dict)
+    """Both hold short digests of what the `skill` cells were made of, to say what changed."""
+    unchecked: tuple[str, ...] = ()
+    """The tasks that no verdict counts."""
+    formerly: tuple[str, ...] = ()
+    """The Skill's paths before a move or a rename."""
+    attempt: int | None = None
+    """As `Certainty.attempt`; None under a fixed count."""
 
     @property
     def key(self) -> str:

@@ -3,12 +3,26 @@
 from collections.abc import Mapping
 from dataclasses import field
 
-from comet_git.model.files import Files
+from comet_git.model.files import Blobs, Files
+from comet_git.model.fingerprint import fingerprint
+from comet_git.model.frontmatter import without_keys
 from comet_git.model.values import immutable
 
 SKILL = "skill"
 CONTROL = "control"
 BASELINE = "baseline"
+
+
+def substituted(files: Files, substitutes: Mapping[str, str]) -> Files:
+    if not substitutes:
+        return files
+    return {path: e._replace(id=substitutes.get(e.id, e.id)) for path, e in files.items()}
+
+
+def skill_digest(files: Files, plugins: Mapping[str, Files], substitutes: Mapping[str, str]) -> str:
+    own = substituted(files, substitutes)
+    needed = {name: substituted(each, substitutes) for name, each in plugins.items()}
+    return fingerprint([own, needed] if needed else own)
 
 
 @immutable
@@ -28,6 +42,10 @@ class Skill:
     explicit_only: bool = False
     """It sets `disable-model-invocation`, so tasks call it by name."""
     warnings: tuple[str, ...] = ()
+    ignored_keys: tuple[str, ...] = ()
+    """The frontmatter keys that a trial does not get."""
+    substitutes: Mapping[str, str] = field(default_factory=dict)
+    """From a blob's id to that of the text that a trial gets instead. A release has the blob."""
 
 
 @immutable
@@ -48,8 +66,30 @@ class Treatment:
     """A script among `files`, run before each file write."""
     distractors: Mapping[str, str] = field(default_factory=dict)
     """For a trigger task: each rival SKILL.md among `files`, to the digest of its frontmatter."""
+    ignored_keys: tuple[str, ...] = ()
+    substitutes: Mapping[str, str] = field(default_factory=dict)
+    """Both as those of a `Skill`."""
+
+    @property
+    def plugin_identity(self) -> Mapping[str, Files]:
+        return {name: substituted(files, self.substitutes) for name, files in self.plugins.items()}
 
     @property
     def identity(self) -> Mapping[str, object]:
         """`files` for a fingerprint. An agent chooses by frontmatter, so a rival counts by that."""
-        return {**self.files, **self.distractors}
+        return {**substituted(self.files, self.substitutes), **self.distractors}
+
+
+@immutable
+class InstalledBlobs:
+    """Blobs as a trial gets them: each SKILL.md without the ignored frontmatter keys."""
+
+    blobs: Blobs
+    treatment: Treatment
+
+    def blob(self, object_id: str) -> bytes:
+        data, treatment = self.blobs.blob(object_id), self.treatment
+        rivals = (treatment.files[place].id for place in treatment.distractors)
+        if treatment.ignored_keys and (object_id in treatment.substitutes or object_id in rivals):
+            return without_keys(data, treatment.ignored_keys)
+        return data

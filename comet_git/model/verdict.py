@@ -14,6 +14,7 @@ BASELINE_UNAVAILABLE = "baseline_unavailable"
 class Status(StrEnum):
     PASSED = "passed"
     LEGACY = "legacy"
+    CARRIED = "carried"
     WAIVED = "waived"
     FAILING = "failing"
     UNTRUSTED = "untrusted"
@@ -23,7 +24,7 @@ class Status(StrEnum):
 
     @property
     def allowed(self) -> bool:
-        return self in (Status.PASSED, Status.LEGACY, Status.WAIVED)
+        return self in (Status.PASSED, Status.LEGACY, Status.CARRIED, Status.WAIVED)
 
 
 class Tally(NamedTuple):
@@ -33,6 +34,20 @@ class Tally(NamedTuple):
     trials: int
     passed: int
     errors: int = 0
+
+
+@immutable
+class Certainty:
+    """Where a Skill stands in the test of `gate.confidence`."""
+
+    good: float
+    bad: float
+    risk: float
+    """Of a false pass, for this version: the policy's, divided by the square of `attempt`."""
+    attempt: int
+    """One more than the earlier versions that were evaluated, since the Skill last passed."""
+    rounds: int
+    max_trials: int
 
 
 @immutable
@@ -46,6 +61,7 @@ class SkillVerdict:
     tallies: Mapping[str, tuple[Tally, ...]] = field(default_factory=dict)
     """By treatment."""
     notes: tuple[str, ...] = ()
+    certainty: Certainty | None = None
 
 
 @immutable

@@ -43,7 +43,9 @@ def treatments_wanted(policy: Policy) -> set[str]:
 
 
 def floored_dimensions(policy: Policy) -> tuple[str, ...]:
-    return tuple(sorted(name for name, least in policy.rubric_floors.items() if least))
+    """Return the dimensions that have a floor, for any Skill."""
+    floors = [policy.rubric_floors, *(each.rubric_floors or {} for each in policy.skills.values())]
+    return tuple(sorted({name for each in floors for name, least in each.items() if least}))
 
 
 def first_shortfall(policy: Policy, arms: Arms, floored: FlooredChecks | None) -> Shortfall | None:
@@ -101,7 +103,7 @@ def _rubric(policy: Policy, by_task: ByTask, floored: FlooredChecks | None) -> I
         }
         # Trials from before a check was added may lower the score, but never raise it.
         scores = [s for s in (score(name, by_task), score(name, current)) if s is not None]
-        if any(len(trials) < policy.min_trials for trials in current.values()):
+        if any(len(current[t]) < min(policy.min_trials, len(valid(by_task[t]))) for t in current):
             reason = f"the checks of {name}, which has a floor, changed since its trials ran"
             yield Shortfall(Status.STALE, "rubric_changed", reason)
         elif least and not scores:

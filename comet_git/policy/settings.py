@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 from comet_git.model.codec import encode
 from comet_git.model.config import Config
-from comet_git.policy import loosening
+from comet_git.model.policy import Policy
+from comet_git.policy import loosening, looser_bars
 
 
 class SettingRole(Enum):
@@ -31,6 +32,8 @@ class Setting(NamedTuple):
     """An edit is approvable as `change_agent`."""
     judges_any_path: bool = False
     """While it is set, a push that touches no input can be refused."""
+    reads_policy: bool = False
+    """`loosens` takes both policies whole, since the key stands in for others."""
 
 
 _INPUT, _NEITHER = Setting(SettingRole.INPUT), Setting(SettingRole.NEITHER)
@@ -39,6 +42,10 @@ _INPUT_FILE = Setting(SettingRole.INPUT, names_files=True)
 
 def _policy(loosens: Callable[[Any, Any], bool], *, judges_any_path: bool = False) -> Setting:
     return Setting(SettingRole.POLICY, loosens, judges_any_path=judges_any_path)
+
+
+def _bars(loosens: Callable[[Policy, Policy], bool]) -> Setting:
+    return Setting(SettingRole.POLICY, loosens, reads_policy=True)
 
 
 def _agent(section: str) -> dict[str, Setting]:
@@ -68,6 +75,10 @@ SETTINGS: Mapping[str, Setting] = {
     "gate.freshness": _policy(loosening.counts_other_commits),
     "gate.min_trials": _policy(loosening.lowered),
     "gate.min_pass_rate": _policy(loosening.lowered),
+    "gate.confidence": _bars(looser_bars.confidence_loosened),
+    "gate.skills": _bars(looser_bars.skills_loosened),
+    "gate.allow_carry": _policy(looser_bars.carries_more),
+    "gate.judged_share": _policy(loosening.lowered),
     "gate.legacy": _policy(loosening.adopts_more),
     "gate.judged_tasks": _policy(loosening.raised),
     "gate.baseline": _policy(loosening.changed),
@@ -89,6 +100,7 @@ SETTINGS: Mapping[str, Setting] = {
     "gate.ledger_branch": _policy(loosening.changed),
     "skills.exclude": _policy(loosening.gained),
     "skills.ignore": _policy(loosening.gained),
+    "skills.ignore_frontmatter": _policy(loosening.gained),
     "skills.overrides.*.needs": _INPUT,
     "skills.overrides.*.tasks": _INPUT,
     "skills.overrides.*.requires": _INPUT,
@@ -149,10 +161,16 @@ def policy_values(config: Config) -> dict[str, Any]:
     return {key: encode(value_of(config, key)) for key in _POLICY_KEYS}
 
 
+def _loosens(key: str, before: Config, after: Config) -> bool:
+    setting = SETTINGS[key]
+    compared = "gate" if setting.reads_policy else key
+    return setting.loosens(value_of(before, compared), value_of(after, compared))
+
+
 def policy_edits(before: Config, after: Config) -> list[SettingEdit]:
     values = ((key, value_of(before, key), value_of(after, key)) for key in _POLICY_KEYS)
     edits = (
-        SettingEdit(key, encode(old), encode(new), SETTINGS[key].loosens(old, new))
+        SettingEdit(key, encode(old), encode(new), _loosens(key, before, after))
         for key, old, new in values
         if old != new
     )

@@ -1,12 +1,18 @@
 """Saying what changed since a Skill was last evaluated."""
 
-from itertools import chain
+from collections.abc import Iterable, Mapping
+from itertools import islice
 
-from comet_git.model.cell import Inputs, Setup
+from comet_git.model.cell import Cell, Inputs, Setup
 from comet_git.model.evidence import Evidence
+from comet_git.model.fingerprint import fingerprint
 from comet_git.model.policy import Freshness, Policy
 from comet_git.model.records import Run
+from comet_git.model.skill import SKILL
 from comet_git.model.wording import short, some
+
+MOST_RUNS_COMPARED = 10
+_FILE, _RIVAL = "file:", "rival:"
 
 
 def describe_setup(setup: Setup) -> dict[str, str]:
@@ -25,23 +31,110 @@ def is_current(policy: Policy, inputs: Inputs, run: Run) -> bool:
     return run.inputs == inputs.digest and same_commit
 
 
+def describe_parts(cells: Iterable[Cell]) -> dict[str, str]:
+    """Return a digest of each part of these cells' fingerprints, but for their tasks."""
+    parts: dict[str, object] = {}
+    for cell in {(id(c.treatment), c.simulated, c.judged): c for c in cells}.values():
+        setup, treatment = cell.setup, cell.treatment
+        for place, file in treatment.identity.items():
+            if place in treatment.distractors:
+                parts[_RIVAL + place.partition("/")[0]] = file
+            else:
+                parts[_FILE + place.removeprefix(f"{treatment.entry}/")] = file
+        for plugin, files in treatment.plugin_identity.items():
+            parts |= {f"{_FILE}{plugin}/{path}": file for path, file in files.items()}
+        programs = {"agent": setup.agent}
+        if cell.simulated:
+            programs["simulator"], parts["the persona"] = setup.simulator, setup.persona
+        if cell.judged:
+            programs["judge"] = setup.judge
+        for role, program in programs.items():
+            kind, model, command, files = program.identity() if program else (None, None, (), {})
+            owner = "the" if role == "agent" else f"the {role}'s"
+            parts |= {f"the {role}": kind, f"{owner} model": model, f"{owner} command": command}
+            parts |= files
+        parts |= {
+            "the sandbox": setup.sandbox and setup.sandbox.kind,
+            "the image": setup.sandbox and setup.sandbox.image,
+            "its name": treatment.entry,
+            "its `requires`": sorted(treatment.requires),
+            "its contract": treatment.contract,
+            "its guard": treatment.guard and treatment.guard.partition("/")[2],
+        }
+    return {name: fingerprint(part)[:12] for name, part in parts.items()}
+
+
+def skill_files(parts: Mapping[str, str]) -> dict[str, str]:
+    """Return those of `describe_parts` that are installed files."""
+    return {name: part for name, part in parts.items() if name.startswith(_FILE)}
+
+
+def task_digests(inputs: Inputs) -> dict[str, str]:
+    return {task.id: task.digest[:12] for task in inputs.tasks}
+
+
 def staleness(policy: Policy, inputs: Inputs, evidence: Evidence) -> tuple[str, str] | None:
-    """A reason code and a reason, if trials were run on other inputs."""
+    """Return a reason code and a reason, if trials were run on other inputs.
+
+    The run that is named is the one that differs least; of several, one in this commit's history.
+    """
     others = [run for run in evidence.runs() if not is_current(policy, inputs, run)]
     others.sort(key=lambda run: (run.inputs == inputs.digest, run.created), reverse=True)
     earlier = (run for run in others if run.inputs == inputs.digest or not evidence.is_later(run))
-    last = next(filter(evidence.was_tried, chain(earlier, reversed(others))), None)
-    if last is None:
+    tried = list(islice(filter(evidence.was_tried, earlier), MOST_RUNS_COMPARED))
+    tried = tried or list(islice(filter(evidence.was_tried, reversed(others)), 1))
+    if not tried:
         return None
-    evaluated = f"evaluated at {short(last.commit)}"
-    if last.inputs == inputs.digest:
-        return "other_commit", f"{evaluated}; the policy counts only trials of this very commit"
-    prefix = inputs.skill.path + "/"
-    files = {path for path, _ in last.manifest.items() ^ inputs.manifest.items()}
-    parts = {name for name, _ in last.setup.items() ^ describe_setup(inputs.setup).items()}
-    changed = sorted(path.removeprefix(prefix) for path in files)
-    changed += [f"the {name}" for name in sorted(parts)]
-    what = some(changed) or "its set-up"
+    if tried[0].inputs == inputs.digest:
+        reason = "the policy counts only trials of this very commit"
+        return "other_commit", f"evaluated at {short(tried[0].commit)}; {reason}"
+    causes = {run.id: _causes(inputs, run) or ["its set-up"] for run in tried}
+    fewest = min(map(len, causes.values()))
+    nearest = [run for run in tried if len(causes[run.id]) == fewest]
+    last = next(filter(evidence.is_ancestor, nearest), nearest[0]) if nearest[1:] else nearest[0]
+    evaluated, what = f"evaluated at {short(last.commit)}", some(causes[last.id])
     if evidence.is_later(last):
         return "inputs_changed", f"first {evaluated}, a later commit; by then {what} had changed"
     return "inputs_changed", f"{evaluated}; since then {what} changed"
+
+
+def _causes(inputs: Inputs, run: Run) -> list[str]:
+    """Name what keeps a run's trials from counting for these inputs."""
+    had = set(run.cells.get(SKILL, {}).values())
+    cells = [cell for cell in inputs.cells[SKILL] if cell.fingerprint not in had]
+    then = _relative(run.manifest, run.skill)
+    if not run.parts:
+        return _causes_by_manifest(inputs, run, then)
+    known = set(run.tasks.values())
+    edited = [cell.task for cell in cells if cell.task.digest[:12] not in known]
+    rivals_matter = any(c.task.spec.trigger and c.task.digest[:12] in known for c in cells)
+    parts, names = describe_parts(cells), []
+    origins = {blob: path for path, blob in inputs.skill.manifest.items()}
+    for part in sorted({name for name, _ in parts.items() ^ run.parts.items()} if cells else ()):
+        if part.startswith(_FILE):
+            place = part.removeprefix(_FILE)
+            needed = inputs.skill.files.get(place)
+            names.append(origins.get(needed.id, place) if needed else place)
+        elif part.startswith(_RIVAL):
+            names += [f"the frontmatter of {part.removeprefix(_RIVAL)}"] if rivals_matter else []
+        elif part in parts and part in run.parts:
+            names.append(part)
+    for task in edited:
+        oracle = {entry.id for entry in task.solution.values()}
+        now = _relative(task.manifest, inputs.skill.path).items()
+        files = [path for path, blob in now if then.get(path) != blob and blob not in oracle]
+        names += files or [f"the task {task.id}"]
+    return list(dict.fromkeys(names))
+
+
+def _causes_by_manifest(inputs: Inputs, run: Run, then: Mapping[str, str]) -> list[str]:
+    """Do the same for a run that recorded no parts."""
+    files = {
+        path for path, _ in then.items() ^ _relative(inputs.manifest, inputs.skill.path).items()
+    }
+    parts = {name for name, _ in run.setup.items() ^ describe_setup(inputs.setup).items()}
+    return [*sorted(files), *(f"the {name}" for name in sorted(parts))]
+
+
+def _relative(manifest: Mapping[str, str], skill: str) -> dict[str, str]:
+    return {path.removeprefix(f"{skill}/"): blob for path, blob in manifest.items()}

@@ -3,7 +3,7 @@
 from comet_git.model.cell import Cell, Inputs
 from comet_git.model.rubric import FlooredCheck
 from comet_git.model.skill import SKILL
-from comet_git.policy.decide import deciding_tasks
+from comet_git.policy.counting import deciding_tasks
 
 
 def lost_tasks(before: Inputs, after: Inputs) -> list[Cell]:

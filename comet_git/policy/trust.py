@@ -15,7 +15,7 @@ _GRANTS = ("approval", "waiver", "void", "purge")
 
 def roles_for(kind: str) -> tuple[SignerRole, ...]:
     """Any one of these roles may sign a record of this kind."""
-    if kind == "release":
+    if kind in ("release", "carry"):
         return (SignerRole.APPROVE, SignerRole.EVALUATE)
     return (SignerRole.APPROVE,) if kind in _GRANTS else (SignerRole.EVALUATE,)
 

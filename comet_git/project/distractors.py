@@ -36,7 +36,9 @@ def load_distractors(source: Source, config: SkillsConfig, skill: Skill) -> list
     """Those that the config lists; or else the siblings whose descriptions are most alike."""
     listed = override_for(config, skill.path).distractors
     if listed is not None:
-        found = [each for pattern in listed for each in _listed(source, skill.path, pattern)]
+        found = [
+            each for pattern in listed for each in _listed(source, config, skill.path, pattern)
+        ]
         return [each for each in found if each.name not in skill.installed]
     if skill.path == ROOT:
         return []
@@ -52,9 +54,9 @@ def load_distractors(source: Source, config: SkillsConfig, skill: Skill) -> list
     return sorted(rivals, key=unlikeness)[:MAX_SIBLINGS]
 
 
-def _listed(source: Source, owner: str, pattern: str) -> list[Distractor]:
+def _listed(source: Source, config: SkillsConfig, owner: str, pattern: str) -> list[Distractor]:
     paths = expand_setting(source, owner, "distractors", pattern)
-    if found := [each for path in paths if (each := _read(source, path))]:
+    if found := [each for path in paths if (each := _read(source, config, path))]:
         return found
     raise BadInput(
         "unknown_skill", f"{CONFIG_PATH}: {pattern!r} in the distractors of {owner} is no Skill"
@@ -66,19 +68,20 @@ def _siblings(source: Source, config: SkillsConfig, folder: str) -> list[Distrac
     for path in (join(folder, name) for name in source.children(folder)):
         # A neighbour's broken link is its own problem, and is reported there.
         with contextlib.suppress(BadInput):
-            rival = None if covers(path, config.exclude) else _read(source, path)
+            rival = None if covers(path, config.exclude) else _read(source, config, path)
             if rival and not frontmatter_of(source, path).explicit_only:
                 found.append(rival)
     return found
 
 
-def _read(source: Source, path: str) -> Distractor | None:
+def _read(source: Source, config: SkillsConfig, path: str) -> Distractor | None:
     entry = source.file(join(path, SKILL_FILE))
     if entry is None:
         return None
     name, frontmatter = skill_name(source, path), frontmatter_of(source, path)
     # With no description, an agent is shown the start of the body instead.
-    digest = fingerprint(frontmatter.fields) if frontmatter.description else entry.id
+    shown = {k: v for k, v in frontmatter.fields.items() if k not in config.ignore_frontmatter}
+    digest = fingerprint(shown) if frontmatter.description else entry.id
     origin = source.snapshot.follow(join(path, SKILL_FILE))
     return Distractor(name, origin, entry, digest, _words(name, frontmatter.description))
 

@@ -23,6 +23,7 @@ from comet_git.model.files import ROOT, covers, join
 from comet_git.model.fingerprint import fingerprint
 from comet_git.model.skill import SKILL
 from comet_git.policy.bars import floored_dimensions
+from comet_git.policy.contradictions import config_problem
 from comet_git.policy.settings import agent_keys, named_files, value_of
 from comet_git.project.cache import Cache
 from comet_git.project.generated_files import is_litter, is_local
@@ -55,6 +56,8 @@ class ReadOptions(NamedTuple):
     """A file is left out only if this list covers it too."""
     setup_from: str | None = None
     """The commit whose agents and sandbox stand in for this one's."""
+    ignore_frontmatter: tuple[str, ...] | None = None
+    """A key is left out only if this list has it too."""
 
 
 OWN_OPTIONS = ReadOptions()
@@ -143,6 +146,8 @@ class Project:
     @cached_property
     def config(self) -> Config:
         config = decode(Config, self.source.document(CONFIG_PATH, "config") or {})
+        if problem := config_problem(config):
+            raise BadInput("invalid_file", f"{CONFIG_PATH}: {problem}")
         overrides = {posixpath.normpath(key): each for key, each in config.skills.overrides.items()}
         return replace(config, skills=replace(config.skills, overrides=overrides))
 
@@ -177,6 +182,9 @@ class Project:
     @cached_property
     def skills_config(self) -> SkillsConfig:
         own, limit = self.config.skills, self.options.ignore
+        if (allowed := self.options.ignore_frontmatter) is not None:
+            keys = tuple(key for key in own.ignore_frontmatter if key in allowed)
+            own = replace(own, ignore_frontmatter=keys)
         return own if limit is None else LimitedSkillsConfig(**vars(own), policy_ignore=limit)
 
     @cached_property

@@ -38,8 +38,9 @@ def schema(name: str) -> Schema:
         rest = {k: inline(v) for k, v in node.items() if k not in ("$ref", "$defs", "$schema")}
         if "$ref" not in node:
             return rest
-        file, _, definition = node["$ref"].partition("#/$defs/")
-        named = schema(file.removesuffix(".json")) if file else inline(root["$defs"][definition])
+        file, _, pointer = node["$ref"].partition("#/")
+        section, _, key = pointer.partition("/")
+        named = schema(file.removesuffix(".json")) if file else inline(root[section][key])
         return {**named, **rest}
 
     return dict(inline(root))

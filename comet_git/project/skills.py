@@ -19,9 +19,9 @@ from comet_git.model.files import (
     is_within,
     join,
 )
-from comet_git.model.fingerprint import fingerprint
-from comet_git.model.frontmatter import Frontmatter, read_frontmatter
-from comet_git.model.skill import Skill
+from comet_git.model.fingerprint import blob_id
+from comet_git.model.frontmatter import Frontmatter, read_frontmatter, without_keys
+from comet_git.model.skill import Skill, skill_digest
 from comet_git.project.generated_files import is_eval_yaml, is_litter, is_run_folder
 from comet_git.project.plugins import EVALS, read_plugin
 from comet_git.project.source import Folder, Source
@@ -234,6 +234,19 @@ def expand_setting(source: Source, owner: str, key: str, pattern: str) -> list[s
     raise BadInput("missing_path", f"{where} {problem}")
 
 
+def _without_ignored_keys(
+    source: Source, keys: tuple[str, ...], folders: Sequence[Files]
+) -> dict[str, str]:
+    """Map each SKILL.md that has one of these keys to the id that it has without them."""
+    if not keys:
+        return {}
+    entries = (pair for files in folders for pair in files.items())
+    blobs = {e.id for path, e in entries if posixpath.basename(path).lower() == "skill.md"}
+    read = source.snapshot.objects.blob
+    ids = {blob: blob_id(without_keys(read(blob), keys), blob) for blob in blobs}
+    return {blob: new for blob, new in ids.items() if new != blob}
+
+
 def load_skill(source: Source, config: SkillsConfig, path: str) -> Skill:
     file_name = skill_file(source.children(path))
     if file_name is None:
@@ -245,12 +258,17 @@ def load_skill(source: Source, config: SkillsConfig, path: str) -> Skill:
     oddities = list(frontmatter.oddities(name))
     if file_name != SKILL_FILE:
         oddities.insert(0, f"is not spelt {SKILL_FILE}, so agents on Linux do not load it")
+    substitutes = _without_ignored_keys(
+        source, config.ignore_frontmatter, [files, *plugins.values()]
+    )
     return Skill(
+        ignored_keys=config.ignore_frontmatter,
+        substitutes=substitutes,
         path=path,
         name=name,
         files=files,
         installed=tuple(dict.fromkeys([name, *skill_names(files)])),
-        digest=fingerprint([files, plugins] if plugins else files),
+        digest=skill_digest(files, plugins, substitutes),
         manifest=installation.manifest,
         plugins=plugins,
         explicit_only=frontmatter.explicit_only,

@@ -91,6 +91,8 @@ def _treatment(
         explicit_only=entry.explicit_only,
         contract=wanted.contract,
         guard=guard,
+        ignored_keys=own.ignored_keys,
+        substitutes={k: v for skill in skills for k, v in skill.substitutes.items()},
     )
 
 

@@ -11,6 +11,7 @@ from comet_git.evidence.trust import trusted
 from comet_git.gate.approvals import for_publishing, given
 from comet_git.gate.gate import Gate
 from comet_git.gate.judge import judge
+from comet_git.gate.remedies import revision_options
 from comet_git.gate.scope import Scope
 from comet_git.gate.signing import append_records, require_signer
 from comet_git.gate.tags import normal_version, release_tag
@@ -23,7 +24,7 @@ from comet_git.model.fingerprint import sha256
 from comet_git.model.release import Archive, Release, VerdictSummary
 from comet_git.model.stamps import new_id, timestamp
 from comet_git.model.values import immutable
-from comet_git.model.verdict import CommitVerdict
+from comet_git.model.verdict import CommitVerdict, SkillVerdict, Status
 from comet_git.model.wording import short, some
 from comet_git.release.package import package, package_name
 
@@ -48,6 +49,7 @@ def publish(
         judgement = judge(gate, Scope(TAGS + tag, lands=True, own=own))
         if not judgement.allowed:
             return Publication(judgement)
+        _require_evaluated(gate, judgement.verdicts[0], own=own)
         repo.require_identity()
         require_signer(gate, Release.KIND)
         if not (dry_run or gate.ledger.tip):
@@ -81,6 +83,15 @@ def publish(
         if not dry_run:
             _make(gate, release, file, data, tagged=tagged)
         return Publication(judgement, release, file)
+
+
+def _require_evaluated(gate: Gate, verdict: SkillVerdict, *, own: bool) -> None:
+    if verdict.status is Status.CARRIED:
+        options = revision_options(gate, Scope(own=own))["eval"]
+        message = f"{verdict.path} is carried, and a release needs its own trials: {verdict.reason}"
+        raise Rejected(
+            "carried", message, comet("eval", gate.project.handle(verdict.path), *options)
+        )
 
 
 def _require_same_files(gate: Gate, path: str) -> None:

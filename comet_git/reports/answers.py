@@ -8,9 +8,8 @@ from comet_git.evaluation.analysis import Analysis
 from comet_git.model.check import CheckOutcome
 from comet_git.model.records import JudgeScore
 from comet_git.model.skill import BASELINE, CONTROL, SKILL
-from comet_git.model.verdict import Status
-from comet_git.model.wording import count, percent, short, some
-from comet_git.reports.figures import headline_k, mark, one_line, passes, points, rate, tried_arms
+from comet_git.model.wording import count, percent, some
+from comet_git.reports.figures import headline_k, mark, one_line, points, rate, tried_arms
 from comet_git.scoring.advice import LOW
 from comet_git.scoring.arms import JudgeMean, judge_means
 from comet_git.scoring.comparison import Comparison, Conclusion
@@ -218,10 +217,6 @@ def _task_notes(analysis: Analysis) -> Iterator[str]:
     for rubric in analysis.rubrics:
         if unknown := rubric[SKILL].unknown:
             yield f"the profile {rubric[SKILL].profile.name} has no dimension {some(unknown)}"
-    earlier = [each for each in reversed(analysis.versions) if not each.current]
-    if failed := [each for each in earlier if each.status is Status.FAILING]:
-        listed = some([f"{short(each.commit)} ({passes(each.skill)})" for each in failed])
-        yield f"{count(len(failed), 'other version')} of this Skill failed: {listed}"
 
 
 def _trial_notes(analysis: Analysis) -> Iterator[str]:

@@ -25,7 +25,18 @@ _CURED_BY_TRIALS = (Status.STALE, Status.INCOMPLETE, Status.MISSING)
 
 
 def plan_heading(plan: Plan) -> str:
-    return f"{count(plan.due, 'trial')} to run, {plan.reused} reused"
+    heading = f"{count(plan.due, 'trial')} to run, {plan.reused} reused"
+    return heading + ("; fewer or more if some fail, until it is decided" if plan.in_rounds else "")
+
+
+def estimate_line(plan: Plan, estimate: Estimate | None) -> str:
+    if estimate is None:
+        return "No earlier trial to estimate time and cost from."
+    minutes = estimate.seconds / 60
+    time = f"{minutes:.0f} min" if minutes >= 2 else f"{max(1, estimate.seconds):.0f} s"
+    cost = "" if estimate.cost_usd is None else f" and ${estimate.cost_usd:.2f}"
+    basis = count(estimate.from_trials, "earlier trial")
+    return f"About {time}{cost} with {count(plan.jobs, 'job')}, going by {basis}."
 
 
 def plan_report(
@@ -45,21 +56,14 @@ def plan_report(
     keys = ("skill", "task", "treatment", "reused", "due")
     rows = [[str(cell[key]) for key in keys] for cell in cells]
     lines = [plan_heading(plan), *(columns([keys, *rows]) if rows else judgement_lines(judgement))]
-    if estimate:
-        minutes = estimate.seconds / 60
-        time = f"{minutes:.0f} min" if minutes >= 2 else f"{max(1, estimate.seconds):.0f} s"
-        cost = "" if estimate.cost_usd is None else f" and ${estimate.cost_usd:.2f}"
-        basis = count(estimate.from_trials, "earlier trial")
-        lines.append(f"About {time}{cost} with {count(plan.jobs, 'job')}, going by {basis}.")
-    elif plan.due:
-        lines.append("No earlier trial to estimate time and cost from.")
+    lines += [estimate_line(plan, estimate)] if plan.due else []
     stops = {
         "--fail-fast": request.fail_fast,
         "--max-trials": request.max_trials,
         "--max-cost": request.max_cost,
     }
     if plan.due and (given := [option for option, value in stops.items() if value]):
-        lines.append(f"That is at most: {' or '.join(given)} may stop it sooner.")
+        lines.append(f"{' or '.join(given)} may stop it sooner.")
     summary = {"due": plan.due, "reused": plan.reused, "cells": cells, "estimate": encode(estimate)}
     data = {**judgement_json(judgement), "plan": summary}
     return Report(lines, data, run if plan.due else judgement.next)
@@ -81,6 +85,8 @@ def eval_report(
         given_up or totals.cap or totals.failure or totals.interrupted or request.partial
     )
     lines = _outcome_lines(found)
+    if request.for_push and not judgement.verdicts:
+        lines.append("A push has no Skill to answer for.")
     if given_up:
         skills = some(sorted(given_up))
         lines.append(f"Partial figures: {skills} could no longer pass, so the run stopped early.")

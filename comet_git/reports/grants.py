@@ -1,4 +1,4 @@
-"""What `approve`, `evidence waive` and `evidence void` say."""
+"""What `approve`, `evidence waive`, `evidence carry` and `evidence void` say."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,10 +7,12 @@ from comet_git.gate.grants import ApprovalStatus, RunSummary
 from comet_git.git.repository import Repository
 from comet_git.model.codec import encode
 from comet_git.model.commands import comet
-from comet_git.model.grants import Waiver
+from comet_git.model.grants import Carry, Waiver
 from comet_git.model.records import RUN_DIGITS, Outcome
+from comet_git.model.verdict import SkillVerdict
 from comet_git.model.wording import count, short
 from comet_git.reports.report import Report, columns
+from comet_git.reports.verdicts import verdict_json
 
 
 def _share(repo: Repository) -> str | None:
@@ -57,6 +59,17 @@ def waiver_report(repo: Repository, waiver: Waiver) -> Report:
         "Any change to its inputs ends the waiver."
     )
     return Report([line], {"waiver": encode(waiver)}, _share(repo))
+
+
+def carry_report(
+    repo: Repository, carries: Sequence[Carry], verdicts: Sequence[SkillVerdict]
+) -> Report:
+    heading = f"Carried {count(len(carries), 'Skill')}."
+    if carries:
+        heading += " A carried Skill may be pushed, but must be evaluated to be published."
+    rows = [(each.path, each.status, each.reason) for each in verdicts]
+    data = {"carries": encode(carries), "skills": list(map(verdict_json, verdicts))}
+    return Report([heading, *columns(rows)], data, _share(repo) if carries else None)
 
 
 def _run_json(summary: RunSummary) -> dict[str, Any]:

@@ -21,6 +21,9 @@ class PlainProgress:
     def started(self, job: TrialJob) -> None:
         """Plain output has a line only for a trial that has ended."""
 
+    def expect(self, more: int) -> None:
+        self._due = self._valid + more
+
     def saved(self, trial: Trial) -> None:
         self._valid += trial.outcome is not Outcome.ERROR
         place = f"[{self._valid:>{len(str(self._due))}}/{self._due}]"
@@ -61,7 +64,9 @@ class LiveProgress(PlainProgress):
     def _redraw(self) -> None:
         tasks = printable(", ".join(dict.fromkeys(self._running.values())))[:40]
         description = f"{len(self._running)} running: {tasks}"
-        self._bar.update(self._task, completed=self._valid, description=description)
+        self._bar.update(
+            self._task, total=self._due, completed=self._valid, description=description
+        )
 
 
 @contextlib.contextmanager

@@ -15,8 +15,8 @@ JSON_VERSION = 1
 
 # Controls, direction overrides and lone surrogates: agents' text must not drive the terminal.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_COLOURS = {"passed": 32, "failing": 31, "untrusted": 31, "legacy": 36, "waived": 36}
-_STATUS = r"(?<=\S  )( *)(passed|legacy|waived|failing|untrusted|stale|incomplete|missing)(?=  )"
+_COLOURS = {"passed": 32, "failing": 31, "untrusted": 31, "legacy": 36, "carried": 36, "waived": 36}
+_STATUS = rf"(?<=\S  )( *)({'|'.join(_COLOURS)}|stale|incomplete|missing)(?=  )"
 
 
 @immutable

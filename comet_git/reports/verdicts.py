@@ -51,6 +51,7 @@ def verdict_json(verdict: SkillVerdict) -> dict[str, Any]:
         "reason": verdict.reason,
         "metrics": {name: metrics_json(tallies) for name, tallies in verdict.tallies.items()},
         "notes": verdict.notes,
+        "confidence": encode(verdict.certainty),
     }
 
 

@@ -7,7 +7,8 @@ from comet_git.model.evidence import AssessedRecord, Evidence, Objection
 from comet_git.model.grants import Void
 from comet_git.model.task import Invoke
 from comet_git.model.verdict import Tally
-from comet_git.policy.decide import can_still_pass, decide
+from comet_git.policy.decide import decide
+from comet_git.policy.due import can_still_pass
 from tests.support.verdicts import (
     COMMIT,
     OTHER_COMMIT,

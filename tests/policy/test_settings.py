@@ -43,12 +43,30 @@ def signer(name, *roles, key=None, revoked=False):
 
 
 ANN, BOB, CI = signer("ann", "approve"), signer("bob", "approve"), signer("ci")
+LOOSER = {"good": 0.8, "bad": 0.5, "risk": 0.1, "max_trials": 91}
+STRICTER = [
+    *({"confidence": {}}, {"min_trials": 4}, {"min_pass_rate": 0.9}, {"min_lift": 0}),
+    *({"no_regression": True}, {"min_pass_hat_k": {"2": 1}}, {"rubric_floors": {"a": 1}}),
+]
 # Each pair is stricter, then looser. None is the key left out.
 ORDERED = {
     "gate.draft_refs": [(["a"], ["a", "b"]), ([], None)],
     "gate.freshness": [("commit", "content")],
     "gate.min_trials": [(4, None), (3, 2)],
     "gate.min_pass_rate": [(0.81, None), (0.5, 0)],
+    "gate.confidence": [
+        ({}, None),
+        *(({}, {key: value}) for key, value in LOOSER.items()),
+    ],
+    "gate.skills": [
+        *(({"a": bars}, None) for bars in STRICTER),
+        (None, {"a": {"allow_carry": {}}}),
+        (None, {"a": {"judged_share": 0.9}}),
+        ({"a": {"min_trials": 9}, "bb": {"min_trials": 5}}, {"a": {"min_trials": 9}}),
+    ],
+    "gate.allow_carry": [(None, {}), ({}, {"max_words": 31})],
+    "gate.judged_share": [(None, 0.9)],
+    "skills.ignore_frontmatter": [(None, ["metadata"])],
     "gate.legacy": [(None, {"a": "1"}), ({"a": "1"}, {"a": "1", "b": "2"})],
     "gate.judged_tasks": [(None, True)],
     "gate.min_lift": [(0.2, 0.1), (0, None), (-0.5, None)],
@@ -68,6 +86,7 @@ ORDERED = {
     "gate.require_model": [(["a"], ["a", "b"]), (["a"], [])],
     "gate.require_sandbox": [(["docker"], None)],
     "gate.require_approval": [(["publish", "loosen_policy"], ["publish"])],
+    "gate.allow_purge": [(None, True)],
     "gate.allow_waivers": [(None, True)],
     "gate.max_waiver_days": [(None, 91), (1, 2)],
     "skills.exclude": [(None, ["a"])],
@@ -75,6 +94,8 @@ ORDERED = {
 }
 # Each pair loosens in both directions.
 UNORDERED = {
+    "gate.confidence": [(None, {"bad": 0.5})],
+    "gate.skills": [({"a": {"min_trials": 9}, "a/b": {"min_trials": 5}}, {"a": {"min_trials": 9}})],
     "gate.baseline": [(None, "v1"), ("v1", "v2")],
     "gate.ledger_branch": [(None, "ledger")],
     "gate.draft_refs": [(["a"], ["b"])],
@@ -118,6 +139,12 @@ def loosens(key, before, after):
 )
 def test_loosening(key, one, other, expected):
     assert (loosens(key, one, other), loosens(key, other, one)) == expected
+
+
+@pytest.mark.parametrize("fixed", [{"min_trials": 4}, {"min_pass_rate": 0.81}])
+def test_confidence_loosens_a_strict_count_that_it_replaces(fixed):
+    before, after = (decode(Config, {"gate": fixed | more}) for more in ({}, {"confidence": {}}))
+    assert [edit.loosens for edit in policy_edits(before, after)] == [True]
 
 
 def test_the_tables_hold_every_policy_key():

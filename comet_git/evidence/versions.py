@@ -1,0 +1,55 @@
+"""A Skill's runs and earlier versions, followed through moves and renames."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, partial
+
+from comet_git.evidence.trust import examine
+from comet_git.evidence.view import LedgerView
+from comet_git.model.cell import Inputs
+from comet_git.model.evidence import AssessedRecord, EarlierVersion
+from comet_git.model.policy import Freshness, Policy
+from comet_git.model.records import Run, Trial
+from comet_git.model.skill import SKILL
+from comet_git.policy.staleness import is_current
+
+TrialsOf = Callable[[Sequence[str]], Sequence[Sequence[Trial]]]
+"""From cell fingerprints to the trials that count in each."""
+
+
+def runs_from(
+    ledger: LedgerView, policy: Policy, paths: Iterable[str]
+) -> list[AssessedRecord[Run]]:
+    """Return the runs at these paths, and at those that the runs say came before. Oldest first."""
+    places, found = list(dict.fromkeys(paths)), []
+    for place in places:
+        runs = examine(ledger, policy, Run, place)
+        found += runs
+        earlier = (path for each in runs if each.trusted for path in each.record.formerly)
+        places += [path for path in dict.fromkeys(earlier) if path not in places]
+    return sorted(found, key=lambda each: each.record.created)
+
+
+def earlier_versions(
+    policy: Policy, inputs: Inputs, runs: Iterable[Run], trials_of: TrialsOf
+) -> list[EarlierVersion]:
+    """Group runs by their inputs. Under `freshness: commit`, each commit is a version."""
+    by_commit = policy.freshness is Freshness.COMMIT
+    groups: dict[tuple[str, str | None], list[Run]] = {}
+    for run in runs:
+        if not is_current(policy, inputs, run):
+            groups.setdefault((run.inputs, run.commit if by_commit else None), []).append(run)
+
+    def trials(run: Run) -> list[list[Trial]]:
+        tasks = run.cells.get(SKILL, {}).items()
+        cells = dict.fromkeys(cell for task, cell in tasks if task not in run.unchecked)
+        found = trials_of(list(cells))
+        return [[t for t in each if not by_commit or t.commit == run.commit] for each in found]
+
+    return [
+        EarlierVersion(
+            group[0],
+            max((run.attempt for run in group if run.attempt), default=None),
+            cache(partial(trials, group[0])),
+        )
+        for group in groups.values()
+    ]

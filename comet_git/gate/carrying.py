@@ -1,0 +1,94 @@
+"""`evidence carry`: finding the version that last passed, and recording the edit since."""
+
+import contextlib
+from collections.abc import Iterator
+
+from comet_git.gate.carries import NotProse, installed_text
+from comet_git.gate.gate import Gate
+from comet_git.model.cell import Inputs
+from comet_git.model.commands import comet
+from comet_git.model.config import CONFIG_PATH
+from comet_git.model.errors import BadInput, Rejected
+from comet_git.model.evidence import AssessedRecord
+from comet_git.model.grants import Carry
+from comet_git.model.skill import SKILL, substituted
+from comet_git.model.stamps import new_id, timestamp
+from comet_git.model.verdict import Status
+from comet_git.model.wording import short
+from comet_git.policy.carries import carry_problem
+from comet_git.policy.prose import edits_back
+from comet_git.project.renames import earlier_paths
+
+MOST_COMMITS = 50
+
+
+def prepare_carry(gate: Gate, path: str, reason: str) -> Carry | None:
+    """Return a carry that would count; None for a Skill that is allowed. Raise `Rejected`."""
+    policy, inputs, verdict = gate.policy_for(path), gate.inputs(path), gate.verdict(path)
+    if verdict.status.allowed:
+        return None
+    evaluate = comet("eval", "--for-push", inputs.handle)
+    if not policy.allow_carry:
+        place = "this commit" if gate.rules.is_own else "the default branch"
+        message = (
+            f"{path} cannot be carried: gate.allow_carry is not set in {CONFIG_PATH} on {place}"
+        )
+        raise Rejected("carry_off", message, evaluate)
+    problems = []
+    for earlier in _versions_that_passed(gate, inputs):
+        try:
+            carry = _carry_from(gate, earlier, inputs, reason)
+            checked = gate.check_carry(AssessedRecord(carry), inputs)
+            problem = carry_problem(policy, checked, verdict.tallies[SKILL])
+        except NotProse as error:
+            problem = f"since it passed at {short(earlier.commit)}, {error}"
+        if problem is None:
+            return carry
+        problems.append(problem)
+    why = problems[0] if problems else "no earlier version of it has passed"
+    raise Rejected("cannot_carry", f"{path} cannot be carried: {why}", evaluate)
+
+
+def _versions_that_passed(gate: Gate, inputs: Inputs) -> Iterator[Inputs]:
+    """Yield them newest first: from the commit's history, and from runs that an amend left."""
+    repo, path, seen = gate.repo, inputs.skill.path, set()
+    commits = repo.commits_editing(gate.commit, [path, *inputs.manifest], f"-{MOST_COMMITS}")
+    commits += [run.commit for run in reversed(gate.evidence(inputs).runs())][:MOST_COMMITS]
+    present = filter(repo.has_commit, dict.fromkeys(commits))
+    for commit in sorted(present, key=lambda each: -repo.objects.commit(each).time):
+        then = gate.read_alike(commit)
+        for place in earlier_paths(then, gate.project, path):
+            with contextlib.suppress(BadInput):
+                earlier = then.inputs(place)
+                if (version := (earlier.version, commit if gate.by_commit else None)) not in seen:
+                    seen.add(version)
+                    if gate.on_trials_alone(earlier).status is Status.PASSED:
+                        yield earlier
+
+
+def _carry_from(gate: Gate, earlier: Inputs, inputs: Inputs, reason: str) -> Carry:
+    old, new = (substituted(each.skill.files, each.skill.substitutes) for each in (earlier, inputs))
+    if {task.digest for task in earlier.tasks} != {task.digest for task in inputs.tasks}:
+        raise NotProse("its tasks changed")
+    if lone := sorted(old.keys() ^ new.keys()):
+        raise NotProse(f"{lone[0]} was {'removed' if lone[0] in old else 'added'}")
+    edits = {
+        place: edits_back(
+            *(installed_text(each.skill, place, gate.repo.objects) for each in (earlier, inputs))
+        )
+        for place in new
+        if old[place] != new[place]
+    }
+    if not edits:
+        raise NotProse("its set-up changed, and no prose")
+    return Carry(
+        id=new_id(),
+        commit=gate.commit,
+        created=timestamp(),
+        author=gate.repo.author,
+        skill=inputs.skill.path,
+        inputs=inputs.digest,
+        passed_at=earlier.commit,
+        edits=edits,
+        reason=reason,
+    )

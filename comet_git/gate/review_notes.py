@@ -1,0 +1,91 @@
+"""What a reviewer should know beside a verdict: failed versions, and tasks that changed too."""
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from typing import NamedTuple
+
+from comet_git.gate.gate import Gate
+from comet_git.git.repository import Repository
+from comet_git.model.cell import Inputs
+from comet_git.model.errors import BadInput
+from comet_git.model.evidence import EarlierVersion
+from comet_git.model.policy import Policy
+from comet_git.model.skill import SKILL
+from comet_git.model.verdict import INVALID_INPUTS, SkillVerdict, Status
+from comet_git.model.wording import count, short, some
+from comet_git.policy.attempts import since_last_pass
+from comet_git.policy.counting import under_share
+from comet_git.policy.due import deciding_trials
+from comet_git.policy.staleness import describe_parts, skill_files, task_digests
+from comet_git.project.renames import earlier_paths
+from comet_git.scoring.metrics import tally
+
+
+class _Version(NamedTuple):
+    commit: str
+    files: Mapping[str, str]
+    tasks: Mapping[str, str]
+
+    @staticmethod
+    def of(inputs: Inputs) -> "_Version":
+        files = skill_files(describe_parts(inputs.cells[SKILL]))
+        return _Version(inputs.commit, files, task_digests(inputs))
+
+
+def with_review_notes(gate: Gate, verdict: SkillVerdict, base: str | None) -> SkillVerdict:
+    if verdict.reason_code == INVALID_INPUTS or verdict.status is Status.LEGACY:
+        return verdict
+    inputs, policy = gate.inputs(verdict.path), gate.policy_for(verdict.path)
+    evidence = gate.evidence(inputs)
+    own = list(deciding_trials(policy, inputs, evidence).values())
+    failed, passed = since_last_pass(policy, evidence.versions(), own)
+    notes = [_failures_note(policy, failed)] if failed else []
+    runs = [each.run for each in (passed, *reversed(failed)) if each and each.run.parts]
+    evaluated = (_Version(run.commit, skill_files(run.parts), run.tasks) for run in runs)
+    now = _Version.of(inputs)
+    edits = (_tasks_note(before, now) for before in (*_at_base(gate, base, inputs), *evaluated))
+    notes += list(filter(None, edits))[:1]
+    return replace(verdict, notes=(*verdict.notes, *notes))
+
+
+def fork_point(gate: Gate) -> str | None:
+    """Return where the commit left the default branch."""
+    tip = gate.rules.default.tip
+    return _merge_base(gate.repo, tip, gate.commit) if tip else None
+
+
+_merge_base = lru_cache(maxsize=4)(Repository.merge_base)
+
+
+def _at_base(gate: Gate, base: str | None, inputs: Inputs) -> Iterator[_Version]:
+    if base:
+        before = gate.read_alike(base)
+        for place in earlier_paths(before, gate.project, inputs.skill.path)[:1]:
+            with contextlib.suppress(BadInput):
+                yield _Version.of(before.inputs(place))
+
+
+def _failures_note(policy: Policy, failed: Sequence[EarlierVersion]) -> str:
+    def score(version: EarlierVersion) -> str:
+        found = tally("", (under_share(policy, t) for each in version.trials() for t in each))
+        return f"{found.passed}/{found.trials} at {short(version.run.commit)}"
+
+    note = f"{count(len(failed), 'earlier version')} failed or went undecided"
+    note += f" ({some(list(map(score, failed)))})"
+    return note + (", which raises the bar" if policy.confidence else "")
+
+
+def _tasks_note(before: _Version, now: _Version) -> str | None:
+    if before.files == now.files or not before.tasks:
+        return None
+    new = [task for task, digest in now.tasks.items() if digest not in before.tasks.values()]
+    gone = (task for task, digest in before.tasks.items() if digest not in now.tasks.values())
+    kinds = {
+        "edited": [task for task in new if task in before.tasks],
+        "removed": [task for task in gone if task not in now.tasks],
+        "added": [task for task in new if task not in before.tasks],
+    }
+    what = "; ".join(f"{verb} {some(tasks)}" for verb, tasks in kinds.items() if tasks)
+    return f"its tasks changed with it, since {short(before.commit)}: {what}" if what else None

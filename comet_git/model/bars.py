@@ -1,0 +1,44 @@
+"""The parts of a policy that say how good a Skill must be."""
+
+from collections.abc import Mapping
+from fractions import Fraction
+
+from comet_git.model.values import immutable
+
+
+@immutable
+class Confidence:
+    """A sequential test, which tells a Skill that works `good` of the time from a `bad` one."""
+
+    good: Fraction = Fraction(9, 10)
+    bad: Fraction = Fraction(3, 5)
+    risk: Fraction = Fraction(1, 20)
+    max_trials: int = 90
+
+
+@immutable
+class ConfidenceOverride:
+    good: Fraction | None = None
+    bad: Fraction | None = None
+    risk: Fraction | None = None
+    max_trials: int | None = None
+
+
+@immutable
+class CarryLimit:
+    max_words: int = 30
+
+
+@immutable
+class SkillBars:
+    """One entry of `gate.skills`. None keeps the value that would hold without it."""
+
+    confidence: ConfidenceOverride | None = None
+    min_trials: int | None = None
+    min_pass_rate: Fraction | None = None
+    min_lift: Fraction | None = None
+    min_pass_hat_k: Mapping[int, Fraction] | None = None
+    rubric_floors: Mapping[str, Fraction] | None = None
+    no_regression: bool | None = None
+    judged_share: Fraction | None = None
+    allow_carry: CarryLimit | None = None

@@ -1,0 +1,47 @@
+"""A Skill's earlier versions, and which of them raise the bar for this one."""
+
+from collections.abc import Sequence
+
+from comet_git.model.evidence import EarlierVersion
+from comet_git.model.policy import Policy
+from comet_git.model.records import Outcome, Trial
+from comet_git.policy.counting import meets, under_share
+from comet_git.policy.sequential import Decision, SequentialTest, in_order
+from comet_git.scoring.metrics import tally, valid
+
+
+def has_passed(policy: Policy, version: EarlierVersion) -> bool:
+    """Judge by the pass rate alone, since the version's commit may be in no clone.
+
+    A version that was evaluated under a fixed count keeps that rule.
+    """
+    cells = [[under_share(policy, trial) for trial in each] for each in version.trials()]
+    if not cells or not all(any(t.outcome is Outcome.PASSED for t in each) for each in cells):
+        return False
+    if policy.confidence:
+        test = SequentialTest(policy.confidence, version.attempt or 1, list(map(in_order, cells)))
+        if version.attempt or test.decision is Decision.GOOD:
+            return test.decision is Decision.GOOD
+    tallies = [tally("", each) for each in cells]
+    return meets(policy, tallies) and all(each.trials >= policy.min_trials for each in tallies)
+
+
+def since_last_pass(
+    policy: Policy, versions: Sequence[EarlierVersion], own: Sequence[Sequence[Trial]]
+) -> tuple[list[EarlierVersion], EarlierVersion | None]:
+    """Return the versions tried in vain before this one, newest first, and the last that passed.
+
+    `own` is this version's trials, by task. Its place in the order is fixed once each task has
+    one, so that a later failure cannot undo its pass.
+    """
+    firsts = [min((trial.created for trial in valid(each)), default=None) for each in own]
+    moment = max(filter(None, firsts)) if firsts and all(firsts) else None
+    failed: list[EarlierVersion] = []
+    for version in reversed(versions):
+        if moment and version.run.created > moment:
+            continue
+        if has_passed(policy, version):
+            return failed, version
+        if any(map(valid, version.trials())):
+            failed.append(version)
+    return failed, None

@@ -1,0 +1,60 @@
+"""Which trials count for a verdict, and as what."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from comet_git.model.cell import Cell, Inputs
+from comet_git.model.check import CheckOutcome
+from comet_git.model.events import Ending
+from comet_git.model.evidence import Evidence
+from comet_git.model.policy import Freshness, Policy
+from comet_git.model.records import Outcome, Trial
+from comet_git.model.skill import SKILL
+from comet_git.model.task import Invoke
+from comet_git.model.verdict import Tally
+from comet_git.policy.trust import trial_objection
+from comet_git.scoring.invocation import is_among, lacking
+from comet_git.scoring.metrics import pass_rate
+
+
+def counted(policy: Policy, inputs: Inputs, evidence: Evidence, cell: Cell) -> list[Trial]:
+    """Return the trials of a cell that the policy takes, errors included."""
+    return [
+        under_share(policy, trial)
+        for trial in evidence.trials.get(cell.fingerprint, ())
+        if is_fresh(policy, inputs, trial) and not trial_objection(policy, cell.setup, trial)
+    ]
+
+
+def is_fresh(policy: Policy, inputs: Inputs, trial: Trial) -> bool:
+    return policy.freshness is Freshness.CONTENT or trial.commit == inputs.commit
+
+
+def under_share(policy: Policy, trial: Trial) -> Trial:
+    """Return a trial as passed if all that it missed is assertions within `gate.judged_share`."""
+    if policy.judged_share == 1 or trial.outcome is not Outcome.FAILED:
+        return trial
+    deciding = [check for check in trial.checks if not check.advisory]
+    missed = [check for check in deciding if not check.passed]
+    is_enough = (
+        missed
+        and all(check.kind == "judge" and check.outcome is CheckOutcome.FAILED for check in missed)
+        and len(deciding) - len(missed) >= policy.judged_share * len(deciding)
+        and trial.ending is Ending.FINISHED
+        and not lacking(trial.required, trial.invoked)
+        and not any(is_among(name, trial.invoked) for name in trial.forbidden)
+    )
+    return replace(trial, outcome=Outcome.PASSED, attribution=None) if is_enough else trial
+
+
+def deciding_tasks(inputs: Inputs) -> set[str]:
+    """Return the tasks whose outcome is checked. Staying unused proves nothing by itself."""
+    tasks = [cell.task for cell in inputs.cells[SKILL] if cell.judged or not cell.task.prose_only]
+    uses_skill = any(task.spec.invoke is not Invoke.NEVER for task in tasks)
+    return {task.id for task in tasks} if uses_skill else set()
+
+
+def meets(policy: Policy, tallies: Sequence[Tally]) -> bool:
+    """Return whether the pass rate is `min_pass_rate` or more, and every task has a pass."""
+    rate = pass_rate(tallies)
+    return rate is not None and rate >= policy.min_pass_rate and all(t.passed for t in tallies)

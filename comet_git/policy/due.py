@@ -1,0 +1,73 @@
+"""How many more trials with the Skill a verdict needs."""
+
+from typing import NamedTuple
+
+from comet_git.model.cell import Inputs
+from comet_git.model.evidence import Evidence
+from comet_git.model.policy import Policy
+from comet_git.model.skill import SKILL
+from comet_git.policy.bars import measuring, treatments_wanted
+from comet_git.policy.counting import counted, deciding_tasks, meets
+from comet_git.policy.pass_rate import best_case, sequential_test, without_a_pass
+from comet_git.policy.sequential import MOST_TRIES_WITHOUT_PASS, Decision
+from comet_git.scoring.metrics import ByTask, tallies_of
+
+
+class Due(NamedTuple):
+    now: int
+    """Needed whatever their outcomes."""
+    to_pass: int
+    """Needed if every one passes."""
+
+
+def deciding_trials(policy: Policy, inputs: Inputs, evidence: Evidence) -> ByTask:
+    deciding = deciding_tasks(inputs)
+    cells = (cell for cell in inputs.cells[SKILL] if cell.task.id in deciding)
+    return {cell.task.id: counted(policy, inputs, evidence, cell) for cell in cells}
+
+
+def attempt_number(policy: Policy, inputs: Inputs, evidence: Evidence) -> int | None:
+    """Return which version this is since the Skill last passed; None under a fixed count."""
+    if not policy.confidence:
+        return None
+    by_task = deciding_trials(policy, inputs, evidence)
+    return sequential_test(policy, policy.confidence, evidence, by_task).attempt
+
+
+def rounds_due(policy: Policy, inputs: Inputs, evidence: Evidence) -> dict[str, Due]:
+    """Return what each deciding task lacks under `gate.confidence`; without that, no task."""
+    if not policy.confidence or not (by_task := deciding_trials(policy, inputs, evidence)):
+        return {}
+    test, tallies = (
+        sequential_test(policy, policy.confidence, evidence, by_task),
+        tallies_of(by_task),
+    )
+    nothing = dict.fromkeys(by_task, Due(0, 0))
+    if unpassed := without_a_pass(test, tallies):
+        is_failing = any(each.trials >= MOST_TRIES_WITHOUT_PASS for each in unpassed)
+        return nothing if is_failing else nothing | {each.task: Due(1, 1) for each in unpassed}
+    if test.decision in (Decision.BAD, Decision.NOT_SHOWN):
+        return nothing
+    compares = len(treatments_wanted(policy)) > 1
+    for_bars = max([policy.min_trials if compares else 0, *policy.min_pass_hat_k])
+    due = {}
+    for task, trials, *_ in tallies:
+        measured = len(measuring(by_task[task], inputs.floored[task] if inputs.floored else ()))
+        for_floors = policy.min_trials - measured if measured < trials else 0
+        to_pass = max(0, (test.rounds_to_pass or 0) - trials, for_bars - trials, for_floors)
+        now = to_pass if test.decision is Decision.GOOD else max(0, test.rounds_to_decide - trials)
+        due[task] = Due(now, to_pass)
+    return due
+
+
+def can_still_pass(policy: Policy, inputs: Inputs, evidence: Evidence, trials: int) -> bool:
+    """Return whether more trials could meet the pass rate; under a fixed count, up to `trials`."""
+    by_task = deciding_trials(policy, inputs, evidence)
+    if not by_task:
+        return True
+    if not policy.confidence:
+        return meets(policy, best_case(tallies_of(by_task), max(trials, policy.min_trials)))
+    test = sequential_test(policy, policy.confidence, evidence, by_task)
+    if unpassed := without_a_pass(test, tallies_of(by_task)):
+        return all(each.trials < MOST_TRIES_WITHOUT_PASS for each in unpassed)
+    return test.decision in (Decision.GOOD, Decision.UNDECIDED)

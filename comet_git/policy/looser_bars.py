@@ -1,0 +1,51 @@
+"""Whether one set of bars lets a Skill through that another would not."""
+
+from comet_git.model.bars import CarryLimit, Confidence
+from comet_git.model.policy import Policy
+from comet_git.policy.loosening import floor_lowered, lowered
+from comet_git.policy.skill_bars import pattern_sets, with_entries
+
+
+def _weaker(before: Confidence, after: Confidence) -> bool:
+    return (
+        after.good < before.good
+        or after.bad < before.bad
+        or after.risk > before.risk
+        or after.max_trials > before.max_trials
+    )
+
+
+def confidence_loosened(before: Policy, after: Policy) -> bool:
+    """The default test is taken for stricter than the default fixed count, and no other pair is."""
+    if before.confidence:
+        return after.confidence is None or _weaker(before.confidence, after.confidence)
+    usual = Policy()
+    return after.confidence is not None and (
+        _weaker(Confidence(), after.confidence)
+        or before.min_trials > usual.min_trials
+        or before.min_pass_rate > usual.min_pass_rate
+    )
+
+
+def carries_more(before: CarryLimit | None, after: CarryLimit | None) -> bool:
+    return after is not None and (before is None or after.max_words > before.max_words)
+
+
+def bars_loosened(before: Policy, after: Policy) -> bool:
+    """Compare the keys that `gate.skills` can set."""
+    numbers = ("min_trials", "min_pass_rate", "min_lift", "no_regression", "judged_share")
+    return (
+        confidence_loosened(before, after)
+        or any(lowered(getattr(before, key), getattr(after, key)) for key in numbers)
+        or floor_lowered(before.min_pass_hat_k, after.min_pass_hat_k)
+        or floor_lowered(before.rubric_floors, after.rubric_floors)
+        or carries_more(before.allow_carry, after.allow_carry)
+    )
+
+
+def skills_loosened(before: Policy, after: Policy) -> bool:
+    """One entry gives each bar before the edit, and one after it, so pairs of patterns suffice."""
+    return any(
+        bars_loosened(with_entries(before, patterns), with_entries(after, patterns))
+        for patterns in pattern_sets({*before.skills, *after.skills})
+    )

@@ -1,0 +1,159 @@
+"""What a Skill's trials say of it: under `gate.confidence`, or else under a fixed count."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from fractions import Fraction
+
+from comet_git.model.bars import Confidence
+from comet_git.model.cell import Inputs
+from comet_git.model.evidence import Evidence
+from comet_git.model.policy import Policy
+from comet_git.model.skill import CONTROL, SKILL
+from comet_git.model.verdict import SkillVerdict, Status, Tally
+from comet_git.model.wording import count, percent, some
+from comet_git.policy.attempts import since_last_pass
+from comet_git.policy.bars import Arms, first_shortfall
+from comet_git.policy.counting import meets
+from comet_git.policy.sequential import (
+    MOST_TRIES_WITHOUT_PASS,
+    REFUSAL_RISK_SHARE,
+    Decision,
+    SequentialTest,
+    in_order,
+)
+from comet_git.policy.staleness import is_current, staleness
+from comet_git.scoring.metrics import ByTask, lift, pass_rate, tallies_of
+
+NEAR_MISS_ROUNDS = 3
+"""A near miss is offered more trials up to this many times `min_trials`."""
+
+
+def on_trials(policy: Policy, inputs: Inputs, evidence: Evidence, arms: Arms) -> SkillVerdict:
+    if policy.confidence:
+        test = sequential_test(policy, policy.confidence, evidence, arms[SKILL])
+        return replace(
+            _by_confidence(policy, inputs, evidence, arms, test), certainty=test.certainty
+        )
+    tallies = tallies_of(arms[SKILL])
+    if not meets(policy, best_case(tallies, policy.min_trials)):
+        return _below_the_rate(policy, inputs, tallies)
+    if due := {
+        t.task: policy.min_trials - t.trials for t in tallies if t.trials < policy.min_trials
+    }:
+        return _unfinished(policy, inputs, evidence, tallies, due)
+    return _against_bars(policy, inputs, arms)
+
+
+def sequential_test(
+    policy: Policy, confidence: Confidence, evidence: Evidence, by_task: ByTask
+) -> SequentialTest:
+    failed, _ = since_last_pass(policy, evidence.versions(), list(by_task.values()))
+    return SequentialTest(confidence, len(failed) + 1, list(map(in_order, by_task.values())))
+
+
+def without_a_pass(test: SequentialTest, tallies: Sequence[Tally]) -> list[Tally]:
+    """Return the tasks that have no pass, once that is all that holds the Skill back."""
+    return [each for each in tallies if not each.passed] if test.rounds_are_good else []
+
+
+def _by_confidence(
+    policy: Policy, inputs: Inputs, evidence: Evidence, arms: Arms, test: SequentialTest
+) -> SkillVerdict:
+    tallies, confidence = tallies_of(arms[SKILL]), test.confidence
+    good, bad = _exactly(confidence.good), _exactly(confidence.bad)
+    if unpassed := without_a_pass(test, tallies):
+        if never := [each.task for each in unpassed if each.trials >= MOST_TRIES_WITHOUT_PASS]:
+            return _never_passes(inputs, tallies, never)
+        return _unfinished(policy, inputs, evidence, tallies, {t.task: 1 for t in unpassed})
+    if test.decision is Decision.GOOD:
+        meaning = f"; works more than {bad} of the time, at a risk of {_exactly(test.risk)}"
+        return _against_bars(policy, inputs, arms, meaning)
+    if test.decision is Decision.BAD:
+        risk = _exactly(confidence.risk * REFUSAL_RISK_SHARE)
+        reason = (
+            f"{_score(tallies)} passed; works less than {good} of the time, at a risk of {risk}"
+        )
+        return _failing(inputs, "low_pass_rate", reason)
+    if test.rounds_to_pass is None:
+        reason = (
+            f"not shown to be good: {_score(tallies)} passed, which could be a Skill that works "
+            f"{bad} of the time. Fix what fails; or raise gate.confidence.max_trials "
+            f"({confidence.max_trials}) on the default branch, and evaluate further"
+        )
+        return _failing(inputs, "not_shown_good", reason)
+    due = {
+        t.task: test.rounds_to_pass - t.trials for t in tallies if t.trials < test.rounds_to_pass
+    }
+    return _unfinished(policy, inputs, evidence, tallies, due)
+
+
+def _exactly(share: Fraction) -> str:
+    return f"{float(share * 100):.3g}%"
+
+
+def _against_bars(policy: Policy, inputs: Inputs, arms: Arms, meaning: str = "") -> SkillVerdict:
+    path, tallies = inputs.skill.path, tallies_of(arms[SKILL])
+    if shortfall := first_shortfall(policy, arms, inputs.floored):
+        return SkillVerdict(path, *shortfall[:3], shortfall.remedy(inputs.handle))
+    gain = lift(tallies, tallies_of(arms.get(CONTROL, {})))
+    over_control = "" if gain is None else f", {round(gain * 100):+d} points over control"
+    return SkillVerdict(path, Status.PASSED, "policy_met", _score(tallies) + over_control + meaning)
+
+
+def _unfinished(
+    policy: Policy,
+    inputs: Inputs,
+    evidence: Evidence,
+    tallies: Sequence[Tally],
+    due: Mapping[str, int],
+) -> SkillVerdict:
+    path, evaluate = inputs.skill.path, ("eval", inputs.handle)
+    untried = any(not each.trials and not each.errors for each in tallies)
+    if untried and (stale := staleness(policy, inputs, evidence)):
+        return SkillVerdict(path, Status.STALE, *stale, evaluate)
+    errors = sum(each.errors for each in tallies)
+    if errors or _valid(tallies) or any(is_current(policy, inputs, run) for run in evidence.runs()):
+        reason = "undecided: at least " if policy.confidence else ""
+        reason += f"{count(sum(due.values()), 'valid trial')} still due for {some(list(due))}"
+        reason += f"; {count(errors, 'trial')} ended in an error" if errors else ""
+        return SkillVerdict(path, Status.INCOMPLETE, "too_few_trials", reason, evaluate)
+    return SkillVerdict(path, Status.MISSING, "never_evaluated", "never evaluated", evaluate)
+
+
+def best_case(tallies: Sequence[Tally], trials: int) -> list[Tally]:
+    """Return the tallies if every task were topped up to `trials`, and every new trial passed."""
+    return [
+        Tally(each.task, max(each.trials, trials), each.passed + max(0, trials - each.trials))
+        for each in tallies
+    ]
+
+
+def _valid(tallies: Sequence[Tally]) -> int:
+    return sum(each.trials for each in tallies)
+
+
+def _score(tallies: Sequence[Tally]) -> str:
+    return f"{sum(each.passed for each in tallies)}/{_valid(tallies)} trials"
+
+
+def _failing(inputs: Inputs, code: str, reason: str) -> SkillVerdict:
+    return SkillVerdict(inputs.skill.path, Status.FAILING, code, reason, ("show", inputs.handle))
+
+
+def _never_passes(inputs: Inputs, tallies: Sequence[Tally], tasks: Sequence[str]) -> SkillVerdict:
+    reason = f"{_score(tallies)} passed; no pass in {some(tasks)}"
+    return _failing(inputs, "task_never_passes", reason)
+
+
+def _below_the_rate(policy: Policy, inputs: Inputs, tallies: Sequence[Tally]) -> SkillVerdict:
+    if never := [t.task for t in tallies if t.trials >= policy.min_trials and not t.passed]:
+        return _never_passes(inputs, tallies, never)
+    rate, asked = pass_rate(tallies) or 0, percent(policy.min_pass_rate)
+    reason = f"{_score(tallies)} passed ({percent(rate)}); the policy asks for {asked}"
+    more = max(policy.min_trials, *(each.trials for each in tallies)) + policy.min_trials
+    # After a run that stopped early, even 0% could still be made up.
+    is_near = 2 * rate >= policy.min_pass_rate and more <= NEAR_MISS_ROUNDS * policy.min_trials
+    if is_near and meets(policy, best_case(tallies, more)):
+        remedy = ("eval", inputs.handle, "--trials", str(more))
+        return replace(_failing(inputs, "near_miss", reason), remedy=remedy)
+    return _failing(inputs, "low_pass_rate", reason)

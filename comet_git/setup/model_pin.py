@@ -1,0 +1,52 @@
+"""Asking an agent program which model a name stands for, with no key and at no cost."""
+
+import threading
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from comet_git.agents.base import Access, SessionOptions
+from comet_git.agents.start import ask
+from comet_git.git.repository import Repository
+from comet_git.model.agent import AgentConfig, Role
+from comet_git.model.agent_kinds import KINDS
+from comet_git.model.cell import Program
+from comet_git.model.errors import CometError
+from comet_git.model.sandbox import SandboxConfig, SandboxKind
+from comet_git.sandbox.hosts import sandbox_host
+
+SECONDS = 20
+
+
+class _Refusing(BaseHTTPRequestHandler):
+    def do_POST(self) -> None:
+        self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.send_error(HTTPStatus.BAD_REQUEST)
+
+    def log_message(self, format: str, *arguments: object) -> None:
+        """Say nothing."""
+
+
+def reported_model(repo: Repository, agent: AgentConfig) -> str | None:
+    """Return the model that the program names as it starts; None where it names none.
+
+    Its request goes to a server on loopback, which refuses it.
+    """
+    kind = KINDS[agent.kind]
+    if not kind.addresses:
+        return None
+    host = sandbox_host(SandboxConfig(SandboxKind.LOCAL), repo.state_dir)
+    with ThreadingHTTPServer(("127.0.0.1", 0), _Refusing) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        env = {
+            **dict.fromkeys(kind.keys, "none"),
+            kind.addresses[0]: f"http://127.0.0.1:{server.server_port}",
+            **dict.fromkeys(("NO_PROXY", "no_proxy"), "127.0.0.1"),
+        }
+        options = SessionOptions(Role.SUBJECT, Access.NO_TOOLS, env=env)
+        try:
+            return ask(Program(agent), options, host, repo.objects, "Hello.", SECONDS).model
+        except CometError:
+            return None
+        finally:
+            host.stop()
+            server.shutdown()

@@ -1,0 +1,234 @@
+from dataclasses import replace
+from fractions import Fraction
+from itertools import product
+
+import pytest
+
+from comet_git.model.check import CheckOutcome, CheckResult
+from comet_git.model.codec import decode
+from comet_git.model.config import Config
+from comet_git.model.events import Ending
+from comet_git.model.evidence import EarlierVersion, Evidence
+from comet_git.model.records import Outcome
+from comet_git.model.verdict import Certainty
+from comet_git.policy.contradictions import config_problem
+from comet_git.policy.counting import under_share
+from comet_git.policy.decide import decide
+from comet_git.policy.due import attempt_number, can_still_pass, rounds_due
+from comet_git.policy.skill_bars import for_skill
+from tests.support.ledgers import make_trial
+from tests.support.verdicts import inputs, policy, run_of, said, trials, verdict
+
+USUAL = {"confidence": {}}
+PASSED, DUE, BAD = "passed policy_met", "incomplete too_few_trials", "failing low_pass_rate"
+NOT_SHOWN = "failing not_shown_good"
+
+
+def capped(most):
+    return {"confidence": {"max_trials": most}}
+
+
+def state(outcomes, rules=USUAL, earlier=()):
+    found = inputs(*(f"t{number}" for number in range(len(outcomes.split()))))
+    return policy(**rules), found, Evidence(trials(found, outcomes), versions=lambda: earlier)
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "rules", "expected", "now", "to_pass"),
+    [
+        ("-", USUAL, "missing never_evaluated", [4], [8]),
+        ("- - -", USUAL, "missing never_evaluated", [2, 2, 2], [3, 3, 3]),
+        ("P" * 7, USUAL, DUE, [1], [1]),
+        ("P" * 8, USUAL, PASSED, [0], [0]),
+        ("P" * 7 + "EEE", USUAL, DUE, [1], [1]),
+        ("P" * 10 + "F", USUAL, DUE, [1], [1]),
+        ("P" * 11 + "F", USUAL, PASSED, [0], [0]),
+        ("PPP PPP PPP", USUAL, PASSED, [0, 0, 0], [0, 0, 0]),
+        ("P " * 10, USUAL, PASSED, [0] * 10, [0] * 10),
+        ("FFF", USUAL, DUE, [1], [18]),
+        ("FFFF", USUAL, BAD, [0], [0]),
+        ("FF FF", USUAL, BAD, [0, 0], [0, 0]),
+        ("P" * 30 + " PP", USUAL, DUE, [0, 2], [0, 2]),
+        ("P" * 30 + " -", USUAL, DUE, [0, 4], [0, 4]),
+        ("PPPPFFF PPPP", USUAL, DUE, [1, 4], [4, 7]),
+        ("PPPP" + "PPPPF" * 2 + " PPPP", USUAL, PASSED, [0, 0], [0, 0]),
+        ("PPF", capped(12), DUE, [1], [9]),
+        ("PPF", capped(11), NOT_SHOWN, [0], [0]),
+        ("PPF" + "P" * 30, capped(11), NOT_SHOWN, [0], [0]),
+        ("PP PP PP", capped(8), DUE, [1, 1, 1], [1, 1, 1]),
+        ("P " * 14 + "F", USUAL, DUE, [0] * 14 + [1], [0] * 14 + [1]),
+        ("P " * 14 + "FP", USUAL, PASSED, [0] * 15, [0] * 15),
+        ("P " * 14 + "FFFFF", USUAL, DUE, [0] * 14 + [1], [0] * 14 + [1]),
+        ("P " * 14 + "FFFFFF", USUAL, "failing task_never_passes", [0] * 15, [0] * 15),
+        ("P " * 10, {**USUAL, "min_pass_hat_k": {"2": 0.5}}, DUE, [1] * 10, [1] * 10),
+        ("P " * 10, {**USUAL, "min_lift": 0}, DUE, [2] * 10, [2] * 10),
+        ("P" * 8, {**USUAL, "min_trials": 20, "min_pass_rate": 1}, PASSED, [0], [0]),
+        ("PP", {"confidence": {"good": 0.8, "bad": 0.4, "risk": 0.25}}, PASSED, [0], [0]),
+        ("FFFFF", {"confidence": {"good": 0.75, "bad": 0.5, "risk": 0.3125}}, BAD, [0], [0]),
+    ],
+)
+def test_the_verdict_and_the_trials_due(outcomes, rules, expected, now, to_pass):
+    given = state(outcomes, rules)
+    due = rounds_due(*given).values()
+    assert said(decide(*given)) == expected
+    assert ([each.now for each in due], [each.to_pass for each in due]) == (now, to_pass)
+    assert can_still_pass(*given, 1) == ("failing" not in expected)
+
+
+def test_the_verdict_says_what_it_is_worth():
+    passed, failed = verdict("PPP PPP PPP", USUAL), verdict("FFFF", USUAL)
+    assert passed.reason == "9/9 trials; works more than 60% of the time, at a risk of 5%"
+    assert passed.certainty == Certainty(0.9, 0.6, 0.05, attempt=1, rounds=3, max_trials=90)
+    assert failed.reason == "0/4 trials passed; works less than 90% of the time, at a risk of 0.5%"
+    assert verdict("PPF", capped(11)).reason.startswith("not shown to be good: 2/3 trials")
+
+
+def test_rounds_go_by_when_a_trial_started_not_by_when_it_ended():
+    found = inputs("a", "b")
+    by_cell = trials(found, "PPPPPPPPP PPPP", started="2")
+    slow = trials(found, "F -", started="1")
+    by_cell = {cell: each + slow[cell] for cell, each in by_cell.items()}
+    assert said(decide(policy(**USUAL), found, Evidence(by_cell))) == DUE
+
+
+@pytest.mark.parametrize("rates", [("3/5",), ("1", "1/5"), ("1", "2/5", "2/5")])
+def test_a_bad_skill_passes_within_the_risk_however_unlike_its_tasks(rates):
+    """Exact: every path that the planner can take, up to a small cap."""
+
+    def chance_of_a_pass(outcomes):
+        given = state(" ".join(word or "-" for word in outcomes), capped(15))
+        if not any(each.now for each in rounds_due(*given).values()):
+            return decide(*given).status == "passed"
+        total = 0
+        for letters in product("PF", repeat=len(rates)):
+            weight = 1
+            for letter, rate in zip(letters, map(Fraction, rates), strict=True):
+                weight *= rate if letter == "P" else 1 - rate
+            if weight:
+                total += weight * chance_of_a_pass([*map("".join, zip(outcomes, letters))])  # noqa: B905
+        return total
+
+    assert 0 < chance_of_a_pass([""] * len(rates)) <= Fraction(1, 20)
+
+
+def version(outcomes, attempt=1, created="2000"):
+    found = inputs(*"ab"[: len(outcomes.split())], version="0")
+    cells = list(trials(found, outcomes).values())
+    return EarlierVersion(run_of(found, created), attempt, lambda: cells)
+
+
+FAILED, GOOD = version("FFFF"), version("P" * 8)
+
+
+@pytest.mark.parametrize(
+    ("earlier", "attempt"),
+    [
+        ([], 1),
+        ([FAILED], 2),
+        ([FAILED, FAILED, version("P")], 4),
+        ([FAILED, version("EEE"), version("-")], 2),
+        ([FAILED, FAILED, GOOD], 1),
+        ([FAILED, GOOD, FAILED], 2),
+        ([FAILED, version("P" * 8, attempt=2)], 3),
+        ([FAILED, version("P" * 11, attempt=2)], 1),
+        ([FAILED, version("PPP", attempt=None)], 1),
+        ([FAILED, version("PP", attempt=None)], 3),
+        ([FAILED, version("PPF", attempt=None)], 3),
+        ([FAILED, version("PPP")], 3),
+        ([FAILED, version("PPPP F")], 3),
+        ([FAILED, version("FFFF", created="9999")], 2),
+    ],
+)
+def test_versions_that_did_not_pass_raise_the_bar(earlier, attempt):
+    given = state("P" * 8, earlier=earlier)
+    assert attempt_number(*given) == attempt
+    assert decide(*given).certainty.risk == pytest.approx(0.05 / attempt**2)
+    assert said(decide(*given)) == (PASSED if attempt == 1 else DUE)
+
+
+def test_a_version_with_a_task_still_untried_comes_after_every_other():
+    assert attempt_number(*state("PPP -", earlier=[version("F", created="9999")])) == 2
+    assert attempt_number(*state("PPP", {}, [FAILED])) is None
+
+
+def test_the_cap_never_stops_a_flawless_skill():
+    assert said(decide(*state("P" * 11, capped(8), [FAILED]))) == PASSED
+
+
+@pytest.mark.parametrize(
+    ("document", "problem"),
+    [
+        ({"gate": capped(8)}, None),
+        ({"gate": capped(7)}, "gate.confidence: max_trials (7) is too low"),
+        ({"gate": {"confidence": {"bad": 0.9}}}, "bad (0.9) must be below good (0.9)"),
+        (
+            {"gate": {"skills": {"a": {"confidence": {"good": 0.5}}}}},
+            "gate.skills: 'a': confidence",
+        ),
+        ({"gate": {**capped(9), "skills": {"a": {"confidence": {"risk": 0.01}}}}}, "too low"),
+        (
+            {"gate": {"skills": {"a": capped(9), "a/b": {"confidence": {"risk": 0.01}}}}},
+            "'a' with 'a/b'",
+        ),
+        ({"gate": {"skills": {"a": capped(9), "b": {"confidence": {"risk": 0.01}}}}}, None),
+        ({"skills": {"ignore_frontmatter": ["metadata", "license"]}}, None),
+        ({"skills": {"ignore_frontmatter": ["Allowed_Tools"]}}, "Allowed_Tools steers the agent"),
+    ],
+)
+def test_settings_that_could_never_work(document, problem):
+    found = config_problem(decode(Config, document))
+    assert found is None if problem is None else problem in found
+
+
+def test_the_most_specific_pattern_sets_each_bar():
+    entries = {
+        "skills/pay/refund": {"confidence": {"bad": 0.85}},
+        "skills/**": {"min_lift": 0.1},
+        "skills/pay": {"confidence": {"good": 0.99, "bad": 0.8}, "min_lift": 0.2},
+        "skills/toy*": {"min_trials": 1},
+    }
+    general = policy(confidence={"risk": 0.01}, skills=entries)
+    refund = policy(confidence={"risk": 0.01, "good": 0.99, "bad": 0.85}, min_lift=0.2)
+    assert for_skill(general, "skills/pay/refund") == refund
+    assert for_skill(general, "skills/toys") == policy(min_trials=1, min_lift=0.1)
+    assert for_skill(general, "other") == policy(confidence={"risk": 0.01})
+
+
+def judged(letters, **fields):
+    outcomes = {"P": CheckOutcome.PASSED, "F": CheckOutcome.FAILED, "E": CheckOutcome.ERROR}
+    checks = tuple(CheckResult("it", "judge", outcomes[letter]) for letter in letters)
+    advice = CheckResult("aside", "judge", CheckOutcome.PASSED, advisory=True)
+    return replace(make_trial(outcome=Outcome.FAILED, checks=(*checks, advice)), **fields)
+
+
+FILE_FAILED = CheckResult("it", "file", CheckOutcome.FAILED)
+
+
+@pytest.mark.parametrize(
+    ("trial", "share", "outcome"),
+    [
+        (judged("PPPF"), 1, "failed"),
+        (judged("PPPF"), 0.75, "passed"),
+        (judged("PPPF"), 0.76, "failed"),
+        (judged("PPPE"), 0.5, "failed"),
+        (judged("PPPP"), 0.5, "failed"),
+        (judged("PPPF", outcome=Outcome.ERROR), 0.5, "error"),
+        (judged("PPPF", ending=Ending.TIMED_OUT), 0.5, "failed"),
+        (judged("PPPF", required=("greet",)), 0.5, "failed"),
+        (judged("PPPF", required=("greet",), invoked=("greet",)), 0.5, "passed"),
+        (judged("PPPF", forbidden=("greet",), invoked=("greet",)), 0.5, "failed"),
+        (judged("", checks=(*judged("PPP").checks, FILE_FAILED)), 0.5, "failed"),
+    ],
+)
+def test_a_share_excuses_only_a_judges_assertions(trial, share, outcome):
+    assert under_share(policy(judged_share=share), trial).outcome == outcome
+
+
+def test_trials_on_several_models_are_pointed_out():
+    found = inputs("a")
+    (cell, old), (_, new) = (trials(found, "PP", model=m).popitem() for m in ("m-1", "m-2"))
+    assert not decide(policy(), found, Evidence({cell: old + old})).notes
+    assert (
+        "different models (m-1, m-2)"
+        in decide(policy(), found, Evidence({cell: old + new})).notes[0]
+    )

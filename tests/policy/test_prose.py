@@ -1,0 +1,87 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from comet_git.model.frontmatter import without_keys
+from comet_git.policy.prose import beyond_prose, edited, edits_back, is_prose_file, words_changed
+
+TEXT = st.text("ab \n\r\u2028\x1c語", max_size=40)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "words"),
+    [
+        ("Greet teh user.", "Greet the user.", 1),
+        ("a b c", "a\n  b\r\nc\n", 0),
+        ("a b c", "a b c d e", 2),
+        ("a b c d e", "a e", 3),
+        ("a b c d e", "x b c d y z", 3),
+        ("a a a", "a a", 1),
+        ("", "你好世界", 4),
+        ("", "-".join("a" * 60), 5),
+    ],
+)
+def test_words_changed(before, after, words):
+    assert words_changed(before, after) == words
+
+
+@given(TEXT, TEXT)
+def test_the_edits_give_the_earlier_text_back(before, after):
+    assert edited(after, edits_back(before, after)) == before
+
+
+def test_the_edits_hold_only_what_changed():
+    assert edits_back("one\ntwo teh three\n", "one\ntwo the three\n") == ((8, 11, "teh"),)
+
+
+@pytest.mark.parametrize(
+    ("template", "changed"),
+    [
+        ("---\nname: a\n---\nSay X.\n```\nrun\n```\nThen `go` X.", None),
+        ("---\ndescription: X\n---\n", "the frontmatter"),
+        ("\ufeff---\r\ndescription: X\r\n---\r\n", "the frontmatter"),
+        ("```sh\nrm X\n```\n", "code"),
+        ("- step\n  ~~~\n  rm X\n  ~~~\n", "code"),
+        ("````\n```\n```\nrm X\n````\n", "code"),
+        ("```\nnever closed X", "code"),
+        ("Run `rm X` now.", "code"),
+        ("State: !`git X`", "code"),
+    ],
+)
+def test_what_is_not_prose(template, changed):
+    assert beyond_prose(template.replace("X", "1"), template.replace("X", "2")) == changed
+
+
+@pytest.mark.parametrize(
+    ("path", "expected"),
+    [
+        ("a/SKILL.md", True),
+        ("scripts/references/notes.TXT", True),
+        ("a/run.py", False),
+        ("a/scripts/notes.md", False),
+        ("a/requirements-dev.txt", False),
+    ],
+)
+def test_prose_files(path, expected):
+    assert is_prose_file(path) is expected
+
+
+@pytest.mark.parametrize(
+    ("head", "left"),
+    [
+        (
+            "name: a\nmetadata:\n  version: 1\n\n  tags:\n  - x\nlicense: MIT\n",
+            "name: a\nlicense: MIT\n",
+        ),
+        ("metadata:\n- x\n# why\n- y\nname: a\n", "name: a\n"),
+        ('"metadata" : {version: 1}\nname: a\n', "name: a\n"),
+        ("description: |\n  metadata: stays\nmetadata-2: b\n", None),
+        ("metadata:\n  text: &text Greets.\ndescription: *text\n", None),
+    ],
+)
+@pytest.mark.parametrize(("start", "end"), [("", "\n"), ("\ufeff", "\r\n")])
+def test_ignored_keys_go_and_every_other_byte_stays(head, left, start, end):
+    def file(head):
+        return f"{start}---\n{head}---\nmetadata: body\n".replace("\n", end).encode()
+
+    assert without_keys(file(head), ["metadata"]) == file(left or head)
