@@ -128,8 +128,7 @@ class Inputs:
 
     @property
     def version(self) -> str:
-        """Return `digest`, joined with the floored checks: equal versions get equal verdicts."""
-        if not self.floored:
-            return self.digest
-        checks = {c.fingerprint: sorted(self.floored[c.task.id]) for c in self.cells[SKILL]}
-        return fingerprint([self.digest, checks])
+        """Return a digest that is equal for two Skills exactly when they get equal verdicts."""
+        floored = self.floored or {}
+        checks = {c.fingerprint: sorted(floored.get(c.task.id, ())) for c in self.cells[SKILL]}
+        return fingerprint([self.skill.digest, checks])

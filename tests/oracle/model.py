@@ -155,6 +155,8 @@ class Judge:
         self.contained = self.tip.history if self.tip else frozenset()
         self.is_tag = push.ref.startswith("refs/tags/")
         self.rules = set()
+        named = push.ref.removeprefix("refs/tags/").rpartition("/v")[0]
+        self.released = named if self.commit and named in self.commit.skills else None
 
     def verdict(self):
         objections = {}
@@ -188,7 +190,7 @@ class Judge:
     def objects_to(self, path, base):
         if self.passes(self.version(self.commit, path), self.policy):
             return NO
-        if self.excludes(self.commit, path):
+        if self.excludes(self.commit, path) and path != self.released:
             if self.note("left out", covers(self.policy.exclude, path)):
                 return NO
             self.note("excluded by the commit alone", YES)
@@ -261,12 +263,13 @@ class Judge:
         return YES if firsts and all(commit in first.history for first in firsts) else MAYBE
 
     def tag_excuses(self, path):
-        released = self.push.ref.removeprefix("refs/tags/").rpartition("/v")[0]
-        if self.note("another Skill's release", released in self.commit.skills.keys() - {path}):
+        if self.note("another Skill's release", self.released not in (None, path)):
             return YES
         if before := self.note("tag before the gate", self.before_gate(self.commit)):
             return before
-        if not (self.excludes(self.commit, path) and self.commit in self.contained):
+        if self.released or not (
+            self.excludes(self.commit, path) and self.commit in self.contained
+        ):
             return NO
         same_version = self.holders(self.tip, self.version(self.commit, path))
         gone = either([path not in self.tip.skills, not same_version])
@@ -293,6 +296,8 @@ class Judge:
         heirs = [p for p in skills if p not in base.skills and skills[p].family == old.family]
         heirs = [path] if path in skills else heirs
         heir = heirs[0] if len(heirs) == 1 and skills[heirs[0]].family == old.family else None
+        if heir and self.released not in (None, heir):
+            return {}
         found = {}
         for task in old.distinct_tasks - (skills[heir].distinct_tasks if heir else set()):
             if all(all(cell) for (_, each), cell in self.ledger.trials.items() if each == task):
@@ -320,6 +325,8 @@ def must_be_accused(push, tips, refs, ledger):
     if push.commit not in tips[-1].history or not (push.commit.config and push.tip.config):
         return False
     if push.ref == push.default_ref:
+        if push.commit in push.tip.history:
+            return False
         judges, days = {push.tip} | (push.commit.history - push.tip.history - {push.commit}), [push]
     elif refs.get(push.ref) is push.commit:
         judges = frozenset().union(*(tip.history for tip in tips))
