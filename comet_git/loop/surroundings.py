@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import sys
 import tomllib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -46,10 +46,23 @@ class Surroundings:
 
     def key(self, command: str) -> list[Any]:
         """Return what a command's result depends on here, as far as we can know."""
+        # Git puts its own folder first, but only when we are started as `git comet`.
+        folders = (each for each in self._path.split(os.pathsep) if not each.endswith("/git-core"))
+        path = list(dict.fromkeys(map(os.path.realpath, folders)))
+        return [path, self._programs(command), self._packages(self._pythons)]
+
+    def setup_key(self, command: str) -> list[Any]:
+        """Leave `PATH` itself out, or each terminal and editor would want a setup of its own."""
+        return [self._programs(f"{command} node python3"), self._packages(self._leaking)]
+
+    def _programs(self, command: str) -> list[Any]:
         words = (w for w in _WORD.findall(command) if os.sep not in w or w.startswith(os.sep))
-        programs = filter(None, (shutil.which(word, path=self._path) for word in words))
-        sites = (site for each in self._pythons.values() for site in each.sites)
-        return [sys.platform, self._path, *map(os.path.getmtime, (*programs, *sites))]
+        found = filter(None, (shutil.which(word, path=self._path) for word in words))
+        return [sys.platform, *((os.path.realpath(each), os.path.getmtime(each)) for each in found)]
+
+    def _packages(self, folders: Iterable[str]) -> dict[str, float]:
+        sites = (site for folder in folders for site in self._pythons[folder].sites)
+        return {str(site): os.path.getmtime(site) for site in sites}
 
     @property
     def notes(self) -> list[str]:

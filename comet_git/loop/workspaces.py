@@ -159,7 +159,8 @@ class Workspaces:
     def _prepare(self, checkout: Checkout, bytecode: bool) -> None:
         setup, kept = self.loop.setup, checkout.setup
         own = setup and [encode(setup), self.inputs.digest(setup.inputs)]
-        key, why = fingerprint([own, self.key(""), self.loop.caches]), ""
+        machine = setup and self.surroundings and self.surroundings.setup_key(setup.run)
+        key, why = fingerprint([own, self.env, encode(self.sandbox), machine, self.loop.caches]), ""
         if kept.get("key") == key and (checkout.kept in self._set_up_here or not self._fresh):
             if changed := self.changed(kept["reads"]):
                 why = f" again: {_why_again(changed)}"

@@ -8,6 +8,7 @@ from comet_git.model.errors import Exit
 from comet_git.reports.report import Report, columns
 from comet_git.setup.doctor import Examination
 from comet_git.setup.hooks.install import InstalledHook
+from comet_git.setup.hooks.stop import SETTINGS, StopHook
 from comet_git.setup.init import Initialized
 from comet_git.setup.suggestions import Suggestion
 
@@ -38,6 +39,15 @@ def install_report(hook: InstalledHook) -> Report:
         error = ("no_hook", message)
         return Report([f"comet: {message}"], data, hook.off.next, Exit.CANNOT_CHECK, error)
     return Report([f"Installed the {hook.name} hook: {hook.path}", *hook.remarks], data)
+
+
+def stop_report(hook: StopHook) -> Report:
+    data = {"hook": "Stop", "path": str(hook.path), "to_commit": [SETTINGS] * hook.is_new}
+    if hook.is_off:
+        message = f"wrote {hook.path}, but its disableAllHooks turns the hook off"
+        return Report([f"comet: {message}"], data, None, Exit.CANNOT_CHECK, ("no_hook", message))
+    lines = [f"Installed the Stop hook: {hook.path}", "Commit that file to share the hook."]
+    return Report(lines, data)
 
 
 def doctor_report(exam: Examination) -> Report:

@@ -4,8 +4,12 @@ from comet_git.cli.hook_entry import HOOKS, run_hook
 
 
 @click.command(context_settings={"ignore_unknown_options": True})
-@click.argument("name", type=click.Choice(list(HOOKS)))
+@click.argument("name", type=click.Choice([*HOOKS, "stop"]))
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
 def command(name: str, arguments: tuple[str, ...]) -> None:
-    """Run a hook, with the arguments and the input that Git gives it."""
-    raise click.exceptions.Exit(run_hook(name, arguments))
+    """Run a hook, with the arguments and the input that Git or the coding agent gives it."""
+    if name != "stop":
+        raise click.exceptions.Exit(run_hook(name, arguments))
+    from comet_git.cli.stop_hook import run_stop_hook
+
+    run_stop_hook()
