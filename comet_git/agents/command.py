@@ -6,6 +6,7 @@ import uuid
 from comet_git.agents.command_events import CommandReader
 from comet_git.agents.session import Session
 from comet_git.agents.workspace import add_instructions, write_plugins, write_skills_apart
+from comet_git.git.materialize import write_files
 from comet_git.model.events import Fault, FaultKind
 from comet_git.sandbox.base import Finished, Process
 
@@ -18,7 +19,8 @@ class CommandAgent(Session[CommandReader]):
     def install(self) -> None:
         options, treatment = self.options, self.options.treatment
         skills = write_skills_apart(treatment, self.blobs, self.folder)
-        add_instructions(self.sandbox.workspace, self.kind, treatment.contract)
+        write_files(treatment.guide_files, self.blobs, self.sandbox.workspace)
+        add_instructions(self.sandbox.workspace, self.kind, treatment)
         self.env |= {
             "COMET_SKILLS_DIR": self.sandbox.inside(skills),
             "COMET_ROLE": options.role.value,

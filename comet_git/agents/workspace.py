@@ -8,7 +8,7 @@ from pathlib import Path
 
 from comet_git.agents.session import Unsupported
 from comet_git.git.materialize import write_files
-from comet_git.model.agent_kinds import AgentSpec
+from comet_git.model.agent_kinds import INSTRUCTION_FILES, AgentSpec
 from comet_git.model.files import Blobs, Files
 from comet_git.model.skill import Treatment
 from comet_git.sandbox.base import Sandbox
@@ -21,14 +21,21 @@ _GIT_SETTINGS = {
 }
 
 
-def add_instructions(workspace: Path, kind: AgentSpec, contract: str | None) -> list[str]:
-    """Add the contract to the end of the program's instructions. Return the file, if it is new."""
-    if contract is None:
-        return []
+def add_instructions(workspace: Path, kind: AgentSpec, treatment: Treatment) -> list[str]:
+    """Add to the program's instructions the contract, and a guide that it would not read.
+
+    Return the file, if it is new.
+    """
     name = kind.instruction_file(
         {each for each in kind.instructions if (workspace / each).exists()}
     )
     path = workspace / name
+    guides = [workspace / each for each in treatment.guide_files if each in INSTRUCTION_FILES]
+    is_read = path.resolve() in map(Path.resolve, guides)
+    texts = [*dict.fromkeys([] if is_read else map(Path.read_bytes, guides))]
+    texts += [treatment.contract.encode()] if treatment.contract is not None else []
+    if not texts:
+        return []
     if not path.parent.resolve().is_relative_to(workspace.resolve()):
         raise Unsupported(f"cannot be given instructions: {name} is outside the workspace")
     created = [] if path.exists() else [name]
@@ -36,7 +43,7 @@ def add_instructions(workspace: Path, kind: AgentSpec, contract: str | None) -> 
     earlier = path.read_bytes().rstrip() + b"\n\n" if readable else b""
     # It may be a link, and writing through that would change another file.
     path.unlink(missing_ok=True)
-    path.write_bytes(earlier + contract.strip().encode() + b"\n")
+    path.write_bytes(earlier + b"\n\n".join(map(bytes.strip, texts)) + b"\n")
     return created
 
 
@@ -51,7 +58,7 @@ def furnish_workspace(
         if own.exists() and not (own.is_file() and own.read_bytes() == blobs.blob(entry.id)):
             raise Unsupported(f"cannot be given {path}: both the task and the Skill bring one")
     write_files(files, blobs, workspace)
-    ignored = [*files, *add_instructions(workspace, kind, treatment.contract)]
+    ignored = [*files, *add_instructions(workspace, kind, treatment)]
     make_git_root(workspace)
     _link_from_home(sandbox, kind, treatment)
     # So that `git status` reads the same under every treatment.

@@ -18,6 +18,7 @@ from comet_git.model.files import ROOT, SYMLINK, TREE
 from comet_git.model.fingerprint import fingerprint
 from comet_git.policy.counting import deciding_tasks
 from comet_git.project.cache import Cache
+from comet_git.project.guides import dropped
 from comet_git.project.project import Project, Projects, ReadOptions
 from comet_git.project.renames import resembling
 from comet_git.project.source import Shared, Source
@@ -164,9 +165,11 @@ class Timeline:
         old_tree = self._at.snapshot.tree if self._at else None
         edits = list(self._projects.history.edits(old_tree, project.snapshot.tree))
         suspects, removed = self._suspects(project, edits), []
-        if any(_adds_or_removes_a_skill(edit) for edit in edits):
+        guides_differ = project.guides.keys() != (self._at.guides.keys() if self._at else set())
+        if guides_differ or any(_adds_or_removes_a_skill(edit) for edit in edits):
             removed = sorted(self._known.keys() - set(project.all_skills))
             suspects = suspects.difference(removed) | (set(project.all_skills) - self._known.keys())
+        ungated_edits = self._edited_while_dropped(project)
         gated_removed = [path for path in removed if not self._known[path].excluded]
         for path in removed:
             self._learn(path, None)
@@ -193,13 +196,14 @@ class Timeline:
                 moved[path] = resembling(self._at, removed, project, path)
             edits_named |= rubric_edited or bool(removed and now.floored)
             self._learn(path, now)
+        changed += [path for path in ungated_edits if path not in changed]
         self._at, commit = project, self._projects.objects.commit(project.commit)
         return CommitStep(
             commit.author,
             commit.time,
             commit.subject,
             changed,
-            [path for path in changed if self._known[path].excluded],
+            [path for path in changed if path in self._known and self._known[path].excluded],
             lost_tasks,
             gated_removed,
             moved,
@@ -208,6 +212,14 @@ class Timeline:
             any(edit.path == ARCHIVE for edit in edits),
             len(commit.parents) > 1,
         )
+
+    def _edited_while_dropped(self, project: Project) -> list[str]:
+        """Return the guides whose files a commit both edits and takes out of the config."""
+        if not (self._at and (kept := dropped(self._at.guides, project.guides))):
+            return []
+        still = project.read_with(self._options._replace(guides=kept))
+        names = (name for name, *_ in kept if name in still.guides)
+        return [name for name in names if _read(still, name).digest != self._known[name].digest]
 
     def _under_earlier_ignore(self, project: Project) -> Project | None:
         """Return the commit as its parent's `ignore` list reads it, if it adds to that list."""
@@ -273,7 +285,8 @@ def _read(project: Project, path: str) -> _Known:
             for name in project.floors
         }
     except BadInput as error:
-        digest, tasks, floored = f"{project.snapshot.stamp(path)} {error}", [], {}
+        digest = project.version(path) or f"{project.snapshot.stamp(path)} {error}"
+        tasks, floored = [], {}
     try:
         excluded = project.excludes(path)
     except BadInput:

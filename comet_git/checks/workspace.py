@@ -34,6 +34,8 @@ def installed_paths(treatment: Treatment | None, root: Path) -> frozenset[str]:
     paths = {
         posixpath.normpath(f"{to}/{name}") for to in INSTALL_FOLDERS for name in treatment.files
     }
+    if not INSTRUCTION_FILES.isdisjoint(treatment.guide_files):
+        paths |= INSTRUCTION_FILES  # Any of them may have been given the guide's text.
     contract = (treatment.contract or "").strip().encode()
     for name in INSTRUCTION_FILES if contract else ():
         with suppress(OSError):

@@ -9,7 +9,7 @@ from comet_git.evaluation.analysis import Analysis, analyse, rubric_scores
 from comet_git.gate.baseline import Baseline, added_tasks
 from comet_git.gate.context import GateContext
 from comet_git.gate.gate import Gate
-from comet_git.model.skill import BASELINE, SKILL
+from comet_git.model.skill import BASELINE, SKILL, WORKSPACE
 from comet_git.model.values import immutable
 from comet_git.model.wording import short
 from comet_git.policy.bars import trials_wanted
@@ -120,4 +120,4 @@ def _changed_files(analysis: Analysis, baseline: Baseline) -> tuple[str, ...]:
         return ()
     now, then = analysis.inputs.cells[SKILL][0].treatment, baseline.cells[0].treatment
     changed = (p for p in {*now.files, *then.files} if now.files.get(p) != then.files.get(p))
-    return tuple(sorted(path.removeprefix(f"{now.entry}/") for path in changed))
+    return tuple(sorted(path.removeprefix(f"{now.entry or WORKSPACE}/") for path in changed))

@@ -1,5 +1,7 @@
 """A sandbox as a task wants it before anyone starts work: its image, its files, its `setup`."""
 
+import os
+import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -11,7 +13,7 @@ from comet_git.git.materialize import write_files
 from comet_git.model.agent import AgentConfig
 from comet_git.model.check import Check
 from comet_git.model.errors import BadInput, CannotCheck, CometError
-from comet_git.model.files import Blobs
+from comet_git.model.files import Blobs, covers
 from comet_git.model.task import Task
 from comet_git.sandbox.base import Finished, Process, Sandbox, SandboxHost, SandboxRequest
 
@@ -24,9 +26,42 @@ def stage(
     needs = SandboxRequest(agent, spec.image, task.build, spec.container, resources=spec.resources)
     with host.open(needs, blobs) as sandbox:
         write_files(task.workspace, blobs, sandbox.workspace)
+        if spec.commit:
+            _commit_all(sandbox)
         if spec.setup:
             _set_up(spec.setup, task, sandbox, blobs)
+        if spec.setup or spec.container:
+            _remove_withheld(task, sandbox)
         yield sandbox
+
+
+def _commit_all(sandbox: Sandbox) -> None:
+    """Make the workspace a repository of one commit, so that no history gives the answer away.
+
+    This machine's Git does it, before any process has run there: an image need not have one.
+    """
+    settings = ("user.name=Task", "user.email=task@example.com", "gc.auto=0", "maintenance.auto=0")
+    git = ["git", *(word for each in settings for word in ("-c", each))]
+    env = {"PATH": os.environ.get("PATH", os.defpath), "GIT_CONFIG_NOSYSTEM": "1"}
+    for words in ("init -q --template= -b main", "add -A -f", "commit -q --allow-empty -m Start"):
+        done = subprocess.run(
+            [*git, *words.split()],
+            cwd=sandbox.workspace,
+            env=env,
+            capture_output=True,
+            stdin=subprocess.DEVNULL,
+        )
+        if done.returncode:
+            said = done.stderr.decode(errors="replace").strip()
+            raise CannotCheck("git_failed", f"the task's repository could not be made: {said}")
+
+
+def _remove_withheld(task: Task, sandbox: Sandbox) -> None:
+    """Remove what an image or `setup` brought that only a treatment may."""
+    for folder, _, names in os.walk(sandbox.workspace) if task.withheld else ():
+        for path in (Path(folder, name) for name in names):
+            if covers(path.relative_to(sandbox.workspace).as_posix(), task.withheld):
+                path.unlink()
 
 
 def starting_state(checks: Iterable[Check], sandbox: Sandbox) -> Mapping[str, str]:

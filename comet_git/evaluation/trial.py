@@ -68,7 +68,7 @@ class _RunningTrial:
         self._dialogue = Dialogue(cell, self._simulator)
         expected = expectation(cell.task.spec, cell.treatment)
         self._facts = TrialFacts(
-            has_skills=bool(cell.treatment.installed),
+            has_skills=bool(cell.treatment.files),
             required=expected.required,
             forbidden=expected.forbidden,
         )

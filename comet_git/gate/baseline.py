@@ -13,7 +13,7 @@ from comet_git.model.release import Release
 from comet_git.model.skill import BASELINE, SKILL, Skill, Treatment
 from comet_git.model.values import immutable
 from comet_git.policy.skill_bars import for_skill
-from comet_git.project.project import Project
+from comet_git.project.project import Project, ReadOptions
 from comet_git.project.renames import earlier_paths
 from comet_git.project.skills import load_skill, override_for
 from comet_git.project.source import Source
@@ -48,7 +48,10 @@ def find_baseline(
         return None
     if commit is None:
         return Baseline(name, problem=f"this clone lacks the baseline, {name}")
-    frozen = projects.at(commit)
+    # A guide's files have a past from before the config named them.
+    guide = project.guides.get(inputs.skill.path)
+    kept = ((inputs.skill.path, guide.files, guide.tasks),) if guide else ()
+    frozen = projects.at(commit, ReadOptions(guides=kept))
     path = _place_of(frozen, project, inputs.skill.path)
     found = Baseline(name, commit, project=frozen, path=path)
     if path is None:
@@ -62,7 +65,11 @@ def find_baseline(
             config = project.config.skills
         # It meets the agent as today's version does.
         config = replace(config, ignore_frontmatter=inputs.skill.ignored_keys)
-        skill = load_skill(source, config, path)
+        skill = (
+            frozen.skill(path, source)
+            if path in frozen.guides
+            else load_skill(source, config, path)
+        )
     except BadInput as error:
         return replace(found, problem=f"the baseline, {name}, cannot be read: {error}")
     today, override = inputs.cells[SKILL], override_for(config, path)
@@ -142,7 +149,7 @@ def _with_version(today: Treatment, now: Skill, then: Skill, override: SkillOver
         installed=tuple(dict.fromkeys((*then.installed, *names))),
         plugins=then.plugins,
         substitutes=then.substitutes,
-        entry=then.name,
+        entry=then.entry,
         explicit_only=then.explicit_only,
         requires=override.requires,
         contract=override.contract,

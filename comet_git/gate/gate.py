@@ -140,4 +140,5 @@ class Gate:
             if verdict.status is Status.LEGACY:
                 return replace(verdict, notes=(f"its tasks cannot be read: {error}",))
         remedy = ("status", self.project.handle(path), "--worktree")
-        return SkillVerdict(path, Status.MISSING, INVALID_INPUTS, error.message, remedy)
+        kind = self.project.kind_of(path)
+        return SkillVerdict(path, Status.MISSING, INVALID_INPUTS, error.message, remedy, kind=kind)

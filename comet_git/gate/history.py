@@ -83,7 +83,7 @@ def stood_at(gate: Gate, path: str, commit: str, place: str) -> bool:
     if _by_content(gate).verdict(path).status.allowed:
         return True
     then, since = gate_of_its_day(gate, commit, place)
-    if then.rules.excludes(place):
+    if then.rules.excludes(place) or place not in then.project.all_skills:
         return True
     return best_without_baseline(_by_content(then), place, since).status.allowed
 

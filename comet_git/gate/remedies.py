@@ -16,7 +16,7 @@ from comet_git.model.verdict import (
     RequirementVerdict,
     SkillVerdict,
 )
-from comet_git.model.wording import short
+from comet_git.model.wording import short, some
 from comet_git.policy.settings import policy_edits
 
 TRUST_SETUP = "--trust-setup"
@@ -44,6 +44,15 @@ def next_step(
     if is_branch and gate.rules.lacks_gate:
         why = f"this branch is from before {CONFIG_PATH}; merge the default branch, then evaluate"
         return _merge_command(gate, scope), (*notes, why)
+    if kept := {name for name, *_ in gate.rules.options.guides} & {v.path for v in refused}:
+        why = (
+            f"the default branch gates files that this commit's config omits: {some(sorted(kept))}"
+        )
+        notes += (f"{why}. To drop a file from `guides`, push that edit first, without the file",)
+        if is_branch and not gate.projects.contains(gate.commit, gate.rules.source):
+            return _merge_command(gate, scope), notes
+        if _remedy_for(refused)[0] == "task":
+            return _on_commit(gate, scope, _restore_command(gate, kept)), notes
     if any(verdict.path in inherited for verdict in refused):
         return _merge_command(gate, scope), notes
     if all(verdict.reason_code == BASELINE_UNAVAILABLE for verdict in refused) and (
@@ -52,6 +61,14 @@ def next_step(
         return command, notes
     command, cautions = _skill_command(gate, scope, _remedy_for(refused))
     return command, (*notes, *cautions)
+
+
+def _restore_command(gate: Gate, guides: Collection[str]) -> str:
+    """Return what sets aside the edits of files that a commit has also stopped gating."""
+    patterns = (p for name, files, _ in gate.rules.options.guides if name in guides for p in files)
+    paths = shlex.join(f":(top,glob){pattern}" for pattern in patterns)
+    restore = f"git restore --source={gate.rules.source[:12]} --staged --worktree -- {paths}"
+    return f"{restore} && git commit -m 'Set the edit of a guide aside' -- {paths}"
 
 
 def _policy_notes(gate: Gate) -> tuple[str, ...]:

@@ -21,6 +21,7 @@ from comet_git.model.values import immutable
 from comet_git.model.wording import short
 from comet_git.policy.bars import floored_dimensions
 from comet_git.policy.settings import policy_values
+from comet_git.project.guides import dropped
 from comet_git.project.project import Project, Projects, ReadOptions
 
 TipOf = Callable[[str], str | None]
@@ -88,6 +89,8 @@ class Rules:
 
     def excludes(self, path: str) -> bool:
         """Return whether a Skill is left out. A commit can drop an exclusion, but not add one."""
+        if path in self.config.guides or path in self.proposed.guides:
+            return False
         own = self.lacks_gate or covers(path, self.proposed.skills.exclude)
         return own and covers(path, self.config.skills.exclude)
 
@@ -106,6 +109,7 @@ class Rules:
         own, allowed = self.proposed.skills, self.config.skills
         extra = set(own.ignore).difference(allowed.ignore)
         extra |= set(own.ignore_frontmatter).difference(allowed.ignore_frontmatter)
+        extra |= {name for name, *_ in dropped(self.config.guides, self.proposed.guides)}
         return not (extra or self.baseline or self.lacks_gate)
 
     def with_baseline(self, baseline: NamedCommit | None) -> "Rules":
@@ -145,6 +149,9 @@ def resolve_rules(source: PolicySource, project: Project) -> Rules:
             return None
         return allowed
 
+    kept_guides = dropped(config.guides, proposed.guides)
+    if kept_guides and lender and projects.contains(lender, project.commit):
+        kept_guides = ()
     unreadable = source.unreadable
     return Rules(
         source=lender or project.commit,
@@ -160,6 +167,7 @@ def resolve_rules(source: PolicySource, project: Project) -> Rules:
                 proposed.skills.ignore_frontmatter, config.skills.ignore_frontmatter
             ),
             setup_from=lender if lacks_gate else None,
+            guides=kept_guides,
         ),
         baseline=_find_baseline(projects.repo, source, config.gate.baseline),
         ledger_ref=source.ledger_ref,

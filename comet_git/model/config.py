@@ -49,6 +49,12 @@ class LimitedSkillsConfig(SkillsConfig):
 
 
 @immutable
+class GuideConfig:
+    files: tuple[str, ...]
+    tasks: tuple[str, ...] = ()
+
+
+@immutable
 class EvalConfig:
     trials: int = 3
     jobs: int = 4
@@ -69,3 +75,4 @@ class Config:
     eval: EvalConfig = field(default_factory=EvalConfig)
     gate: Policy = field(default_factory=Policy)
     loop: LoopConfig = field(default_factory=LoopConfig)
+    guides: Mapping[str, GuideConfig] = field(default_factory=dict)

@@ -1,16 +1,36 @@
 """A Skill, and the treatments that put Skills in front of an agent."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import field
+from enum import StrEnum
 
-from comet_git.model.files import Blobs, Files
+from comet_git.model.files import Blobs, Files, under
 from comet_git.model.fingerprint import fingerprint
 from comet_git.model.frontmatter import without_keys
 from comet_git.model.values import immutable
+from comet_git.model.wording import count
 
 SKILL = "skill"
 CONTROL = "control"
 BASELINE = "baseline"
+
+WORKSPACE = "../.."
+"""The workspace, as seen from any agent's Skills folder."""
+
+
+class SkillKind(StrEnum):
+    SKILL = "skill"
+    GUIDE = "guide"
+    """Files that lie at their own paths in the workspace. Its `path` is its name in the config."""
+
+
+def count_kinds(kinds: Iterable[SkillKind], adjective: str = "") -> str:
+    """Return, for example, `2 Skills and 1 guide`."""
+    found = Counter(kinds)
+    nouns = {SkillKind.SKILL: "Skill", SkillKind.GUIDE: "guide"}
+    parts = [count(found[kind], adjective + noun) for kind, noun in nouns.items() if found[kind]]
+    return " and ".join(parts) or count(0, f"{adjective}Skill")
 
 
 def substituted(files: Files, substitutes: Mapping[str, str]) -> Files:
@@ -46,6 +66,12 @@ class Skill:
     """The frontmatter keys that a trial does not get."""
     substitutes: Mapping[str, str] = field(default_factory=dict)
     """From a blob's id to that of the text that a trial gets instead. A release has the blob."""
+    kind: SkillKind = SkillKind.SKILL
+
+    @property
+    def entry(self) -> str | None:
+        """Return the name that an agent invokes it by. A guide has none."""
+        return self.name if self.kind is SkillKind.SKILL else None
 
 
 @immutable
@@ -56,7 +82,7 @@ class Treatment:
     installed: tuple[str, ...] = ()
     plugins: Mapping[str, Files] = field(default_factory=dict)
     entry: str | None = None
-    """The Skill that a task's `invoke` speaks of; None for control."""
+    """The Skill that a task's `invoke` speaks of; None for control and for a guide."""
     requires: tuple[str, ...] = ()
     """Further Skills whose invocation must be proven."""
     explicit_only: bool = False
@@ -73,6 +99,11 @@ class Treatment:
     @property
     def plugin_identity(self) -> Mapping[str, Files]:
         return {name: substituted(files, self.substitutes) for name, files in self.plugins.items()}
+
+    @property
+    def guide_files(self) -> Files:
+        """Return a guide's files, by their paths in the workspace."""
+        return {} if self.entry else under(self.files, WORKSPACE)
 
     @property
     def identity(self) -> Mapping[str, object]:

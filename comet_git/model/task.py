@@ -55,6 +55,8 @@ class TaskSpec:
     """Further messages, each sent once the agent has finished with the one before."""
     invoke: Invoke = Invoke.AUTO
     requires: tuple[str, ...] = ()
+    commit: str | None = None
+    """The id of the repository's commit whose files the workspace starts with."""
     setup: str | None = None
     """A shell script for what files alone cannot give a workspace, such as a Git history."""
     env: Mapping[str, str] = field(default_factory=dict)
@@ -125,6 +127,8 @@ class Task:
     tests_container: TestsContainer | None = None
     skills: tuple[str, ...] = ()
     """The paths of further Skills that are installed wherever the Skill itself is."""
+    withheld: tuple[str, ...] = ()
+    """Patterns of the files that only a treatment may put in the workspace."""
     oracle: str | None = None
     """A shell command that stands for `solution/solve.sh`."""
 

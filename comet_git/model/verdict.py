@@ -5,6 +5,7 @@ from dataclasses import field
 from enum import StrEnum
 from typing import NamedTuple
 
+from comet_git.model.skill import SkillKind
 from comet_git.model.values import immutable
 
 INVALID_INPUTS = "invalid_inputs"
@@ -62,6 +63,7 @@ class SkillVerdict:
     """By treatment."""
     notes: tuple[str, ...] = ()
     certainty: Certainty | None = None
+    kind: SkillKind = SkillKind.SKILL
 
 
 @immutable

@@ -55,7 +55,7 @@ def decide(policy: Policy, inputs: Inputs, evidence: Evidence) -> SkillVerdict:
         verdict = with_waivers(policy, evidence, verdict)
     notes = (*verdict.notes, *_notes(policy, inputs, deciding), *_model_notes(arms[SKILL]))
     notes += (*map(_void_note, evidence.voids), *evidence.damaged)
-    return replace(verdict, tallies=tallies, notes=notes)
+    return replace(verdict, kind=inputs.skill.kind, tallies=tallies, notes=notes)
 
 
 def _arms(inputs: Inputs, deciding: set[str], trials_of: Callable[[Cell], list[Trial]]) -> Arms:

@@ -42,6 +42,11 @@ def lost(before: tuple[str, ...], after: tuple[str, ...]) -> bool:
     return gained(after, before)
 
 
+def lost_from_all(before: list[tuple[str, ...]], after: list[tuple[str, ...]]) -> bool:
+    """For several lists, between which an item may move."""
+    return lost(sum(before, ()), sum(after, ()))
+
+
 def widened(before: tuple[str, ...], after: tuple[str, ...]) -> bool:
     """For lists of what is allowed, where an empty one allows everything."""
     return bool(before) and (not after or gained(before, after))

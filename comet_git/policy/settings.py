@@ -101,6 +101,9 @@ SETTINGS: Mapping[str, Setting] = {
     "skills.exclude": _policy(loosening.gained),
     "skills.ignore": _policy(loosening.gained),
     "skills.ignore_frontmatter": _policy(loosening.gained),
+    # A commit's own list is read too, and what it names is fingerprinted.
+    "guides.*.files": _policy(loosening.lost_from_all),
+    "guides.*.tasks": _INPUT,
     "skills.overrides.*.needs": _INPUT,
     "skills.overrides.*.tasks": _INPUT,
     "skills.overrides.*.requires": _INPUT,

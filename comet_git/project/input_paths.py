@@ -1,9 +1,10 @@
 """Where a file that is not committed yet would change what a Skill's trials meet."""
 
-from comet_git.model.config import SkillsConfig
+from comet_git.model.config import GuideConfig, SkillsConfig
 from comet_git.model.files import ROOT, covers, is_within, join
 from comet_git.project.formats import harbor, plugin_cases, vally
 from comet_git.project.generated_files import is_eval_yaml
+from comet_git.project.guides import is_task_file, suite_of
 from comet_git.project.plugins import EVALS, enclosing_plugin
 from comet_git.project.skills import is_installed, override_for, parent_of, relative_to
 from comet_git.project.source import Source
@@ -33,6 +34,12 @@ def would_be_input(source: Source, config: SkillsConfig, skill_path: str, path: 
         if folder and is_installed(source, config, folder, relative_to(path, folder)):
             return True
     return False
+
+
+def would_be_guide_input(source: Source, name: str, guide: GuideConfig, path: str) -> bool:
+    if suite := _topmost(path, [suite_of(name), *guide.tasks]):
+        return suite == path or not is_output(source, suite, relative_to(path, suite))
+    return covers(path, guide.files) and not is_task_file(path, guide)
 
 
 def _topmost(path: str, patterns: list[str]) -> str | None:

@@ -5,7 +5,7 @@ import os
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
@@ -17,17 +17,24 @@ from comet_git.model.agent import AgentConfig
 from comet_git.model.cell import Inputs, Setup
 from comet_git.model.codec import decode, encode
 from comet_git.model.commands import comet
-from comet_git.model.config import CONFIG_PATH, Config, LimitedSkillsConfig, SkillsConfig
+from comet_git.model.config import (
+    CONFIG_PATH,
+    Config,
+    GuideConfig,
+    LimitedSkillsConfig,
+    SkillsConfig,
+)
 from comet_git.model.errors import BadInput
 from comet_git.model.files import ROOT, covers, join
 from comet_git.model.fingerprint import fingerprint
-from comet_git.model.skill import SKILL
+from comet_git.model.skill import SKILL, Skill, SkillKind
 from comet_git.policy.bars import floored_dimensions
 from comet_git.policy.contradictions import config_problem
 from comet_git.policy.settings import agent_keys, named_files, value_of
 from comet_git.project.cache import Cache
 from comet_git.project.generated_files import is_litter, is_local
-from comet_git.project.input_paths import would_be_input
+from comet_git.project.guides import KeptGuides, load_guide, suite_of, with_kept
+from comet_git.project.input_paths import would_be_guide_input, would_be_input
 from comet_git.project.lfs import refuse_pointers
 from comet_git.project.plugins import EVALS
 from comet_git.project.profiles import floored_checks
@@ -37,10 +44,11 @@ from comet_git.project.skills import (
     have_same_skills,
     load_skill,
     override_for,
+    skill_file,
     skill_name,
 )
 from comet_git.project.source import Source
-from comet_git.project.tasks import load_tasks, over_ceiling
+from comet_git.project.tasks import load_guide_tasks, load_tasks, over_ceiling
 from comet_git.project.treatments import load_cells, without_copies
 
 _LAST_SKILLS = "skills"
@@ -58,6 +66,8 @@ class ReadOptions(NamedTuple):
     """The commit whose agents and sandbox stand in for this one's."""
     ignore_frontmatter: tuple[str, ...] | None = None
     """A key is left out only if this list has it too."""
+    guides: KeptGuides = ()
+    """Files that stay gated, although the commit's config no longer lists them."""
 
 
 OWN_OPTIONS = ReadOptions()
@@ -188,12 +198,40 @@ class Project:
         return own if limit is None else LimitedSkillsConfig(**vars(own), policy_ignore=limit)
 
     @cached_property
+    def guides(self) -> Mapping[str, GuideConfig]:
+        """By name. A config that cannot be read is refused elsewhere, and has none."""
+        own: Mapping[str, GuideConfig] = {}
+        with contextlib.suppress(BadInput):
+            own = self.config.guides
+        return with_kept(self.source, own, self.options.guides)
+
+    @cached_property
     def all_skills(self) -> tuple[str, ...]:
-        """The path of every Skill, excluded or not."""
-        return tuple(sorted(self.projects.skills_in(self.snapshot.tree)))
+        """The path of every Skill, excluded or not, and the name of every guide."""
+        return tuple(sorted({*self.projects.skills_in(self.snapshot.tree), *self.guides}))
+
+    def kind_of(self, path: str) -> SkillKind:
+        return SkillKind.GUIDE if path in self.guides else SkillKind.SKILL
+
+    def suite_of(self, path: str) -> str:
+        """Return the folder that holds a Skill's or a guide's own tasks."""
+        return suite_of(path) if path in self.guides else join(path, EVALS)
+
+    def skill(self, path: str, source: Source | None = None) -> Skill:
+        """Return what is installed for a Skill or a guide."""
+        source = source or self.source
+        if path not in self.guides:
+            return load_skill(source, self.skills_config, path)
+        for name, patterns, _ in self.options.guides:
+            for pattern in patterns if name == path else ():
+                source.expand(pattern)  # One that is absent here may be present in another commit.
+        if source.file(join(path, skill_file(self.source.children(path)) or "SKILL.md")):
+            problem = f"the guide {path} has the name of a Skill's folder; give it another"
+            raise BadInput("duplicate_skill", f"{CONFIG_PATH}: {problem}")
+        return load_guide(source, path, self.guides[path])
 
     def excludes(self, path: str) -> bool:
-        return covers(path, self.config.skills.exclude)
+        return path not in self.guides and covers(path, self.config.skills.exclude)
 
     def gates(self, path: str) -> bool:
         return not self.excludes(path) and path in self.all_skills
@@ -219,6 +257,8 @@ class Project:
         """The path of the Skill that the user means by a path or a unique folder name."""
         given = posixpath.normpath(re.sub(r"(?i)(^|/)skill\.md$", "", typed) or ROOT)
         repo = self.projects.repo
+        if typed in self.guides:
+            return typed
         if posixpath.isabs(given):
             given = os.path.relpath(os.path.realpath(given), repo.root / repo.prefix)
         for path in (repo.prefix + given, given):
@@ -226,6 +266,7 @@ class Project:
                 if (real := self.snapshot.follow(path)) in self.all_skills:
                     return real
         named = [path for path in self.all_skills if skill_name(self.source, path) == given]
+        named = named or [name for name, g in self.guides.items() if covers(given, g.files)]
         if len(named) == 1:
             return named[0]
         if named:
@@ -287,7 +328,7 @@ class Project:
 
     def without_tasks(self, path: str) -> Inputs:
         """Return a Skill's inputs as if it had no tasks, for one whose tasks cannot be read."""
-        skill = load_skill(self.source, self.skills_config, path)
+        skill = self.skill(path)
         handle = self.handle(path)
         return Inputs(self.commit, skill, (), self.setup(), {SKILL: ()}, skill.manifest, handle)
 
@@ -296,7 +337,7 @@ class Project:
         try:
             return self.inputs(path).version
         except BadInput as error:
-            fault = error.code, self.snapshot.stamp(join(path, EVALS))
+            fault = error.code, self.snapshot.stamp(self.suite_of(path))
         try:
             bare = self.without_tasks(path)
         except BadInput:
@@ -321,6 +362,8 @@ class Project:
                 return True
         if is_litter(repo_path) or is_local(repo_path):
             return False
+        if guide := self.guides.get(skill_path):
+            return would_be_guide_input(self.source, skill_path, guide, repo_path)
         return would_be_input(self.source, self.config.skills, skill_path, repo_path)
 
     @cached_property
@@ -331,11 +374,16 @@ class Project:
         return {posixpath.normpath(path) for path in named if path}
 
     def _load(self, source: Source, path: str) -> Inputs:
-        source.snapshot.entry(path)
+        guide = self.guides.get(path)
+        if guide is None:
+            source.snapshot.entry(path)
         source.file(CONFIG_PATH)
         config = self.skills_config
-        skill = load_skill(source, config, path)
-        tasks, warnings, passed_over = load_tasks(source, config, skill)
+        skill = self.skill(path, source)
+        found = (
+            load_guide_tasks(source, path, guide) if guide else load_tasks(source, config, skill)
+        )
+        tasks, warnings, passed_over = found
         setup = self.setup(source)
         cells, manifest = load_cells(source, config, skill, tasks, setup)
         manifest.update(skill.manifest)

@@ -59,6 +59,11 @@ def _prompts(project: Project, path: str) -> set[str]:
 def _lines(project: Project, path: str) -> set[str]:
     """Return the lines of a Skill's text, without its frontmatter."""
     try:
+        if path in project.guides:
+            blobs = map(project.projects.objects.blob, project.skill(path).manifest.values())
+            return {
+                line.strip() for line in b"\n".join(blobs).decode(errors="replace").splitlines()
+            } - {""}
         name = skill_file(project.source.children(path)) or SKILL_FILE
         text = (project.snapshot.read(join(path, name)) or b"").decode(errors="replace")
     except BadInput:

@@ -7,17 +7,21 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from comet_git.model.commands import git_move
-from comet_git.model.config import SkillsConfig
+from comet_git.model.config import CONFIG_PATH, GuideConfig, SkillsConfig
 from comet_git.model.errors import BadInput
-from comet_git.model.files import ROOT, join
+from comet_git.model.files import ROOT, covers, join
+from comet_git.model.fingerprint import fingerprint
 from comet_git.model.sandbox import SandboxConfig, SandboxKind
 from comet_git.model.skill import Skill
-from comet_git.model.task import Task
+from comet_git.model.task import Invoke, Task
+from comet_git.project.commit_files import CommitFiles
 from comet_git.project.formats import evals_json, harbor, native, plugin_cases, vally
 from comet_git.project.formats.common import Owner, Unread, Unrunnable
 from comet_git.project.generated_files import is_eval_yaml, is_litter, is_result
+from comet_git.project.guides import suite_of
 from comet_git.project.plugins import EVALS, Plugin, enclosing_plugin
 from comet_git.project.skills import (
+    SKILL_FILE,
     expand_setting,
     frontmatter_of,
     override_for,
@@ -65,14 +69,59 @@ def load_tasks(source: Source, config: SkillsConfig, skill: Skill) -> Found:
             search.add_plugin_cases(plugin)
         return search.finish()
 
-    tasks, warnings, passed_over = source.once(("tasks", owner, plugin), read)
-    if skill.explicit_only and any(task.spec.trigger for task in tasks):
-        tasks = tuple(task for task in tasks if not task.spec.trigger)
+    found = source.once(("tasks", owner, plugin), read)
+    if skill.explicit_only:
         problem = (
             "sets disable-model-invocation and so never triggers; its trigger tasks do not run"
         )
-        warnings += (f"{skill.path} {problem}",)
-    return Found(tasks, warnings, passed_over)
+        found = _without(found, lambda task: task.spec.trigger, f"{skill.path} {problem}")
+    # An earlier commit may hold the Skill itself, and the tasks' answers.
+    own: tuple[str, ...] = (SKILL_FILE, EVALS) if skill.path == ROOT else (skill.path,)
+    own += override_for(config, skill.path).tasks
+    tasks = (_withholding(source, task, own) if task.spec.commit else task for task in found.tasks)
+    return found._replace(tasks=tuple(tasks))
+
+
+def load_guide_tasks(source: Source, name: str, guide: GuideConfig) -> Found:
+    search = _Search(source, Owner(ROOT, (name,)))
+    search.add_suite(read_suite(source, suite_of(name)))
+    for pattern in guide.tasks:
+        if paths := source.expand(pattern):
+            search.add_assigned(paths)
+        else:
+            where = f"{CONFIG_PATH}: {pattern!r} in the tasks of {name}"
+            search.warnings.append(f"{where} names nothing that is committed")
+    found = _without(
+        search.finish(),
+        lambda task: task.spec.trigger or task.spec.invoke is Invoke.NEVER,
+        f"the guide {name} is never invoked, so its tasks about invocation do not run",
+    )
+    tasks = (
+        _withholding(source, task, guide.files + (guide.tasks if task.spec.commit else ()))
+        for task in found.tasks
+    )
+    return found._replace(tasks=tuple(tasks))
+
+
+def _without(found: Found, unfit: Callable[[Task], bool], why: str) -> Found:
+    kept = tuple(task for task in found.tasks if not unfit(task))
+    if len(kept) == len(found.tasks):
+        return found
+    emptied = {task.source for task in found.tasks} - {task.source for task in kept}
+    passed_over = {**found.passed_over, **{path: f"{path}: {why}" for path in sorted(emptied)}}
+    return Found(kept, (*found.warnings, why), passed_over)
+
+
+def _withholding(source: Source, task: Task, patterns: tuple[str, ...]) -> Task:
+    """Return the task with its commit's files, and without those that a pattern covers."""
+    own = {path: entry for path, entry in task.workspace.items() if not covers(path, patterns)}
+    commit, objects = task.spec.commit, source.snapshot.objects
+    return replace(
+        task,
+        digest=fingerprint([task.digest, sorted(set(patterns))]),
+        workspace=CommitFiles(objects, commit, patterns, own) if commit else own,
+        withheld=patterns,
+    )
 
 
 def over_ceiling(tasks: Iterable[Task], sandbox: SandboxConfig | None) -> Iterator[str]:
@@ -125,6 +174,7 @@ class _Search:
         self.passed_over: dict[str, str] = {}
         self._unread: list[Folder] = []
         self._lists: set[str] = set()
+        self._suites: set[str] = set()
 
     def add(self, task: Task) -> None:
         """An identical task counts once. Another of the same id is named after its place too."""
@@ -141,6 +191,7 @@ class _Search:
         raise BadInput("duplicate_task", f"{both} both have a task {task.id!r}; rename one")
 
     def add_suite(self, suite: Folder) -> None:
+        self._suites.add(suite.path)
         # The shortest name first, so that the cases of `evals.json` keep their plain ids.
         for name in sorted((name for name in suite.files if "/" not in name), key=len):
             if _CASE_LIST.fullmatch(name):
@@ -224,7 +275,7 @@ class _Search:
         for folder in self._unread:
             if not used.isdisjoint(folder.manifest):
                 continue
-            if folder.path == join(self.owner.path, EVALS):
+            if folder.path in self._suites:
                 path = join(folder.path, next(iter(folder.files), ROOT))
                 problem = "is in no format that is read; a task of ours is evals/NAME/task.yaml"
                 self.passed_over[path] = f"{path} {problem}"

@@ -86,7 +86,7 @@ def _treatment(
         files=files,
         installed=tuple(dict.fromkeys(each for skill in skills for each in skill.installed)),
         plugins={key: plugin for skill in skills for key, plugin in skill.plugins.items()},
-        entry=entry.name,
+        entry=entry.entry,
         requires=override_for(config, entry.path).requires,
         explicit_only=entry.explicit_only,
         contract=wanted.contract,

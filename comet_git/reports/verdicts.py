@@ -11,6 +11,7 @@ from comet_git.gate.push import RefVerdict
 from comet_git.model.codec import encode
 from comet_git.model.commands import comet
 from comet_git.model.errors import Exit
+from comet_git.model.skill import count_kinds
 from comet_git.model.verdict import INVALID_INPUTS, CommitVerdict, SkillVerdict, Status, Tally
 from comet_git.model.wording import count, short
 from comet_git.reports.report import Report, columns
@@ -46,6 +47,7 @@ def _metrics(tallies: Sequence[Tally]) -> dict[str, Any]:
 def verdict_json(verdict: SkillVerdict) -> dict[str, Any]:
     return {
         "path": verdict.path,
+        "kind": verdict.kind,
         "status": verdict.status,
         "reason_code": verdict.reason_code,
         "reason": verdict.reason,
@@ -91,7 +93,7 @@ def judgement_lines(judgement: CommitVerdict, *, everything: bool = False) -> li
 
 def refusal_summary(judgement: CommitVerdict) -> str:
     lacking = sum(not verdict.status.allowed for verdict in judgement.verdicts)
-    skills = count(len(judgement.verdicts), "changed Skill" if judgement.base else "Skill")
+    skills = count_kinds((v.kind for v in judgement.verdicts), "changed " if judgement.base else "")
     verb = "lacks" if lacking == 1 else "lack"
     parts = [f"{lacking} of {skills} {verb} current, passing evidence"] if lacking else []
     others = Counter(each.kind for each in judgement.findings if not each.status.allowed)
@@ -130,7 +132,7 @@ def status_report(
     """Describes, so a refusal is no failure here; a file that cannot be read still is."""
     totals = Counter(verdict.status for verdict in judgement.verdicts)
     summary = ", ".join(f"{totals[status]} {status}" for status in Status if totals[status])
-    heading = f"{count(len(judgement.verdicts), 'Skill')} {place}: {summary}"
+    heading = f"{count_kinds(v.kind for v in judgement.verdicts)} {place}: {summary}"
     if not judgement.verdicts:
         heading = f"No Skills {place}. A Skill is a folder with a SKILL.md."
     report = _judged(

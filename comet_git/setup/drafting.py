@@ -20,6 +20,7 @@ from comet_git.model.errors import BadInput, CannotCheck
 from comet_git.model.events import Ending, Turn
 from comet_git.model.files import ancestry, under
 from comet_git.model.sandbox import SandboxConfig
+from comet_git.model.skill import WORKSPACE
 from comet_git.project.documents import read_yaml
 from comet_git.project.formats.common import build_task
 from comet_git.project.formats.native import TASK_FILE
@@ -122,8 +123,9 @@ def _ask(
     request: Mapping[str, Any],
 ) -> Turn:
     blobs, skill = project.projects.objects, inputs.skill
-    files = under(skill.files, skill.name)
-    text = blobs.blob(files[str(skill_file(files))].id).decode("utf-8-sig", "replace")
+    files = under(skill.files, skill.entry or WORKSPACE)
+    main = [str(skill_file(files))] if skill.entry else files
+    text = "\n\n".join(blobs.blob(files[name].id).decode("utf-8-sig", "replace") for name in main)
     shown = {"skill": skill.name, "text": text[:MAX_QUOTED], "files": list(files)[:200], **request}
     message = f"{_INSTRUCTIONS}\n{json.dumps(shown, ensure_ascii=False)}"
     options = SessionOptions(Role.DRAFTER, Access.READ_ONLY, reply_schema=_REPLY_SCHEMA)

@@ -13,7 +13,6 @@ from comet_git.model.commands import comet
 from comet_git.model.errors import BadInput
 from comet_git.model.files import join
 from comet_git.project.formats.native import TASK_FILE
-from comet_git.project.plugins import EVALS
 from comet_git.project.project import Project
 
 DEFAULT_NAME = "typical-request"
@@ -47,11 +46,18 @@ class Scaffold(NamedTuple):
     created: bool
 
 
+def _place_of_tasks(project: Project, skill: str) -> str:
+    """Return its own suite, unless it is a guide that keeps its tasks in some `FOLDER/*`."""
+    patterns = project.guides[skill].tasks if skill in project.guides else ()
+    folders = (re.fullmatch(r"([^*?]+)/\*{1,2}/?", pattern) for pattern in patterns)
+    return next((found[1] for found in folders if found), project.suite_of(skill))
+
+
 class Suite:
-    """A Skill's `evals/` folder on disk."""
+    """The folder of a Skill's or a guide's tasks, on disk."""
 
     def __init__(self, project: Project, skill: str) -> None:
-        self.path = project.snapshot.follow(join(skill, EVALS))
+        self.path = project.snapshot.follow(_place_of_tasks(project, skill))
         root = project.projects.repo.root.resolve()
         self._folder = (root / self.path).resolve()
         # An ignored link is in no snapshot.

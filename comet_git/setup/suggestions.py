@@ -10,13 +10,13 @@ from comet_git.git.worktree import ignored
 from comet_git.model.cell import Inputs
 from comet_git.model.config import CONFIG_PATH
 from comet_git.model.errors import BadInput
-from comet_git.model.files import ancestry, join
+from comet_git.model.files import ancestry
 from comet_git.model.values import immutable
 from comet_git.model.wording import count, some
 from comet_git.project.check_inputs import CheckInputs, pattern_notes
 from comet_git.project.generated_files import is_run_folder
 from comet_git.project.load_problems import why_not_loaded
-from comet_git.project.plugins import EVALS, enclosing_plugin
+from comet_git.project.plugins import enclosing_plugin
 from comet_git.project.project import Project
 from comet_git.project.skill_references import unmet_needs
 from comet_git.project.skills import override_for
@@ -71,7 +71,7 @@ def _yaml(value: object) -> str:
 
 def _unshipped_folder(project: Project, path: str) -> str | None:
     """The highest folder whose name says that the Skills in it are fixtures or templates."""
-    for folder in reversed(list(ancestry(path))):
+    for folder in () if path in project.guides else reversed(list(ancestry(path))):
         name = folder.rpartition("/")[2].strip("_").lower()
         # A Skill may well be called `test`, or be about examples.
         if name in _NOT_SHIPPED and (folder != path or "template" in name):
@@ -95,9 +95,13 @@ def _exclusions(project: Project, gated: Sequence[str]) -> Iterator[Suggestion]:
 
 def _about_skill(project: Project, inputs: Inputs) -> Iterator[Suggestion]:
     path, agent = inputs.skill.path, project.config.agent
-    if agent and (unloaded := why_not_loaded(project.source, path, agent.kind)):
+    if (
+        agent
+        and inputs.skill.entry
+        and (unloaded := why_not_loaded(project.source, path, agent.kind))
+    ):
         yield Suggestion(path, Kind.NOT_LOADED, *unloaded)
-    if lacking := unmet_needs(project, inputs.skill):
+    if inputs.skill.entry and (lacking := unmet_needs(project, inputs.skill)):
         needs = [*override_for(project.config.skills, path).needs, *lacking]
         yield Suggestion(
             path,
@@ -116,7 +120,7 @@ def _ignored_tasks(
 ) -> Iterator[Suggestion]:
     owners: dict[str, str] = {}
     for path in (inputs.skill.path for inputs in skills):
-        owners[join(path, EVALS)] = path
+        owners[project.suite_of(path)] = path
         if plugin := enclosing_plugin(project.source, path):
             owners.setdefault(plugin.evals, path)
     hidden: dict[str, list[str]] = {}
