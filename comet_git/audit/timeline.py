@@ -18,7 +18,7 @@ from comet_git.model.files import ROOT, SYMLINK, TREE
 from comet_git.model.fingerprint import fingerprint
 from comet_git.policy.counting import deciding_tasks
 from comet_git.project.cache import Cache
-from comet_git.project.guides import dropped
+from comet_git.project.guides import dropped, edited, with_kept
 from comet_git.project.project import Project, Projects, ReadOptions
 from comet_git.project.renames import resembling
 from comet_git.project.source import Shared, Source
@@ -217,9 +217,7 @@ class Timeline:
         """Return the guides whose files a commit both edits and takes out of the config."""
         if not (self._at and (kept := dropped(self._at.guides, project.guides))):
             return []
-        still = project.read_with(self._options._replace(guides=kept))
-        names = (name for name, *_ in kept if name in still.guides)
-        return [name for name in names if _read(still, name).digest != self._known[name].digest]
+        return list(with_kept(project.source, {}, edited(kept, self._at.source, project.source)))
 
     def _under_earlier_ignore(self, project: Project) -> Project | None:
         """Return the commit as its parent's `ignore` list reads it, if it adds to that list."""

@@ -84,6 +84,8 @@ def check_tasks(
         for cell in project.inputs(skill).as_written.values()
         if not only or matches(cell.task.id, only)
     ]
+    for _, cell in cells:
+        len(cell.task.workspace)  # A commit that this clone lacks is no fault of the task.
     if not cells:
         return []
     if project.config.sandbox is None:

@@ -21,7 +21,7 @@ from comet_git.model.values import immutable
 from comet_git.model.wording import short
 from comet_git.policy.bars import floored_dimensions
 from comet_git.policy.settings import policy_values
-from comet_git.project.guides import dropped
+from comet_git.project.guides import dropped, edited
 from comet_git.project.project import Project, Projects, ReadOptions
 
 TipOf = Callable[[str], str | None]
@@ -150,8 +150,11 @@ def resolve_rules(source: PolicySource, project: Project) -> Rules:
         return allowed
 
     kept_guides = dropped(config.guides, proposed.guides)
-    if kept_guides and lender and projects.contains(lender, project.commit):
-        kept_guides = ()
+    if kept_guides and lender:
+        is_past = projects.contains(lender, project.commit)
+        kept_guides = (
+            () if is_past else edited(kept_guides, projects.at(lender).source, project.source)
+        )
     unreadable = source.unreadable
     return Rules(
         source=lender or project.commit,

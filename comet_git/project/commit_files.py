@@ -10,7 +10,7 @@ from comet_git.model.agent_kinds import SKILL_FOLDERS
 from comet_git.model.errors import BadInput, CannotCheck
 from comet_git.model.files import CONFIG_FOLDER, Entry, Files, covers
 
-_NEVER_GIVEN = (CONFIG_FOLDER, *(f"**/{folder}" for folder in sorted(SKILL_FOLDERS)))
+NEVER_GIVEN = (CONFIG_FOLDER, *(f"**/{folder}" for folder in sorted(SKILL_FOLDERS)))
 
 
 class CommitFiles(Files):
@@ -31,7 +31,7 @@ class CommitFiles(Files):
                 "in the history of a branch that is pushed, and the clone must not be shallow",
                 f"git fetch origin {self._commit}",
             ) from error
-        hidden = (*_NEVER_GIVEN, *self._without)
+        hidden = (*NEVER_GIVEN, *self._without)
         files = Snapshot(self._objects, tree).files().items()
         return {path: entry for path, entry in files if not covers(path, hidden)} | dict(self._own)
 

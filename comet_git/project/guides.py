@@ -30,6 +30,18 @@ def dropped(before: Mapping[str, GuideConfig], after: Mapping[str, GuideConfig])
     )
 
 
+def edited(kept: KeptGuides, before: Source, after: Source) -> KeptGuides:
+    """Return those of the dropped guides whose files differ between two commits."""
+
+    def content(source: Source, patterns: tuple[str, ...]) -> object:
+        try:
+            return [(path, entry) for each in patterns for path, _, entry in _files(source, each)]
+        except BadInput:
+            return source.snapshot.tree
+
+    return tuple(each for each in kept if content(before, each[1]) != content(after, each[1]))
+
+
 def with_kept(
     source: Source, own: Mapping[str, GuideConfig], kept: KeptGuides
 ) -> dict[str, GuideConfig]:

@@ -381,7 +381,9 @@ class Project:
         config = self.skills_config
         skill = self.skill(path, source)
         found = (
-            load_guide_tasks(source, path, guide) if guide else load_tasks(source, config, skill)
+            load_guide_tasks(source, config, path, guide)
+            if guide
+            else load_tasks(source, config, skill)
         )
         tasks, warnings, passed_over = found
         setup = self.setup(source)

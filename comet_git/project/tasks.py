@@ -75,14 +75,21 @@ def load_tasks(source: Source, config: SkillsConfig, skill: Skill) -> Found:
             "sets disable-model-invocation and so never triggers; its trigger tasks do not run"
         )
         found = _without(found, lambda task: task.spec.trigger, f"{skill.path} {problem}")
-    # An earlier commit may hold the Skill itself, and the tasks' answers.
-    own: tuple[str, ...] = (SKILL_FILE, EVALS) if skill.path == ROOT else (skill.path,)
-    own += override_for(config, skill.path).tasks
+    own = withheld_from_commit(config, skill.path, None)
     tasks = (_withholding(source, task, own) if task.spec.commit else task for task in found.tasks)
     return found._replace(tasks=tuple(tasks))
 
 
-def load_guide_tasks(source: Source, name: str, guide: GuideConfig) -> Found:
+def withheld_from_commit(
+    config: SkillsConfig, path: str, guide: GuideConfig | None
+) -> tuple[str, ...]:
+    """Return the patterns of a Skill's or guide's own files and tasks, which a commit may hold."""
+    if guide:
+        return (*guide.files, *guide.tasks)
+    return (*((SKILL_FILE, EVALS) if path == ROOT else (path,)), *override_for(config, path).tasks)
+
+
+def load_guide_tasks(source: Source, config: SkillsConfig, name: str, guide: GuideConfig) -> Found:
     search = _Search(source, Owner(ROOT, (name,)))
     search.add_suite(read_suite(source, suite_of(name)))
     for pattern in guide.tasks:
@@ -97,7 +104,11 @@ def load_guide_tasks(source: Source, name: str, guide: GuideConfig) -> Found:
         f"the guide {name} is never invoked, so its tasks about invocation do not run",
     )
     tasks = (
-        _withholding(source, task, guide.files + (guide.tasks if task.spec.commit else ()))
+        _withholding(
+            source,
+            task,
+            withheld_from_commit(config, name, guide) if task.spec.commit else guide.files,
+        )
         for task in found.tasks
     )
     return found._replace(tasks=tuple(tasks))

@@ -1,34 +1,19 @@
 """What `init`, `hooks install` and `doctor` say."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from comet_git.model.codec import encode
 from comet_git.model.errors import Exit
 from comet_git.reports.report import Report, columns
+from comet_git.reports.suggestions import suggestion_lines
 from comet_git.setup.doctor import Examination
 from comet_git.setup.hooks.install import InstalledHook
 from comet_git.setup.hooks.stop import SETTINGS, StopHook
 from comet_git.setup.init import Initialized
-from comet_git.setup.suggestions import Suggestion
-
-MOST_SUGGESTIONS_AT_INIT = 10
-
-
-def _suggestion_lines(suggestions: Sequence[Suggestion]) -> list[str]:
-    lines = []
-    for each in suggestions:
-        lines.append(
-            f"note: {each.skill}: {each.message}" if each.skill else f"note: {each.message}"
-        )
-        lines += [f"      {line}" for line in (each.fix or "").splitlines()]
-    return lines
 
 
 def init_report(done: Initialized) -> Report:
-    lines = [*done.lines, *_suggestion_lines(done.suggestions[:MOST_SUGGESTIONS_AT_INIT])]
-    if (more := len(done.suggestions) - MOST_SUGGESTIONS_AT_INIT) > 0:
-        lines.append(f"note: and {more} more; `git comet doctor` lists them")
+    lines = [*done.lines, *suggestion_lines(done.suggestions)]
     return Report(lines, {"files": done.files, "suggestions": encode(done.suggestions)}, done.next)
 
 
@@ -50,11 +35,14 @@ def stop_report(hook: StopHook) -> Report:
     return Report(lines, data)
 
 
-def doctor_report(exam: Examination) -> Report:
+def doctor_report(exam: Examination, *, everything: bool = False) -> Report:
     rows = [(each.subject, "problem" if each.error else "ok", each.detail) for each in exam.probes]
     checks = [{"name": name, "ok": state == "ok", "detail": text} for name, state, text in rows]
     data = {"checks": checks, "suggestions": encode(exam.suggestions)}
-    report = Report([*columns(rows, indent=""), *_suggestion_lines(exam.suggestions)], data)
+    report = Report(
+        [*columns(rows, indent=""), *suggestion_lines(exam.suggestions, everything=everything)],
+        data,
+    )
     errors = [each.error for each in exam.probes if each.error]
     if not errors:
         return report

@@ -5,12 +5,14 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 
+from comet_git.evaluation.task_check import TaskReport
 from comet_git.model.commands import comet
-from comet_git.model.wording import count
+from comet_git.model.wording import count, short, some
 from comet_git.project.project import Project
 from comet_git.project.worktree import commit_command
-from comet_git.reports.report import Report
+from comet_git.reports.report import Report, columns
 from comet_git.setup.drafting import Drafts
+from comet_git.setup.from_commit import Fix, Made
 from comet_git.setup.new_task import Scaffold
 
 
@@ -24,14 +26,41 @@ def _unchecked(project: Project, skill: str, folders: Sequence[str], lines: list
     return Report(lines, {"skill": skill, "folders": list(folders)}, check)
 
 
-def scaffold_report(project: Project, skill: str, scaffold: Scaffold) -> Report:
+def scaffold_report(
+    project: Project, skill: str, scaffold: Scaffold, unfit: Sequence[tuple[Fix, TaskReport]] = ()
+) -> Report:
+    """`unfit` are the commits that a task was tried from, in vain."""
+    again = comet("task", "new", project.handle(skill))
     opening = "Wrote" if scaffold.created else "Still unedited:"
     lines = [
+        *(
+            f"The task from {short(fix.commit)} was {each.status}: {each.reason.splitlines()[-1]}"
+            for fix, each in unfit
+        ),
         f"{opening} {scaffold.folder}/task.yaml",
         "Give it a prompt and checks, and do the task in solution/solve.sh; until then it fails.",
-        f"Or let the agent draft some: {comet('task', 'new', project.handle(skill))} --from-skill",
+        f"Or let the agent draft some: {again} --from-skill",
+        f"Or make one from a real fix: {again} --from-commit REV",
     ]
     return _unchecked(project, skill, [scaffold.folder], lines)
+
+
+def from_commit_report(project: Project, skill: str, made: Made) -> Report:
+    fix = made.fix
+    rows = [
+        ("starts at", f"{short(fix.parent)}, with no later history"),
+        ("hidden tests", some(fix.tests) or "none"),
+        ("check", made.run),
+        ("oracle", f"the commit's edit of {some(fix.sources)}"),
+    ]
+    lines = [
+        f"Wrote {made.folder} from {short(fix.commit)}: {fix.subject}",
+        *columns(rows),
+        f"Review the prompt in {made.folder}/task.yaml: it is the commit's message.",
+        *(f"note: {note}" for note in made.notes),
+    ]
+    report = _unchecked(project, skill, [made.folder], lines)
+    return replace(report, data={**report.data, "from_commit": fix.commit})
 
 
 def drafts_report(project: Project, skill: str, drafts: Drafts, checked: Report | None) -> Report:

@@ -1,5 +1,6 @@
 """Setting one key of a YAML file, with the user's comments and layout left as they are."""
 
+import re
 import textwrap
 from collections.abc import Sequence
 from typing import Any
@@ -7,13 +8,45 @@ from typing import Any
 import yaml
 
 
-def _dump(key: str, value: Any, indent: int) -> list[str]:
-    text = yaml.safe_dump({key: value}, sort_keys=False, allow_unicode=True, width=1000)
-    return textwrap.indent(text, " " * indent).splitlines(keepends=True)
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
+        super().increase_indent(flow, False)
+
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        return self.represent_scalar("tag:yaml.org,2002:str", data, "|" if "\n" in data else None)
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
+
+
+def dumped(value: Any, *, flow: bool = False) -> str:
+    """Return YAML as a person would type it."""
+    return yaml.dump(
+        value,
+        Dumper=_Dumper,
+        sort_keys=False,
+        allow_unicode=True,
+        width=10_000,
+        default_flow_style=flow,
+    )
+
+
+def _lines(value: Any, indent: int) -> list[str]:
+    return textwrap.indent(dumped(value), " " * indent).splitlines(keepends=True)
 
 
 def _nested(path: Sequence[str], value: Any) -> Any:
     return {path[0]: _nested(path[1:], value)} if path else value
+
+
+def _with(old: Any, path: Sequence[str], value: Any) -> Any:
+    if not path:
+        return value
+    keys = old if isinstance(old, dict) else {}
+    return {**keys, path[0]: _with(keys.get(path[0]), path[1:], value)}
 
 
 def _last_line(node: yaml.Node) -> int:
@@ -24,27 +57,68 @@ def _last_line(node: yaml.Node) -> int:
     return int(node.end_mark.line - (node.end_mark.column == 0))
 
 
+def _value_of(node: yaml.Node) -> Any:
+    return yaml.constructor.SafeConstructor().construct_document(node)
+
+
+def _comments(text: str, first: int, last: int, indent: int) -> list[str]:
+    """Return the comments on some lines of `text`, each as a line of its own."""
+    lines = text.split("\n")
+    if not any("#" in line for line in lines[first : last + 1]):
+        return []
+    ends = {token.end_mark.line: token.end_mark.column for token in _tokens(text)}
+    within = {n for each in _tokens(text) for n in range(each.start_mark.line, each.end_mark.line)}
+    rests = (lines[n][ends.get(n, 0) :].strip() for n in range(first, last + 1) if n not in within)
+    return [f"{' ' * indent}{rest}\n" for rest in rests if rest.startswith("#")]
+
+
+def _tokens(text: str) -> list[Any]:
+    tokens = yaml.scan(text, yaml.CSafeLoader)
+    return [each for each in tokens if each.start_mark.index != each.end_mark.index]
+
+
+def _extended(lines: list[str], node: yaml.Node, value: Any) -> bool:
+    """Add to a list in place, if `value` is that list with further items."""
+    if not (isinstance(node, yaml.SequenceNode) and node.value and isinstance(value, list)):
+        return False
+    known, further = value[: len(node.value)], value[len(node.value) :]
+    if known != _value_of(node):
+        return False
+    if further and node.flow_style:
+        end = node.value[-1].end_mark
+        line, items = lines[end.line], dumped(further, flow=True).strip()[1:-1]
+        lines[end.line] = f"{line[: end.column]}, {items}{line[end.column :]}"
+    elif further:
+        after = _last_line(node) + 1
+        lines[after:after] = _lines(further, node.start_mark.column)
+    return True
+
+
 def set_key(text: str, path: Sequence[str], value: Any) -> str:
-    """`text` is a valid config. A section in `{flow: style}` is rewritten as a block."""
-    lines = (text if text.endswith("\n") or not text else text + "\n").splitlines(keepends=True)
-    node = yaml.compose(text, yaml.SafeLoader)
+    """`text` is valid YAML. What is rewritten becomes a block, with its comments above it."""
+    if "\r\n" in text:
+        return set_key(text.replace("\r\n", "\n"), path, value).replace("\n", "\r\n")
+    text = text if text.endswith("\n") or not text else text + "\n"
+    lines = re.findall(r".*\n", text)
+    node = yaml.compose(text, yaml.CSafeLoader)
     if node is None:
-        return "".join(lines + _dump(path[0], _nested(path[1:], value), 0))
-    if isinstance(node, yaml.CollectionNode) and node.flow_style:
-        block = yaml.safe_dump(yaml.safe_load(text), sort_keys=False, allow_unicode=True)
-        return set_key(block if node.value else "", path, value)
+        return "".join(lines + _lines(_nested(path, value), 0))
+    if not isinstance(node, yaml.MappingNode) or node.flow_style:
+        whole = _with(_value_of(node), path, value)
+        return "".join(_comments(text, 0, len(lines) - 1, 0) + _lines(whole, 0))
     for depth, key in enumerate(path):
         indent, rest = node.value[0][0].start_mark.column, path[depth + 1 :]
         found = next(((name, inner) for name, inner in node.value if name.value == key), None)
         if found is None:
             end = _last_line(node) + 1
-            lines[end:end] = _dump(key, _nested(rest, value), indent)
+            lines[end:end] = _lines({key: _nested(rest, value)}, indent)
             break
         name, node = found
-        if not rest or not isinstance(node, yaml.MappingNode) or node.flow_style:
-            is_mapping = isinstance(node, yaml.MappingNode)
-            siblings = yaml.safe_load(yaml.serialize(node)) if is_mapping else {}
-            whole = {**siblings, **_nested(rest, value)} if rest else value
-            lines[name.start_mark.line : _last_line(node) + 1] = _dump(key, whole, indent)
-            break
+        if rest and isinstance(node, yaml.MappingNode) and not node.flow_style:
+            continue
+        if rest or not _extended(lines, node, value):
+            first, last = name.start_mark.line, max(name.start_mark.line, _last_line(node))
+            new = _lines({key: _with(_value_of(node), rest, value)}, indent)
+            lines[first : last + 1] = _comments(text, first, last, indent) + new
+        break
     return "".join(lines)

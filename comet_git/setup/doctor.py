@@ -19,6 +19,7 @@ from comet_git.model.config import CONFIG_PATH
 from comet_git.model.errors import BadInput, CannotCheck, CometError
 from comet_git.model.events import Ending
 from comet_git.model.sandbox import SandboxConfig
+from comet_git.model.skill import count_kinds
 from comet_git.model.wording import count
 from comet_git.project.project import Project, Projects
 from comet_git.project.worktree import worktree_project
@@ -99,7 +100,7 @@ def _config(project: Project) -> str:
 def _skills(project: Project) -> str:
     gated = project.gated_skills
     tasks = sum(len(project.inputs(path).tasks) for path in gated)
-    return f"{count(len(gated), 'gated Skill')}, {count(tasks, 'task')}"
+    return f"{count_kinds(map(project.kind_of, gated), 'gated ')}, {count(tasks, 'task')}"
 
 
 def _remote(repo: Repository) -> str:

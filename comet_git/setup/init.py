@@ -3,7 +3,7 @@
 import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from comet_git.git.committing import write_atomically
 from comet_git.git.repository import Repository
@@ -14,13 +14,15 @@ from comet_git.model.commands import comet
 from comet_git.model.config import CONFIG_PATH
 from comet_git.model.errors import BadInput
 from comet_git.model.sandbox import SandboxKind
+from comet_git.model.skill import count_kinds
 from comet_git.model.values import immutable
-from comet_git.model.wording import count
+from comet_git.model.wording import some
 from comet_git.project.bundled import bundled, copy_bundled
 from comet_git.project.documents import read_yaml
 from comet_git.project.project import Project, Projects
 from comet_git.project.worktree import commit_command, worktree_project
 from comet_git.setup.config_text import set_key
+from comet_git.setup.guide_files import free_guide_name, ungated_guide_files
 from comet_git.setup.hooks.install import install
 from comet_git.setup.suggestions import Suggestion, suggest
 
@@ -53,6 +55,8 @@ class Choices:
     hook: bool = True
     ci: tuple[str, ...] = ()
     loop_skill: bool = False
+    guides: bool | None = None
+    """None gates the guide files of a repository that is new to the gate and has no Skill."""
 
 
 @dataclass
@@ -79,8 +83,23 @@ def current_config(repo: Repository) -> dict[str, Any] | None:
     return read_yaml(path.read_bytes(), CONFIG_PATH, "config") if path.exists() else None
 
 
+class GuideOffer(NamedTuple):
+    files: list[str]
+    by_default: bool
+
+
+def offer_guides(repo: Repository) -> GuideOffer:
+    """Return the guide files that a first `init` asks about."""
+    if current_config(repo) is not None:
+        return GuideOffer([], by_default=False)
+    project = worktree_project(Projects(repo))
+    files = ungated_guide_files(project)
+    return GuideOffer(files, bool(files) and not project.all_skills)
+
+
 def initialize(repo: Repository, choices: Choices) -> Initialized:
     done = Initialized()
+    gates_guides = offer_guides(repo).by_default if choices.guides is None else choices.guides
     config = _write_config(repo, choices, done)
     if choices.loop_skill:
         _install_loop_skill(repo, AgentKind(config["agent"]["kind"]), done)
@@ -88,13 +107,15 @@ def initialize(repo: Repository, choices: Choices) -> Initialized:
     if choices.hook:
         _install_hook(repo, done)
     project = worktree_project(Projects(repo))
+    if gates_guides:
+        project = _gate_guides(repo, project, done)
     if choices.adopt:
         project = _adopt(repo, project, done)
     for service in choices.ci:
         _write_ci(repo, service, done)
     gated = project.gated_skills
     when = "once edited" if choices.adopt else "to be pushed"
-    done.lines.append(f"{count(len(gated), 'Skill')} will need evidence {when}.")
+    done.lines.append(f"{count_kinds(map(project.kind_of, gated))} will need evidence {when}.")
     done.suggestions = suggest(repo, project)
     edited = uncommitted(repo)
     pending = [file for file in done.files if any(path.startswith(file) for path in edited)]
@@ -152,6 +173,19 @@ def _install_hook(repo: Repository, done: Initialized) -> None:
     done.files.extend(hook.to_commit)
 
 
+def _gate_guides(repo: Repository, project: Project, done: Initialized) -> Project:
+    files = ungated_guide_files(project)
+    if not files:
+        done.lines.append("Found no AGENTS.md or its like that is not gated yet.")
+        return project
+    name = free_guide_name(project)
+    listed = project.guides[name].files if name in project.guides else ()
+    _edit_config(repo, {("guides", name, "files"): [*listed, *files]})
+    done.files.extend(files)
+    done.lines.append(f"Gated {some(files)} as the guide {name}; see `guides` in the config.")
+    return worktree_project(project.projects)
+
+
 def _adopt(repo: Repository, project: Project, done: Initialized) -> Project:
     legacy = {}
     for path in project.all_skills:
@@ -161,7 +195,9 @@ def _adopt(repo: Repository, project: Project, done: Initialized) -> Project:
             except BadInput as error:
                 done.lines.append(f"Not adopted: {path}: {error}")
     _edit_config(repo, {("gate", "legacy"): legacy})
-    done.lines.append(f"Adopted {count(len(legacy), 'Skill')}: each is allowed until it is edited.")
+    done.lines.append(
+        f"Adopted {count_kinds(map(project.kind_of, legacy))}: each is allowed until it is edited."
+    )
     return worktree_project(project.projects)
 
 

@@ -4,14 +4,16 @@ import contextlib
 import itertools
 import os
 import re
+import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from comet_git.model.commands import comet
 from comet_git.model.errors import BadInput
 from comet_git.model.files import join
+from comet_git.model.task import Task
 from comet_git.project.formats.native import TASK_FILE
 from comet_git.project.project import Project
 
@@ -41,6 +43,11 @@ set -e
 }
 
 
+class Content(NamedTuple):
+    data: bytes
+    executable: bool = False
+
+
 class Scaffold(NamedTuple):
     folder: str
     created: bool
@@ -65,9 +72,11 @@ class Suite:
             raise BadInput("outside_repository", f"{self.path} leads outside the repository")
         if self._folder.exists() and not self._folder.is_dir():
             raise BadInput("invalid_file", f"{self.path} is a file; tasks need it to be a folder")
-        self.ids: list[str] = []
+        tasks: Sequence[Task] = ()
         with contextlib.suppress(BadInput):
-            self.ids = list(project.inputs(skill).as_written)
+            tasks = [cell.task for cell in project.inputs(skill).as_written.values()]
+        self.ids = [task.id for task in tasks]
+        self.commits = {task.spec.commit for task in tasks}
 
     def has(self, name: str) -> bool:
         return name in self.ids or os.path.lexists(self._folder / name)
@@ -81,18 +90,35 @@ class Suite:
         files = (file for file in sorted(self._folder.glob(f"*/{TASK_FILE}")) if file.is_file())
         return next((f.parent.name for f in files if f.read_bytes().splitlines() == wanted), None)
 
-    def add(self, name: str, files: Mapping[str, str]) -> str:
+    def add(self, name: str, files: Mapping[str, str | Content]) -> str:
         """The folder appears whole or not at all."""
         self._folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
             draft = Path(scratch, name)
-            for path, text in files.items():
+            for path, given in files.items():
+                data, executable = (
+                    Content(given.encode(errors="replace"), given.startswith("#!"))
+                    if isinstance(given, str)
+                    else given
+                )
                 (draft / path).parent.mkdir(parents=True, exist_ok=True)
-                (draft / path).write_bytes(text.encode(errors="replace"))
-                if text.startswith("#!"):
+                (draft / path).write_bytes(data)
+                if executable:
                     (draft / path).chmod(0o755)
             draft.rename(self._folder / name)
         return join(self.path, name)
+
+    def remove(self, name: str) -> None:
+        """Take back a folder that `add` has just written."""
+        shutil.rmtree(self._folder / name)
+
+    @contextlib.contextmanager
+    def removing_on_error(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            self.remove(name)
+            raise
 
 
 def require_free_name(suite: Suite, name: str, handle: str, *options: str) -> None:

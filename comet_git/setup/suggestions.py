@@ -7,10 +7,12 @@ from enum import StrEnum
 
 from comet_git.git.repository import Repository
 from comet_git.git.worktree import ignored
+from comet_git.model.agent_kinds import INSTRUCTION_FILES, KINDS
 from comet_git.model.cell import Inputs
+from comet_git.model.commands import comet
 from comet_git.model.config import CONFIG_PATH
 from comet_git.model.errors import BadInput
-from comet_git.model.files import ancestry
+from comet_git.model.files import ancestry, covers
 from comet_git.model.values import immutable
 from comet_git.model.wording import count, some
 from comet_git.project.check_inputs import CheckInputs, pattern_notes
@@ -20,6 +22,8 @@ from comet_git.project.plugins import enclosing_plugin
 from comet_git.project.project import Project
 from comet_git.project.skill_references import unmet_needs
 from comet_git.project.skills import override_for
+from comet_git.project.unread_evals import can_be_assigned, unread_evals
+from comet_git.setup.guide_files import ungated_guide_files
 
 _NOT_SHIPPED = {"test", "tests", "testdata", "fixture", "fixtures", "template", "templates"}
 _NOT_SHIPPED |= {"examples", "node_modules", "skill-template", "template-skill"}
@@ -30,7 +34,9 @@ class Kind(StrEnum):
 
     INVALID = "invalid"
     NOT_LOADED = "not_loaded"
+    UNREAD_EVALS = "unread_evals"
     IGNORED_TASKS = "ignored_tasks"
+    GUIDES = "guides"
     JUDGED_TASKS = "judged_tasks"
     EXCLUDE = "exclude"
     NEEDS = "needs"
@@ -60,6 +66,8 @@ def suggest(repo: Repository, project: Project) -> tuple[Suggestion, ...]:
             found.append(Suggestion(path, Kind.INVALID, error.message, error.next))
     for inputs in readable:
         found.extend(_about_skill(project, inputs))
+    found.extend(_unread(project))
+    found.extend(_guides(project))
     found.extend(_ignored_tasks(repo, project, readable))
     found.extend(_judged_tasks(project, readable))
     return tuple(sorted(found, key=lambda each: list(Kind).index(each.kind)))
@@ -112,7 +120,43 @@ def _about_skill(project: Project, inputs: Inputs) -> Iterator[Suggestion]:
         )
     warnings = (warning for task in inputs.tasks for warning in task.warnings)
     for warning in dict.fromkeys([*inputs.skill.warnings, *warnings]):
-        yield Suggestion(path, Kind.WARNING, warning.removeprefix(f"{path}/"))
+        if warning not in inputs.passed_over.values():
+            yield Suggestion(path, Kind.WARNING, warning.removeprefix(f"{path}/"))
+
+
+def _unread(project: Project) -> Iterator[Suggestion]:
+    for each in unread_evals(project):
+        if not (each.skill and can_be_assigned(each)):
+            yield Suggestion(each.skill, Kind.UNREAD_EVALS, each.reason)
+            continue
+        if guide := project.guides.get(each.skill):
+            section, tasks = "guides:\n", guide.tasks
+        else:
+            section = "skills:\n  overrides:\n  "
+            tasks = override_for(project.config.skills, each.skill).tasks
+        yield Suggestion(
+            each.skill,
+            Kind.UNREAD_EVALS,
+            f"{each.reason}. If it is for this one, set in {CONFIG_PATH}:",
+            f"{section}  {_yaml(each.skill)}: {{tasks: {_yaml([*tasks, each.path])}}}",
+        )
+
+
+def _guides(project: Project) -> Iterator[Suggestion]:
+    if files := ungated_guide_files(project):
+        message = f"agents read {some(files)}, which nothing gates. To gate that as a guide:"
+        yield Suggestion(None, Kind.GUIDES, message, comet("init", "--guides"))
+    if (agent := project.config.agent) is None:
+        return
+    for name, guide in project.guides.items():
+        read = {path for path in INSTRUCTION_FILES if covers(path, guide.files)}
+        if read and read.isdisjoint(KINDS[agent.kind].instructions):
+            yield Suggestion(
+                name,
+                Kind.NOT_LOADED,
+                f"{agent.kind} does not read {some(sorted(read))} by itself. Trials give it the "
+                f"text as {KINDS[agent.kind].new_instructions}; outside them, it may go unread.",
+            )
 
 
 def _ignored_tasks(

@@ -7,8 +7,16 @@ from comet_git.cli.options import finish, json_option
 from comet_git.git.repository import Repository
 from comet_git.model.agent import AgentKind
 from comet_git.model.sandbox import SandboxKind
+from comet_git.model.wording import some
 from comet_git.reports.setup import init_report
-from comet_git.setup.init import CI_FILES, Choices, current_config, initialize, likely_agent
+from comet_git.setup.init import (
+    CI_FILES,
+    Choices,
+    current_config,
+    initialize,
+    likely_agent,
+    offer_guides,
+)
 
 _AGENTS = click.Choice([kind.value for kind in AgentKind])
 _SANDBOXES = click.Choice([kind.value for kind in SandboxKind])
@@ -34,6 +42,11 @@ def _words(line: str | None) -> tuple[str, ...]:
     default=None,
     help="Install the Skill that teaches a coding agent the acceptance loop.",
 )
+@click.option(
+    "--guides/--no-guides",
+    default=None,
+    help="Gate AGENTS.md, CLAUDE.md and their like. Default: if there is no Skill.",
+)
 @click.option("--yes", "-y", is_flag=True, help="Ask nothing; take the defaults.")
 @json_option
 def command(
@@ -45,6 +58,7 @@ def command(
     hook: bool,
     ci: tuple[str, ...],
     loop_skill: bool | None,
+    guides: bool | None,
     yes: bool,
     as_json: bool,
 ) -> None:
@@ -55,6 +69,8 @@ def command(
         if agent == AgentKind.COMMAND:
             line = line or click.prompt("Command line that starts it")
         sandbox = sandbox or click.prompt("Sandbox", "local", type=_SANDBOXES)
+        if guides is None and (offer := offer_guides(repo)).files:
+            guides = click.confirm(f"Gate edits of {some(offer.files)}?", offer.by_default)
         if adopt is None:
             adopt = click.confirm("Allow the Skills that are already here until each is edited?")
         if loop_skill is None:
@@ -67,6 +83,7 @@ def command(
         adopt=bool(adopt),
         hook=hook,
         ci=ci,
+        guides=guides,
         loop_skill=bool(loop_skill),
     )
     finish(init_report(initialize(repo, choices)), as_json)

@@ -8,9 +8,13 @@ from comet_git.gate.status import describe, with_pending_edits
 from comet_git.git.repository import Repository
 from comet_git.git.worktree import checkout_note
 from comet_git.model.change.state import ARCHIVE, OPEN
+from comet_git.model.codec import encode
 from comet_git.model.wording import short
+from comet_git.project.unread_evals import unread_evals
 from comet_git.reports.gate_off import with_gate_warning
 from comet_git.reports.verdicts import status_report
+
+MOST_UNREAD = 10
 
 
 @click.command()
@@ -39,8 +43,14 @@ def command(
     report = status_report(judgement, place, everything=everything, as_json=as_json)
     if not judgement.allowed and gate.ledger.tip is None and gate.repo.remotes:
         remarks.append("this clone has no ledger; `git comet evidence sync` fetches the remote's")
+    unread = unread_evals(project, list(map(project.find, skills)) or None)
+    shown = unread if everything else unread[:MOST_UNREAD]
+    remarks += [each.reason for each in shown]
+    if more := len(unread) - len(shown):
+        remarks.append(f"and {more} more that look like evals; `git comet status --all` lists them")
+    data = {**report.data, "changes": [], "unread_evals": encode(unread)}
     notes = [f"note: {note}" for note in (*project.warnings, *remarks)]
-    report = replace(report, lines=[*report.lines, *notes], data={**report.data, "changes": []})
+    report = replace(report, lines=[*report.lines, *notes], data=data)
     if project.snapshot.peek(OPEN) or project.snapshot.peek(ARCHIVE):
         from comet_git.cli.changes import with_open_changes  # Slow to import, and seldom needed.
 

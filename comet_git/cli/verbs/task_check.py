@@ -1,10 +1,17 @@
+from dataclasses import replace
+
 import click
 
 from comet_git.cli.options import finish, json_option, skills_argument
 from comet_git.evaluation.task_check import check_tasks
 from comet_git.git.repository import Repository
 from comet_git.project.project import Projects
-from comet_git.project.worktree import require_committed, worktree_project
+from comet_git.project.worktree import (
+    commit_command,
+    require_committed,
+    uncommitted_inputs,
+    worktree_project,
+)
 from comet_git.reports.task_check import task_check_report
 
 
@@ -37,7 +44,7 @@ def command(
     paths = named or project.gated_skills
     if not worktree:
         require_committed(project, paths)
-    finish(
-        task_check_report(project, paths, check_tasks(project, paths, only, jobs, tries), only),
-        as_json,
-    )
+    report = task_check_report(project, paths, check_tasks(project, paths, only, jobs, tries), only)
+    if worktree and not report.error and (edited := uncommitted_inputs(project, paths)):
+        report = replace(report, next=commit_command(project, edited, "Update Skills and tasks"))
+    finish(report, as_json)

@@ -1,0 +1,167 @@
+"""`doctor --fix`: applying the suggestions that are an edit of the config, or a Git command."""
+
+import difflib
+import re
+import subprocess
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import yaml
+
+from comet_git.git.committing import write_atomically
+from comet_git.git.repository import Repository
+from comet_git.git.worktree import worktree_tree
+from comet_git.model.config import CONFIG_PATH
+from comet_git.model.errors import BadInput
+from comet_git.policy.settings import policy_edits
+from comet_git.project.documents import read_yaml
+from comet_git.project.project import Project, Projects
+from comet_git.project.schemas import schema
+from comet_git.project.source import decode_text
+from comet_git.project.worktree import worktree_project
+from comet_git.setup.config_text import set_key
+from comet_git.setup.suggestions import Suggestion, suggest
+
+ROUNDS = 5
+"""One fix can lead to another: a needed Skill may need more."""
+
+_FILE_COMMAND = re.compile(r'git (add -f|-C "[^"]*" mv) -- ')
+
+
+@dataclass
+class Fixed:
+    applied: list[Suggestion] = field(default_factory=list)
+    failed: list[str] = field(default_factory=list)
+    commands: list[str] = field(default_factory=list)
+    diff: list[str] = field(default_factory=list)
+    """Of the config."""
+    loosened: list[str] = field(default_factory=list)
+    """The policy's keys that now let more through."""
+    files: list[str] = field(default_factory=list)
+
+
+def is_applicable(suggestion: Suggestion) -> bool:
+    return _is_command(suggestion) or _is_settings(suggestion)
+
+
+def _is_command(suggestion: Suggestion) -> bool:
+    return _FILE_COMMAND.match(suggestion.fix or "") is not None
+
+
+def _is_settings(suggestion: Suggestion) -> bool:
+    return (suggestion.fix or "").partition(":")[0] in schema("config")["properties"]
+
+
+def apply_fixes(repo: Repository, only: Collection[str] = ()) -> Fixed:
+    """Apply the suggestions of some kinds, or of all, to the work tree. Nothing is committed."""
+    projects, fixed = Projects(repo), Fixed()
+    start = project = worktree_project(projects)
+    if not project.has_config:
+        return fixed
+    config = project.snapshot.follow(CONFIG_PATH)
+    path, before = repo.root / config, start.config
+    original = path.read_bytes()
+    tried: set[Suggestion] = set()
+    for _ in range(ROUNDS):
+        wanted = (each for each in suggest(repo, project) if not only or each.kind in only)
+        due = [each for each in wanted if is_applicable(each) and each not in tried]
+        if not due:
+            break
+        tried.update(due)
+        _apply_settings(project, list(filter(_is_settings, due)), fixed)
+        for each in filter(_is_command, due):
+            _run(repo, each, fixed)
+        project = worktree_project(projects)
+    old, new = (decode_text(data, config).splitlines() for data in (original, path.read_bytes()))
+    fixed.diff = list(
+        difflib.unified_diff(old, new, f"a/{config}", f"b/{config}", n=1, lineterm="")
+    )
+    fixed.loosened = [edit.key for edit in policy_edits(before, project.config) if edit.loosens]
+    listing = repo.git(
+        "diff-tree", "-r", "-z", "--name-only", start.snapshot.tree, worktree_tree(repo)
+    )
+    fixed.files = listing.split("\0")[:-1]
+    return fixed
+
+
+def _run(repo: Repository, suggestion: Suggestion, fixed: Fixed) -> None:
+    line = suggestion.fix or ""
+    done = subprocess.run(
+        ["sh", "-c", line],
+        cwd=repo.root,
+        env=repo.env,
+        capture_output=True,
+        text=True,
+        errors="replace",
+    )
+    if done.returncode:
+        fixed.failed.append(f"{line}: {done.stderr.strip()}")
+    else:
+        fixed.applied.append(suggestion)
+        fixed.commands.append(line)
+
+
+def _apply_settings(project: Project, due: Sequence[Suggestion], fixed: Fixed) -> None:
+    """Write them all, but for those that would leave a Skill unreadable."""
+    if not due:
+        return
+    path = project.projects.repo.root / project.snapshot.follow(CONFIG_PATH)
+    original = path.read_bytes()
+    write_atomically(path, _edited(original, due))
+    after = worktree_project(project.projects)
+    broken = {
+        skill: problem
+        for skill in {each.skill for each in due}
+        if skill and (problem := _problem(after, skill)) and not _problem(project, skill)
+    }
+    sound = [each for each in due if each.skill not in broken]
+    if broken:
+        write_atomically(path, _edited(original, sound))
+    fixed.failed += [f"{skill}: {problem}" for skill, problem in sorted(broken.items())]
+    fixed.applied += sound
+
+
+def _problem(project: Project, skill: str) -> str | None:
+    try:
+        project.inputs(skill)
+    except BadInput as error:
+        return error.message
+    return None
+
+
+def _edited(data: bytes, due: Sequence[Suggestion]) -> bytes:
+    """Return the config with these fixes. Raise `BadInput` rather than change anything else."""
+    decode_text(data, CONFIG_PATH)
+    text = data.decode()
+    mark, text = ("\ufeff", text[1:]) if text.startswith("\ufeff") else ("", text)
+    wanted = read_yaml(data, CONFIG_PATH, "config")
+    for suggestion in due:
+        for keys, value in _leaves(yaml.load(suggestion.fix or "", yaml.CSafeLoader), ()):
+            section = wanted
+            for key in keys[:-1]:
+                section = section.setdefault(key, {})
+            old = section.get(keys[-1], [])
+            new = [*old, *(v for v in value if v not in old)] if isinstance(value, list) else value
+            section[keys[-1]] = new
+            text = set_key(text, keys, new)
+    try:
+        is_exact = read_yaml(text.encode(), CONFIG_PATH, "config") == wanted
+    except BadInput:
+        is_exact = False
+    if not is_exact:
+        problem = (
+            "it cannot be edited in place, as where it has anchors or aliases; edit it by hand"
+        )
+        raise BadInput(
+            "cannot_fix", f"{CONFIG_PATH}: {problem}", "git comet doctor --offline --all"
+        )
+    return (mark + text).encode()
+
+
+def _leaves(value: Any, keys: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
+    if isinstance(value, dict) and value:
+        for key, item in value.items():
+            yield from _leaves(item, (*keys, key))
+    else:
+        yield keys, value

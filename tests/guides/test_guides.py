@@ -1,0 +1,169 @@
+"""A guide is gated, evaluated, reported, audited and published as a Skill is."""
+
+import zipfile
+
+import pytest
+
+from tests.support.agents import REAL_KINDS, use_agent
+from tests.support.guides import edit_guide, guided
+from tests.support.model_server import ModelServer
+from tests.support.pushes import listed, refused, through_the_gate
+from tests.support.repos import BROKEN, CONFIG, GREETING_TASK
+
+
+@pytest.fixture
+def repo(empty_repo):
+    guided(empty_repo)
+    return empty_repo
+
+
+@pytest.fixture
+def pushed(repo):
+    repo.add_remote()
+    repo.comet("hooks", "install")
+    through_the_gate(repo)
+    return repo
+
+
+def test_an_edit_needs_evidence_and_other_work_does_not(pushed):
+    pushed.write("notes.txt", "Other work.\n")
+    pushed.commit()
+    pushed.push()
+    edit_guide(pushed, "second")
+    result = through_the_gate(pushed)
+    assert listed(result) == {"house": "stale"}
+    assert "AGENTS.md changed" in result.text
+    edit_guide(pushed, "third", BROKEN)
+    pushed.comet("eval", "AGENTS.md", code=1)
+    assert listed(refused(pushed)) == {"house": "failing"}
+
+
+@pytest.mark.parametrize(
+    "sections",
+    [
+        {"guides": {}},
+        {"guides": {"house": {"files": ["agent.sh"], "tasks": ["evals/*"]}}},
+        {"skills": {"exclude": ["**"]}},
+    ],
+    ids=["dropped", "narrowed", "excluded"],
+)
+def test_a_push_cannot_edit_a_guide_and_stop_gating_it(pushed, sections):
+    pushed.configure(**sections)
+    edit_guide(pushed, "worse", BROKEN)
+    assert "house" in listed(refused(pushed))
+    pushed.push("--no-verify", "origin", "HEAD")
+    assert "house" in pushed.comet("audit", code=1).text
+
+
+def test_a_guide_is_dropped_by_a_push_of_its_own(pushed):
+    pushed.configure(guides={})
+    pushed.git("rm", "-rq", "evals")
+    edit_guide(pushed, "worse", BROKEN)
+    result = refused(pushed)
+    assert "push that edit first" in result.text
+    pushed.follow(result)
+    pushed.push()
+    edit_guide(pushed, "worse", BROKEN)
+    pushed.push()
+    pushed.comet("audit")
+
+
+def test_a_branch_from_before_the_guide_answers_only_for_its_own_edit(empty_repo):
+    repo = empty_repo
+    repo.configure()
+    edit_guide(repo, "ungated")
+    repo.add_remote()
+    repo.comet("hooks", "install")
+    repo.push()
+    repo.git("branch", "early")
+    guided(repo)
+    through_the_gate(repo)
+    repo.git("switch", "-q", "early")
+    repo.write("notes.txt", "Other work.\n")
+    repo.commit()
+    repo.push()
+    edit_guide(repo, "early")
+    assert refused(repo).next.startswith("git merge")
+
+
+def test_a_renamed_guide_keeps_its_trials(pushed):
+    pushed.configure(guides={"home": {"files": ["AGENTS.md"], "tasks": ["evals/*"]}})
+    pushed.commit()
+    assert listed(pushed.push()) == {"home": "passed"}
+
+
+def test_every_report_takes_a_guide(pushed, tmp_path):
+    edit_guide(pushed, "second")
+    pushed.comet("eval", "house", "--baseline", "HEAD~")
+    pushed.push()
+    assert "1 guide at" in pushed.comet("status").text
+    [shown] = pushed.comet("show", "house", "--json").json["skills"]
+    assert shown["kind"] == "guide"
+    assert [shown["metrics"][arm]["pass_rate"] for arm in ("skill", "control")] == [1, 0]
+    assert "AGENTS.md" in pushed.comet("compare", "HEAD~", "HEAD").text
+    assert '"kind": "guide"' in pushed.comet("audit", "--json").stdout
+    pushed.comet("publish", "house", "1.0", "--package", tmp_path / "out")
+    [archive] = (tmp_path / "out").iterdir()
+    assert zipfile.ZipFile(archive).namelist() == ["AGENTS.md"]
+
+
+def test_files_lie_at_their_own_paths_and_control_lacks_them_all(repo, tmp_path):
+    repo.configure(
+        guides={"house": {"files": ["**/AGENTS.md", "CLAUDE.md", "rules"], "tasks": ["evals/*"]}}
+    )
+    repo.write("api/AGENTS.md", "api\n")
+    repo.write("rules/a.md", "rule\n")
+    repo.write("AGENTS.md", "root\n")
+    (repo.path / "CLAUDE.md").symlink_to("AGENTS.md")
+    repo.write("evals/hello/workspace/AGENTS.md", "the task's\n")
+    repo.write("evals/hello/task.yaml", {**GREETING_TASK, "setup": "echo made > CLAUDE.md"})
+    repo.write("agent.sh", f"grep -r . . | sort | xargs >> {tmp_path}/seen")
+    repo.commit()
+    repo.comet("eval", code=1)
+    seen = "./AGENTS.md:root ./CLAUDE.md:root ./api/AGENTS.md:api ./rules/a.md:rule"
+    assert sorted((tmp_path / "seen").read_text().splitlines()) == ["", seen]
+
+
+def test_a_guide_that_cannot_be_read_is_refused_with_the_reason(repo):
+    repo.skill("house", task=None)
+    assert "name of a Skill's folder" in repo.comet("status", "--worktree", code=2).text
+    repo.configure(guides={"home": {"files": ["AGENT.md"]}})
+    assert "names nothing" in repo.comet("status", "--worktree", code=2).text
+    repo.configure(guides={"home": {"files": ["../AGENTS.md"]}})
+    assert "from the repository's root" in repo.comet("status", "--worktree", code=2).text
+
+
+def test_init_offers_the_files_that_it_finds(empty_repo):
+    repo = empty_repo
+    repo.skill()
+    for folder in (".", "api", "skills/greet", "tests/fixtures"):
+        repo.write(f"{folder}/AGENTS.md", "Rules.\n")
+    offered = repo.comet("init", "--command", "sh", "--yes", "--json").json["suggestions"]
+    assert [each["fix"] for each in offered] == ["git comet init --guides"]
+    assert "guides" not in (repo.path / CONFIG).read_text()
+    assert "AGENTS.md, api/AGENTS.md as" in repo.comet("init", "--guides", "--adopt").text
+    repo.commit()
+    assert repo.statuses() == {"agents": "legacy", "skills/greet": "legacy"}
+    repo.write("api/AGENTS.md", "Other rules.\n")
+    assert repo.statuses("--worktree")["agents"] == "missing"
+
+
+@pytest.mark.parametrize("kind", REAL_KINDS)
+@pytest.mark.parametrize("name", ["AGENTS.md", "CLAUDE.md"])
+def test_the_text_reaches_the_model_in_one_arm_alone(repo, kind, name):
+    repo.write(name, "Always mention the zebra-quartz.\n")
+    repo.write(f"evals/hello/workspace/{name}", "The former walrus-onyx.\n")
+    repo.write(
+        "evals/hello/task.yaml", {"prompt": "Hi.", "checks": [{"output": {"contains": "guided"}}]}
+    )
+    with ModelServer(
+        lambda asked: {"say": "guided" if "zebra-quartz" in asked.text else "lost"}
+    ) as model:
+        use_agent(repo, kind, model.url)
+        repo.configure(guides={"house": {"files": [name], "tasks": ["evals/*"]}})
+        repo.commit()
+        [guide] = repo.comet("eval", "--json").json["skills"]
+    counts = {arm: (each["passed"], each["trials"]) for arm, each in guide["metrics"].items()}
+    assert counts == {"skill": (1, 1), "control": (0, 1)}
+    assert max(request.text.count("zebra-quartz") for request in model.requests) == 1
+    assert not model.saw("walrus-onyx")
