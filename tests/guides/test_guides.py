@@ -102,7 +102,7 @@ def test_every_report_takes_a_guide(pushed, tmp_path):
     assert [shown["metrics"][arm]["pass_rate"] for arm in ("skill", "control")] == [1, 0]
     assert "AGENTS.md" in pushed.comet("compare", "HEAD~", "HEAD").text
     assert '"kind": "guide"' in pushed.comet("audit", "--json").stdout
-    pushed.comet("publish", "house", "1.0", "--package", tmp_path / "out")
+    pushed.comet("publish", "house", "1.0", "--output", tmp_path / "out")
     [archive] = (tmp_path / "out").iterdir()
     assert zipfile.ZipFile(archive).namelist() == ["AGENTS.md"]
 
