@@ -55,6 +55,9 @@ def was_excused(queries: AuditQueries, push: PastPush, path: str) -> bool:
     """Return whether the gate may have asked no evidence of a Skill."""
     for source, commit in product(push.sources, push.commits):
         gate = queries.gate_under(source, commit)
+        # An earlier commit of the push may have edited a guide that its tip has dropped.
+        if path not in gate.project.all_skills and path in gate.rules.config.guides:
+            return True
         if gate.rules.excludes(path) or (
             push.ref == queries.default_ref and gate.rules.is_draft(push.ref)
         ):

@@ -6,6 +6,8 @@ from functools import lru_cache
 from comet_git.git.repository import Repository
 from comet_git.model.config import CONFIG_PATH, SkillsConfig
 from comet_git.model.errors import BadInput, CannotCheck
+from comet_git.model.skill import skill_digest
+from comet_git.project.generated_files import is_eval_yaml
 from comet_git.project.project import Project
 from comet_git.project.skills import load_skill
 from comet_git.project.source import Source
@@ -17,26 +19,34 @@ def is_unedited(project: Project, path: str, source: str, adopted: Collection[st
     Both are read with `project`'s config, so new `needs` or `ignore` lists are no edit, while
     an edit of a needed file is one. Only the history of `source`, the policy's commit, is trusted.
     """
+    if path in project.guides:
+        return False
     projects, config = project.projects, project.skills_config
 
-    def digest(commit: str, settings: SkillsConfig | None) -> str | None:
+    def digests(commit: str, settings: SkillsConfig | None) -> list[str]:
+        """Return its digest, then the one from when an eval.yaml beside it was installed too."""
         then = projects.at(commit)
         try:
             # A source of its own: what a project has read holds for its own config alone.
             files = Source(then.snapshot, projects.cache)
-            return load_skill(files, settings or then.config.skills, path).digest
+            skill = load_skill(files, settings or then.config.skills, path)
         except BadInput:
-            return None
+            return []
+        beside = files.children(path).items()
+        evals = {f"{skill.name}/{name}": entry for name, entry in beside if is_eval_yaml(name)}
+        return [
+            skill.digest,
+            skill_digest({**skill.files, **evals}, skill.plugins, skill.substitutes),
+        ]
 
     today = load_skill(project.source, config, path).digest
     try:
         for commit, is_edit in _around_config_edits(projects.repo, source):
-            if digest(commit, config) != today:
+            if digests(commit, config)[:1] != [today]:
                 return False
             # `init --adopt` and the edits that it suggests may have been one commit.
-            if digest(commit, None) in adopted or (
-                is_edit and digest(commit, SkillsConfig()) in adopted
-            ):
+            then = digests(commit, None) + (digests(commit, SkillsConfig()) if is_edit else [])
+            if any(digest in adopted for digest in then):
                 return True
     except CannotCheck:  # The history is not here.
         return False

@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from comet_git.model.config import CONFIG_PATH
 from comet_git.model.files import join
-from comet_git.model.verdict import CommitVerdict, Status
+from comet_git.model.skill import SkillKind
+from comet_git.model.verdict import CommitVerdict, SkillVerdict, Status
 from comet_git.model.wording import short
 from comet_git.reports.figures import Table
 from comet_git.reports.junit import Case, junit_document
@@ -19,9 +21,13 @@ class _Row(NamedTuple):
     file: str | None
 
 
+def _file_of(verdict: SkillVerdict) -> str:
+    return CONFIG_PATH if verdict.kind is SkillKind.GUIDE else join(verdict.path, "SKILL.md")
+
+
 def _rows(judgement: CommitVerdict) -> list[_Row]:
     return [
-        *(_Row(v.path, v.status, v.reason, join(v.path, "SKILL.md")) for v in judgement.verdicts),
+        *(_Row(v.path, v.status, v.reason, _file_of(v)) for v in judgement.verdicts),
         *(_Row(f"{f.kind} {f.name}", f.status, f.reason, None) for f in judgement.findings),
     ]
 

@@ -7,6 +7,7 @@ import pytest
 from comet_git.checks.events import moments
 from comet_git.model.check import ArgumentMatch, EventFilter
 from comet_git.model.events import Event, EventKind, Transcript, Turn
+from comet_git.model.fingerprint import fingerprint
 from comet_git.model.task import Invoke
 from tests.support.repos import BROKEN
 
@@ -213,3 +214,15 @@ def call(kind, text, tool, **given):
 def test_a_tool_is_matched_across_agent_kinds(name, argument, event, found):
     step = EventFilter(tool_like=name, arguments=(ArgumentMatch(argument, "x"),))
     assert bool(moments(step, Transcript((Turn("", (event,)),)))) is found
+
+
+def test_a_skill_adopted_with_its_eval_yaml_installed_stays_adopted(repo, read):
+    save(repo, f"{SKILL}/eval.yaml")
+    repo.commit()
+    blobs = {
+        name: repo.git("rev-parse", f"HEAD:{SKILL}/{name}") for name in ("SKILL.md", "eval.yaml")
+    }
+    digest = fingerprint({f"greet/{name}": ["100644", blob] for name, blob in blobs.items()})
+    repo.configure(gate={"legacy": {SKILL: digest}})
+    repo.commit()
+    assert repo.statuses() == {SKILL: "legacy"}

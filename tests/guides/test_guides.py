@@ -107,6 +107,14 @@ def test_every_report_takes_a_guide(pushed, tmp_path):
     assert zipfile.ZipFile(archive).namelist() == ["AGENTS.md"]
 
 
+def test_a_small_edit_is_carried(repo):
+    guided(repo, allow_carry={"max_words": 3})
+    repo.comet("eval")
+    edit_guide(repo, "reworded")
+    repo.comet("evidence", "carry", "house", "--reason", "A typo")
+    assert repo.statuses() == {"house": "carried"}
+
+
 def test_files_lie_at_their_own_paths_and_control_lacks_them_all(repo, tmp_path):
     repo.configure(
         guides={"house": {"files": ["**/AGENTS.md", "CLAUDE.md", "rules"], "tasks": ["evals/*"]}}

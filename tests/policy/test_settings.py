@@ -211,3 +211,21 @@ def test_which_edits_change_an_agent():
 def test_which_policies_can_refuse_a_push_that_touches_no_input():
     assert not judges_any_path(Config())
     assert judges_any_path(decode(Config, {"gate": {"require_change": ["src/**"]}}))
+
+
+@pytest.mark.parametrize(
+    ("after", "expected"),
+    [
+        ({}, True),
+        ({"a": ["x"]}, True),
+        ({"a": ["x", "y", "z"]}, False),
+        ({"b": ["y"], "c": ["x"]}, False),
+    ],
+)
+def test_a_file_that_no_guide_lists_any_more_is_a_loosening(after, expected):
+    sides = (
+        {name: {"files": files} for name, files in each.items()}
+        for each in ({"a": ["x", "y"]}, after)
+    )
+    (edit,) = policy_edits(*(decode(Config, {"guides": guides}) for guides in sides))
+    assert edit.loosens is expected

@@ -41,7 +41,10 @@ def command(
         if fixed.files:
             project = worktree_project(Projects(repo))
             commit = commit_command(
-                project, fixed.files, "Apply comet-git's suggestions", force=bool(fixed.commands)
+                project,
+                fixed.files,
+                "Apply the suggestions of comet-git",
+                force=bool(fixed.commands),
             )
             report = replace(report, next=commit)
     finish(report, as_json)

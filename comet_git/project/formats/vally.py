@@ -30,7 +30,7 @@ from comet_git.project.source import Source
 
 FORMAT = "vally"
 
-_LIST = re.compile(r"""(?m)(?:^\s*|[{,]\s*)["']?(?:stimuli|scenarios)["']?\s*:""")
+_LIST = re.compile(r"""(?:^|[\r\n{,]) *["']?(?:stimuli|scenarios)["']?\s*:""")
 _PLACEHOLDER = re.compile(r"\$(\$\{)|\$\{[A-Za-z_]\w*=([^}]*)\}")
 _TOP_KEYS = (
     *("name", "description", "version", "type", "tags", "defaults", "scoring"),
