@@ -287,6 +287,12 @@ class Walk:
         else:
             edits = [place for place in self._config_edits[-LONGEST_PUSH:] if place > span.start]
             places = (span.start, *edits)
+        if (
+            span.version.inputs is None
+            and span.version.verdict.path not in queries.projects.at(made).all_skills
+        ):
+            # A guide that was edited as it was dropped: no later edit of it starts a new span.
+            places = (*places, len(self._line) - 1)
         commits = [self._line[place] for place in places]
         return PastPush(tip.ref, sources, commits, span.time, known, exact=len(sources) == 1)
 

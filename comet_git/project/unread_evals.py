@@ -23,7 +23,8 @@ _LIKE_EVALS = re.compile(
 )
 _TASK_FILES = ("task.yaml", "task.toml", "task.md", "case.yaml", "prompt.md")
 _HAS_CASES = re.compile(
-    rb"""(?im)(?:^|[\r{,\xbf])[ \t"'-]*(?:prompts?|question|query|stimuli|scenarios|should_trigger)"""
+    rb"""(?im)(?:^|[\r{,\xbf])[ \t"'-]*"""
+    rb"""(?:prompts?|question|query|stimuli|scenarios|should_trigger)"""
     rb"""["']?\s*[:,=]|^\[verifier\]|^verifier:"""
 )
 _NAMED_SKILL = re.compile(r"""skills?(?:_name)?["']?\s*:[-\s\["']*([\w./-]+)""")

@@ -88,6 +88,7 @@ def test_fix_applies_each_suggestion_and_keeps_every_comment(repo, read):
 
 def test_a_fix_that_would_break_a_skill_or_the_config_is_not_applied(repo):
     refers(repo, "skills/greet", "../../large.bin")
+    repo.write(".gitattributes", "*.bin filter=lfs\n")
     repo.write(
         "large.bin", f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 9\n"
     )

@@ -148,7 +148,14 @@ def test_confidence_loosens_a_strict_count_that_it_replaces(fixed):
 
 
 def test_the_tables_hold_every_policy_key():
-    assert {*ORDERED, *UNORDERED, "loop.checks", "loop.setup", "loop.caches"} == POLICY_KEYS
+    assert {
+        *ORDERED,
+        *UNORDERED,
+        "loop.checks",
+        "loop.setup",
+        "loop.caches",
+        "guides.*.files",
+    } == POLICY_KEYS
 
 
 TESTS = {"id": "tests", "run": "make test", "inputs": ["src", "test"], "timeout": 60}
