@@ -30,7 +30,7 @@ def answers(analysis: Analysis) -> list[Answer]:
     """Empty until the Skill has a valid trial."""
     if not analysis.skill.trials:
         return []
-    return [_helps(analysis), _reliable(analysis), _weak(analysis), _worse(analysis)]
+    return [_helps(analysis), _reliable(analysis), _weak(analysis), worse(analysis)]
 
 
 def difference_text(found: Comparison, other: str) -> str:
@@ -117,7 +117,7 @@ def _weak(analysis: Analysis) -> Answer:
     return Answer("Weak?", word, "; ".join(filter(None, [tasks, dimensions])), "bad")
 
 
-def _worse(analysis: Analysis) -> Answer:
+def worse(analysis: Analysis) -> Answer:
     question, baseline = "Worse?", analysis.baseline
     if baseline is None:
         return Answer(question, "not measured", "no published version, and no gate.baseline")

@@ -14,13 +14,15 @@ from comet_git.model.skill import SKILL
 from comet_git.model.verdict import CommitVerdict, Status
 from comet_git.model.wording import count, some
 from comet_git.reports.analysis_json import survey_json
+from comet_git.reports.answers import worse
+from comet_git.reports.failures import chief_reason
+from comet_git.reports.figures import one_line
 from comet_git.reports.report import Report, columns
-from comet_git.reports.summary import summary_lines
 from comet_git.reports.verdicts import judgement_json, judgement_lines, refusal_summary
 from comet_git.scoring.metrics import valid
 
-MOST_SUMMARIES = 5
-"""Past this many Skills, each gets one row; `show` has the rest."""
+MOST_EXPLAINED = 5
+"""Only so many refused Skills get a line on what failed."""
 _CURED_BY_TRIALS = (Status.STALE, Status.INCOMPLETE, Status.MISSING)
 
 
@@ -84,7 +86,7 @@ def eval_report(
     partial = bool(
         given_up or totals.cap or totals.failure or totals.interrupted or request.partial
     )
-    lines = _outcome_lines(found)
+    lines = _outcome_lines(request, found)
     if request.for_push and not judgement.verdicts:
         lines.append("A push has no Skill to answer for.")
     if given_up:
@@ -125,15 +127,27 @@ def _broken_task_command(request: Request, totals: RunTotals, found: CommitAnaly
     return comet("task", "check", "--worktree", inputs.handle)
 
 
-def _outcome_lines(found: CommitAnalysis) -> list[str]:
-    judgement, analyses = found.judgement, found.analyses.values()
-    tried = [each for each in analyses if any(arm.trials for arm in each.verdict.tallies[SKILL])]
-    if not tried or len(tried) > MOST_SUMMARIES:
-        return judgement_lines(judgement)
-    summarized = {each.verdict.path for each in tried}
-    others = tuple(verdict for verdict in judgement.verdicts if verdict.path not in summarized)
-    lines = [line for each in tried for line in summary_lines(each)]
-    return lines + judgement_lines(replace(judgement, verdicts=others))
+def _outcome_lines(request: Request, found: CommitAnalysis) -> list[str]:
+    """Return each verdict with its notes and its chief reason. `show` has the rest."""
+    judgement, analyses = found.judgement, found.analyses
+    tried = [each for each in analyses.values() if each.trials_of(SKILL)]
+    explained = [each for each in tried if not each.verdict.status.allowed][:MOST_EXPLAINED]
+    details = {
+        each.verdict.path: [f"why: {reason}"]
+        for each in explained
+        if (reason := chief_reason(each))
+    }
+    for each in tried if request.baseline else ():
+        answer = worse(each)
+        line = one_line(f"{answer.question} {answer.word}: {answer.detail}", 2000)
+        details.setdefault(each.verdict.path, []).append(line)
+    lines = judgement_lines(judgement, details=details)
+    if tried and not request.worktree and not (judgement.next or "").startswith(comet("show")):
+        names = [each.inputs.handle for each in tried] if len(tried) <= MOST_EXPLAINED else []
+        revision = ("--rev", judgement.commit[:12]) if request.revision else ()
+        baseline = ("--baseline", request.baseline) if request.baseline else ()
+        lines.append(f"details: {comet('show', *names, *revision, *baseline)}")
+    return lines
 
 
 def _ending(

@@ -49,6 +49,16 @@ def explain(failure: Failure) -> Explanation:
     return Explanation(one_line(title), [one_line(line, 600) for line in lines], trial)
 
 
+def chief_reason(analysis: Analysis) -> str | None:
+    """Return the most frequent failure in one line."""
+    if not analysis.failures:
+        return None
+    failure = analysis.failures[0]
+    blame = failure.latest.attribution
+    why = blame.reason if blame else "; ".join(map(describe, failure.checks[:1]))
+    return one_line(": ".join(filter(None, [explain(failure).title, why])), 400)
+
+
 def explanations(analysis: Analysis) -> tuple[list[Explanation], str | None]:
     """The most frequent ones, and a remark on any others."""
     more = len(analysis.failures) - MOST_FAILURES

@@ -78,7 +78,7 @@ def _skill_lines(analysis: Analysis) -> list[str]:
         "Runs": table_lines(runs_table(analysis)),
         "Versions": versions + (older if analysis.older_versions else []),
     }
-    lines = summary_lines(analysis, most_advice=None)
+    lines = summary_lines(analysis)
     for title, body in sections.items():
         lines += ["", title, *body] if body else []
     return lines

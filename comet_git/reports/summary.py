@@ -1,4 +1,4 @@
-"""The block that `eval` ends with, and `show` begins with."""
+"""A Skill's answers, figures and advice, as lines of text."""
 
 from comet_git.evaluation.analysis import Analysis
 from comet_git.model.skill import SKILL
@@ -13,8 +13,6 @@ from comet_git.reports.answers import (
 from comet_git.reports.figures import NOT_APPLICABLE, Table, arms_table, mark, one_line
 from comet_git.reports.report import columns
 
-MOST_ADVICE = 3
-
 
 def table_lines(table: Table, indent: str = "  ") -> list[str]:
     rows = [[one_line(cell) for cell in row] for row in table.rows]
@@ -25,7 +23,7 @@ def heading_line(verdict: SkillVerdict) -> str:
     return f"{one_line(verdict.path)}  {verdict.status}  {one_line(verdict.reason, 2000)}"
 
 
-def summary_lines(analysis: Analysis, most_advice: int | None = MOST_ADVICE) -> list[str]:
+def summary_lines(analysis: Analysis) -> list[str]:
     rows = [(each.question, f"{each.word}: {each.detail}") for each in answers(analysis)]
     rows += further_answers(analysis)
     lines = [heading_line(analysis.verdict), *columns([(q, one_line(a, 2000)) for q, a in rows])]
@@ -33,7 +31,7 @@ def summary_lines(analysis: Analysis, most_advice: int | None = MOST_ADVICE) -> 
     lines += [f"  {line}" for line in rubric_lines(analysis)]
     if judged := judge_lines(analysis):
         lines += [f"  judge: {judge_label(analysis)}", *(f"  {line}" for line in judged)]
-    for each in analysis.advice[:most_advice]:
+    for each in analysis.advice:
         lines += [
             f"  advice: {one_line(each.text, 2000)}",
             f"    evidence: {one_line(each.evidence, 400)}",

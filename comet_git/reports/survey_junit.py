@@ -22,7 +22,7 @@ def survey_junit(found: CommitAnalysis) -> str:
 
 
 def _verdict(verdict: SkillVerdict, analysis: Analysis | None) -> Case:
-    lines = summary_lines(analysis, most_advice=None)[1:] if analysis else ()
+    lines = summary_lines(analysis)[1:] if analysis else ()
     case = Case("verdict", "failure", f"{verdict.status}: {verdict.reason}", lines)
     if verdict.status is Status.PASSED:
         return case._replace(result="passed")

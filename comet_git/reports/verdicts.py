@@ -1,7 +1,7 @@
 """Verdicts for the terminal and for `--json`."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from functools import lru_cache
@@ -69,7 +69,13 @@ def judgement_json(judgement: CommitVerdict) -> dict[str, Any]:
     }
 
 
-def judgement_lines(judgement: CommitVerdict, *, everything: bool = False) -> list[str]:
+def judgement_lines(
+    judgement: CommitVerdict,
+    *,
+    everything: bool = False,
+    details: Mapping[str, Sequence[str]] | None = None,
+) -> list[str]:
+    """`details` are further lines to put under a Skill's row, by its path."""
     shown, hidden = list(judgement.verdicts), 0
     if len(shown) > MOST_ROWS and not everything:
         order = list(Status)
@@ -80,10 +86,14 @@ def judgement_lines(judgement: CommitVerdict, *, everything: bool = False) -> li
         shown, hidden = shown[:MOST_ROWS], max(0, len(shown) - MOST_ROWS)
     rows = [(verdict.path, verdict.status, verdict.reason) for verdict in shown]
     rows += [(f"{f.kind} {f.name}", f.status, f.reason) for f in judgement.findings]
-    notes = [verdict.notes for verdict in shown] + [() for _ in judgement.findings]
+    below = [
+        [*(details or {}).get(verdict.path, ()), *(f"note: {note}" for note in verdict.notes)]
+        for verdict in shown
+    ]
+    below += [[] for _ in judgement.findings]
     lines = []
-    for row, row_notes in zip(columns(rows), notes, strict=True):
-        lines += [row, *(f"    note: {note}" for note in row_notes)]
+    for row, further in zip(columns(rows), below, strict=True):
+        lines += [row, *(f"    {line}" for line in further)]
     if hidden:
         lines.append(f"  and {hidden} more that need action; `git comet status --all` lists them")
     if not judgement.allowed:

@@ -69,6 +69,21 @@ def test_the_page_in_a_browser(evaluated, tmp_path):
         assert browser.evaluate("document.documentElement.scrollWidth") <= 360
 
 
+def test_eval_ends_with_the_verdict_the_chief_reason_and_the_next_command(repo):
+    repo.configure(eval={"trials": 2}, gate={"min_trials": 2})
+    broken = edit_skill(repo, "broken", step=BROKEN)
+    verdict, why, _, command = repo.comet("eval", code=1).stdout.splitlines()
+    assert verdict.split()[:3] == ["skills/greet", "failing", "0/2"]
+    assert why.startswith("    why: hello: 2 of 2 trials failed: ")
+    assert why.endswith('expected "hello"; found "goodbye\\n"')
+    assert command == "next: git comet show greet"
+    edit_skill(repo, "mended")
+    verdict, note, details = repo.comet("eval").stdout.splitlines()
+    assert verdict.split()[:3] == ["skills/greet", "passed", "2/2"]
+    assert f"1 earlier version failed or went undecided (0/2 at {broken[:7]})" in note
+    assert details == "details: git comet show greet"
+
+
 def settling_command(result, question):
     line = next(line for line in result.stdout.splitlines() if question in line)
     more, command = re.search(r"about (\d+) more trials? would settle it: `(.*)`$", line).groups()
@@ -81,7 +96,9 @@ def test_an_inconclusive_answer_names_the_eval_that_settles_it(repo):
     broken = repo.head
     edit_skill(repo, "mended", step=WORKING)
     mended = repo.head
-    _, at_head = settling_command(repo.comet("eval", "--baseline", broken), "Helps?")
+    ended = repo.comet("eval", "--baseline", broken).stdout
+    assert "Worse? inconclusive" in ended
+    _, at_head = settling_command(repo.run("sh", "-c", ended.split("details: ")[1]), "Helps?")
     assert at_head == "git comet eval greet --treatment skill --treatment control --trials 4"
 
     edit_skill(repo, "later", step=f"{WORKING} # later")
