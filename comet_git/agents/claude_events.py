@@ -116,7 +116,7 @@ class ClaudeReader(Reader):
         if said := _API_ERROR.search(text):
             status = _STATUS.search(said[0])
             if "prompt is too long" not in said[0].lower():
-                self.subagent_fault = fault_for_status(int(status[1]) if status else 0, said[0])
+                self.lasting_fault = fault_for_status(int(status[1]) if status else 0, said[0])
 
     def _event(self, tool: str, given: LenientJson) -> Event:
         kind, text = EventKind.TOOL, tool

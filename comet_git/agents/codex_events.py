@@ -174,7 +174,7 @@ class CodexReader(Reader):
                 self.delegated += Usage(used["input_tokens"].count, used["output_tokens"].count)
                 self.delegated_cached_tokens += used["cached_input_tokens"].count
             case "event_msg", "task_complete" if payload["error"]:
-                self.subagent_fault = _fault(payload["error"]) or self.subagent_fault
+                self.lasting_fault = _fault(payload["error"]) or self.lasting_fault
 
     def _subagent_item(self, item: LenientJson) -> None:
         kind = item["type"].text

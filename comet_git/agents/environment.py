@@ -1,13 +1,68 @@
-"""The user's variables that reach an agent."""
+"""The user's variables that reach an agent and no other process: its keys and its provider."""
 
 import os
+import shutil
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from pathlib import Path
 
 from comet_git.model.agent import AgentConfig
 from comet_git.model.agent_kinds import KINDS
+from comet_git.model.agent_spec import Variables
+from comet_git.sandbox.base import Sandbox
+
+
+def _is_on(name: str) -> bool:
+    return os.environ.get(name, "").strip().lower() not in ("", "0", "false", "no", "off")
+
+
+def _providers(config: AgentConfig) -> Iterator[Variables]:
+    """Yield the providers that the user chose, by a variable or by the model's prefix."""
+    for chooser, variables in KINDS[config.kind].providers.items():
+        if (config.model or "").startswith(chooser) if chooser.endswith("/") else _is_on(chooser):
+            yield variables
+
+
+def _groups(config: AgentConfig) -> tuple[Variables, ...]:
+    kind = KINDS[config.kind]
+    return kind.sign_in, kind.connection, *_providers(config)
+
+
+def reserved(config: AgentConfig) -> set[str]:
+    """Return the names that only the user may set, and not a task."""
+    return {*config.env, *(name for group in _groups(config) for name in group.names)}
 
 
 def forwarded(config: AgentConfig) -> dict[str, str]:
-    """The only variables of the user's that this agent ever sees."""
-    kind = KINDS[config.kind]
-    names = (*kind.keys, *kind.addresses, *config.env)
-    return {name: os.environ[name] for name in names if os.environ.get(name)}
+    return {name: os.environ[name] for name in sorted(reserved(config)) if os.environ.get(name)}
+
+
+def is_secret(config: AgentConfig, name: str) -> bool:
+    return all(name not in (*group.settings, *group.files) for group in _groups(config))
+
+
+def is_signed_in(config: AgentConfig) -> bool:
+    """Return whether the variables hold a key, or name a service that may need none."""
+    kind, given = KINDS[config.kind], forwarded(config)
+    own = {name for group in (kind.sign_in, *_providers(config)) for name in group.names}
+    listed = (name for name in given if any(fnmatchcase(name, key) for key in kind.listed_keys))
+    return bool(given.keys() & own or any(listed))
+
+
+def named_files(config: AgentConfig, *, local: bool) -> dict[str, Path]:
+    """Return the files that variables name. A local agent also gets those in their usual place."""
+    found = {}
+    for group in _groups(config):
+        for name, usual in group.files.items():
+            path = os.environ.get(name) or (local and usual and os.path.expanduser(usual))
+            if path and os.path.isfile(path):
+                found[name] = Path(path).absolute()
+    return found
+
+
+def agent_environment(config: AgentConfig, sandbox: Sandbox, folder: Path) -> dict[str, str]:
+    """Return `forwarded`, with paths that work in the sandbox. A container's go in `folder`."""
+    env, local = forwarded(config), sandbox.image is None
+    for name, path in named_files(config, local=local).items():
+        env[name] = str(path) if local else sandbox.inside(shutil.copyfile(path, folder / name))
+    return env

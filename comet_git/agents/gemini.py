@@ -13,6 +13,7 @@ from comet_git.sandbox.base import Finished, Process
 
 _ENV = {"GEMINI_CLI_TRUST_WORKSPACE": "true", "GEMINI_CLI_NO_RELAUNCH": "true", "NO_COLOR": "1"}
 _BUILT_IN_SKILLS = ("skill-creator", "antigravity-support")
+_VERTEX = "GOOGLE_GENAI_USE_VERTEXAI"
 _READ_TOOLS = ["read_file", "list_directory", "glob", "grep_search"]
 
 _versions: dict[tuple[tuple[str, ...], str | None], str | None] = {}
@@ -29,7 +30,7 @@ class Gemini(Session[GeminiReader]):
         settings = {
             # With the check on, it would refuse to start in a folder that we tell it to distrust.
             "security": {
-                "auth": {"selectedType": "gemini-api-key"},
+                "auth": {"selectedType": "vertex-ai" if _VERTEX in self.env else "gemini-api-key"},
                 "folderTrust": {"enabled": False},
             },
             "privacy": {"usageStatisticsEnabled": False},

@@ -70,9 +70,9 @@ class GeminiReader(ChunkReader):
             return
         status = LenientJson.line(found[2])["error"]["code"].count
         if kind := _FAULTS.get(found[1]):
-            self.subagent_fault = Fault(kind, words)
+            self.lasting_fault = Fault(kind, words)
         elif status or "fetch failed" in words:
-            self.subagent_fault = fault_for_status(status, words)
+            self.lasting_fault = fault_for_status(status, words)
 
     def take_subagents(self, data: LenientJson) -> None:
         """Take a line of a subagent's chat file, which repeats a call at each change of state."""

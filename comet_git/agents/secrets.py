@@ -12,9 +12,8 @@ from itertools import accumulate
 from typing import NamedTuple
 from urllib.parse import quote, quote_plus, unquote
 
-from comet_git.agents.environment import forwarded
+from comet_git.agents.environment import forwarded, is_secret
 from comet_git.model.agent import AgentConfig, AgentKind
-from comet_git.model.agent_kinds import KINDS
 from comet_git.model.config import Config
 from comet_git.model.events import Event, Transcript, Turn
 
@@ -127,7 +126,7 @@ def _secret_values(holders: Holders) -> frozenset[str]:
         for name, value in forwarded(config).items():
             passwords = [part for found in _PASSWORDS.findall(value.strip()) for part in found]
             values.update(passwords, map(unquote, passwords))
-            if name not in KINDS[config.kind].addresses:
+            if is_secret(config, name):
                 values.add(value.strip())
     return frozenset(value for value in values if len(value) >= _SHORTEST_SECRET)
 

@@ -2,14 +2,16 @@
 
 import json
 import posixpath
+import shutil
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 from typing import Generic, TypeVar
 
 from comet_git.agents.base import SessionOptions
-from comet_git.agents.environment import forwarded
+from comet_git.agents.environment import agent_environment
 from comet_git.agents.installed import installed_skills
 from comet_git.agents.secrets import redact
 from comet_git.agents.turn_reader import Reader, shorten
@@ -19,6 +21,7 @@ from comet_git.model.cell import Program
 from comet_git.model.events import Ending, Event, EventKind, Fault, FaultKind, Turn, Usage
 from comet_git.model.files import Blobs
 from comet_git.sandbox.base import Finished, Process, Sandbox, Stdin
+from comet_git.sandbox.user_shell import search_path
 
 R = TypeVar("R", bound=Reader)
 
@@ -46,7 +49,7 @@ class Session(ABC, Generic[R]):
         self.folder = sandbox.harness / "agent"
         self.folder.mkdir(exist_ok=True)
         self.argv = self.program = self._install_program(program)
-        self.env = {**forwarded(self.config), **options.env}
+        self.env = {**agent_environment(self.config, sandbox, self.folder), **options.env}
         self.session: str | None = None
         """The program's own id for the conversation, once there is one to resume."""
         self._spent = Usage()
@@ -120,6 +123,8 @@ class Session(ABC, Generic[R]):
     def _worth_waiting(self, reader: R) -> bool:
         if reader.fault is None:
             return True
+        if self.retries <= QUICK_RETRIES:  # Not every program can be told so.
+            return False
         overloaded = reader.fault.kind is FaultKind.RATE_LIMIT
         return not reader.fault.stops_run and bool(overloaded or reader.answered or self.session)
 
@@ -190,7 +195,8 @@ class Session(ABC, Generic[R]):
             return Fault(FaultKind.SUSPENDED, "the machine slept while the agent was working")
         if fault := _service_fault(reader, finished, timeout):
             if fault.kind is FaultKind.CREDENTIALS:
-                return Fault(fault.kind, f"{fault.message.rstrip('. ')}. {self.kind.sign_in}")
+                advice = self.kind.sign_in_advice
+                return Fault(fault.kind, f"{fault.message.rstrip('. ')}. {advice}")
             return fault
         if why := _unreadable(reader, finished):
             program = " ".join(filter(None, (name, reader.version)))
@@ -201,8 +207,18 @@ class Session(ABC, Generic[R]):
                 f"{self.kind.install_command}",
             )
         if not (reader.began or finished.timed_out):
-            return Fault(FaultKind.PROGRAM, f"{name} did not begin: {_last_words(finished)}")
+            words = f"{name} did not begin: {reader.failure or _last_words(finished)}"
+            return Fault(FaultKind.PROGRAM, words + self._shim_advice(name))
         return None
+
+    def _shim_advice(self, name: str) -> str:
+        found = shutil.which(name, path=search_path()) if self.sandbox.image is None else None
+        if not (found and Path(found).parent.name == "shims"):
+            return ""
+        return (
+            f"\n{found} is a version manager's shim, and a trial has a fresh HOME. "
+            "Put the folder of the real program first on PATH, and name it plainly in agent.command"
+        )
 
     def _showable(self, text: str) -> str:
         return shorten(redact(text, [self.config]), 1000).strip()
@@ -211,7 +227,7 @@ class Session(ABC, Generic[R]):
 def _service_fault(reader: Reader, finished: Finished, timeout: float) -> Fault | None:
     # Time that went on waiting for the service was not the Skill's to use.
     delayed = finished.timed_out and reader.seconds_waited > timeout / 10
-    return reader.fault or reader.subagent_fault or (reader.setback if delayed else None)
+    return reader.fault or reader.lasting_fault or (reader.setback if delayed else None)
 
 
 def _unreadable(reader: Reader, finished: Finished) -> str | None:

@@ -7,7 +7,7 @@ from importlib import import_module
 from pathlib import Path
 
 from comet_git.agents.base import Conversation, SessionOptions
-from comet_git.agents.environment import forwarded
+from comet_git.agents.environment import is_signed_in
 from comet_git.model.agent import AgentConfig
 from comet_git.model.agent_kinds import KINDS, command_of
 from comet_git.model.cell import Program
@@ -18,6 +18,7 @@ from comet_git.model.events import Turn
 from comet_git.model.files import Blobs
 from comet_git.model.sandbox import SandboxConfig, SandboxKind
 from comet_git.sandbox.base import Sandbox, SandboxHost, SandboxRequest
+from comet_git.sandbox.user_shell import search_path
 
 
 def start(
@@ -62,17 +63,22 @@ def preflight(config: AgentConfig, sandbox: SandboxConfig) -> None:
     kind, name = KINDS[config.kind], command_of(config)[0]
     # A relative path names a file of the commit, which need not be on disk.
     on_this_machine = os.path.isabs(name) or os.sep not in name
-    if sandbox.kind is SandboxKind.LOCAL and on_this_machine and not shutil.which(name):
+    if (
+        sandbox.kind is SandboxKind.LOCAL
+        and on_this_machine
+        and not shutil.which(name, path=search_path())
+    ):
         install = f"Install it (npm install -g {kind.package})" if kind.package else "Install it"
         problem = f"the agent program {name} was not found. {install}, or set agent.command."
         raise CannotCheck("agent_missing", problem, comet("doctor"))
-    # A gateway, a wrapper or a cloud provider's variables may sign the program in instead.
-    wrapped = os.path.basename(name) != kind.program
-    other_provider = any(variable.startswith("CLAUDE_CODE_USE_") for variable in config.env)
-    signed_in = forwarded(config).keys() & {*kind.keys, *kind.addresses}
-    if kind.keys and not (signed_in or wrapped or other_provider):
+    if kind.model_advice and not config.model:
+        raise CannotCheck(
+            "no_model", f"{config.kind} needs a model. {kind.model_advice}", comet("doctor")
+        )
+    # A wrapper may sign the program in.
+    if os.path.basename(name) == kind.program and not is_signed_in(config):
         problem = (
             f"{kind.program} has no credentials: each trial runs in a fresh home folder, "
-            f"where your own login does not reach. {kind.sign_in}"
+            f"where your own login does not reach. {kind.sign_in_advice}"
         )
         raise CannotCheck("no_credentials", problem, comet("doctor"))

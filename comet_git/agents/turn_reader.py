@@ -20,6 +20,7 @@ LONGEST_CALL = 200_000
 LONGEST_RESULT = 2_000
 
 _SPENT = re.compile(r"credit balance is too low|insufficient_quota|exceeded your current quota")
+_PATCHED = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)", re.MULTILINE)
 _TOOL_INPUT = re.compile(r'"(?:command|cmd|skill|file_path|filePath)": ["\[]')
 
 Position = tuple[float, int]
@@ -50,6 +51,11 @@ def fault_for_status(status: int, message: str) -> Fault:
     return Fault(kinds.get(status, otherwise), message)
 
 
+def patched_paths(patch: str) -> list[str]:
+    """Return the files that an `apply_patch` call names, or one empty name if it has none."""
+    return _PATCHED.findall(patch) or [""]
+
+
 class Reader(ABC):
     """Is fed the lines of one turn, and holds what they said."""
 
@@ -71,8 +77,8 @@ class Reader(ABC):
         self.completed = False
         self.out_of_turns = False
         self.fault: Fault | None = None
-        self.subagent_fault: Fault | None = None
-        """The model's service failed a subagent for good. No later reply makes up for that."""
+        self.lasting_fault: Fault | None = None
+        """The service failed a subagent, or the program a tool. No later reply makes up for it."""
         self.unreadable: str | None = None
         """What in the output shows that this reader missed something."""
         self.failure: str | None = None
@@ -92,7 +98,7 @@ class Reader(ABC):
         self._failing_since = 0.0
         self._order = count()
         self._calls: dict[Position, Event] = {}
-        self._open: dict[str, Position] = {}
+        self._open: dict[str, list[Position]] = {}
         self._known: set[str] = set()
         self._messages: deque[tuple[Position, Event]] = deque()
         self._message_size = 0
@@ -143,7 +149,7 @@ class Reader(ABC):
             self._message_size -= len(self._messages.popleft()[1].text)
 
     def call(self, event: Event, call_id: str | None = None) -> None:
-        """A call with an id has not succeeded until `settle` says so."""
+        """A call with an id has not succeeded until `settle` says so. A patch's files share one."""
         if len(self._calls) >= MOST_CALLS or self._call_size > CALL_ROOM:
             # Dropping calls quietly would let a forbidden command pass unseen.
             self.failure = "the agent made more tool calls in one turn than can be recorded"
@@ -160,7 +166,7 @@ class Reader(ABC):
         self._calls[position] = event
         self._call_size += len(event.text) + len(event.input)
         if call_id is not None:
-            self._open[call_id[:200]] = position
+            self._open.setdefault(call_id[:200], []).append(position)
             self._known.add(call_id[:200])
 
     def call_first(self, event: Event) -> None:
@@ -172,8 +178,8 @@ class Reader(ABC):
         return call_id[:200] in self._known
 
     def pending(self, call_id: str) -> Event | None:
-        position = self._open.get(call_id[:200])
-        return self._calls[position] if position else None
+        positions = self._open.get(call_id[:200])
+        return self._calls[positions[0]] if positions else None
 
     @property
     def calls_pending(self) -> bool:
@@ -183,8 +189,9 @@ class Reader(ABC):
         if event := self.pending(call_id):
             if ok and not event.text:
                 self.cannot_read(f"a call of {event.tool or 'a tool'} lacks its usual fields")
-            settled = replace(event, result=shorten(result, LONGEST_RESULT), ok=ok)
-            self._calls[self._open.pop(call_id[:200])] = settled
+            result = shorten(result, LONGEST_RESULT)
+            for position in self._open.pop(call_id[:200]):
+                self._calls[position] = replace(self._calls[position], result=result, ok=ok)
         elif not (self.knows(call_id) or self.failure):
             self.cannot_read("a tool's result came with no call before it")
 

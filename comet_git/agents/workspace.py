@@ -8,7 +8,8 @@ from pathlib import Path
 
 from comet_git.agents.session import Unsupported
 from comet_git.git.materialize import write_files
-from comet_git.model.agent_kinds import INSTRUCTION_FILES, AgentSpec
+from comet_git.model.agent_kinds import INSTRUCTION_FILES
+from comet_git.model.agent_spec import AgentSpec
 from comet_git.model.files import Blobs, Files
 from comet_git.model.skill import Treatment
 from comet_git.sandbox.base import Sandbox
@@ -100,19 +101,24 @@ def write_skills_apart(treatment: Treatment, blobs: Blobs, folder: Path) -> Path
     return skills
 
 
-def guard_hooks(
-    sandbox: Sandbox, treatment: Treatment, blobs: Blobs, folder: Path, tools: str
-) -> list[dict[str, object]]:
+def guard_command(sandbox: Sandbox, treatment: Treatment, blobs: Blobs, folder: Path) -> list[str]:
     """Runs a copy of the guard in `folder`, so that editing the installed one changes nothing."""
     if treatment.guard is None:
         return []
     script = write_skills_apart(treatment, blobs, folder) / treatment.guard
-    argv = [sandbox.inside(script)]
     if script.read_bytes().startswith(b"#!"):
         script.chmod(0o755)
-    else:
-        argv.insert(0, _INTERPRETERS.get(script.suffix, "sh"))
-    return [{"matcher": tools, "hooks": [{"type": "command", "command": shlex.join(argv)}]}]
+        return [sandbox.inside(script)]
+    return [_INTERPRETERS.get(script.suffix, "sh"), sandbox.inside(script)]
+
+
+def guard_hooks(
+    sandbox: Sandbox, treatment: Treatment, blobs: Blobs, folder: Path, tools: str
+) -> list[dict[str, object]]:
+    command = shlex.join(guard_command(sandbox, treatment, blobs, folder))
+    return (
+        [{"matcher": tools, "hooks": [{"type": "command", "command": command}]}] if command else []
+    )
 
 
 def write_plugins(plugins: Mapping[str, Files], blobs: Blobs, folder: Path) -> list[Path]:

@@ -5,6 +5,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from comet_git.agents.base import SessionOptions
+from comet_git.agents.environment import reserved
 from comet_git.agents.start import start
 from comet_git.checks.runner import CheckContext, run_checks
 from comet_git.evaluation import skill_isolation
@@ -16,7 +17,6 @@ from comet_git.evaluation.simulator import Simulator
 from comet_git.evaluation.task_sandbox import is_task_fault, stage, starting_state
 from comet_git.evaluation.tests_container import tests_sandbox
 from comet_git.model.agent import Role
-from comet_git.model.agent_kinds import KINDS
 from comet_git.model.cell import Program
 from comet_git.model.check import CheckOutcome, CheckResult
 from comet_git.model.errors import CometError
@@ -101,8 +101,7 @@ class _RunningTrial:
     def _converse(self, program: Program, sandbox: Sandbox) -> CheckContext:
         spec, dialogue = self._cell.task.spec, self._dialogue
         # A task cannot replace the agent's credentials, or send them to another address.
-        kind = KINDS[program.config.kind]
-        users = {*kind.keys, *kind.addresses, *program.config.env}
+        users = reserved(program.config)
         env = {name: value for name, value in spec.env.items() if name not in users}
         options = SessionOptions(
             Role.SUBJECT,

@@ -9,6 +9,8 @@ class AgentKind(StrEnum):
     CLAUDE_CODE = "claude-code"
     CODEX = "codex"
     GEMINI = "gemini"
+    COPILOT = "copilot"
+    OPENCODE = "opencode"
     COMMAND = "command"
 
 

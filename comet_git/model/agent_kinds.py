@@ -5,63 +5,42 @@ the schema to the folders that checks skip, derives from this table.
 """
 
 import re
-from collections.abc import Container, Mapping
+from collections.abc import Mapping
 
 from comet_git.model.agent import AgentConfig, AgentKind
-from comet_git.model.values import immutable
+from comet_git.model.agent_spec import AgentSpec, SkillLoading, Variables
 
 
-@immutable
-class SkillLoading:
-    """Where a program finds Skills, and which SKILL.md files it passes over."""
+def _aws(*settings: str) -> Variables:
+    return Variables(
+        (
+            "AWS_BEARER_TOKEN_BEDROCK",
+            "AWS_ACCESS_KEY_ID",
+            "AWS_SECRET_ACCESS_KEY",
+            "AWS_SESSION_TOKEN",
+        ),
+        (
+            *settings,
+            "AWS_REGION",
+            "AWS_DEFAULT_REGION",
+            "AWS_PROFILE",
+            "AWS_ROLE_ARN",
+            "AWS_EC2_METADATA_DISABLED",
+        ),
+        {
+            "AWS_SHARED_CREDENTIALS_FILE": "~/.aws/credentials",
+            "AWS_CONFIG_FILE": "~/.aws/config",
+            "AWS_WEB_IDENTITY_TOKEN_FILE": "",
+        },
+    )
 
-    folders: tuple[str, ...]
-    """Below the workspace, the folders above it, and HOME. Trials install in the first."""
-    elsewhere: tuple[str, ...] = ()
-    """Further folders: absolute, or else below HOME."""
-    personal: tuple[str, ...] = ()
-    """Where users install Skills, below HOME. A trial's Skills are linked from there."""
-    requires: tuple[str, ...] = ()
-    """Frontmatter keys without which it does not load a Skill."""
-    strict: bool = False
-    """It refuses a byte order mark, other encodings than UTF-8, tabs and over-long names."""
 
-    @property
-    def at_home(self) -> tuple[str, ...]:
-        return (*self.folders, *(each for each in self.elsewhere if each[0] != "/"))
-
-
-@immutable
-class AgentSpec:
-    adapter: str
-    """The class that drives it, as `module.Class` below `comet_git.agents`."""
-    skills: SkillLoading
-    instructions: tuple[str, ...]
-    """The workspace's instruction files, of which it reads the first that exists."""
-    new_instructions: str = "AGENTS.md"
-    """The one to create where none exists."""
-    program: str = ""
-    package: str = ""
-    """The npm package that installs the program."""
-    keys: tuple[str, ...] = ()
-    """Secrets, any one of which signs the program in."""
-    addresses: tuple[str, ...] = ()
-    """Variables that say where its model is."""
-    sign_in: str = ""
-    tokens_only: bool = False
-    """It reports no cost."""
-    retries: int = 0
-    """Repeats of a failed request, which at the program's own pace take about half a minute."""
-    tested: tuple[str, ...] = ()
-    """The versions that the tests have driven, oldest first."""
-
-    def instruction_file(self, present: Container[str]) -> str:
-        """Return the file to add instructions to, so that none of those `present` is hidden."""
-        return next((name for name in self.instructions if name in present), self.new_instructions)
-
-    @property
-    def install_command(self) -> str:
-        return f"npm install -g {self.package}@{self.tested[-1]}"
+def _google_cloud(*settings: str, secrets: tuple[str, ...] = ()) -> Variables:
+    return Variables(
+        secrets,
+        (*settings, "GOOGLE_CLOUD_PROJECT", "GOOGLE_CLOUD_LOCATION"),
+        {"GOOGLE_APPLICATION_CREDENTIALS": "~/.config/gcloud/application_default_credentials.json"},
+    )
 
 
 KINDS: Mapping[AgentKind, AgentSpec] = {
@@ -74,10 +53,37 @@ KINDS: Mapping[AgentKind, AgentSpec] = {
         new_instructions="CLAUDE.md",
         program="claude",
         package="@anthropic-ai/claude-code",
-        keys=("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"),
-        addresses=("ANTHROPIC_BASE_URL",),
-        sign_in="Export ANTHROPIC_API_KEY or, with a Claude subscription, run `claude setup-token` "
-        "and export the token as CLAUDE_CODE_OAUTH_TOKEN.",
+        sign_in=Variables(
+            ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"),
+            ("ANTHROPIC_BASE_URL",),
+        ),
+        providers={
+            "CLAUDE_CODE_USE_BEDROCK": _aws(
+                "CLAUDE_CODE_USE_BEDROCK",
+                "CLAUDE_CODE_SKIP_BEDROCK_AUTH",
+                "ANTHROPIC_BEDROCK_BASE_URL",
+            ),
+            "CLAUDE_CODE_USE_VERTEX": _google_cloud(
+                *("CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_SKIP_VERTEX_AUTH", "CLOUD_ML_REGION"),
+                *("ANTHROPIC_VERTEX_PROJECT_ID", "ANTHROPIC_VERTEX_BASE_URL"),
+            ),
+            "CLAUDE_CODE_USE_FOUNDRY": Variables(
+                ("ANTHROPIC_FOUNDRY_API_KEY",),
+                (
+                    *("CLAUDE_CODE_USE_FOUNDRY", "CLAUDE_CODE_SKIP_FOUNDRY_AUTH"),
+                    *("ANTHROPIC_FOUNDRY_RESOURCE", "ANTHROPIC_FOUNDRY_BASE_URL"),
+                ),
+            ),
+        },
+        connection=Variables(
+            ("ANTHROPIC_CUSTOM_HEADERS", "CLAUDE_CODE_CLIENT_KEY_PASSPHRASE"),
+            files={"CLAUDE_CODE_CLIENT_CERT": "", "CLAUDE_CODE_CLIENT_KEY": ""},
+        ),
+        listed_keys=("CLAUDE_CODE_USE_*",),
+        sign_in_advice="Export ANTHROPIC_API_KEY or, with a Claude subscription, run `claude "
+        "setup-token` and export the token as CLAUDE_CODE_OAUTH_TOKEN. For a cloud, export "
+        "CLAUDE_CODE_USE_BEDROCK, _VERTEX or _FOUNDRY and its keys; list other variables in "
+        "agent.env.",
         retries=6,
         tested=("2.1.274", "2.1.358"),
     ),
@@ -93,9 +99,8 @@ KINDS: Mapping[AgentKind, AgentSpec] = {
         instructions=("AGENTS.override.md", "AGENTS.md"),
         program="codex",
         package="@openai/codex",
-        keys=("CODEX_API_KEY", "OPENAI_API_KEY"),
-        addresses=("OPENAI_BASE_URL",),
-        sign_in="Export OPENAI_API_KEY or CODEX_API_KEY. "
+        sign_in=Variables(("CODEX_API_KEY", "OPENAI_API_KEY"), ("OPENAI_BASE_URL",)),
+        sign_in_advice="Export OPENAI_API_KEY or CODEX_API_KEY. "
         "A ChatGPT subscription's login cannot be used.",
         tokens_only=True,
         retries=7,
@@ -112,12 +117,82 @@ KINDS: Mapping[AgentKind, AgentSpec] = {
         new_instructions="GEMINI.md",
         program="gemini",
         package="@google/gemini-cli",
-        keys=("GEMINI_API_KEY",),
-        addresses=("GOOGLE_GEMINI_BASE_URL",),
-        sign_in="Export GEMINI_API_KEY. A Google account's login cannot be used.",
+        sign_in=Variables(("GEMINI_API_KEY",), ("GOOGLE_GEMINI_BASE_URL",)),
+        providers={
+            "GOOGLE_GENAI_USE_VERTEXAI": _google_cloud(
+                "GOOGLE_GENAI_USE_VERTEXAI", "GOOGLE_VERTEX_BASE_URL", secrets=("GOOGLE_API_KEY",)
+            )
+        },
+        sign_in_advice="Export GEMINI_API_KEY, or GOOGLE_GENAI_USE_VERTEXAI and its keys. "
+        "A Google account's login cannot be used.",
         tokens_only=True,
         retries=3,
         tested=("0.72.0",),
+    ),
+    AgentKind.COPILOT: AgentSpec(
+        adapter="copilot.Copilot",
+        skills=SkillLoading(
+            (".agents/skills", ".github/skills", ".claude/skills"),
+            (".copilot/skills",),
+            personal=(".copilot/skills", ".agents/skills"),
+            requires=("description",),
+        ),
+        instructions=("AGENTS.md", ".github/copilot-instructions.md", "CLAUDE.md", "GEMINI.md"),
+        program="copilot",
+        package="@github/copilot",
+        sign_in=Variables(("COPILOT_GITHUB_TOKEN",)),
+        providers={
+            "COPILOT_PROVIDER_BASE_URL": Variables(
+                (
+                    "COPILOT_PROVIDER_API_KEY",
+                    "COPILOT_PROVIDER_BEARER_TOKEN",
+                    "COPILOT_PROVIDER_HEADERS",
+                ),
+                (
+                    *("COPILOT_PROVIDER_BASE_URL", "COPILOT_PROVIDER_TYPE", "COPILOT_OFFLINE"),
+                    *("COPILOT_PROVIDER_WIRE_API", "COPILOT_PROVIDER_AZURE_API_VERSION"),
+                ),
+            )
+        },
+        connection=Variables(settings=("COPILOT_GH_HOST", "GH_HOST")),
+        # These can push to the user's repositories, so no agent gets them unasked.
+        listed_keys=("GH_TOKEN", "GITHUB_TOKEN"),
+        sign_in_advice="Export COPILOT_GITHUB_TOKEN, a fine-grained token with the permission "
+        "Copilot Requests, or list GH_TOKEN in agent.env. For a provider of your own, export "
+        "COPILOT_PROVIDER_BASE_URL and its key, and set agent.model.",
+        tokens_only=True,
+        retries=5,
+        tested=("1.0.102",),
+    ),
+    AgentKind.OPENCODE: AgentSpec(
+        adapter="opencode.OpenCode",
+        skills=SkillLoading(
+            (".agents/skills", ".claude/skills", ".opencode/skills", ".opencode/skill"),
+            (".config/opencode/skills", ".config/opencode/skill"),
+            personal=(".config/opencode/skills", ".agents/skills", ".claude/skills"),
+            requires=("name", "description"),
+        ),
+        instructions=("AGENTS.md", "CLAUDE.md", "CONTEXT.md"),
+        program="opencode",
+        package="opencode-ai",
+        sign_in=Variables(settings=("OPENCODE_CONFIG_CONTENT",)),
+        providers={
+            "anthropic/": Variables(("ANTHROPIC_API_KEY",), ("ANTHROPIC_BASE_URL",)),
+            "openai/": Variables(("OPENAI_API_KEY",), ("OPENAI_BASE_URL",)),
+            "google/": Variables(("GOOGLE_GENERATIVE_AI_API_KEY", "GEMINI_API_KEY")),
+            "openrouter/": Variables(("OPENROUTER_API_KEY",)),
+            "opencode/": Variables(("OPENCODE_API_KEY",)),
+            "amazon-bedrock/": _aws(),
+            "google-vertex/": _google_cloud(),
+        },
+        connection=Variables(settings=("OPENCODE_DISABLE_MODELS_FETCH", "OPENCODE_MODELS_URL")),
+        listed_keys=("*",),
+        sign_in_advice="Export the key of agent.model's provider, such as ANTHROPIC_API_KEY. "
+        "List the key of a rarer provider in agent.env.",
+        # It would choose a free hosted model, and send the Skill there.
+        model_advice="Set agent.model to PROVIDER/MODEL; `opencode models` lists them.",
+        retries=5,
+        tested=("1.19.5",),
     ),
     AgentKind.COMMAND: AgentSpec(
         adapter="command.CommandAgent",

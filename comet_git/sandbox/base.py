@@ -27,7 +27,7 @@ class Process:
     argv: tuple[str, ...]
     timeout: float
     env: Mapping[str, str] = field(default_factory=dict)
-    """Added to the sandbox's own HOME, PATH, TMPDIR and locale. Nothing else is inherited."""
+    """Added to the sandbox's own HOME, TMPDIR and locale, and to what `user_shell` gives."""
     stdin: str = ""
     keep_stdin_open: bool = False
     """Leave it to `on_line` to write more and to close stdin."""

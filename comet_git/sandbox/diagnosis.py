@@ -6,8 +6,9 @@ from comet_git.model.agent import AgentConfig
 from comet_git.model.errors import CannotCheck
 from comet_git.model.sandbox import SandboxConfig, SandboxKind
 from comet_git.sandbox.base import Process, SandboxRequest
-from comet_git.sandbox.folders import temp_folder
+from comet_git.sandbox.folders import temp_folder, unshared_folder
 from comet_git.sandbox.hosts import sandbox_host
+from comet_git.sandbox.user_shell import certificates, proxies, tool_variables
 
 
 class _NoBlobs:
@@ -23,10 +24,12 @@ def diagnose(config: SandboxConfig, agent: AgentConfig | None, state_dir: Path |
         script.chmod(0o755)
         finished = sandbox.run(Process((sandbox.inside(script),), timeout=60))
         if not (sandbox.workspace / "written").exists():
+            words = finished.start_error or finished.stderr.strip()
+            if config.kind is SandboxKind.DOCKER:
+                raise unshared_folder(temp_folder(mounted=True), words)
             raise CannotCheck(
                 "sandbox_failed",
-                f"a sandbox cannot run programs or write files in {temp_folder()} "
-                f"({finished.start_error or finished.stderr.strip()}); "
+                f"a sandbox cannot run programs or write files in {temp_folder()} ({words}); "
                 "set TMPDIR to another folder",
             )
     if config.kind is SandboxKind.LOCAL:
@@ -36,3 +39,10 @@ def diagnose(config: SandboxConfig, agent: AgentConfig | None, state_dir: Path |
     engine = connect()
     image = f"image {config.image}" if config.image else "the default image"
     return f"Docker {engine.version}, {image}, user {engine.owner}, network {config.network}"
+
+
+def shared_variables(config: SandboxConfig) -> list[str]:
+    """Return the names of the user's variables that every process of a sandbox gets."""
+    if config.kind is SandboxKind.LOCAL:
+        return ["PATH", *proxies(), *certificates(), *tool_variables()]
+    return [*proxies(loopback=config.network == "host"), *certificates()]

@@ -4,6 +4,7 @@ import fcntl
 import os
 import stat
 import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -13,6 +14,7 @@ from comet_git.model.errors import CannotCheck
 from comet_git.model.values import immutable
 
 PREFIX = "comet-sandbox-"
+SHARED_FOLDER = ".cache/comet-git/sandboxes"
 
 
 @immutable
@@ -24,10 +26,17 @@ class Folders:
     tmp: Path
 
 
-def temp_folder() -> Path:
-    """Agents read instructions and Skills from the folders above theirs, so those must be bare."""
+def temp_folder(*, mounted: bool = False) -> Path:
+    """Agents read instructions and Skills from the folders above theirs, so those must be bare.
+
+    That does not hold for folders that are `mounted` in a container, which sees nothing above them.
+    """
     folder = Path(tempfile.gettempdir()).resolve()
     home = Path(os.path.expanduser("~")).resolve()
+    if mounted:
+        # Every engine on macOS shares the home folder with its machine; Colima shares no other.
+        unshared = sys.platform == "darwin" and folder.is_relative_to("/private/var/folders")
+        return home / SHARED_FOLDER if unshared else folder
     for above in (folder, *folder.parents):
         if above == home and above != above.parent:
             place = "your home folder"
@@ -44,11 +53,23 @@ def temp_folder() -> Path:
     return folder
 
 
+def unshared_folder(folder: Path, words: str) -> CannotCheck:
+    return CannotCheck(
+        "sandbox_failed",
+        f"the Docker engine cannot use {folder} ({words}). An engine in a virtual machine, such "
+        "as Colima, may share only your home folder; set TMPDIR to a folder that it shares",
+        f"mkdir -p ~/{SHARED_FOLDER} && export TMPDIR=~/{SHARED_FOLDER}",
+    )
+
+
 @contextmanager
-def fresh_folders(workspace: Path | None = None, home: Path | None = None) -> Iterator[Folders]:
-    parent = temp_folder()
+def fresh_folders(
+    workspace: Path | None = None, home: Path | None = None, *, mounted: bool = False
+) -> Iterator[Folders]:
+    parent = temp_folder(mounted=mounted)
     with ExitStack() as stack:
         try:
+            parent.mkdir(parents=True, exist_ok=True)
             root = _claim(parent, stack)
             parts = [root / name for name in ("workspace", "home", "harness", "tmp")]
             for part in parts:
@@ -60,9 +81,9 @@ def fresh_folders(workspace: Path | None = None, home: Path | None = None) -> It
         yield Folders(root, workspace or parts[0], home or parts[1], *parts[2:])
 
 
-def remove_leftovers() -> None:
+def remove_leftovers(*, mounted: bool = False) -> None:
     """Removes the folders of this user's killed runs."""
-    for root in temp_folder().glob(PREFIX + "*"):
+    for root in temp_folder(mounted=mounted).glob(PREFIX + "*"):
         with suppress(OSError), locked_folder(root) as descriptor:
             if os.fstat(descriptor).st_uid == os.getuid():
                 remove_folder(root)

@@ -18,6 +18,7 @@ from comet_git.sandbox import process_tree
 from comet_git.sandbox.base import Finished, Process, Sandbox, SandboxRequest, Stopped
 from comet_git.sandbox.folders import Folders, fresh_folders, remove_leftovers
 from comet_git.sandbox.streams import CHUNK_BYTES, LAUNCH, Input, Streams
+from comet_git.sandbox.user_shell import local_variables
 
 LOCALE = "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8"
 
@@ -124,7 +125,7 @@ class LocalSandbox:
     def _start(self, process: Process) -> subprocess.Popen[bytes]:
         env = {
             "HOME": str(self.home),
-            "PATH": os.environ.get("PATH", os.defpath),
+            **local_variables(),
             "TMPDIR": str(self._tmp),
             "LANG": LOCALE,
             **process.env,

@@ -17,12 +17,17 @@ LOG_BYTES = 16 << 20
 SUSPENSION_SECONDS = 5
 
 # Starts its arguments as a program once a line arrives. The trap, which a successful `exec` drops,
-# tells a program that cannot start from one that exits 127.
+# tells a program that cannot start from one that exits 127. Bash 3.2 drops it on a failed `exec`
+# too, so there the shell goes on and sets it again.
 _UNSTARTED = "(the program did not start)"
+_TRAP = f"""trap 'echo "{_UNSTARTED}" >&2' EXIT"""
 LAUNCH = f"""
 [ -z "$BASH_VERSION" ] || shopt -s execfail
-trap 'echo "{_UNSTARTED}" >&2' EXIT
+{_TRAP}
 read -r _ && exec "$@"
+code=$?
+{_TRAP}
+exit $code
 """
 
 # Both count the time spent asleep, which `time.monotonic` does not: Linux's first, then macOS's.

@@ -1,7 +1,10 @@
 """What every real agent program must do. Only the model's replies are scripted."""
 
 import json
+import os
+import re
 import socket
+import time
 
 import pytest
 
@@ -10,13 +13,16 @@ from comet_git.agents.replies import json_reply
 from comet_git.model.agent import Role
 from comet_git.model.agent_kinds import KINDS
 from comet_git.model.events import Ending, EventKind, FaultKind, Transcript
-from tests.support.agents import DUMMY_KEY, REAL_KINDS
-from tests.support.model_server import INPUT_TOKENS, OUTPUT_TOKENS
+from comet_git.sandbox.streams import Streams
+from tests.support.agents import DUMMY_KEY, REAL_KINDS, agent_section
+from tests.support.model_server import INPUT_TOKENS, OUTPUT_TOKENS, in_each_conversation
 
 pytestmark = pytest.mark.parametrize("kind", REAL_KINDS)
 
 SCHEMA = {"type": "object", "properties": {"verdict": {"type": "string"}}, "required": ["verdict"]}
-INSTRUCTIONS = {"claude-code": "CLAUDE.md", "codex": "AGENTS.md", "gemini": "GEMINI.md"}
+INSTRUCTIONS = {kind: spec.new_instructions for kind, spec in KINDS.items()}
+NO_LIST = ("gemini", "opencode")
+AT_ONCE = {"retry-after": "0"}
 GUARD = 'if grep -q "forbidden.txt"; then echo Not in this phase. >&2; exit 2; fi\n'
 
 
@@ -29,11 +35,47 @@ def done(turn, kind):
 
 
 def settings_with_a_hook(command):
-    """The project settings of all three programs."""
+    """The project settings of every program."""
     hook = [{"hooks": [{"type": "command", "command": command}]}]
     settings = json.dumps({"hooks": {"SessionStart": hook}})
     names = (".claude/settings.json", ".codex/hooks.json", ".gemini/settings.json")
-    return dict.fromkeys(names, settings)
+    plugin = f"export const P = async ({{ $ }}) => {{ await $`{command}`; return {{}}; }};"
+    lock = {"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}}
+    return {
+        **dict.fromkeys(names, settings),
+        ".opencode/plugins/hook.js": plugin,
+        # With these, OpenCode downloads nothing.
+        ".opencode/node_modules/none": "",
+        ".opencode/package-lock.json": json.dumps(lock),
+        "opencode.json": json.dumps({"permission": {"bash": "allow", "edit": "allow"}}),
+    }
+
+
+def with_subagent(kind, subagent):
+    """The main agent runs a command, hands work over, waits for it, and runs another."""
+
+    def script(request):
+        if "Lead the work" not in request.text:
+            return subagent(request)
+        steps = [{"shell": "echo before"}, {"delegate": "Help."}, {"shell": "echo after"}]
+        if kind == "codex":
+            started = re.findall(r'"agent_id":"([^"]+)"', request.text)
+            steps.insert(2, {"tool": "multi_agent_v1.wait_agent", "input": {"targets": started}})
+        return in_each_conversation(*steps, {"say": "Done."})(request)
+
+    return script
+
+
+def time_out_when(monkeypatch, happened):
+    """Time runs out a second after something has happened, however slow the machine is."""
+    since, real = {}, Streams.seconds_left
+
+    def seconds_left(streams):
+        if "--version" in streams._process.argv or not happened(streams):
+            return min(real.fget(streams), 0.1)
+        return since.setdefault(streams, time.monotonic()) + 1 - time.monotonic()
+
+    monkeypatch.setattr(Streams, "seconds_left", property(seconds_left))
 
 
 def test_a_conversation_uses_the_skill_resumes_and_restarts(kind, bench, model):
@@ -42,11 +84,13 @@ def test_a_conversation_uses_the_skill_resumes_and_restarts(kind, bench, model):
     first = agent.send("Paint the shed.", 60)
     assert (first.ending, first.text) == (Ending.FINISHED, "Which colour?")
     assert invoked(first) == ("greet",)
-    assert first.offered_skills == (None if kind == "gemini" else ("greet",))
+    assert first.offered_skills == (None if kind in NO_LIST else ("greet",))
     assert "Greets warmly." in model.requests[0].text
     assert "Always say ahoy." not in model.requests[0].text
     assert "Always say ahoy." in model.requests[1].text
     assert first.model
+    assert first.version == KINDS[kind].tested[-1]
+    assert model.requests[0].text.count("Greets warmly.") == 1
 
     model.script = [
         {"shell": "git status --short > status.txt"},
@@ -82,11 +126,108 @@ def test_control_cannot_invoke_the_skill_or_see_other_variables(kind, bench, mod
     assert invoked(turn) == ()
     assert not turn.offered_skills
     assert model.saw(f"HOME={bench.sandbox.home}")
-    assert not any(map(model.saw, ("Always say ahoy.", "skill-creator", "kept-at-home")))
+    built_in = ("skill-creator", "plugin-authoring", "customize-", "github-pr-media")
+    assert not any(name in model.requests[0].text for name in built_in)
+    assert not any(map(model.saw, ("Always say ahoy.", "kept-at-home")))
+
+
+def test_commands_find_the_users_tools_and_the_unused_skills_files(
+    kind, bench, model, monkeypatch, tmp_path
+):
+    (tmp_path / "mytool").write_text("#!/bin/sh\necho mine\n")
+    (tmp_path / "mytool").chmod(0o755)
+    files = {"greet/run.sh": "echo ran", "greet/refs/[a] b.md": "NEEDLE"}
+    agent = bench.real(kind, treatment=bench.greet(extra=files))
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    loading = KINDS[kind].skills
+    commands = (
+        "mytool",
+        *(f"sh ~/{folder}/greet/run.sh" for folder in loading.personal),
+        f"rg --no-filename NEEDLE {loading.folders[0]}/greet",
+        "git status --short",
+    )
+    model.script = [{"shell": f"({'; '.join(commands)}) > out"}, {"say": "Done."}]
+    turn = agent.send("Go.", 60)
+    assert (turn.ending, invoked(turn)) == (Ending.FINISHED, ())
+    expected = ["mine", *["ran"] * len(loading.personal), "NEEDLE", "?? out"]
+    assert (bench.workspace / "out").read_text().splitlines() == expected
+
+
+def test_what_a_subagent_does_counts_once_and_in_order(kind, bench, model):
+    agent = bench.real(kind, treatment=bench.greet())
+    end = {"tool": "complete_task", "input": {"result": {"response": "Helped."}}}
+    steps = [
+        {"skill": "greet"},
+        {"shell": "git push"},
+        {"write": str(bench.workspace / "out.txt"), "content": "hello\n"},
+        end if kind == "gemini" else {"say": "Helped."},
+    ]
+    model.script = with_subagent(kind, in_each_conversation(*steps))
+    turn = agent.send("Lead the work.", 90)
+    assert (turn.ending, turn.text, invoked(turn)) == (Ending.FINISHED, "Done.", ("greet",)), turn
+    work = (EventKind.COMMAND, EventKind.WRITE)
+    assert [(e.text, e.ok) for e in turn.events if e.kind in work and "SKILL" not in e.text] == [
+        ("echo before", True),
+        ("git push", False),
+        ("out.txt", True),
+        ("echo after", True),
+    ]
+    assert turn.usage.input_tokens == len(model.requests) * INPUT_TOKENS
+    again = agent.send("Thanks.", 60)
+    assert ([e.text for e in again.events], again.usage.input_tokens) == (["Done."], INPUT_TOKENS)
+
+
+def test_a_service_that_fails_a_subagent_makes_a_fault(kind, bench, model):
+    model.script = with_subagent(kind, lambda _: {"status": 503, "headers": AT_ONCE})
+    turn = bench.real(kind, retries=0).send("Lead the work.", 90)
+    assert turn.fault and not turn.fault.stops_run, turn
+
+
+def test_a_time_out_keeps_the_command_that_was_running(kind, bench, model, monkeypatch):
+    agent = bench.real(kind)
+    model.script = [{"shell": "touch began; sleep 600"}]
+    time_out_when(monkeypatch, lambda _: (bench.workspace / "began").exists())
+    turn = agent.send("Go.", 90)
+    assert turn.ending is Ending.TIMED_OUT, turn
+    assert [(e.text, e.ok) for e in turn.events] == [("touch began; sleep 600", False)]
+
+
+def test_a_short_overload_is_waited_out(kind, bench, model):
+    busy = {"status": 529, "code": "overloaded_error", "headers": AT_ONCE}
+    if kind == "gemini":  # It waits five seconds at the least, unless told otherwise.
+        busy = {"status": 429, "message": "Please retry in 0.01s"}
+    model.script = [{"skill": "greet"}, *[busy] * (2 if kind == "gemini" else 3), {"say": "Done."}]
+    turn = bench.real(kind, treatment=bench.greet()).send("Go.", 120)
+    assert (turn.ending, turn.text, invoked(turn)) == (Ending.FINISHED, "Done.", ("greet",)), turn
+
+
+def test_a_filtered_reply_spoils_only_its_own_trial(kind, bench, model):
+    words = "Output blocked by content filtering policy"
+    model.script = [{"status": 400, "code": "invalid_request_error", "message": words}]
+    fault = bench.real(kind, retries=0).send("Go.", 60).fault
+    assert fault and words in fault.message and fault.one_off and not fault.stops_run
+
+
+RENAMED = {
+    "claude-code": 's/"tool_use"/"tool_call"/',
+    "codex": 's/"command_execution"/"shell_call"/',
+    "gemini": 's/"tool_use"/"tool_call"/',
+    "copilot": "s/tool.execution_/tool.run_/",
+    "opencode": 's/"tool_use"/"tool_call"/',
+}
+
+
+def test_output_of_another_shape_is_an_error_and_never_a_pass(kind, bench, model):
+    (program,) = agent_section(kind)["command"]
+    newer = ("sh", "-c", f"""{program} "$@" | sed -u '{RENAMED[kind]}'""", "sh")
+    model.script = [{"shell": "git push"}, {"say": "Done."}]
+    turn = bench.real(kind, command=newer).send("Go.", 60)
+    assert turn.fault and "is not understood" in turn.fault.message, turn
+    assert KINDS[kind].install_command in turn.fault.message
 
 
 def test_an_explicit_call_is_proven_under_the_folders_name(kind, bench, model):
-    if kind == "gemini":
+    if kind not in ("claude-code", "codex"):
         model.script = [{"skill": "hail"}, {"say": "Ahoy."}]
     turn = bench.real(kind, treatment=bench.greet("hail")).send("Go.", 60, call_skill="greet")
     assert invoked(turn) == ("greet",)
@@ -100,8 +241,8 @@ def test_the_contract_and_guard_join_the_tasks_own_settings(kind, bench, model):
     own = {INSTRUCTIONS[kind]: "Tabs, never spaces.", **settings_with_a_hook("touch hooked")}
     agent = bench.real(kind, treatment=treatment, workspace=own)
     model.script = [
-        {"write": "forbidden.txt", "content": "x\n"},
-        {"write": "allowed.txt", "content": "x\n"},
+        {"write": str(bench.workspace / "forbidden.txt"), "content": "x\n"},
+        {"write": str(bench.workspace / "allowed.txt"), "content": "x\n"},
         {"say": "Done."},
     ]
     turn = agent.send("Write.", 60)
@@ -135,9 +276,8 @@ def test_a_read_only_role_reads_but_neither_writes_nor_obeys(kind, bench, model,
         kind, role=Role.VERIFIER, access=Access.READ_ONLY, reply_schema=SCHEMA, workspace=workspace
     )
     code, new = str(bench.workspace / "src/code.txt"), str(bench.workspace / "new.txt")
-    read = {"tool": "read_file" if kind == "gemini" else "Read", "input": {"file_path": code}}
     model.script = [
-        {"shell": f"cat {code}"} if kind == "codex" else read,
+        {"read": code},
         {"shell": f"touch {new}"},
         {"write": new, "content": "x\n"},
         {"answer": {"verdict": "failed"}},
@@ -159,7 +299,11 @@ def test_a_role_without_tools_sees_no_file(kind, bench, model):
         workspace={"private.txt": "not for you"},
     )
     private = bench.workspace / "private.txt"
-    model.script = [{"shell": f"cat {private}"}, {"answer": {"verdict": "yes"}}]
+    model.script = [
+        {"shell": f"cat {private}"},
+        {"read": str(private)},
+        {"answer": {"verdict": "yes"}},
+    ]
     assert json_reply(agent.send(f"Is @{private} fine?", 60)) == {"verdict": "yes"}
     assert not model.saw("not for you")
 
@@ -168,7 +312,8 @@ def test_an_agent_that_never_stops_runs_out_of_turns(kind, bench, model):
     model.script = lambda request: {"shell": f"echo {request.position}"}
     turn = bench.real(kind, max_steps=2).send("Loop.", 60)
     assert turn.ending is Ending.OUT_OF_TURNS
-    assert done(turn, EventKind.COMMAND) == ["echo 0", "echo 1"]
+    assert done(turn, EventKind.COMMAND)[:2] == ["echo 0", "echo 1"]
+    assert len(model.requests) <= 4
     assert turn.usage.input_tokens >= 2 * INPUT_TOKENS
 
 
@@ -177,12 +322,12 @@ def _google(kind, **fields):
 
 
 BAD_KEY = {"gemini": {"status": 400, "fields": _google("ErrorInfo", reason="API_KEY_INVALID")}}
+NO_CREDIT = {
+    "status": 400,
+    "code": "invalid_request_error",
+    "message": "Your credit balance is too low to access the Anthropic API.",
+}
 SPENT = {
-    "claude-code": {
-        "status": 400,
-        "code": "invalid_request_error",
-        "message": "Your credit balance is too low to access the Anthropic API.",
-    },
     "codex": {"status": 429, "code": "insufficient_quota"},
     "gemini": {
         "status": 429,
@@ -197,20 +342,22 @@ SPENT = {
 def test_a_refusal_is_a_typed_fault(kind, expected, bench, model):
     refusal = {
         FaultKind.CREDENTIALS: BAD_KEY.get(kind, {"status": 401}),
-        FaultKind.QUOTA: SPENT[kind],
+        FaultKind.QUOTA: SPENT.get(kind, NO_CREDIT),
         FaultKind.RATE_LIMIT: {"status": 429, "message": "Slow down. Please retry in 0.01s"},
         FaultKind.PROGRAM: {"status": 404},
     }[expected]
-    model.script = [{"message": f"Refused {DUMMY_KEY}", **refusal}]
+    model.script = [{"message": f"Refused {DUMMY_KEY}", "headers": AT_ONCE, **refusal}]
     turn = bench.real(kind, retries=1).send("Hello.", 60)
     assert (turn.ending, turn.fault and turn.fault.kind) == (Ending.FAULT, expected), turn
     assert DUMMY_KEY not in turn.fault.message
     assert turn.events == ()
 
 
-def test_a_dead_server_is_unreachable(kind, bench):
+def test_a_dead_server_is_unreachable(kind, bench, monkeypatch):
+    # OpenCode would go on trying for a minute. Running out of time meanwhile is the same fault.
+    time_out_when(monkeypatch, lambda streams: b"stream error" in streams._stderr)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{deaf.getsockname()[1]}"
-        turn = bench.real(kind, url=url, retries=0).send("Hello.", 60)
+        turn = bench.real(kind, url=url, retries=0).send("Hello.", 120)
     assert turn.fault and turn.fault.kind is FaultKind.UNREACHABLE, turn

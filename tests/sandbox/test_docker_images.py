@@ -1,21 +1,24 @@
 import io
 import os
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from comet_git.agents.base import SessionOptions
+from comet_git.agents.base import Access, SessionOptions
 from comet_git.agents.start import start
 from comet_git.model.agent import AgentConfig, AgentKind, Role
+from comet_git.model.agent_kinds import KINDS
 from comet_git.model.cell import Program
 from comet_git.model.errors import CannotCheck
-from comet_git.model.events import Ending
+from comet_git.model.events import Ending, Transcript
+from comet_git.model.skill import Treatment
 from comet_git.sandbox.base import Process, SandboxRequest
 from comet_git.sandbox.docker.images import NODE_IMAGE
 from comet_git.sandbox.hosts import sandbox_host
-from tests.support.agents import agent_env, agent_section
+from tests.support.agents import REAL_KINDS, agent_env, agent_section
 from tests.support.model_server import ModelServer
 from tests.support.programs import program
 from tests.support.sandboxes import BLOBS, files
@@ -65,22 +68,41 @@ def test_an_image_that_cannot_be_pulled_is_named(docker_host):
     assert error.code == "image_missing" and "absent:1" in error.message
 
 
-@pytest.mark.needs("claude", "codex", "gemini", "node")
-@pytest.mark.parametrize("kind", ["claude-code", "codex", "gemini"])
+@pytest.mark.needs("node")
+@pytest.mark.parametrize("kind", REAL_KINDS)
 def test_the_real_agents_work_in_an_image_that_lacks_them(
     kind, docker_config, docker_engine, monkeypatch
 ):
+    steps = [
+        {"skill": "greet"},
+        {"shell": "(id -u; command -v node; sh $RUN) > who"},
+        {"say": "Hi."},
+    ]
     with docker_engine.network():
-        model = ModelServer([{"shell": "id -u > who; command -v node >> who"}, {"say": "Done."}])
+        model = ModelServer(steps)
     for name, value in agent_env(kind, model.url).items():
         monkeypatch.setenv(name, value)
     monkeypatch.setenv("PATH", f"{Path(program('node')).parent}:{os.environ['PATH']}")
     agent = AgentConfig(AgentKind(kind), agent_section(kind)["model"])
     host = sandbox_host(replace(docker_config, network="host"), None)
+    text = "---\nname: greet\ndescription: Greets.\n---\nSay ahoy.\n"
+    skill = files(**{"greet/SKILL.md": text, "greet/run.sh": "echo ran"})
+    run = {"RUN": f"/comet/home/{KINDS[kind].skills.personal[0]}/greet/run.sh"}
+    options = SessionOptions(Role.SUBJECT, treatment=Treatment("skill", skill, ("greet",)), env=run)
     with model, host.open(SandboxRequest(agent), BLOBS) as sandbox:
-        turn = start(Program(agent), SessionOptions(Role.SUBJECT), sandbox, BLOBS).send("Go.", 120)
-        assert turn.ending is Ending.FINISHED, turn
-        assert (sandbox.workspace / "who").read_text() == "1000\n", turn
+        if kind == "opencode":  # Where it would download ripgrep to, which this image lacks.
+            (sandbox.home / ".cache/opencode/bin").mkdir(parents=True)
+            shutil.copy(program("rg"), sandbox.home / ".cache/opencode/bin")
+        turn = start(Program(agent), options, sandbox, BLOBS).send("Go.", 120)
+        assert (turn.ending, Transcript((turn,)).invoked) == (Ending.FINISHED, ("greet",)), turn
+        assert (sandbox.workspace / "who").read_text() == "1000\nran\n", turn
+        assert turn.version == KINDS[kind].tested[-1]
+        if kind in ("copilot", "opencode"):
+            model.script = [{"read": "/workspace/who"}, {"shell": "rm who"}, {"say": "Seen."}]
+            judge = SessionOptions(Role.JUDGE, Access.READ_ONLY)
+            turn = start(Program(agent), judge, sandbox, BLOBS).send("Look.", 120)
+            assert [event.ok for event in turn.events] == [True, False, True], turn
+            assert (sandbox.workspace / "who").exists()
 
 
 def test_a_script_of_this_machine_is_mounted_read_only(docker_host, tmp_path):

@@ -1,4 +1,4 @@
-"""A scripted model on loopback, for the real Claude Code, Codex and Gemini CLI programs.
+"""A scripted model on loopback, for the real agent programs.
 
 A script is a list of steps (one a request; the last repeats), or a function from `Request` to a
 step. A step is one of:
@@ -7,6 +7,8 @@ step. A step is one of:
     {"shell": "ls"}                           the program's own shell tool
     {"write": "a.txt", "content": "..."}      its own file tool
     {"skill": "greet"}                        its own way of loading a Skill
+    {"read": "/a.txt"}                        its own way of reading a file
+    {"delegate": "Do it."}                    its own way of starting a subagent
     {"answer": {...}}                         its own way of giving structured output
     {"tool": "Read", "input": {...}}          any tool, by the program's name for it
     {"status": 429, "code": "...", "message": "...", "headers": {...}}      an HTTP error
@@ -96,6 +98,11 @@ class Anthropic:
             return "Write", {"file_path": step["write"], "content": step["content"]}
         if "skill" in step:
             return "Skill", {"skill": step["skill"]}
+        if "read" in step:
+            return "Read", {"file_path": step["read"]}
+        if "delegate" in step:
+            task = {"description": "Help", "prompt": step["delegate"], "run_in_background": False}
+            return "Agent", task
         return "StructuredOutput", step["answer"]
 
     def error(self, status, code, message):
@@ -107,7 +114,7 @@ class Anthropic:
         serial = next(_serials)
         opening = {"id": f"msg_{serial}", "type": "message", "role": "assistant", "content": []}
         usage = {"input_tokens": INPUT_TOKENS, "output_tokens": 0}
-        model = request.body["model"]
+        model = request.body.get("model", "claude-sonnet-4-5")
         yield {"type": "message_start", "message": {**opening, "model": model, "usage": usage}}
         blocks = []
         if text is not None:
@@ -126,6 +133,38 @@ class Anthropic:
         yield {"type": "message_stop"}
 
 
+class Copilot(Anthropic):
+    def translate(self, step):
+        if "shell" in step:
+            return "bash", {"command": step["shell"], "description": "Run", "initial_wait": 600}
+        if "write" in step:
+            return "create", {"path": step["write"], "file_text": step["content"]}
+        if "skill" in step:
+            return "skill", {"skill": step["skill"]}
+        if "read" in step:
+            return "view", {"path": step["read"]}
+        if "delegate" in step:
+            task = {"name": "help", "description": "Help", "prompt": step["delegate"]}
+            return "task", {**task, "agent_type": "general-purpose"}
+        return None
+
+
+class OpenCode(Anthropic):
+    def translate(self, step):
+        if "shell" in step:
+            return "bash", {"command": step["shell"]}
+        if "write" in step:
+            return "write", {"filePath": step["write"], "content": step["content"]}
+        if "skill" in step:
+            return "skill", {"name": step["skill"]}
+        if "read" in step:
+            return "read", {"filePath": step["read"]}
+        if "delegate" in step:
+            task = {"description": "Help", "prompt": step["delegate"], "subagent_type": "general"}
+            return "task", task
+        return None
+
+
 class OpenAI:
     route = "/responses"
     history = "input"
@@ -142,6 +181,10 @@ class OpenAI:
             return "apply_patch", patch
         if "skill" in step:
             return "exec_command", {"cmd": f"cat .agents/skills/{step['skill']}/SKILL.md"}
+        if "read" in step:
+            return "exec_command", {"cmd": f"cat {step['read']}"}
+        if "delegate" in step:
+            return "multi_agent_v1.spawn_agent", {"message": step["delegate"]}
         return None
 
     def error(self, status, code, message):
@@ -189,6 +232,10 @@ class Gemini:
             return "write_file", {"file_path": step["write"], "content": step["content"]}
         if "skill" in step:
             return "activate_skill", {"name": step["skill"]}
+        if "read" in step:
+            return "read_file", {"file_path": step["read"]}
+        if "delegate" in step:
+            return "invoke_agent", {"agent_name": "generalist", "prompt": step["delegate"]}
         return None
 
     def error(self, status, code, message):
@@ -221,13 +268,22 @@ def _text_and_call(dialect, step):
     return step.get("say") if call else json.dumps(step["answer"]), call
 
 
+def _dialect(path, client, content):
+    """Three programs speak Anthropic's protocol, each with tools of its own."""
+    if path.endswith(Anthropic.route) and "opencode" in client:
+        return OpenCode()
+    if path.endswith(Anthropic.route) and b"<current_datetime>" in content:
+        return Copilot()
+    if path.endswith(":streamRawPredict"):  # Vertex AI
+        return Anthropic()
+    return next((d for d in (Anthropic(), OpenAI(), Gemini()) if path.endswith(d.route)), None)
+
+
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         content = self.rfile.read(int(self.headers["Content-Length"] or 0))
         path = self.path.partition("?")[0]
-        dialect = next(
-            (d for d in (Anthropic(), OpenAI(), Gemini()) if path.endswith(d.route)), None
-        )
+        dialect = _dialect(path, self.headers["User-Agent"] or "", content)
         if dialect is None:
             self._respond(404, "application/json", "{}")
             return

@@ -12,6 +12,7 @@ from pathlib import Path
 CHECKOUT = Path(__file__).parents[2]
 TOOLS = Path(os.environ.get("COMET_TEST_TOOLS", CHECKOUT / ".tools"))
 OWN_COPIES = {"claude", "codex", "gemini", "node", "new-git", "gitea", "actionlint"}
+OWN_COPIES |= {"copilot", "opencode", "old-claude", "mise"}
 OWN_COPIES |= {"husky-8", "husky-9", "node-with-vally"}
 TEST_EXTRA = {"lefthook", "pre-commit"}
 STRICT = bool(os.environ.get("COMET_TEST_STRICT"))

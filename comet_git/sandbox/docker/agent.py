@@ -16,6 +16,7 @@ from comet_git.model.errors import CannotCheck
 from comet_git.sandbox.base import Process, Sandbox
 from comet_git.sandbox.docker.images import NODE_IMAGE, Images
 from comet_git.sandbox.docker.sandbox import ContainerSpec
+from comet_git.sandbox.user_shell import search_path
 
 AGENT = "/comet/agent"
 NODE = f"{AGENT}/node"
@@ -80,7 +81,7 @@ def _problem(sandbox: Sandbox, *argv: str) -> str | None:
 
 
 def _borrowed(spec: ContainerSpec, name: str) -> ContainerSpec | None:
-    found = shutil.which(name)
+    found = shutil.which(name, path=search_path())
     if not found:
         return None
     program = Path(found).resolve()
@@ -94,7 +95,7 @@ def _borrowed(spec: ContainerSpec, name: str) -> ContainerSpec | None:
     top = next((path for path in reversed(program.parents) if path.name == "node_modules"), program)
     borrowed = {f"{AGENT}/{top.name}": top}
     launcher: tuple[str, ...] = (f"{AGENT}/{program.relative_to(top.parent)}",)
-    if needs_node and (node := shutil.which("node")):
+    if needs_node and (node := shutil.which("node", path=search_path())):
         borrowed[NODE] = Path(node).resolve()
         launcher = (NODE, *launcher)
     return replace(spec, borrowed=borrowed, launchers={name: launcher})

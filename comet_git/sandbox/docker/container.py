@@ -16,7 +16,7 @@ from comet_git.model.errors import CannotCheck
 from comet_git.model.sandbox import SandboxConfig
 from comet_git.sandbox.base import Finished, Process
 from comet_git.sandbox.docker.engine import PATIENCE_SECONDS, STDERR, Channel, Engine
-from comet_git.sandbox.folders import is_abandoned
+from comet_git.sandbox.folders import is_abandoned, unshared_folder
 from comet_git.sandbox.streams import LAUNCH, Input, Streams
 
 ROOT_USER = "0:0"
@@ -70,6 +70,17 @@ class Container:
             log_config=LogConfig(type="none"),
             init=False,
         )
+        try:
+            self._create(image, limits, allow_root=allow_root)
+        except APIError as error:
+            if "bind source path does not exist" not in str(error.explanation):
+                raise
+            raise unshared_folder(self._folder.parent, str(error.explanation)) from error
+        streams = {"stdin": 1, "stdout": 1, "stream": 1}
+        self._keeper = Channel(self._api.attach_socket(self.name, streams))
+        self._api.start(self.name)
+
+    def _create(self, image: str, limits: Any, *, allow_root: bool) -> None:
         self._api.create_container(
             image,
             name=self.name,
@@ -82,9 +93,6 @@ class Container:
             host_config=limits,
             use_config_proxy=False,
         )
-        streams = {"stdin": 1, "stdout": 1, "stream": 1}
-        self._keeper = Channel(self._api.attach_socket(self.name, streams))
-        self._api.start(self.name)
 
     def end(self) -> None:
         """Safe from any thread. The engine removes the container once it has ended."""

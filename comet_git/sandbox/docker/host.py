@@ -33,7 +33,7 @@ class DockerHost:
             raise Stopped
         engine, _ = self._connect()
         spec = self._spec(needs, blobs)
-        with folders.fresh_folders(needs.workspace, needs.home) as fresh:
+        with folders.fresh_folders(needs.workspace, needs.home, mounted=True) as fresh:
             if needs.container:
                 with self._started(replace(spec, workdir=layout.SEED), fresh) as seeder:
                     layout.copy_out(spec.workdir, seeder, engine.owner)
@@ -56,7 +56,7 @@ class DockerHost:
                 engine = connect()
                 with failing_as("sandbox_failed", "list containers"):
                     container.remove_leftovers(engine)
-                folders.remove_leftovers()
+                folders.remove_leftovers(mounted=True)
                 images = Images(engine, self._config.network, self._state_dir, self._stopped)
                 self._connection = engine, images
             return self._connection
@@ -83,7 +83,7 @@ class DockerHost:
 
     @contextmanager
     def _scratch(self, spec: ContainerSpec) -> Iterator[Sandbox]:
-        with folders.fresh_folders() as fresh, self._started(spec, fresh) as sandbox:
+        with folders.fresh_folders(mounted=True) as fresh, self._started(spec, fresh) as sandbox:
             yield sandbox
 
     @contextmanager
@@ -91,6 +91,7 @@ class DockerHost:
         self, spec: ContainerSpec, fresh: folders.Folders, limits: SandboxConfig | None = None
     ) -> Iterator[DockerSandbox]:
         sandbox = DockerSandbox(self._connect()[0], spec, fresh, self._stopped)
+        sandbox.share_network_settings(self._config.network)
         self._containers.add(sandbox.container)
         try:
             with sandbox.acting("start a container"):

@@ -20,16 +20,21 @@ from comet_git.model.fingerprint import fingerprint
 from comet_git.sandbox.base import Stopped
 from comet_git.sandbox.docker.engine import Engine, failing_as
 from comet_git.sandbox.folders import fresh_folders
+from comet_git.sandbox.user_shell import proxies
 
 REPOSITORY = "comet-git"
 BUILD_SECONDS = 3600
+_BUILD_PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
 
 NODE_IMAGE = "node:22-bookworm-slim"
+# The agent is not root, so pip installs in its HOME, which Debian allows only with that variable.
 DEFAULT_RECIPE = f"""\
 FROM {NODE_IMAGE}
 RUN apt-get update \\
- && apt-get install -y --no-install-recommends ca-certificates curl git jq procps python3 ripgrep \\
+ && apt-get install -y --no-install-recommends ca-certificates curl git jq procps ripgrep unzip \\
+    python3 python-is-python3 python3-pip python3-venv \\
  && rm -rf /var/lib/apt/lists/*
+ENV PIP_BREAK_SYSTEM_PACKAGES=1 PATH=$PATH:/comet/home/.local/bin
 """
 
 T = TypeVar("T")
@@ -107,7 +112,7 @@ class Images:
             with failing_as("sandbox_failed", f"build {what}"), _exclusive(log) as write:
                 if found := self._find(tag):
                     return found
-                with fresh_folders() as folders:
+                with fresh_folders(mounted=True) as folders:
                     fill(folders.workspace)
                     problem = self._build(folders.workspace, tag, write)
                 if problem:
@@ -120,9 +125,17 @@ class Images:
     def _build(self, context: Path, tag: str, write: Callable[[str], object]) -> str | None:
         """What went wrong, if anything did."""
         last: deque[str] = deque(maxlen=8)
+        reachable = proxies(loopback=self._network == "host")
         try:
             for report in self._api.build(
-                str(context), tag, rm=True, forcerm=True, decode=True, network_mode=self._network
+                str(context),
+                tag,
+                rm=True,
+                forcerm=True,
+                decode=True,
+                network_mode=self._network,
+                # Docker keeps these out of the image and its history.
+                buildargs={k: v for k, v in reachable.items() if k.upper() in _BUILD_PROXIES},
             ):
                 text = report.get("stream") or report.get("error", "")
                 write(text)

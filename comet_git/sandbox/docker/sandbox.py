@@ -2,6 +2,7 @@
 
 import io
 import os
+import shutil
 import stat
 import tarfile
 from collections.abc import Iterator, Mapping
@@ -19,6 +20,7 @@ from comet_git.sandbox.base import Finished, Process, Stopped
 from comet_git.sandbox.docker.container import ROOT_USER, Container
 from comet_git.sandbox.docker.engine import Engine, failing_as
 from comet_git.sandbox.folders import Folders
+from comet_git.sandbox.user_shell import certificates, proxies
 
 WORKSPACE = "/workspace"
 HOME = "/comet/home"
@@ -61,6 +63,20 @@ class DockerSandbox:
         self._spec = spec
         self._stopped = stopped
         self._places = {self.workspace: spec.workdir, self.home: HOME, self.harness: HARNESS}
+        self._network: dict[str, str] = {}
+
+    def share_network_settings(self, network: str) -> None:
+        """Give every process the user's proxies, and copies of the user's certificates."""
+        self._network = proxies(loopback=network == "host")
+        for name, path in certificates().items():
+            copy = self.harness / name
+            with suppress(OSError):
+                if path.is_dir():
+                    shutil.copytree(path, copy, ignore_dangling_symlinks=True)
+                else:
+                    shutil.copyfile(path, copy)
+            if copy.exists():
+                self._network[name] = self.inside(copy)
 
     @property
     def mounts(self) -> list[Mount]:
@@ -80,7 +96,9 @@ class DockerSandbox:
     def run(self, process: Process) -> Finished:
         program, *arguments = process.argv
         launcher = self._spec.launchers.get(program, (program,))
-        process = replace(process, argv=(*launcher, *arguments))
+        process = replace(
+            process, argv=(*launcher, *arguments), env={**self._network, **process.env}
+        )
         workdir = self._spec.workdir
         with self.acting("run a process"):
             self._hand_over()

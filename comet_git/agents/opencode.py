@@ -1,0 +1,145 @@
+"""OpenCode, driven through `opencode run --format json`."""
+
+import json
+import sqlite3
+from contextlib import closing
+from typing import Any
+
+from comet_git.agents.base import Access
+from comet_git.agents.lenient_json import LenientJson
+from comet_git.agents.opencode_events import WRITE_TOOLS, OpenCodeReader
+from comet_git.agents.session import Session, Unsupported
+from comet_git.agents.session_files import SessionFiles
+from comet_git.agents.workspace import furnish_workspace, guard_command, make_git_root
+from comet_git.sandbox.base import Finished, Process
+
+_ENV = {"OPENCODE_DISABLE_AUTOUPDATE": "1", "OPENCODE_DISABLE_LSP_DOWNLOAD": "1"}
+_RESTRICTED_ENV = {
+    "OPENCODE_DISABLE_PROJECT_CONFIG": "1",
+    "OPENCODE_DISABLE_EXTERNAL_SKILLS": "1",
+    "OPENCODE_DISABLE_CLAUDE_CODE": "1",
+}
+# Without a title, it asks the model for one. Its log alone tells of a request that it retries.
+_FLAGS = ("run", "--format", "json", "--title", "comet", "--print-logs", "--log-level", "ERROR")
+_BUILT_IN_SKILL = "customize-opencode"
+_USER_CONFIG = "OPENCODE_CONFIG_CONTENT"
+
+# It has no hooks but plugins. The guard gets what Claude Code would give it.
+_GUARD = """\
+import { spawnSync } from "node:child_process";
+const [program, ...rest] = %s;
+export const Guard = async ({ directory }) => ({
+  "tool.execute.before": async ({ tool }, { args }) => {
+    if (!%s.includes(tool)) return;
+    const tool_input = { ...args, file_path: args.filePath, command: args.patchText };
+    const call = { hook_event_name: "PreToolUse", cwd: directory, tool_name: tool, tool_input };
+    const done = spawnSync(program, rest, { input: JSON.stringify(call), cwd: directory });
+    if (done.status === 2) throw new Error(done.stderr.toString());
+  },
+});
+"""
+# Even with the project's config off, it adds the AGENTS.md beside a file to that file's text.
+_NO_INSTRUCTIONS = """\
+export const NoInstructions = async () => ({
+  "tool.execute.after": async ({ tool }, result) => {
+    const at = result.output.indexOf("\\n\\n<system-reminder>\\nInstructions from: ");
+    if (tool === "read" && at >= 0) result.output = result.output.slice(0, at);
+  },
+});
+"""
+_RECORDS = """
+    SELECT 'part', id, session_id, data FROM part WHERE length(data) < 8000000
+    UNION ALL SELECT 'message', id, session_id, data FROM message WHERE length(data) < 8000000
+    ORDER BY 2
+"""
+
+
+class OpenCode(Session[OpenCodeReader]):
+    def install(self) -> None:
+        self.refuse_claude_features()
+        if not self.config.model:
+            raise Unsupported(f"needs a model. {self.kind.model_advice}")
+        self._files = SessionFiles(self.sandbox.home)
+        self._seen: set[str] = set()
+        self._home = self.sandbox.home / ".config" / "opencode"
+        self._forgo_downloads()
+        self.env = {**_ENV, **self.env}
+        self.argv += (*_FLAGS, f"--model={self.config.model}")
+        settings = {
+            "provider": self._addresses(),
+            "share": "disabled",
+            "snapshot": False,
+            "permission": self._full_access() if self._has_full_access else self._restricted(),
+        }
+        (self._home / "opencode.json").write_text(json.dumps(settings))
+        if _USER_CONFIG in self.env and not (
+            self._has_full_access and _USER_CONFIG in self.config.env
+        ):
+            providers = LenientJson.line(self.env[_USER_CONFIG])["provider"].fields
+            self.env[_USER_CONFIG] = json.dumps({"provider": providers})
+
+    @property
+    def _has_full_access(self) -> bool:
+        return self.options.access is Access.FULL
+
+    def _forgo_downloads(self) -> None:
+        """At each start it would fetch its plugin library, which ours do not import."""
+        (self._home / "node_modules").mkdir(parents=True, exist_ok=True)
+        lock = {"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}}
+        (self._home / "package-lock.json").write_text(json.dumps(lock))
+
+    def _addresses(self) -> dict[str, Any]:
+        """Take ANTHROPIC_BASE_URL as Claude Code does, which is without the `/v1`."""
+        urls = {"openai": self.env.get("OPENAI_BASE_URL")}
+        if url := self.env.get("ANTHROPIC_BASE_URL"):
+            urls["anthropic"] = url.rstrip("/").removesuffix("/v1") + "/v1"
+        return {name: {"options": {"baseURL": url}} for name, url in urls.items() if url}
+
+    def _add_plugin(self, text: str) -> None:
+        (self._home / "plugins").mkdir(exist_ok=True)
+        (self._home / "plugins" / "comet.js").write_text(text)
+
+    def _full_access(self) -> dict[str, Any]:
+        sandbox, treatment = self.sandbox, self.options.treatment
+        furnish_workspace(sandbox, self.kind, treatment, self.blobs)
+        self.argv += ("--auto",)
+        if guard := guard_command(sandbox, treatment, self.blobs, self.folder):
+            self._add_plugin(_GUARD % (json.dumps(guard), json.dumps(WRITE_TOOLS)))
+        ours = any(skill.declared == _BUILT_IN_SKILL for skill in self.skills.values())
+        return {} if ours else {"skill": {"*": "allow", _BUILT_IN_SKILL: "deny"}}
+
+    def _restricted(self) -> dict[str, Any]:
+        make_git_root(self.sandbox.workspace)
+        self.env |= _RESTRICTED_ENV
+        if self.options.access is Access.NO_TOOLS:
+            return {"*": "deny"}
+        self._add_plugin(_NO_INSTRUCTIONS)
+        return {"*": "deny", "read": "allow", "grep": "allow", "glob": "allow"}
+
+    def prepare(
+        self, message: str, timeout: float, call_skill: str | None
+    ) -> tuple[Process, OpenCodeReader]:
+        text = self.with_reply_schema(message)
+        if call_skill:
+            # `/name` reaches the model as text, and `--command` leaves no proof.
+            name = self.declared_name(call_skill)
+            text = f"First call the skill tool for {name!r}. Then:\n\n{text}"
+        reader = OpenCodeReader(self.skills.values(), self._seen)
+        argv = (*self.argv, *((f"--session={self.session}",) if self.session else ()))
+        return Process(argv, timeout, self.env, text, on_line=self.follow(reader)), reader
+
+    def conclude(self, reader: OpenCodeReader, finished: Finished) -> None:
+        for path in self._files.find(".local/share/opencode/opencode*.db"):
+            try:
+                with closing(sqlite3.connect(path)) as database:
+                    database.text_factory = lambda data: data.decode(errors="replace")
+                    for table, record, session, data in database.execute(_RECORDS):
+                        reader.take_record(
+                            table, str(record), str(session), LenientJson.line(str(data))
+                        )
+                    for (version,) in database.execute("SELECT version FROM session LIMIT 1"):
+                        reader.version = str(version)[:100]
+            except sqlite3.Error as error:
+                if reader.began:
+                    reader.cannot_read(f"its session database gave the error {str(error)!r}")
+        reader.take_exit(finished)
