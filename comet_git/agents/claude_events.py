@@ -44,7 +44,9 @@ class ClaudeReader(Reader):
         """Those that the program waits to have answered."""
         self.idle = False
         """It has answered, and only the end of background work could set it going again."""
-        self.background = 0
+        self.background = False
+        """When it went idle, such work was under way."""
+        self._tasks = 0
         self._sent = sent
         self._folders = folders
         self._called = called
@@ -77,7 +79,7 @@ class ClaudeReader(Reader):
                 self._user(data)
             case "result":
                 self._result(data)
-            case other:
+            case other if other not in ("control_response", "tool_progress"):
                 self.pass_over(other, data)
 
     def _system(self, data: LenientJson) -> None:
@@ -89,8 +91,9 @@ class ClaudeReader(Reader):
             case "session_state_changed":
                 self._tells_state = True
                 self.idle = self.completed and data["state"].text == "idle"
+                self.background = self._tasks > 0
             case "background_tasks_changed":
-                self.background = sum(not task["ambient"] for task in data["tasks"].items)
+                self._tasks = sum(not task["ambient"] for task in data["tasks"].items)
             case "task_notification" if data["status"].text == "failed":
                 self._failed_forks.add(data["tool_use_id"].text)
                 self._subagent_said(data["summary"].text)
@@ -197,7 +200,7 @@ class ClaudeReader(Reader):
 
     def _result(self, data: LenientJson) -> None:
         self.completed, self.fault, self.failed_tries = True, None, 0
-        self.idle = not self._tells_state
+        self.idle, self.background = not self._tells_state, self._tasks > 0
         asked_model = data["num_turns"].value != 0 and not data["is_error"]
         if asked_model and data["result"].text and not self.answered:
             self.cannot_read("it has a result, but no message of the model's")

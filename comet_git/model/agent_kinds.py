@@ -8,7 +8,7 @@ import re
 from collections.abc import Mapping
 
 from comet_git.model.agent import AgentConfig, AgentKind
-from comet_git.model.agent_spec import AgentSpec, SkillLoading, Variables
+from comet_git.model.agent_spec import AgentSpec, Flaw, SkillLoading, Variables
 
 
 def _aws(*settings: str) -> Variables:
@@ -94,7 +94,7 @@ KINDS: Mapping[AgentKind, AgentSpec] = {
             ("/etc/codex/skills",),
             personal=(".agents/skills", ".codex/skills"),
             requires=("description",),
-            strict=True,
+            refuses=(Flaw.ENCODING, Flaw.BYTE_ORDER_MARK, Flaw.LONG_NAME, Flaw.TAB),
         ),
         instructions=("AGENTS.override.md", "AGENTS.md"),
         program="codex",
@@ -136,6 +136,7 @@ KINDS: Mapping[AgentKind, AgentSpec] = {
             (".copilot/skills",),
             personal=(".copilot/skills", ".agents/skills"),
             requires=("description",),
+            refuses=(Flaw.LONG_NAME, Flaw.LONG_DESCRIPTION, Flaw.TAB, Flaw.COLON),
         ),
         instructions=("AGENTS.md", ".github/copilot-instructions.md", "CLAUDE.md", "GEMINI.md"),
         program="copilot",

@@ -2,8 +2,21 @@
 
 from collections.abc import Container, Mapping
 from dataclasses import field
+from enum import Enum
 
+from comet_git.model.frontmatter import MAX_DESCRIPTION, MAX_NAME
 from comet_git.model.values import immutable
+
+
+class Flaw(Enum):
+    """What some programs forgive in a SKILL.md, and how to mend it."""
+
+    ENCODING = "is not valid UTF-8. Save it as UTF-8."
+    BYTE_ORDER_MARK = "starts with a byte order mark. Save it as UTF-8 without one."
+    LONG_NAME = f"has a name of over {MAX_NAME} characters. Shorten it."
+    LONG_DESCRIPTION = f"has a description of over {MAX_DESCRIPTION} characters. Shorten it."
+    TAB = "indents its frontmatter with a tab. Use spaces."
+    COLON = "has ': ' inside a value of its frontmatter. Put that value in quotes."
 
 
 @immutable
@@ -18,8 +31,7 @@ class SkillLoading:
     """Where users install Skills, below HOME. A trial's Skills are linked from there."""
     requires: tuple[str, ...] = ()
     """Frontmatter keys without which it does not load a Skill."""
-    strict: bool = False
-    """It refuses a byte order mark, other encodings than UTF-8, tabs and over-long names."""
+    refuses: tuple[Flaw, ...] = ()
 
     @property
     def at_home(self) -> tuple[str, ...]:

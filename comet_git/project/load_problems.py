@@ -1,14 +1,20 @@
 """Which SKILL.md files each agent program passes over, and how to mend them."""
 
 import codecs
-import re
 from typing import NamedTuple
 
 from comet_git.model.agent import AgentKind
 from comet_git.model.agent_kinds import KINDS
+from comet_git.model.agent_spec import Flaw
 from comet_git.model.commands import git_move
 from comet_git.model.files import join
-from comet_git.model.frontmatter import MAX_NAME, split_frontmatter
+from comet_git.model.frontmatter import (
+    MAX_DESCRIPTION,
+    MAX_NAME,
+    Frontmatter,
+    decode,
+    split_frontmatter,
+)
 from comet_git.project.skills import SKILL_FILE, frontmatter_of, skill_file, skill_name
 from comet_git.project.source import Source
 
@@ -39,20 +45,16 @@ def why_not_loaded(source: Source, path: str, agent: AgentKind) -> LoadProblem |
             f"---\nname: {skill_name(source, path)}\ndescription: What it does, and when.\n---"
         )
         return LoadProblem(f"{opening} lacks a name or description. Start it like this:", template)
-    if rules.strict and (problem := _strict_problem(data, head.name)):
-        return LoadProblem(f"{opening} {problem}")
-    return None
+    flaws = _flaws(data, head)
+    return next((LoadProblem(f"{opening} {f.value}") for f in rules.refuses if flaws[f]), None)
 
 
-def _strict_problem(data: bytes, name: str) -> str | None:
-    try:
-        text = data.decode()
-    except UnicodeDecodeError:
-        return "is not valid UTF-8. Save it as UTF-8."
-    if data.startswith(codecs.BOM_UTF8):
-        return "starts with a byte order mark. Save it as UTF-8 without one."
-    if len(name) > MAX_NAME:
-        return f"has a name of over {MAX_NAME} characters. Shorten it."
-    if re.search(r"(?m)^\t", split_frontmatter(text.replace("\r\n", "\n"))[0] or ""):
-        return "indents its frontmatter with a tab. Use spaces."
-    return None
+def _flaws(data: bytes, head: Frontmatter) -> dict[Flaw, bool]:
+    return {
+        Flaw.ENCODING: data.decode(errors="replace").encode() != data,
+        Flaw.BYTE_ORDER_MARK: data.startswith(codecs.BOM_UTF8),
+        Flaw.LONG_NAME: len(head.name) > MAX_NAME,
+        Flaw.LONG_DESCRIPTION: len(head.description) > MAX_DESCRIPTION,
+        Flaw.TAB: "\n\t" in (split_frontmatter(decode(data))[0] or ""),
+        Flaw.COLON: bool(head.unquoted),
+    }

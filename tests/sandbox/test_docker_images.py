@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from comet_git.agents.base import Access, SessionOptions
-from comet_git.agents.start import start
+from comet_git.agents.start import ask, start
 from comet_git.model.agent import AgentConfig, AgentKind, Role
 from comet_git.model.agent_kinds import KINDS
 from comet_git.model.cell import Program
@@ -83,26 +83,37 @@ def test_the_real_agents_work_in_an_image_that_lacks_them(
     for name, value in agent_env(kind, model.url).items():
         monkeypatch.setenv(name, value)
     monkeypatch.setenv("PATH", f"{Path(program('node')).parent}:{os.environ['PATH']}")
+    # Copilot does not start without certificates, and this image has none.
+    monkeypatch.setenv("SSL_CERT_FILE", "/etc/ssl/certs/ca-certificates.crt")
     agent = AgentConfig(AgentKind(kind), agent_section(kind)["model"])
     host = sandbox_host(replace(docker_config, network="host"), None)
     text = "---\nname: greet\ndescription: Greets.\n---\nSay ahoy.\n"
     skill = files(**{"greet/SKILL.md": text, "greet/run.sh": "echo ran"})
     run = {"RUN": f"/comet/home/{KINDS[kind].skills.personal[0]}/greet/run.sh"}
     options = SessionOptions(Role.SUBJECT, treatment=Treatment("skill", skill, ("greet",)), env=run)
-    with model, host.open(SandboxRequest(agent), BLOBS) as sandbox:
-        if kind == "opencode":  # Where it would download ripgrep to, which this image lacks.
-            (sandbox.home / ".cache/opencode/bin").mkdir(parents=True)
-            shutil.copy(program("rg"), sandbox.home / ".cache/opencode/bin")
-        turn = start(Program(agent), options, sandbox, BLOBS).send("Go.", 120)
-        assert (turn.ending, Transcript((turn,)).invoked) == (Ending.FINISHED, ("greet",)), turn
-        assert (sandbox.workspace / "who").read_text() == "1000\nran\n", turn
+    with model:
+        with host.open(SandboxRequest(agent), BLOBS) as sandbox:
+            if kind == "opencode":  # Where it would download ripgrep to, which this image lacks.
+                (sandbox.home / ".cache/opencode/bin").mkdir(parents=True)
+                shutil.copy(program("rg"), sandbox.home / ".cache/opencode/bin")
+            turn = start(Program(agent), options, sandbox, BLOBS).send("Go.", 120)
+            assert turn.ending is Ending.FINISHED, turn.fault or turn
+            assert (sandbox.workspace / "who").read_text() == "1000\nran\n", turn
+        assert Transcript((turn,)).invoked == ("greet",)
         assert turn.version == KINDS[kind].tested[-1]
         if kind in ("copilot", "opencode"):
-            model.script = [{"read": "/workspace/who"}, {"shell": "rm who"}, {"say": "Seen."}]
+            model.script = [{"read": "/workspace/a"}, {"shell": "rm a"}, {"say": "Seen."}]
             judge = SessionOptions(Role.JUDGE, Access.READ_ONLY)
-            turn = start(Program(agent), judge, sandbox, BLOBS).send("Look.", 120)
+            turn = ask(
+                Program(agent),
+                judge,
+                host,
+                BLOBS,
+                "Look.",
+                120,
+                lambda at: (at / "a").write_text("x"),
+            )
             assert [event.ok for event in turn.events] == [True, False, True], turn
-            assert (sandbox.workspace / "who").exists()
 
 
 def test_a_script_of_this_machine_is_mounted_read_only(docker_host, tmp_path):

@@ -34,9 +34,10 @@ def test_each_program_passes_a_two_turn_task(repo, kind):
     assert (trial.outcome, trial.turns, trial.invoked) == (Outcome.PASSED, 2, ("greet",))
     assert "Formal or casual?" in model.requests[-1].text
     assert "Keep it casual." in model.requests[-1].text
-    assert trial.summary == "Key [redacted]"
-    # Claude Code reports its own cost, which stands.
-    each_reply = 0.003 if kind == "claude-code" else (600 * 2 + 400 * 0.5 + 100 * 10) / 1e6
+    assert trial.summary == ("Key ******" if kind == "copilot" else "Key [redacted]")
+    # A cost that the program reports stands. Copilot's replies have no cached tokens.
+    costs = {"claude-code": 0.003, "opencode": 0.0045, "copilot": (1000 * 2 + 100 * 10) / 1e6}
+    each_reply = costs.get(kind, (600 * 2 + 400 * 0.5 + 100 * 10) / 1e6)
     assert trial.usage.cost_usd == pytest.approx(len(steps) * each_reply)
 
 
