@@ -16,7 +16,7 @@ def _is_on(name: str) -> bool:
     return os.environ.get(name, "").strip().lower() not in ("", "0", "false", "no", "off")
 
 
-def _providers(config: AgentConfig) -> Iterator[Variables]:
+def chosen_providers(config: AgentConfig) -> Iterator[Variables]:
     """Yield the providers that the user chose, by a variable or by the model's prefix."""
     for chooser, variables in KINDS[config.kind].providers.items():
         if (config.model or "").startswith(chooser) if chooser.endswith("/") else _is_on(chooser):
@@ -25,7 +25,7 @@ def _providers(config: AgentConfig) -> Iterator[Variables]:
 
 def _groups(config: AgentConfig) -> tuple[Variables, ...]:
     kind = KINDS[config.kind]
-    return kind.sign_in, kind.connection, *_providers(config)
+    return kind.sign_in, kind.connection, *chosen_providers(config)
 
 
 def reserved(config: AgentConfig) -> set[str]:
@@ -44,7 +44,7 @@ def is_secret(config: AgentConfig, name: str) -> bool:
 def is_signed_in(config: AgentConfig) -> bool:
     """Return whether the variables hold a key, or name a service that may need none."""
     kind, given = KINDS[config.kind], forwarded(config)
-    own = {name for group in (kind.sign_in, *_providers(config)) for name in group.names}
+    own = {name for group in (kind.sign_in, *chosen_providers(config)) for name in group.names}
     listed = (name for name in given if any(fnmatchcase(name, key) for key in kind.listed_keys))
     return bool(given.keys() & own or any(listed))
 

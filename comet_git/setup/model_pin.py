@@ -5,6 +5,7 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from comet_git.agents.base import Access, SessionOptions
+from comet_git.agents.environment import chosen_providers
 from comet_git.agents.start import ask
 from comet_git.git.repository import Repository
 from comet_git.model.agent import AgentConfig, Role
@@ -32,17 +33,19 @@ def reported_model(repo: Repository, agent: AgentConfig) -> str | None:
     Its request goes to a server on loopback, which refuses it.
     """
     kind = KINDS[agent.kind]
-    if not kind.addresses:
+    address = next((name for name in kind.sign_in.settings if name.endswith("_BASE_URL")), None)
+    # A cloud provider has an address of its own, and would charge for the request.
+    if address is None or any(chosen_providers(agent)):
         return None
     host = sandbox_host(SandboxConfig(SandboxKind.LOCAL), repo.state_dir)
     with ThreadingHTTPServer(("127.0.0.1", 0), _Refusing) as server:
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         env = {
-            **dict.fromkeys(kind.keys, "none"),
-            kind.addresses[0]: f"http://127.0.0.1:{server.server_port}",
+            **dict.fromkeys(kind.sign_in.secrets, "none"),
+            address: f"http://127.0.0.1:{server.server_port}",
             **dict.fromkeys(("NO_PROXY", "no_proxy"), "127.0.0.1"),
         }
-        options = SessionOptions(Role.SUBJECT, Access.NO_TOOLS, env=env)
+        options = SessionOptions(Role.SUBJECT, Access.NO_TOOLS, env=env, retries=0)
         try:
             return ask(Program(agent), options, host, repo.objects, "Hello.", SECONDS).model
         except CometError:
