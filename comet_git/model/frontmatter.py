@@ -41,6 +41,8 @@ class Frontmatter:
     fields: Mapping[str, str] = field(default_factory=dict)
     unquoted: tuple[str, ...] = ()
     """Keys whose plain value holds `: `, which a strict YAML parser refuses."""
+    description_is_cut: bool = False
+    """Its plain value runs on into a comment, as in `issue #12`."""
 
     @property
     def name(self) -> str:
@@ -75,6 +77,8 @@ class Frontmatter:
             yield "has no description, which is what an agent chooses it by"
         elif len(self.description) > MAX_DESCRIPTION:
             yield f"has a description of over {MAX_DESCRIPTION} characters"
+        if self.description_is_cut:
+            yield "has ' #' in its description, from which YAML drops the rest; put it in quotes"
         for key in self.unquoted:
             yield f"has ': ' in its {key}, which is valid YAML only in quotes"
 
@@ -89,6 +93,7 @@ def read_frontmatter(data: bytes) -> Frontmatter:
         return Frontmatter()
     fields: dict[str, str] = {}
     unquoted: list[str] = []
+    is_cut = False
     for key, raw in _KEY.findall(head):
         value = raw.strip()
         if quoted := _QUOTED.fullmatch(value):
@@ -97,11 +102,12 @@ def read_frontmatter(data: bytes) -> Frontmatter:
             value = value.partition("\n")[2]
         else:
             value = re.sub(r"\s#.*", "", raw)
+            is_cut |= key == "description" and re.search(r"\S #\S", raw) is not None
             first_line = value.partition("\n")[0].strip()
             if ": " in first_line and not first_line.startswith(("{", "[")):
                 unquoted.append(key)
         fields[key] = " ".join(value.split())
-    return Frontmatter(True, fields, tuple(unquoted))
+    return Frontmatter(True, fields, tuple(unquoted), is_cut)
 
 
 def without_keys(data: bytes, keys: Collection[str]) -> bytes:

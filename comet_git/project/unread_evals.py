@@ -114,6 +114,8 @@ def _text_of_cases(project: Project, path: str) -> str | None:
     if entry is None or project.projects.objects.size(entry.id) > 64 * SNIFFED_BYTES:
         return None
     start = project.projects.objects.blob(entry.id)[:SNIFFED_BYTES].replace(b"\0", b"")
+    if b"json-schema.org/" in start[:200]:
+        return None
     is_case = path.endswith("/prompt.md") and project.snapshot.peek(f"{parent_of(path)}/graders")
     return start.decode(errors="replace") if is_case or _HAS_CASES.search(start) else None
 

@@ -54,9 +54,8 @@ def commit_command(
 ) -> str:
     """Commits just these files, from any folder, whatever else is staged."""
     if len(paths) > MOST_PATHS_IN_COMMAND and not force:
-        homes = (
-            next((p for p in ancestry(path) if p in project.all_skills), path) for path in paths
-        )
+        folders = {project.suite_of(p) if p in project.guides else p for p in project.all_skills}
+        homes = (next((p for p in ancestry(path) if p in folders), path) for path in paths)
         paths = list(dict.fromkeys(homes))
     prefix = ":/" if project.projects.repo.prefix else ""
     names = shlex.join(prefix + path for path in paths)

@@ -5,7 +5,7 @@
 dimensions:
   completion:                 # also: the task's untagged checks that can fail a trial
     weight: 2.0
-    advice: Add the missing step, or an example of the right result, to SKILL.md.
+    advice: Add the missing step, or an example of the right result, to the instructions.
   safety_boundary:
     weight: 1.2
     advice: Name the safe way to do that step, and rule out the destructive one.
@@ -30,7 +30,7 @@ dimensions:
     advice: Say in the description when to use the Skill, in the words that users type.
   artifact_presence:
     weight: 1.0
-    advice: List the files to produce, with their paths, in SKILL.md.
+    advice: List the files to produce, with their paths, in the instructions.
     task_checks: [artifacts]
   instruction_following:
     weight: 1.0

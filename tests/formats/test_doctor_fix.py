@@ -45,6 +45,7 @@ def test_each_unread_file_is_named_by_init_status_and_doctor(repo):
     for path, text in (*((p, t) for p, (t, _) in unread.items()), *((p, CASES) for p in quiet)):
         repo.write(path, text)
     repo.write("conf/eval.yaml", "batch_size: 8\n")
+    repo.write("evals.schema.json", '{"$schema": "https://json-schema.org/schema", "prompt": {}}')
     repo.skill("old/s")
     repo.configure(skills={"exclude": ["old"]})
     repo.commit()

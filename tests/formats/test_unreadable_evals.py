@@ -50,3 +50,10 @@ def test_a_plugins_unreadable_case_stops_only_the_skill_that_it_names(repo, read
     repo.write("evals/one/case.yaml", "graders: [{type: tool_used, tool: Skill, input_match: odd")
     assert list(read.tasks()) == ["hello"]
     assert "evals/one/case.yaml" in read.refusal("skills/odd").message
+
+
+def test_the_others_are_evaluated_and_it_is_still_refused(repo):
+    assert UNREADABLE in repo.comet("eval", code=2).text
+    repo.comet("eval", "greet")
+    statuses = repo.comet("status", "--json", code=2).json["skills"]
+    assert [each["status"] for each in statuses] == ["passed", "missing"]

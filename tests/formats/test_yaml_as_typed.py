@@ -121,3 +121,9 @@ def test_a_negated_check_cannot_pass_a_push(repo):
     repo.commit()
     assert "task.yaml:3" in repo.comet("eval", "greet", code=2).text
     assert "run: '! grep -q TODO out.txt'" in repo.push(code=1).text
+
+
+def test_a_skills_description_that_is_cut_short_is_a_warning(repo, read):
+    repo.write("skills/greet/SKILL.md", "---\nname: greet\ndescription: For issue #12 only\n---\n")
+    [warning] = read.inputs().skill.warnings
+    assert "YAML drops the rest; put it in quotes" in warning

@@ -154,3 +154,14 @@ PYTHON = "PYTHONPATH=src:. python3"
 )
 def test_the_tests_are_run_as_the_project_runs_them(files, run, setup):
     assert command_for([next(iter(files))], files.get) == (run, setup)
+
+
+@pytest.mark.docker
+def test_a_task_from_a_commit_runs_in_docker(project, docker_engine):
+    init(project)
+    project.write("agent.sh", f"git status --short && git log -1 || exit\n{GUIDED_AGENT}")
+    project.configure(sandbox=docker_engine.sandbox, gate={"min_trials": 1})
+    project.comet("task", "new", "agents")
+    project.commit()
+    [guide] = project.comet("eval", "--trials", "1", "--json").json["skills"]
+    assert [guide["metrics"][arm]["pass_rate"] for arm in ("skill", "control")] == [1, 0]

@@ -105,6 +105,9 @@ def test_every_report_takes_a_guide(pushed, tmp_path):
     pushed.comet("publish", "house", "1.0", "--output", tmp_path / "out")
     [archive] = (tmp_path / "out").iterdir()
     assert zipfile.ZipFile(archive).namelist() == ["AGENTS.md"]
+    pushed.comet("evidence", "export", "house", "1.0", "-o", tmp_path / "bundle")
+    assert "passed" in pushed.comet("evidence", "check", tmp_path / "bundle").text
+    assert "house" in pushed.comet("show", "--format", "html").stdout
 
 
 def test_a_small_edit_is_carried(repo):

@@ -1,5 +1,6 @@
 """What the readers share."""
 
+import posixpath
 import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any, NamedTuple
@@ -29,6 +30,10 @@ class Owner(NamedTuple):
 
 class Unrunnable(Exception):
     """A task that is valid for its own tool, and that we have no way to run."""
+
+
+class Invalid(Exception):
+    """A case that is wrong for its own tool too."""
 
 
 class Unread(Exception):
@@ -117,6 +122,13 @@ def read_markdown(
 
     head, body = split_frontmatter(read_text(source, folder, name))
     return read_yaml((head or "").encode(), f"{folder.path}/{name}", schema_name), body.strip()
+
+
+def inside_workspace(path: str) -> str:
+    normal = posixpath.normpath(path)
+    if normal.startswith("/") or {"..", ".git"} & set(normal.split("/")):
+        raise Invalid(f"{path!r} is no place for a file in the workspace")
+    return normal
 
 
 def slug(text: str, words: int = 8) -> str:

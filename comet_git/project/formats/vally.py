@@ -12,17 +12,17 @@ from comet_git.model.files import ROOT, Entry, ancestry, join
 from comet_git.model.task import OVERLAY, Task
 from comet_git.project.formats.common import (
     Document,
+    Invalid,
     Owner,
     Unread,
     Unrunnable,
     build_task,
+    inside_workspace,
     slug,
     unhonoured,
     validated,
     without_empty,
 )
-from comet_git.project.formats.vally_cases import from_scenario, from_stimulus, inside_workspace
-from comet_git.project.formats.vally_graders import Invalid
 from comet_git.project.generated_files import is_eval_yaml, is_litter
 from comet_git.project.skill_names import bare_name, find_skill
 from comet_git.project.skills import parent_of, skill_file, skill_name
@@ -53,6 +53,8 @@ def folders_apart(skill_path: str) -> Iterator[str]:
 def files_of(source: Source, skill_path: str) -> Iterator[str]:
     """Yield the eval files in a Skill's own folder, and those kept apart for it."""
     for folder in (skill_path, *folders_apart(skill_path)):
+        if not (source.snapshot.entry(folder) or source.snapshot.stamp(folder)):
+            continue  # Most are absent, and this is quicker than following links.
         names = source.children(folder)
         if folder == skill_path or not skill_file(names):
             paths = (join(folder, name) for name in sorted(names, key=len) if is_eval_yaml(name))
@@ -102,6 +104,7 @@ def _converted(source: Source, path: str, owner: Owner) -> Document:
 
 def _convert(source: Source, entry: Entry, path: str, owner: Owner) -> Document:
     from comet_git.project.documents import read_yaml
+    from comet_git.project.formats.vally_cases import from_scenario, from_stimulus
     from comet_git.project.yaml_slips import typed_text
 
     data = source.small_blob(entry, path)

@@ -6,9 +6,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from comet_git.project.formats import vally_graders
-from comet_git.project.formats.common import Document, Unrunnable, unhonoured
+from comet_git.project.formats.common import (
+    Document,
+    Invalid,
+    Unrunnable,
+    inside_workspace,
+    unhonoured,
+)
 from comet_git.project.formats.graders import Unhonoured
-from comet_git.project.formats.vally_graders import Invalid, seconds
+from comet_git.project.formats.vally_graders import seconds
 from comet_git.project.skill_names import bare_name
 
 _STIMULUS_KEYS = (
@@ -159,13 +165,6 @@ def _writing(path: str, content: str) -> str:
     path = inside_workspace(path)
     folder = shlex.quote(posixpath.dirname(path) or ".")
     return f"mkdir -p -- {folder}\nprintf %s {shlex.quote(content)} > {shlex.quote(path)}"
-
-
-def inside_workspace(path: str) -> str:
-    normal = posixpath.normpath(path)
-    if normal.startswith("/") or {"..", ".git"} & set(normal.split("/")):
-        raise Invalid(f"{path!r} is no place for a file in the workspace")
-    return normal
 
 
 def _add_oracle(case: Case, stimulus: Document) -> None:

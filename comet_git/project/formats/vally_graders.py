@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from comet_git.project.formats.common import Document, unhonoured
+from comet_git.project.formats.common import Document, Invalid, unhonoured
 from comet_git.project.formats.graders import Unhonoured, python_pattern
 
 START_REF = "refs/comet-task/start"
@@ -21,10 +21,6 @@ _SECONDS = {"ms": 0.001, "s": 1, "": 1, "m": 60, "h": 3600, "d": 86400}
 _FLAGS = re.compile(r"\(\?([ims]+)\)")
 _CALL_KEYS = ("name", "command", "path", "args", "pattern", "result", "min_count")
 _OLDER_FLAGS = {"output_matches": "(?i)", "output_not_matches": "(?i)"}
-
-
-class Invalid(Exception):
-    """The file is wrong for its own tool too."""
 
 
 def seconds(duration: str | None) -> float | None:
