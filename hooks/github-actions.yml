@@ -1,5 +1,6 @@
 # comet-git on GitHub Actions. Set these under Settings, Secrets and variables, Actions:
 #   variable COMET_GIT_SOURCE   what pip installs comet-git from: a git+https URL at a fixed commit
+#   secret COMET_RECEIPT_KEY    a private SSH key that signs the receipts of pushes; optional
 # and, for `evaluate` alone, in an environment named comet-evaluate that only the default branch
 # may use:
 #   secret ANTHROPIC_API_KEY    or your agent's own variable
@@ -23,10 +24,12 @@ permissions:
   contents: read
 
 jobs:
-  # Has no secrets, and runs nothing from the commit that it judges.
+  # Needs no secrets, and runs nothing from the commit that it judges.
   gate:
     if: github.event_name != 'workflow_dispatch'
     runs-on: ubuntu-latest
+    permissions:
+      contents: write # To add the receipt of a push to the ledger. With read, it only warns.
     steps:
       - uses: actions/checkout@v5
         with:
@@ -39,15 +42,23 @@ jobs:
       - name: Judge
         env:
           BEFORE: ${{ github.event.merge_group.base_sha || github.event.before }}
+          COMET_RECEIPT_KEY: ${{ github.event_name == 'push' && secrets.COMET_RECEIPT_KEY || '' }}
           DEFAULT_REF: refs/heads/${{ github.event.repository.default_branch }}
         run: |
           if [ "$GITHUB_EVENT_NAME" = pull_request ]; then
             set -- --base 'HEAD^1'
-          elif [ "$GITHUB_EVENT_NAME" = push ] && [ "$GITHUB_REF" != "$DEFAULT_REF" ]; then
-            git fetch --quiet --depth=2147483647 origin "$GITHUB_SHA" "$DEFAULT_REF"
-            set -- --ref "$GITHUB_REF"
-          elif [ -n "${BEFORE//0/}" ]; then
+          elif [ "$GITHUB_EVENT_NAME" = push ]; then
             # The policy is that of the old tip, which a force-push leaves on no branch.
+            policy=$DEFAULT_REF
+            if [ "$GITHUB_REF" = "$DEFAULT_REF" ] && [ -n "${BEFORE//0/}" ]; then policy=$BEFORE; fi
+            git fetch --quiet --depth=2147483647 origin "$GITHUB_SHA" "$policy"
+            set -- --ref "$GITHUB_REF" --receipt "$BEFORE"
+            if [ -n "$COMET_RECEIPT_KEY" ]; then
+              (umask 077 && printf '%s\n' "$COMET_RECEIPT_KEY" > "$RUNNER_TEMP/key")
+              git config gpg.format ssh
+              git config user.signingkey "$RUNNER_TEMP/key"
+            fi
+          else
             git fetch --quiet --depth=2147483647 origin "$GITHUB_SHA" "$BEFORE"
             set -- --ref "$DEFAULT_REF" --base "$BEFORE"
           fi

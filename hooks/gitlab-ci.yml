@@ -1,13 +1,14 @@
 # comet-git on GitLab CI. Set these under Settings, CI/CD, Variables:
 #   COMET_GIT_SOURCE    what pip installs comet-git from: a git+https URL at a fixed commit
-# and, for comet-evaluate alone, as protected variables:
-#   ANTHROPIC_API_KEY   or your agent's own variable
+# and, as protected variables, to publish trials and the receipts of pushes:
 #   COMET_PUSH_URL      this project's HTTPS URL, with a token that has write_repository
+#   COMET_RECEIPT_KEY   of type File: a private SSH key that signs those receipts; optional
+#   ANTHROPIC_API_KEY   or your agent's own variable
 #   COMET_SIGNING_KEY   of type File: a private SSH key whose public half is in gate.signers; optional
 # Then turn on "Pipelines must succeed". To evaluate, run a pipeline on the default branch with
 # COMET_REF set, to refs/merge-requests/12/head for example. Read that diff first.
 
-# Has no secrets, and runs nothing from the commit that it judges.
+# Needs no secrets, and runs nothing from the commit that it judges.
 comet-gate:
   image: python:3.12
   rules:
@@ -20,19 +21,28 @@ comet-gate:
     - python -I -m pip install --quiet "${COMET_GIT_SOURCE:?set this variable}"
   script:
     - |
-      set --
-      default=refs/heads/$CI_DEFAULT_BRANCH
-      if [ -n "$CI_COMMIT_TAG" ]; then
-        git fetch --quiet --depth=2147483647 origin "$CI_COMMIT_SHA" "$default"
-        set -- --ref "refs/tags/$CI_COMMIT_TAG"
-      elif [ -n "$CI_MERGE_REQUEST_TARGET_BRANCH_NAME" ]; then
+      if [ -n "$CI_MERGE_REQUEST_TARGET_BRANCH_NAME" ]; then
         git fetch --quiet --depth=500 origin "$CI_COMMIT_SHA" \
           "+refs/heads/$CI_MERGE_REQUEST_TARGET_BRANCH_NAME:refs/target"
         set -- --base refs/target
-      elif [ -n "${CI_COMMIT_BEFORE_SHA//0/}" ]; then
+      else
         # The policy is that of the old tip, which a force-push leaves on no branch.
-        git fetch --quiet --depth=2147483647 origin "$CI_COMMIT_SHA" "$CI_COMMIT_BEFORE_SHA"
-        set -- --ref "$default" --base "$CI_COMMIT_BEFORE_SHA"
+        ref=refs/heads/$CI_DEFAULT_BRANCH policy=refs/heads/$CI_DEFAULT_BRANCH
+        if [ -n "$CI_COMMIT_TAG" ]; then
+          ref=refs/tags/$CI_COMMIT_TAG
+        elif [ -n "${CI_COMMIT_BEFORE_SHA//0/}" ]; then
+          policy=$CI_COMMIT_BEFORE_SHA
+        fi
+        git fetch --quiet --depth=2147483647 origin "$CI_COMMIT_SHA" "$policy"
+        set -- --ref "$ref" --receipt "$CI_COMMIT_BEFORE_SHA"
+        # A scheduled or manual pipeline is no push.
+        if [ "${CI_PIPELINE_SOURCE:-push}" != push ]; then set --; fi
+        if [ -n "$COMET_PUSH_URL" ]; then git remote set-url origin "$COMET_PUSH_URL"; fi
+        if [ -n "$COMET_RECEIPT_KEY" ]; then
+          chmod 600 "$COMET_RECEIPT_KEY"
+          git config gpg.format ssh
+          git config user.signingkey "$COMET_RECEIPT_KEY"
+        fi
       fi
       rm -f comet-gate.xml
       git comet gate "$@" --junit comet-gate.xml

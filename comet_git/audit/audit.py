@@ -1,18 +1,30 @@
 """`audit`, from a range to the commits that are shown."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 
+from comet_git.audit.extent import Extent
 from comet_git.audit.first_parents import Line, Range, line_to, merged_lines, parse_range
 from comet_git.audit.queries import AuditQueries
 from comet_git.audit.selection import Selection, select
+from comet_git.audit.spending import spending
 from comet_git.audit.walk import Walk
 from comet_git.gate.rules import PolicySource
+from comet_git.git.remote import TAGS
 from comet_git.git.repository import Repository
-from comet_git.model.audit import Audit, AuditedCommit, AuditStatus, Grant, ShipmentKind
+from comet_git.model.audit import (
+    Audit,
+    AuditedCommit,
+    AuditedPush,
+    AuditStatus,
+    Doubt,
+    Grant,
+    ShipmentKind,
+)
 from comet_git.model.commands import comet
 from comet_git.model.config import CONFIG_PATH
+from comet_git.model.release import VerdictSummary
 from comet_git.model.wording import short, some
 
 
@@ -21,10 +33,11 @@ def audit(
     source: PolicySource,
     selection: Selection,
     with_progress: Callable[[Line], Iterable[tuple[str, str | None]]],
+    remote_tips: Mapping[str, str] | None = None,
 ) -> Audit:
     within = parse_range(repo, selection.range)
     line = line_to(repo, within.head, *within.excluded)
-    queries = AuditQueries(repo, source, within.head)
+    queries = AuditQueries(repo, source, within.head, remote_tips)
     shipped = {*queries.default_tips, *queries.tags}
     merged: list[AuditedCommit] = []
     try:
@@ -33,8 +46,11 @@ def audit(
         for side in merged_lines(repo, within, line, shipped):
             walks.append(Walk(queries, selection, side[0][1]))
             merged += filter(_is_notable, reversed(walks[-1].along(side)))
+        extent = Extent(queries, selection, within, line)
+        pushes, releases = extent.pushes(), extent.releases()
     finally:
         queries.save()
+    doubts = tuple(_doubts(queries, commits))
 
     def every_skill() -> set[str]:
         return set(queries.projects.at(within.head).all_skills).union(*(w.seen for w in walks))
@@ -47,16 +63,45 @@ def audit(
         given[commit] += grants
     commits += merged
     commits = [_with_approvals(c, given[c.commit]) if c.commit in given else c for c in commits]
-    commits, off_line = select(commits, selection), {each.commit for each in merged}
+    recorded = [*(r.tag for r in releases), *(p.ref.removeprefix(TAGS) for p in pushes)]
+    commits, off_line = select(commits, selection, recorded), {each.commit for each in merged}
+    shown = {(c.commit, each.verdict.path) for c in commits for each in c.skills}
+    shown |= {(c.commit, f"{e.finding.kind} {e.finding.name}") for c in commits for e in c.changes}
     return Audit(
         selection.range,
         tuple(each for each in commits if each.commit not in off_line),
         tuple(each for each in commits if each.commit in off_line),
         queries.ledger.tip,
         queries.policy_commit,
+        selection.filters,
+        pushes,
+        queries.pushes.coverage,
+        tuple(each for each in doubts if (each.commit, each.name) in shown),
+        releases,
+        extent.purges(),
+        spending(queries.ledger, selection),
         tuple(_blind_spots(queries, within, line)),
-        _next_command(commits),
+        _next_command(commits) or _next_for_pushes(pushes),
     )
+
+
+def _doubts(queries: AuditQueries, commits: Sequence[AuditedCommit]) -> Iterator[Doubt]:
+    """Yield what is not allowed on the default branch, unless receipts show it was never a tip."""
+    tip, covered = queries.source.default.tip, False
+    for commit in commits:
+        if commit.commit in queries.default_tips:
+            covered = queries.pushes.is_receipted(queries.default_ref, commit.commit)
+        if covered or not (tip and queries.projects.contains(tip, commit.commit)):
+            continue
+        for skill in (each for each in commit.skills if each.standing is AuditStatus.NEVER_A_TIP):
+            yield Doubt(commit.commit, skill.verdict.path, VerdictSummary.of(skill.verdict))
+        for found in (e.finding for e in commit.changes if e.standing is AuditStatus.NEVER_A_TIP):
+            yield Doubt(commit.commit, f"{found.kind} {found.name}", VerdictSummary.of(found))
+
+
+def _next_for_pushes(pushes: Sequence[AuditedPush]) -> str | None:
+    past = any(each.got_past for each in pushes)
+    return comet("audit", "--status", AuditStatus.GOT_PAST) if past else None
 
 
 def _is_notable(commit: AuditedCommit) -> bool:
@@ -64,6 +109,11 @@ def _is_notable(commit: AuditedCommit) -> bool:
 
 
 def _blind_spots(queries: AuditQueries, within: Range, line: Line) -> Iterator[str]:
+    if queries.ledger.tip is None:
+        yield (
+            "there is no ledger here, so every Skill reads as never evaluated. If it was deleted, "
+            "`git comet evidence sync` in a clone that has it puts it back"
+        )
     if line and queries.is_cut_off(*line[0]):
         yield (
             f"this clone is shallow, so nothing that {short(line[0][0])} or an earlier commit "

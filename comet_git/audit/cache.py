@@ -44,12 +44,16 @@ def _mark(path: str) -> str:
 
 
 class AuditCache:
-    def __init__(self, ledger: TracedLedger) -> None:
+    def __init__(self, ledger: TracedLedger, purgers: str | None) -> None:
+        """`purgers` is a digest of today's policy, where purged records depend on it."""
+        self._purgers = purgers
         self._ledger = ledger
         self._cache = Cache(ledger.repo.state_dir)
         self._used: set[str] = set()
         self._lasting = True
-        kept = self._cache.get(_KEY) or {"ledger": None, "results": {}}
+        kept = self._cache.get(_KEY)
+        if not kept or kept["purgers"] != purgers:
+            kept = {"ledger": None, "results": {}}
         self._changed = kept["ledger"] != ledger.tip
         self._results: dict[str, list[str]] = kept["results"]
         """Key to the marks of the records that a result was drawn from, and its JSON."""
@@ -88,4 +92,5 @@ class AuditCache:
         if len(self._results) > max(MOST_RESULTS, 2 * len(self._used)):
             self._results = {k: v for k, v in self._results.items() if k in self._used}
         if self._changed:
-            self._cache.put(_KEY, {"ledger": self._ledger.tip, "results": self._results})
+            kept = {"ledger": self._ledger.tip, "purgers": self._purgers, "results": self._results}
+            self._cache.put(_KEY, kept)

@@ -5,14 +5,12 @@ from typing import NamedTuple
 
 from comet_git.audit.policy_history import Sources
 from comet_git.audit.queries import AuditQueries
-from comet_git.gate.judge import judge_approvals
-from comet_git.gate.scope import Scope
-from comet_git.git.remote import TAGS
-from comet_git.model.audit import Shipment, ShipmentKind
-from comet_git.model.errors import BadInput
-from comet_git.model.policy import ApprovalAction
+from comet_git.gate.releases import publishing_refusal
+from comet_git.model.audit import Shipment, ShipmentKind, TagState
 from comet_git.model.release import VerdictSummary
 from comet_git.model.wording import short
+
+_TAG_NOTES = {TagState.MISSING: "its tag is missing", TagState.MOVED: "its tag was moved to {}"}
 
 
 class ReleaseTag(NamedTuple):
@@ -34,6 +32,9 @@ def trace_release(
         shipment = replace(
             shipment, author=record.author, signer=found.signer, created=record.created
         )
+        state, tagged = queries.tag_state(record)
+        if state in _TAG_NOTES:
+            notes.append(_TAG_NOTES[state].format(short(tagged or "")))
         if found.objection:
             notes.append(f"its release record is {found.objection.reason}")
         if (then := queries.when_released(record)) is None:
@@ -55,13 +56,8 @@ def _unapproved(queries: AuditQueries, tag: ReleaseTag, sources: Sources) -> Ver
     """The refusal, where each of these commits' policies would have given one."""
     refusal = None
     for source in sources:
-        gate = queries.gate_under(source, tag.commit)
-        try:
-            findings = judge_approvals(gate, Scope(TAGS + tag.name, lands=True), ())
-        except BadInput:
-            return None  # The Skill's verdict refuses it, and says why.
-        found = next((each for each in findings if each.name == ApprovalAction.PUBLISH), None)
-        if found is None or found.status.allowed:
+        found = publishing_refusal(queries.gate_under(source, tag.commit), tag.name)
+        if found is None:
             return None
         refusal = VerdictSummary.of(found)
     return refusal

@@ -1,6 +1,7 @@
 """The commits that the gate had to allow: tags, and the tips of pushed branches."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from comet_git.gate.default_branch import DefaultBranch
@@ -12,6 +13,8 @@ class Tag(NamedTuple):
     ref: str
     date: int
     """When it was made; for a lightweight tag, its commit's time."""
+    recorded_only: bool = False
+    """It is no longer on this commit, where a release's record says that it was."""
 
     @property
     def name(self) -> str:
@@ -38,8 +41,13 @@ def tags_by_commit(repo: Repository) -> dict[str, list[Tag]]:
     return found
 
 
-def tips_by_commit(repo: Repository, default: DefaultBranch) -> dict[str, dict[str, Tip]]:
-    """Return, by commit and ref, where the remote's branches are and where reflogs saw them."""
+def tips_by_commit(
+    repo: Repository, default: DefaultBranch, moves: Iterable[tuple[str, str | None, str | None]]
+) -> dict[str, dict[str, Tip]]:
+    """Return, by commit and ref, where the remote's branches are and where they were seen.
+
+    `moves` are those that the ledger tells of: a ref, its old tip if known, and its new one.
+    """
     remote = usual_remote(repo)
     prefix, label = HEADS, ""
     if remote and not repo.bare:
@@ -60,6 +68,12 @@ def tips_by_commit(repo: Repository, default: DefaultBranch) -> dict[str, dict[s
             if previous and previous != commit:
                 found[commit][ref] = tip._replace(previous=(*tip.previous, previous))
             previous = commit
+    for ref, old, new in moves:
+        old, new = (each if each and repo.has_commit(each) else None for each in (old, new))
+        for commit in filter(None, (old, new)):
+            tip = found[commit].setdefault(ref, Tip(label + ref.removeprefix(HEADS), ref))
+            if old and commit != old and old not in tip.previous:
+                found[commit][ref] = tip._replace(previous=(*tip.previous, old))
     return dict(found)
 
 

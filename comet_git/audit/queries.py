@@ -2,13 +2,15 @@
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 
 from comet_git.audit.cache import AuditCache, TracedLedger
 from comet_git.audit.policy_history import PolicyHistory
-from comet_git.audit.pushed_refs import tags_by_commit, tips_by_commit
+from comet_git.audit.pushed_refs import Tag, tags_by_commit, tips_by_commit
+from comet_git.audit.pushes import PushLog
+from comet_git.audit.receipts import find_receipts
 from comet_git.audit.timeline import Timeline, WalkedProjects, config_stamp
 from comet_git.audit.versions import (
     AttemptResult,
@@ -23,12 +25,12 @@ from comet_git.gate.approvals import for_edits, for_publishing
 from comet_git.gate.changes import landed_changes
 from comet_git.gate.gate import Gate
 from comet_git.gate.history import best_since, best_without_baseline
-from comet_git.gate.releases import gate_of_release
+from comet_git.gate.releases import gate_of_release, publishing_refusal
 from comet_git.gate.rules import PolicySource, read_source
 from comet_git.git.history import open_history
-from comet_git.git.remote import HEADS
+from comet_git.git.remote import HEADS, TAGS
 from comet_git.git.repository import Repository
-from comet_git.model.audit import AuditedVersion, FailedVersion, Grant
+from comet_git.model.audit import AuditedVersion, FailedVersion, Grant, TagState
 from comet_git.model.change_records import Verification, commit_key
 from comet_git.model.codec import encode
 from comet_git.model.config import CONFIG_PATH
@@ -37,6 +39,7 @@ from comet_git.model.evidence import AssessedRecord
 from comet_git.model.fingerprint import fingerprint
 from comet_git.model.grants import Approval, Waiver
 from comet_git.model.policy import ApprovalAction
+from comet_git.model.records import Purge
 from comet_git.model.release import Release, VerdictSummary
 from comet_git.model.skill import BASELINE
 from comet_git.model.stamps import timestamp
@@ -52,33 +55,72 @@ class _Landed:
 
 
 class AuditQueries:
-    def __init__(self, repo: Repository, source: PolicySource, head: str) -> None:
-        """`source` is today's policy."""
+    def __init__(
+        self,
+        repo: Repository,
+        source: PolicySource,
+        head: str,
+        remote_tips: Mapping[str, str] | None = None,
+    ) -> None:
+        """`source` is today's policy, and `remote_tips` the remote's refs if it was just asked."""
+        self._remote_tips = remote_tips
         self.source, default = source, source.default
         self.default_ref = default.ref or f"{HEADS}HEAD"
         self.projects = WalkedProjects(repo, open_history(repo), default.tip)
         self.ledger = TracedLedger(repo, self.projects.objects)
-        self.cache = AuditCache(self.ledger)
-        self._source_at = lru_cache(maxsize=64)(self._read_source)
+        self.source_at = lru_cache(maxsize=64)(self._read_source)
         self._stamp = cache(lambda commit: commit and config_stamp(self.projects.at(commit)))
         self._keys: dict[tuple[str | None, str], str] = {}
         self.policy_commit = default.tip if source.config else None
         today = self.gate_now(self.policy_commit or head).rules
         self.policy, self._key = today.policy, today.key
         """For what belongs to no one commit, such as whose approvals count now."""
+        self.ledger.today = self.policy
+        self.cache = AuditCache(self.ledger, self._key if self.ledger.has_any(Purge) else None)
         self._approvals = cache(lambda subject: approvals_of(self.ledger, self.policy, subject))
         self._attempts = cache(self._index_attempts)
         self.releases = cache(self._releases)
         judged_tasks = source.config.gate.judged_tasks if source.config else None
         self.timeline = Timeline(self.projects, judged_tasks)
         self.tags = tags_by_commit(repo)
-        self.tips = tips_by_commit(repo, default)
+        self._tagged = {tag.ref: commit for commit, tags in self.tags.items() for tag in tags}
+        self.pushes = PushLog(self, find_receipts(self.ledger), remote_tips)
+        self._add_lost_tags()
+        self.tips = tips_by_commit(repo, default, self.pushes.moves())
         self.default_tips = {
             commit: tips[self.default_ref]
             for commit, tips in self.tips.items()
             if self.default_ref in tips
         }
         self.history = PolicyHistory(self.projects, default.tip, self.default_tips)
+
+    @cached_property
+    def every_release(self) -> list[AssessedRecord[Release]]:
+        paths = {each.record.skill for each in self.ledger.every(Release)}
+        return [each for path in sorted(paths) for each in self.releases(path)]
+
+    def _add_lost_tags(self) -> None:
+        """Take a release for a tag on its commit, where the real one is gone or elsewhere."""
+        for each in self.every_release:
+            release, ref = each.record, TAGS + each.record.tag
+            is_made_up = each.objection and each.objection.code != "revoked_signer"
+            if is_made_up or not self.projects.repo.has_commit(release.commit):
+                continue
+            if all(tag.ref != ref for tag in self.tags.get(release.commit, ())):
+                date = self.projects.objects.commit(release.commit).time
+                self.tags.setdefault(release.commit, []).append(Tag(ref, date, recorded_only=True))
+
+    def tag_state(self, release: Release) -> tuple[TagState, str | None]:
+        """Return what became of a release's tag, and the commit that it names now."""
+        ref = TAGS + release.tag
+        here = self._tagged.get(ref)
+        there = here if self._remote_tips is None else self._remote_tips.get(ref)
+        if moved := next((at for at in (there, here) if at and at != release.commit), None):
+            return TagState.MOVED, moved
+        if there:
+            return TagState.PRESENT, there
+        was_pushed = any(step.receipt for step in self.pushes.steps.get(ref, ()))
+        return (TagState.NOT_PUSHED, here) if here and not was_pushed else (TagState.MISSING, None)
 
     def save(self) -> None:
         self.timeline.save()
@@ -94,7 +136,7 @@ class AuditQueries:
 
     def gate_under(self, source: str | None, commit: str) -> Gate:
         """Return the gate that `commit` would meet with the default branch at `source`."""
-        return Gate.of(self._source_at(source), self.projects.at(commit), self.ledger)
+        return Gate.of(self.source_at(source), self.projects.at(commit), self.ledger)
 
     def gate_now(self, commit: str) -> Gate:
         return self.gate_under(self.source.default.tip, commit)
@@ -218,14 +260,19 @@ class AuditQueries:
         The record's own verdict and policy are only its author's word, so neither is taken.
         """
         repo, named, source = self.projects.repo, release.policy_commit, self.source
-        if not (named and release.ledger and all(map(repo.has_commit, (named, release.ledger)))):
+        ledger = self.ledger.at(release.ledger)
+        if not (named and ledger and ledger.tip and repo.has_commit(named)):
             return None
         if not self.projects.contains(source.default.tip or release.commit, named):
             return None
 
         def work_out() -> VerdictSummary:
-            then = gate_of_release(self.projects, release, source.default.ref, source.tip_of)
-            return VerdictSummary.of(then.verdict(release.skill))
+            then = gate_of_release(
+                self.projects, release, ledger, source.default.ref, source.tip_of
+            )
+            verdict = then.verdict(release.skill)
+            refusal = publishing_refusal(then, release.tag) if verdict.status.allowed else None
+            return VerdictSummary.of(refusal or verdict)
 
         key = f"released {fingerprint(encode(release))}"
         return self.cache.recall(VerdictSummary, key, work_out)

@@ -2,6 +2,7 @@
 
 import difflib
 import posixpath
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from datetime import UTC, date, datetime, time
@@ -11,6 +12,8 @@ from comet_git.model.audit import AuditedCommit, Shipment, ShipmentKind
 from comet_git.model.commands import comet
 from comet_git.model.errors import BadInput
 from comet_git.model.values import immutable
+
+_DAY_LIMITS = re.compile(r"T(00:00:00|23:59:59)Z")
 
 
 @immutable
@@ -23,6 +26,26 @@ class Selection:
     since: str | None = None
     until: str | None = None
     tags: tuple[str, ...] = ()
+
+    @property
+    def filters(self) -> tuple[str, ...]:
+        """Return what narrows the audit beside its range, in words."""
+        lists = (("Skill", self.skills), ("status", self.statuses), ("tag", self.tags))
+        times = (("from", self.since), ("until", self.until))
+        return (
+            *(f"{name} {' or '.join(values)}" for name, values in lists if values),
+            *(f"{name} {_DAY_LIMITS.sub('', time)}" for name, time in times if time),
+        )
+
+    def covers(self, time: str) -> bool:
+        time = time[:19] + "Z"
+        return (self.since or time) <= time <= (self.until or time)
+
+    def fits(self, *words: str | None) -> bool:
+        return not self.statuses or any(word in self.statuses for word in words)
+
+    def has_tag(self, name: str) -> bool:
+        return any(fnmatchcase(name, glob) for glob in self.tags)
 
     def wants(self, path: str) -> bool:
         return not self.skills or path in self.skills or posixpath.basename(path) in self.skills
@@ -55,13 +78,15 @@ def moment(typed: str | None, *, end_of_day: bool) -> str | None:
     return when.isoformat()[:19] + "Z"
 
 
-def select(commits: Sequence[AuditedCommit], selection: Selection) -> list[AuditedCommit]:
-    since, until = selection.since, selection.until
-    kept = [c for c in commits if (not since or since <= c.date) and (not until or c.date <= until)]
+def select(
+    commits: Sequence[AuditedCommit], selection: Selection, recorded_tags: Iterable[str]
+) -> list[AuditedCommit]:
+    """`recorded_tags` are those that only the ledger tells of."""
+    kept = [commit for commit in commits if selection.covers(commit.date)]
     if selection.tags:
-        kept = [_with_tags(commit, selection.tags) for commit in kept]
+        kept = [_with_tags(commit, selection) for commit in kept]
         kept = [commit for commit in kept if commit.shipments]
-        if not kept:
+        if not kept and not any(map(selection.has_tag, recorded_tags)):
             message = f"no tag of the chosen commits matches {' or '.join(selection.tags)}"
             raise BadInput("unknown_tag", message, "git tag --list")
     if selection.skills or selection.statuses:
@@ -70,15 +95,14 @@ def select(commits: Sequence[AuditedCommit], selection: Selection) -> list[Audit
     return kept
 
 
-def _with_tags(commit: AuditedCommit, patterns: Sequence[str]) -> AuditedCommit:
+def _with_tags(commit: AuditedCommit, selection: Selection) -> AuditedCommit:
     tags = (each for each in commit.shipments if each.kind is not ShipmentKind.TIP)
-    chosen = (tag for tag in tags if any(fnmatchcase(tag.name, glob) for glob in patterns))
+    chosen = (tag for tag in tags if selection.has_tag(tag.name))
     return replace(commit, shipments=tuple(chosen))
 
 
 def _narrowed(commit: AuditedCommit, selection: Selection) -> AuditedCommit:
-    def fits(*words: str) -> bool:
-        return not selection.statuses or any(word in selection.statuses for word in words)
+    fits = selection.fits
 
     def part_of(shipment: Shipment) -> Shipment:
         contents = (each for each in shipment.contents if each.version or not selection.skills)

@@ -10,6 +10,7 @@ from comet_git.audit.past_verdicts import PastPush, change_then, verdict_then, w
 from comet_git.audit.policy_history import LinePolicies, Sources
 from comet_git.audit.provenance import ReleaseTag, trace_release
 from comet_git.audit.pushed_refs import Tag, Tip
+from comet_git.audit.pushes import Rejudged
 from comet_git.audit.queries import AuditQueries
 from comet_git.audit.selection import Selection
 from comet_git.audit.timeline import CommitStep, config_stamp
@@ -35,6 +36,7 @@ from comet_git.model.stamps import timestamp
 from comet_git.model.verdict import RequirementVerdict, Status
 
 _GRAVITY = list(AuditStatus)
+_NOT_ASKED = VerdictSummary(Status.PASSED, "not_asked", "the policy of its day did not ask for it")
 
 
 @dataclass
@@ -262,12 +264,38 @@ class Walk:
     def _default_tip(self, commit: str, tip: Tip) -> Shipment:
         """Judge the versions that are new since the last known tip."""
         contents = []
-        for span in self._unpushed.values():
-            contents += self._pushed(span.version, self._push_to_default(span, tip), span)
-        contents += self._changes()
+        if exact := self.queries.pushes.verdicts(tip.ref, commit):
+            spans = self._unpushed.values()
+            contents += self._as_receipted(exact, [span.version for span in spans])
+        else:
+            for span in self._unpushed.values():
+                contents += self._pushed(span.version, self._push_to_default(span, tip), span)
+            contents += self._changes()
         self._unpushed, self._bases = {}, [commit]
         self._policies.pass_tip(commit)
         return Shipment(ShipmentKind.TIP, tip.name, _notable(contents))
+
+    def _as_receipted(self, push: Rejudged, versions: Iterable[AuditedVersion]) -> list[Shipped]:
+        """Return what a push shipped, where a receipt says what the gate knew."""
+        said = {} if push.draft else {each.name: each.verdict for each in push.parts}
+        contents = []
+        for version in versions:
+            path = version.verdict.path
+            span = self._live.get(path)
+            if path in said:
+                contents.append(self._shipped(version, said.pop(path), span))
+            elif span and not version.verdict.status.allowed:
+                span.standings.append(AuditStatus.ALLOWED_THEN)
+        for landing in self._unpushed_changes:
+            name = f"{landing.finding.kind} {landing.finding.name}"
+            landing.then = said.get(name, _NOT_ASKED)
+        contents += self._changes()
+        shown = {each.name for each in contents}
+        rest = (each for each in push.refusals if each.name not in shown and each.name in said)
+        return [
+            *contents,
+            *(Shipped(e.name, e.verdict, e.verdict, AuditStatus.GOT_PAST) for e in rest),
+        ]
 
     def _push_to_default(self, span: VersionSpan, tip: Tip) -> PastPush:
         queries, made = self.queries, self._line[span.start]
@@ -300,6 +328,13 @@ class Walk:
         """Judge the first branch at this commit that was no draft."""
         queries = self.queries
         for tip in queries.tips.get(commit, {}).values():
+            if exact := queries.pushes.verdicts(tip.ref, commit):
+                if exact.draft:
+                    continue
+                said = {each.name: each.verdict for each in exact.parts}
+                spans = ((path, span) for path, span in self._unpushed.items() if path in said)
+                shipped = (self._shipped(span.version, said[path], span) for path, span in spans)
+                return Shipment(ShipmentKind.TIP, tip.name, _notable(shipped))
             sources = queries.history.for_branch(tip, self._policies.known_tips)
             if any(queries.gate_under(each, commit).rules.is_draft(tip.ref) for each in sources):
                 continue
@@ -339,14 +374,19 @@ class Walk:
         queries, history = self.queries, self.queries.history
         sources = history.for_tag(tag, commit, self._policies.known_tips)
         drafting = (s for s in sources if queries.gate_under(s, commit).rules.is_draft(tag.ref))
-        if any(history.was_in_force(source, tag, commit) for source in drafting):
+        exact = queries.pushes.verdicts(tag.ref, commit)
+        if exact.draft if exact else any(history.was_in_force(s, tag, commit) for s in drafting):
             return None
         push, today = (
             PastPush(tag.ref, sources, [commit], step.time, sources),
             queries.gate_now(commit),
         )
         if released := released_by(tag.ref, today.project.all_skills):
-            return self._release(ReleaseTag(tag.name, commit, *released), step, push)
+            return self._release(ReleaseTag(tag.name, commit, *released), step, push, exact)
+        if exact:
+            paths = filter(self.selection.wants, today.gated)
+            shipped = self._as_receipted(exact, (self._version_at(commit, step, p) for p in paths))
+            return Shipment(ShipmentKind.TAG, tag.name, _notable(shipped))
         contents = []
         for path in filter(self.selection.wants, today.gated):
             contents += self._pushed(
@@ -355,11 +395,15 @@ class Walk:
         contents += self._unchecked(commit, tag.ref, sources)
         return Shipment(ShipmentKind.TAG, tag.name, _notable(contents + self._changes()))
 
-    def _release(self, tag: ReleaseTag, step: CommitStep, push: PastPush) -> Shipment:
+    def _release(
+        self, tag: ReleaseTag, step: CommitStep, push: PastPush, exact: Rejudged | None
+    ) -> Shipment:
         if not self.selection.wants(tag.path):
             return Shipment(ShipmentKind.RELEASE, tag.name)
         queries, version = self.queries, self._version_at(tag.commit, step, tag.path)
         shipment, then = trace_release(queries, tag, push.sources)
+        if exact and (then is None or (then.status.allowed and exact.refusals)):
+            then = next((each.verdict for each in (*exact.refusals, *exact.parts)), then)
         then = then or verdict_then(queries, push, tag.path, VerdictSummary.of(version.verdict))
         shipped = self._shipped(version, then, self._live.get(tag.path))
         released = replace(shipped, version=queries.as_released(version, tag.number))

@@ -48,7 +48,7 @@ def _pre_push(repo: Repository, arguments: Sequence[str], text: str) -> int:
 def _pre_receive(repo: Repository, arguments: Sequence[str], text: str) -> int:
     from comet_git.gate.pre_receive import pre_receive
 
-    return _answer(pre_receive(repo, pre_receive_updates(text)))
+    return _answer(*pre_receive(repo, pre_receive_updates(text)))
 
 
 def _answer(refs: Sequence["RefVerdict"], warnings: Sequence[str] = ()) -> int:

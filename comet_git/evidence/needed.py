@@ -1,19 +1,23 @@
 """The records that a verdict reads, for a remote that is not to have the whole ledger."""
 
+from collections.abc import Callable
+
 from comet_git.evidence.view import LedgerView, Lookup, Stored
 from comet_git.model.evidence import R
 from comet_git.model.records import Record
 
 
 class NotingLedger(LedgerView):
-    """Notes each record that is looked up."""
+    """Shows only some of a ledger's records, and notes each one that is looked up."""
 
-    def __init__(self, view: LedgerView) -> None:
+    def __init__(self, view: LedgerView, shows: Callable[[Record], bool]) -> None:
         super().__init__(view.repo, view.tip, view.objects)
-        self.seen: dict[str, Stored[Record]] = {}
+        self._shows = shows
+        self.seen: set[str] = set()
+        """Paths, those of signatures too."""
 
     def lookup(self, kind: type[R], key: str) -> Lookup[R]:
-        found = super().lookup(kind, key)
-        for each in found.intact:
-            self.seen[each.path] = Stored(each.record, each.path, each.blob, each.signatures)
-        return found
+        intact, damaged = super().lookup(kind, key)
+        shown = [each for each in intact if self._shows(each.record)]
+        self.seen.update(path for each in shown for path in self.files_of(each))
+        return Lookup(shown, damaged)

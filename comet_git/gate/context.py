@@ -1,6 +1,6 @@
 """Gates for a command typed in a clone, under the policy that a push would meet."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from comet_git.evidence.losses import loss_notes
@@ -12,8 +12,10 @@ from comet_git.gate.push import PushedRef, RefVerdict
 from comet_git.gate.remotes import current_source, known_source, read_other_ledgers, sync_ledger
 from comet_git.gate.rules import PolicySource, read_source
 from comet_git.gate.scope import Scope, push_scope
-from comet_git.git.remote import HEADS, TAGS, Remote, usual_remote
+from comet_git.gate.updates import Update
+from comet_git.git.remote import HEADS, TAGS, Remote, require_remote, usual_remote
 from comet_git.git.repository import Repository
+from comet_git.model.errors import BadInput, CannotCheck
 from comet_git.model.values import immutable
 from comet_git.model.verdict import CommitVerdict
 from comet_git.project.project import Projects
@@ -26,6 +28,8 @@ class GateContext:
     source: PolicySource
     warnings: tuple[str, ...] = ()
     """From fetching the ledgers."""
+    remote_tips: Mapping[str, str] | None = None
+    """The remote's branches and tags, where it was asked."""
 
     @property
     def repo(self) -> Repository:
@@ -69,7 +73,7 @@ def open_context(
         source = current_source(projects, remote, pushed)
         warnings = read_other_ledgers(remote, source)
         warnings += loss_notes(sync_ledger(remote, source, publish=False).removed)
-        context = GateContext(projects, source, tuple(warnings))
+        context = GateContext(projects, source, tuple(warnings), remote.refs.tips)
     else:
         source = known_source(projects, remote) if remote else PolicySource(DefaultBranch())
         context = GateContext(projects, source)
@@ -84,6 +88,32 @@ def judge_push(context: GateContext, revision: str, ref: str, *, own: bool = Fal
     """Return what the hooks would say to a push of `revision` to `ref`."""
     gate = context.at(revision)
     return PushedRef(gate, replace(push_scope(gate, ref), own=own)).judge()
+
+
+def judge_landed(
+    context: GateContext, revision: str, ref: str, old: str | None
+) -> tuple[GateContext, RefVerdict]:
+    """Judge a push that has moved `ref` from `old`, and publish its receipt or warn."""
+    from comet_git.gate.receipts import record_in_ci
+
+    repo, today = context.repo, context.source
+    remote = require_remote(repo, None)
+    if not remote.shares_ledger:
+        raise BadInput(
+            "not_shared", f"the ledger is not shared with {remote.name}", "git remote -v"
+        )
+    if ref == today.default.ref:
+        before = today.default._replace(tip=old and repo.resolve(old))
+        context = replace(context, source=read_source(context.projects, before, today.tip_of))
+    gate = context.at(revision)
+    judged = PushedRef(gate, replace(push_scope(gate, ref), own=False)).judge()
+    try:
+        if record_in_ci(context.source, remote, Update(ref, old, gate.commit), gate, judged):
+            sync_ledger(remote, today, publish=True)
+    except CannotCheck as error:
+        warning = f"no receipt was published for this push: {error}"
+        context = replace(context, warnings=(*context.warnings, warning))
+    return context, judged
 
 
 def judge_push_of_head(context: GateContext) -> RefVerdict:

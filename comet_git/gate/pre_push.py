@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 from comet_git.evidence.losses import loss_notes
 from comet_git.evidence.view import LedgerView
@@ -12,7 +11,7 @@ from comet_git.gate.changed_skills import reads_by_skill
 from comet_git.gate.default_branch import DefaultBranch
 from comet_git.gate.fast_path import note_inputs
 from comet_git.gate.gate import Gate
-from comet_git.gate.push import PushedRef, RefVerdict, pushed_refs
+from comet_git.gate.push import JudgedPush, PushedRef, RefVerdict, pushed_refs
 from comet_git.gate.remotes import (
     current_source,
     known_source,
@@ -21,16 +20,12 @@ from comet_git.gate.remotes import (
     sync_ledger,
 )
 from comet_git.gate.rules import PolicySource, is_readable, read_source
+from comet_git.gate.sightings import record_sightings
 from comet_git.gate.updates import Update
 from comet_git.git.remote import Remote
 from comet_git.model.errors import CannotCheck
 from comet_git.policy.settings import judges_any_path, policy_edits
 from comet_git.project.project import Projects
-
-
-class JudgedPush(NamedTuple):
-    refs: Sequence[RefVerdict] = ()
-    warnings: Sequence[str] = ()
 
 
 def pre_push(
@@ -56,6 +51,7 @@ def pre_push(
         judged = list(map(_judge, refs))
     else:
         judged = []
+    record_sightings(remote, source, updates, refs)
     if source.default.tip and not any(each.refused for each in judged):
         tags = ((each.scope.tag, each.gate.commit) for each in refs if each.scope.tag)
         note_allowed(remote.repo, tags, source.default.tip)

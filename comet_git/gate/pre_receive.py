@@ -7,17 +7,19 @@ from comet_git.evidence.names import is_ledger
 from comet_git.evidence.view import LEDGER_REF, LedgerView
 from comet_git.gate.append_only import moves_ledger, require_growth
 from comet_git.gate.default_branch import own_default
-from comet_git.gate.push import RefVerdict, pushed_refs
+from comet_git.gate.push import JudgedPush, RefVerdict, pushed_refs
+from comet_git.gate.receipts import record_on_server
 from comet_git.gate.rules import read_source
 from comet_git.gate.updates import Update
 from comet_git.git.repository import Repository
 from comet_git.model.commands import comet
+from comet_git.model.errors import CometError
 from comet_git.project.project import Projects
 
 _RECORDING = tuple(comet(verb) for verb in ("eval", "verify", "approve"))
 
 
-def pre_receive(repo: Repository, updates: Sequence[Update]) -> list[RefVerdict]:
+def pre_receive(repo: Repository, updates: Sequence[Update]) -> JudgedPush:
     projects, pushed = Projects(repo), {update.ref: update.new for update in updates}
 
     def tip_of(ref: str) -> str | None:
@@ -36,10 +38,17 @@ def pre_receive(repo: Repository, updates: Sequence[Update]) -> list[RefVerdict]
 
     tip = after_push(name)
     if not (tip and is_ledger(repo.objects, tip)):
-        tip = after_push(LEDGER_REF)
+        name, tip = LEDGER_REF, after_push(LEDGER_REF)
     others = [update for update in updates if update.ref not in to_ledger]
-    refs = pushed_refs(projects, source, LedgerView(repo, tip), others)
-    return [_then_publish(each.judge()) for each in refs]
+    ledger = LedgerView(repo, tip)
+    judged = [(each.gate, each.judge()) for each in pushed_refs(projects, source, ledger, others)]
+    verdicts = [_then_publish(verdict) for _, verdict in judged]
+    if not any(each.refused for each in verdicts):
+        try:
+            record_on_server(source, ledger, name, updates, judged)
+        except (CometError, OSError) as error:
+            return JudgedPush(verdicts, [f"no receipt was written for this push: {error}"])
+    return JudgedPush(verdicts)
 
 
 def _then_publish(judged: RefVerdict) -> RefVerdict:

@@ -35,6 +35,11 @@ class RefVerdict:
         return not self.draft and (self.problem is not None or not self.judgement.allowed)
 
 
+class JudgedPush(NamedTuple):
+    refs: Sequence[RefVerdict] = ()
+    warnings: Sequence[str] = ()
+
+
 class PushedRef(NamedTuple):
     gate: Gate
     scope: Scope

@@ -2,13 +2,14 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cache, cached_property
 
 from comet_git.evidence.needed import NotingLedger
 from comet_git.evidence.view import LedgerView
 from comet_git.gate.gate import Gate
 from comet_git.gate.judge import approvals_for
-from comet_git.gate.push import pushed_refs
+from comet_git.gate.push import PushedRef, pushed_refs
 from comet_git.gate.rules import PolicySource
 from comet_git.gate.scope import Scope, find_candidates
 from comet_git.gate.updates import Update
@@ -24,19 +25,15 @@ def needed_files(
     projects: Projects, source: PolicySource, updates: Sequence[Update], view: LedgerView
 ) -> Iterator[str]:
     """Yield the paths of the records that the gate reads for these refs, and for their Skills."""
-    for update in updates:
-        ledger = NotingLedger(view)
-        for pushed in pushed_refs(projects, source, ledger, [update]):
-            gate = pushed.gate
-            pushed.judge()
-            with contextlib.suppress(BadInput):
-                for path in gate.gated:
-                    gate.verdict(path)
-                    ledger.lookup(Run, path)
-                needs = _Needs(gate, pushed.scope)
-                for stored in list(ledger.seen.values()):
-                    if needs.covers(stored.record):
-                        yield from view.files_of(stored)
+    for whole, scope in pushed_refs(projects, source, view, updates):
+        ledger = NotingLedger(view, _Needs(whole, scope).covers)
+        gate = replace(whole, ledger=ledger)
+        PushedRef(gate, scope).judge()
+        with contextlib.suppress(BadInput):
+            for path in gate.gated:
+                gate.verdict(path)
+                ledger.lookup(Run, path)
+        yield from ledger.seen
 
 
 class _Needs:
@@ -56,7 +53,8 @@ class _Needs:
             # Any Skill with the same task shares this cell, on whichever branch.
             return self._is_pushed(record.commit) or gate.policy.min_lift is not None
         if isinstance(record, Run):
-            return record.skill in gate.gated and record.inputs == self._digest(record.skill)
+            is_current = record.skill in gate.gated and record.inputs == self._digest(record.skill)
+            return is_current or self._is_pushed(record.commit)
         if isinstance(record, Approval):
             return record.content in self._approvable or self._is_pushed(record.commit)
         if isinstance(record, Release):

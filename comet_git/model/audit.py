@@ -2,7 +2,8 @@
 
 from enum import StrEnum
 
-from comet_git.model.release import VerdictSummary
+from comet_git.model.receipts import Judged, PushVerdict, Witness
+from comet_git.model.release import Archive, VerdictSummary
 from comet_git.model.values import immutable
 from comet_git.model.verdict import RequirementVerdict, SkillVerdict
 
@@ -160,6 +161,132 @@ class AuditedCommit:
         return AuditStatus.GOT_PAST in standings or any(each.got_past for each in self.shipments)
 
 
+class PushFinding(StrEnum):
+    UNSEEN = "unseen"
+    """No gate wrote a receipt for it."""
+    FORCED = "forced"
+    """It dropped commits from the default branch, or moved a tag."""
+    DELETED = "deleted"
+    LATE_EVIDENCE = "late_evidence"
+    """The ledger of its day refuses it, and today's would not."""
+    NOT_LANDED = "not_landed"
+    RECEIPT_MISSING = "receipt_missing"
+    """The receipt that its own chains to is gone, or was altered."""
+    NOT_REJUDGED = "not_rejudged"
+
+
+@immutable
+class AuditedPush:
+    """One move of a branch or tag on the remote."""
+
+    ref: str
+    old: str | None
+    new: str | None
+    standing: AuditStatus
+    findings: tuple[PushFinding, ...] = ()
+    refusals: tuple[Judged, ...] = ()
+    skills: tuple[str, ...] = ()
+    """The Skills, changes and approvals that it had to answer for."""
+    after: str | None = None
+    """For an unseen push, the time of the receipt before it."""
+    created: str | None = None
+    gate: Witness | None = None
+    verdict: PushVerdict | None = None
+    signer: str | None = None
+    ledger: str | None = None
+    """These five are its receipt's."""
+
+    @property
+    def got_past(self) -> bool:
+        return self.standing is AuditStatus.GOT_PAST
+
+
+@immutable
+class ReceiptCoverage:
+    count: int = 0
+    since: str | None = None
+    unsigned: int = 0
+    untrusted: int = 0
+    foreign: int = 0
+    """Those of other repositories. Neither these nor the untrusted ones are in `count`."""
+
+
+@immutable
+class Doubt:
+    """A version that is not allowed, and may or may not have been the default branch's tip."""
+
+    commit: str
+    name: str
+    verdict: VerdictSummary
+
+
+@immutable
+class Person:
+    author: str
+    signer: str | None
+
+
+class TagState(StrEnum):
+    PRESENT = "present"
+    NOT_PUSHED = "not_pushed"
+    """Only this clone has it."""
+    MISSING = "missing"
+    MOVED = "moved"
+
+
+@immutable
+class AuditedRelease:
+    skill: str
+    version: str
+    tag: str
+    commit: str
+    created: str
+    author: str
+    signer: str | None
+    evaluated_by: tuple[Person, ...]
+    approved_by: tuple[Person, ...]
+    when_released: VerdictSummary | None
+    now: VerdictSummary | None
+    standing: AuditStatus | None
+    """None where this clone cannot judge it again."""
+    tag_state: TagState
+    tag_commit: str | None
+    tasks: tuple[str, ...]
+    archive: Archive | None
+    notes: tuple[str, ...] = ()
+
+
+@immutable
+class AuditedPurge:
+    id: str
+    created: str
+    author: str
+    signer: str | None
+    reason: str
+    records: tuple[str, ...]
+    """The kind and id of each."""
+    skills: tuple[str, ...]
+    objection: str | None = None
+
+
+@immutable
+class Spent:
+    name: str
+    trials: int
+    cost_usd: float | None
+    """None where no trial reported one."""
+    unpriced_trials: int
+    tokens: int
+
+
+@immutable
+class Spending:
+    total: Spent
+    by_skill: tuple[Spent, ...]
+    by_person: tuple[Spent, ...]
+    by_month: tuple[Spent, ...]
+
+
 @immutable
 class Audit:
     range: str
@@ -170,6 +297,15 @@ class Audit:
     ledger: str | None
     policy_commit: str | None
     """What supplies the policy for "now". None where each commit's own applies."""
+    filters: tuple[str, ...]
+    """In words, such as `Skill greet`."""
+    pushes: tuple[AuditedPush, ...]
+    """Newest first."""
+    receipts: ReceiptCoverage
+    doubts: tuple[Doubt, ...]
+    releases: tuple[AuditedRelease, ...]
+    purges: tuple[AuditedPurge, ...]
+    spending: Spending
     notes: tuple[str, ...] = ()
     next: str | None = None
 
@@ -179,4 +315,5 @@ class Audit:
 
     @property
     def got_past(self) -> bool:
-        return any(commit.got_past for commit in self.every_commit)
+        standings = [*(each.standing for each in self.pushes), *(e.standing for e in self.releases)]
+        return AuditStatus.GOT_PAST in standings or any(c.got_past for c in self.every_commit)

@@ -87,6 +87,7 @@ class Carry(Record):
     """Lets an earlier version's pass stand for a small edit of its prose."""
 
     KIND = "carry"
+    QUOTES_PROGRAMS = False
 
     skill: str
     inputs: str

@@ -19,6 +19,7 @@ class SignerRole(StrEnum):
 
     EVALUATE = "evaluate"
     APPROVE = "approve"
+    RECEIPT = "receipt"
 
 
 class ApprovalAction(StrEnum):

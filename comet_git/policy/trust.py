@@ -15,12 +15,17 @@ _GRANTS = ("approval", "waiver", "void", "purge")
 
 def roles_for(kind: str) -> tuple[SignerRole, ...]:
     """Any one of these roles may sign a record of this kind."""
+    if kind == "receipt":
+        return (SignerRole.RECEIPT,)
     if kind in ("release", "carry"):
         return (SignerRole.APPROVE, SignerRole.EVALUATE)
     return (SignerRole.APPROVE,) if kind in _GRANTS else (SignerRole.EVALUATE,)
 
 
 def needs_signature(policy: Policy, kind: str) -> bool:
+    if kind == "receipt":
+        # A server need have no key for trials to be signed.
+        return any(SignerRole.RECEIPT in signer.roles for signer in policy.signers)
     # Naming approvers would mean nothing if anyone's unsigned word did as well as theirs.
     return policy.require_signatures or (kind in _GRANTS and bool(policy.signers))
 

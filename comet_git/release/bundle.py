@@ -86,7 +86,9 @@ def _gate_of(repo: Repository, objects: Objects, release: Release, baseline: str
     """Return the release's gate, read with no cache. `baseline` is the commit that it had."""
     if not (release.ledger and release.policy_commit):
         raise Rejected("no_evidence", f"{release.tag} was published with no ledger", comet("audit"))
-    gate = gate_of_release(Projects(repo, objects, Cache(None)), release)
+    gate = gate_of_release(
+        Projects(repo, objects, Cache(None)), release, LedgerView(repo, release.ledger, objects)
+    )
     named = NamedCommit.of(baseline, repo.commit_at(baseline)) if baseline else None
     return gate.under(gate.rules.with_baseline(named))
 
@@ -144,7 +146,13 @@ def export_bundle(context: GateContext, path: str, version: str) -> tuple[Releas
 
 
 def _baseline_of(context: GateContext, release: Release) -> str | None:
-    then = gate_of_release(context.projects, release, context.default.ref, context.source.tip_of)
+    then = gate_of_release(
+        context.projects,
+        release,
+        LedgerView(context.repo, release.ledger),
+        context.default.ref,
+        context.source.tip_of,
+    )
     frozen = then.baseline(then.project.inputs(release.skill))
     return frozen.commit if frozen else None
 

@@ -20,20 +20,22 @@ from comet_git.model.codec import encode
 from comet_git.model.errors import Exit
 from comet_git.model.skill import SKILL
 from comet_git.model.wording import count, short, some
+from comet_git.reports.audit_findings import (
+    limits,
+    marked,
+    notable_pushes,
+    purge_line,
+    push_lines,
+    ref_name,
+    release_json,
+    release_lines,
+    spending_groups,
+    spending_lines,
+    who,
+    with_nulls,
+)
 from comet_git.reports.report import Report, columns
 from comet_git.reports.verdicts import verdict_json
-
-STANDINGS = {
-    AuditStatus.ALLOWED: "",
-    AuditStatus.NEVER_A_TIP: "not known to have been a pushed tip",
-    AuditStatus.BEFORE_GATE: "shipped before the gate was set up",
-    AuditStatus.ALLOWED_THEN: "allowed when it shipped",
-    AuditStatus.GOT_PAST: "GOT PAST THE GATE",
-}
-
-
-def _who(author: str | None, signer: str | None) -> str:
-    return f"{author or 'nobody named'}, {f'signed by {signer}' if signer else 'unsigned'}"
 
 
 @cache
@@ -41,8 +43,8 @@ def _evaluator_line(each: Evaluator) -> str:
     agent = " ".join(filter(None, (each.agent, each.agent_version)))
     how = [f"agent {agent}", *([f"model {each.model}"] if each.model else []), each.sandbox]
     doubt = f"; not counted: {each.objection}" if each.objection else ""
-    who = _who(each.author, each.signer)
-    return f"{count(each.trials, 'trial')} by {who}; {', '.join(how)} sandbox{doubt}"
+    by = who(each.author, each.signer)
+    return f"{count(each.trials, 'trial')} by {by}; {', '.join(how)} sandbox{doubt}"
 
 
 def grant_line(grant: Grant) -> str:
@@ -50,8 +52,8 @@ def grant_line(grant: Grant) -> str:
     about = "" if grant.expires else f" ({grant.about})"
     reason = f": {grant.reason}" if grant.reason else ""
     doubt = f"; it is {grant.objection}" if grant.objection else ""
-    who = _who(grant.author, grant.signer)
-    return f"{grant.kind}{until}{about} on {grant.created[:10]} by {who}{reason}{doubt}"
+    by = who(grant.author, grant.signer)
+    return f"{grant.kind}{until}{about} on {grant.created[:10]} by {by}{reason}{doubt}"
 
 
 def failures_text(failures: Sequence[FailedVersion]) -> list[str]:
@@ -73,12 +75,8 @@ def shipment_heading(shipment: Shipment) -> str:
         return f"pushed tip of {shipment.name}"
     if shipment.created is None:
         return f"{shipment.kind} {shipment.name}"
-    who = _who(shipment.author, shipment.signer)
-    return f"release {shipment.name} on {shipment.created[:10]} by {who}"
-
-
-def _marked(reason: str, standing: AuditStatus) -> str:
-    return f"{reason}  [{STANDINGS[standing]}]" if STANDINGS[standing] else reason
+    by = who(shipment.author, shipment.signer)
+    return f"release {shipment.name} on {shipment.created[:10]} by {by}"
 
 
 def _shipped_lines(
@@ -90,21 +88,21 @@ def _shipped_lines(
     said = shown.get(each.name, ())
     more = [line for line in details(each.version) if line not in said] if each.version else []
     lines = [*columns(rows, ""), *more]
-    return [f"    {_marked(each.name, each.standing)}", *(f"      {line}" for line in lines)]
+    return [f"    {marked(each.name, each.standing)}", *(f"      {line}" for line in lines)]
 
 
 def commit_lines(commit: AuditedCommit) -> Iterator[str]:
     author = commit.author.partition(" <")[0]
     yield f"{short(commit.commit)}  {commit.date[:10]}  {author}  {commit.subject}"
     rows = [
-        (each.verdict.path, each.verdict.status, _marked(each.verdict.reason, each.standing))
+        (each.verdict.path, each.verdict.status, marked(each.verdict.reason, each.standing))
         for each in commit.skills
     ]
     rows += [
         (
             f"{each.finding.kind} {each.finding.name}",
             each.finding.status,
-            _marked(each.finding.reason, each.standing),
+            marked(each.finding.reason, each.standing),
         )
         for each in commit.changes
     ]
@@ -133,6 +131,11 @@ def summary(audit: Audit) -> str:
             if shipment.got_past
         ]
         names = names or [short(each.commit) for each in audit.every_commit if each.got_past]
+        shown = {commit.commit for commit in audit.every_commit if commit.got_past}
+        pushes = (each for each in audit.pushes if each.got_past and each.new not in shown)
+        names += (f"{ref_name(each)} at {short(each.new or '')}" for each in pushes)
+        releases = (each for each in audit.releases if each.standing is AuditStatus.GOT_PAST)
+        names += (f"{e.tag} at {short(e.commit)}" for e in releases if e.commit not in shown)
         return f"got past the gate: {some(names)}"
     return "no release, tag or pushed tip among them got past the gate"
 
@@ -143,14 +146,23 @@ def audit_lines(audit: Audit) -> list[str]:
     if audit.merged:
         lines.append("Off the first-parent line:")
         lines += (line for commit in audit.merged for line in commit_lines(commit))
-    return [*lines, *closing_lines(audit)]
+    shown = {(c.commit, each.name) for c in audit.every_commit for each in c.shipments}
+    if others := [each for each in audit.releases if (each.commit, each.tag) not in shown]:
+        lines.append("Releases of other commits:")
+        lines += (f"  {line}" for release in others for line in release_lines(release))
+    lines += (line for push in notable_pushes(audit) for line in push_lines(push))
+    lines += map(purge_line, audit.purges)
+    return [*lines, *spending_lines(audit.spending), *closing_lines(audit)]
 
 
 def closing_lines(audit: Audit) -> list[str]:
     commits = audit.every_commit
     touching = sum(bool(c.skills or c.removed or c.changes) for c in commits)
     totals = f"{count(len(commits), 'commit')}, {touching} with a Skill or a change"
-    return [*(f"note: {note}" for note in audit.notes), f"comet: {totals}; {summary(audit)}"]
+    if audit.filters:
+        totals += f" (only {', '.join(audit.filters)})"
+    notes = (f"note: {note}" for note in (*limits(audit), *audit.notes))
+    return [*notes, f"comet: {totals}; {summary(audit)}"]
 
 
 def _fields(values: Sequence[Any]) -> list[dict[str, Any]]:
@@ -209,6 +221,20 @@ def audit_json(audit: Audit) -> dict[str, Any]:
         "policy_commit": audit.policy_commit,
         "got_past_gate": audit.got_past,
         "notes": audit.notes,
+        "filters": audit.filters,
+        "limits": list(limits(audit)),
+        "receipts": with_nulls(audit.receipts),
+        "pushes": [with_nulls(each) for each in audit.pushes],
+        "doubts": encode(audit.doubts),
+        "releases": [release_json(each) for each in audit.releases],
+        "purges": [with_nulls(each) for each in audit.purges],
+        "cost": {
+            "total": with_nulls(audit.spending.total),
+            **{
+                f"by_{name.lower()}": [with_nulls(each) for each in group]
+                for name, group in spending_groups(audit.spending)
+            },
+        },
         "commits": [_commit_json(commit) for commit in audit.commits],
         "merged": [_commit_json(commit) for commit in audit.merged],
     }

@@ -2,31 +2,32 @@
 
 import csv
 import io
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
 from comet_git.model.audit import Audit, AuditedCommit, AuditedVersion, AuditStatus
 from comet_git.model.skill import SKILL
 from comet_git.reports.audit import (
-    STANDINGS,
     audit_lines,
     audit_report,
-    closing_lines,
-    commit_lines,
     failures_text,
     grant_line,
     shipment_heading,
 )
-from comet_git.reports.page import render_page
+from comet_git.reports.audit_findings import (
+    FINDINGS,
+    notable_pushes,
+    purge_line,
+    release_notes,
+    spending_groups,
+)
+from comet_git.reports.audit_page import audit_page
 from comet_git.reports.report import as_document, printable
-
-MOST_ROWS, MOST_COLUMNS = 300, 30
-"""Of the page's commit-by-Skill view. The list under it is whole."""
 
 _COLUMNS = (
     *("commit", "date", "author", "subject", "kind", "name", "status", "reason", "standing"),
     *("shipment", "when_released", "trials", "passed", "errors"),
     *("evaluated_by", "signer", "agent", "model", "sandbox", "earlier_failures", "grants"),
+    "cost_usd",
 )
 
 
@@ -35,7 +36,7 @@ def audit_document(audit: Audit, kind: str) -> str:
         return as_document(audit_report(audit, (), as_json=True))
     if kind == "text":
         return printable("\n".join(audit_lines(audit)))
-    return _csv(audit) if kind == "csv" else _page(audit)
+    return _csv(audit) if kind == "csv" else audit_page(audit)
 
 
 def _cell(value: object) -> str:
@@ -52,7 +53,34 @@ def _csv(audit: Audit) -> str:
         own = {name: getattr(commit, name) for name in _COLUMNS[:4]}
         for row in list(_rows(commit)) or [{}]:
             writer.writerow({name: _cell(value) for name, value in {**own, **row}.items()})
+    for other in _other_rows(audit):
+        writer.writerow({name: _cell(v) for name, v in other.items() if v is not None})
     return text.getvalue()
+
+
+def _other_rows(audit: Audit) -> Iterator[Mapping[str, object]]:
+    """Yield the rows that belong to no one commit of the range."""
+    for push in notable_pushes(audit):
+        reasons = [FINDINGS[each] for each in push.findings]
+        reasons += (f"{each.name}: {each.verdict.reason}" for each in push.refusals)
+        own = {"commit": push.new, "date": push.created, "kind": "push", "name": push.ref}
+        yield {**own, "reason": _joined(reasons), "standing": push.standing, "signer": push.signer}
+    for release in audit.releases:
+        if notes := release_notes(release):
+            own = {"commit": release.commit, "date": release.created, "kind": "release_note"}
+            yield {
+                **own,
+                "name": release.tag,
+                "reason": _joined(notes),
+                "standing": release.standing,
+            }
+    for purge in audit.purges:
+        own = {"date": purge.created, "author": purge.author, "kind": "purge"}
+        yield {**own, "name": _joined(purge.records), "reason": purge_line(purge)}
+    for name, group in spending_groups(audit.spending):
+        for each in group:
+            sums = {"trials": each.trials, "cost_usd": each.cost_usd}
+            yield {"kind": f"cost_by_{name.lower()}", "name": each.name, **sums}
 
 
 def _joined(values: Iterable[str | None]) -> str:
@@ -94,20 +122,3 @@ def _rows(commit: AuditedCommit) -> Iterator[Mapping[str, object]]:
             now = {"name": each.name, "status": each.now.status, "reason": each.now.reason}
             then = {"when_released": each.then.status, "standing": each.standing}
             yield {**(_version_row(each.version) if each.version else now), **own, **then}
-
-
-def _page(audit: Audit) -> str:
-    eventful = [commit for commit in audit.every_commit if commit.eventful]
-    rows = [commit for commit in eventful if commit.skills or commit.removed or commit.shipments]
-    shown = rows[:MOST_ROWS]
-    edits = Counter(p for c in shown for p in (*(s.verdict.path for s in c.skills), *c.removed))
-    return render_page(
-        "audit.html",
-        audit=audit,
-        closing=[line.removeprefix("comet: ") for line in closing_lines(audit)],
-        paths=sorted(path for path, _ in edits.most_common(MOST_COLUMNS)),
-        rows=[(commit, {each.verdict.path: each for each in commit.skills}) for commit in shown],
-        cut=len(rows) > MOST_ROWS or len(edits) > MOST_COLUMNS,
-        details=[(commit, list(commit_lines(commit))[1:]) for commit in eventful],
-        standings=STANDINGS,
-    )

@@ -1,14 +1,17 @@
-"""What `publish`, `evidence export` and `evidence check` say."""
+"""What `publish`, `releases`, `evidence export` and `evidence check` say."""
 
 import shlex
+from collections.abc import Sequence
 from dataclasses import replace
 
 from comet_git.git.remote import Remote
+from comet_git.model.audit import AuditedRelease
 from comet_git.model.codec import encode
 from comet_git.model.commands import comet
-from comet_git.model.wording import short
+from comet_git.model.wording import count, short
 from comet_git.release.bundle import Checked
 from comet_git.release.publish import Publication
+from comet_git.reports.audit_findings import release_json, release_lines
 from comet_git.reports.report import Report, columns
 from comet_git.reports.verdicts import gate_report, judgement_lines, verdict_json
 
@@ -31,6 +34,13 @@ def publication_report(done: Publication, remote: Remote | None, for_real: str |
         tag = shlex.join(("git", "push", remote.name, f"refs/tags/{release.tag}"))
         push = f"{comet('evidence', 'sync', remote.name)} && {tag}"
     return Report(lines, {**report.data, **data}, for_real or push)
+
+
+def releases_report(releases: Sequence[AuditedRelease], warnings: Sequence[str]) -> Report:
+    lines = [f"warning: {each}" for each in warnings]
+    lines += (line for release in releases for line in release_lines(release))
+    lines.append(f"comet: {count(len(releases), 'release')} in the ledger")
+    return Report(lines, {"releases": [release_json(each) for each in releases]})
 
 
 def checked_report(checked: Checked, *, key_given: bool) -> Report:

@@ -42,6 +42,7 @@ def test_ledger_and_branch_in_one_atomic_push(served):
 def test_the_ledger_only_grows(served, hook):
     evaluate(served)
     served.push()
+    served.comet("evidence", "sync")
     whole = refs(served.remote)[LEDGER]
     thinner = ledger_without(served, predicates(served, "trial"))
     for update in (f":{LEDGER}", f"+{LEDGER}~:{LEDGER}", f"{thinner}:{LEDGER}"):
@@ -68,7 +69,8 @@ def test_the_ledger_can_be_a_branch(governed, tmp_path):
     edit_skill(repo, "first")
     evaluate(repo)
     repo.push()
-    assert sorted(refs(repo.remote)) == ["refs/heads/evidence", "refs/heads/main"]
+    assert LEDGER not in refs(repo.remote)
+    assert {path.split("/")[0] for path in records(repo.remote, "evidence")} >= {"trial", "receipt"}
     repo.remote.clone(tmp_path / "other").comet("gate")
     refused(repo, *SKIP, ":evidence")
 

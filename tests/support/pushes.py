@@ -9,6 +9,7 @@ from tests.support.repos import WORKING
 
 LEDGER = "refs/comet/evidence"
 ONE_TRIAL = {"min_trials": 1}
+NO_HOOKS = ("--no-verify", "--receive-pack=git -c core.hooksPath=/dev/null receive-pack")
 
 
 def quick(repo, **gate):
@@ -117,3 +118,11 @@ def failing_at(counter, *calls):
     """A Skill's step that works but for these calls, counted in a file."""
     which = "|".join(map(str, calls))
     return f"echo >> {counter}; case $(wc -l < {counter}) in {which}) ;; *) {WORKING};; esac"
+
+
+def ship(repo, mark, path="skills/greet"):
+    """Commits, evaluates and pushes a new version of a Skill. Returns the commit."""
+    commit = edit_skill(repo, mark, path)
+    evaluate(repo, path)
+    repo.push()
+    return commit

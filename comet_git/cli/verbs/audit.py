@@ -80,6 +80,7 @@ def command(
     RANGE is REV or OLD..NEW, along first parents. --skill, --status and --tag can be repeated.
     """
     suffix = output.suffix.lower().removeprefix(".") if output else ""
+    suffix = "html" if suffix == "htm" else suffix
     kind = asked or (suffix if suffix in _FORMATS else "text")
     if as_json and kind in ("csv", "html") and not output:
         raise click.UsageError(f"--json and --format {kind} can only be combined with --output")
@@ -89,7 +90,7 @@ def command(
     )
     repo = Repository()
     context = open_context(repo, fetch=not offline)
-    found = audit(repo, context.source, selection, _with_progress)
+    found = audit(repo, context.source, selection, _with_progress, context.remote_tips)
     found = replace(found, notes=(*found.notes, *context.warnings))
     as_json = as_json or (kind == "json" and not output)
     plain = kind == "text" and not output

@@ -1,16 +1,18 @@
+import re
 from dataclasses import replace
 from pathlib import Path
 
 import click
 
 from comet_git.cli.options import finish, json_option, offline_option
-from comet_git.gate.context import judge_push, judge_revision, open_context
+from comet_git.gate.context import judge_landed, judge_push, judge_revision, open_context
 from comet_git.git.remote import HEADS, TAGS
 from comet_git.git.repository import Repository
 from comet_git.model.stamps import new_id
 from comet_git.reports.verdicts import gate_report, ref_report
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
+_FULL_ID = re.compile(r"0*|[0-9a-f]{40}|[0-9a-f]{64}")
 
 
 def _full_name(repo: Repository, ref: str) -> str:
@@ -34,6 +36,13 @@ def _full_name(repo: Repository, ref: str) -> str:
     help="Judge a push to this branch or tag, as the hooks do. --base is then where the default "
     "branch stood before it.",
 )
+@click.option(
+    "--receipt",
+    "before",
+    metavar="OLD",
+    help="With --ref, in CI: publish a receipt of the push that has moved REF from OLD to REV. "
+    "OLD is a full id, or zeros for a new ref.",
+)
 @click.option("--annotate", is_flag=True, help="Also print annotations for GitHub Actions.")
 @click.option("--summary", type=_FILE, help="Add a Markdown summary to this file.")
 @click.option("--junit", type=_FILE, help="Write the verdicts to this JUnit file.")
@@ -43,6 +52,7 @@ def command(
     revision: str,
     base: str | None,
     ref: str | None,
+    before: str | None,
     annotate: bool,
     summary: Path | None,
     junit: Path | None,
@@ -53,10 +63,19 @@ def command(
     repo = Repository()
     repo.resolve(revision)
     ref = ref and _full_name(repo, ref)
+    if before is not None and (not ref or base or offline or not _FULL_ID.fullmatch(before)):
+        raise click.UsageError(
+            "--receipt takes a full id and --ref, and neither --base nor --offline"
+        )
     context = open_context(repo, fetch=not offline, pushed=[ref] if ref else ())
     if ref:
-        context = context.with_base(repo.resolve(base), as_default=True) if base else context
-        pushed = judge_push(context, revision, ref)
+        if before is not None:
+            context, pushed = judge_landed(
+                context, revision, ref, before if before.strip("0") else None
+            )
+        else:
+            context = context.with_base(repo.resolve(base), as_default=True) if base else context
+            pushed = judge_push(context, revision, ref)
         if pushed.problem and not pushed.draft:
             raise pushed.problem
         judgement = replace(pushed.judgement, warnings=context.warnings)

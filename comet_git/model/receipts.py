@@ -1,0 +1,78 @@
+"""What the ledger holds about pushes, of which Git keeps no log."""
+
+from enum import StrEnum
+
+from comet_git.model.records import Record
+from comet_git.model.release import VerdictSummary
+from comet_git.model.values import immutable
+
+
+class Witness(StrEnum):
+    PRE_RECEIVE = "pre-receive"
+    """It is asked before every push, which may still fail."""
+    CI = "ci"
+    """It is asked after a push has landed, if its job runs."""
+
+
+class PushVerdict(StrEnum):
+    ALLOWED = "allowed"
+    REFUSED = "refused"
+    DRAFT = "draft"
+
+
+@immutable
+class Judged:
+    """The verdict on one Skill, change or approval of a push."""
+
+    name: str
+    verdict: VerdictSummary
+
+
+@immutable(kw_only=True)
+class Receipt(Record):
+    """One ref of a push. Its `commit` is the new tip, or the old one of a deletion."""
+
+    KIND = "receipt"
+    QUOTES_PROGRAMS = False
+
+    gate: Witness
+    place: str
+    """Which repository took the push, since a ledger travels to forks and mirrors."""
+    ref: str
+    old: str | None
+    new: str | None
+    verdict: PushVerdict
+    refusals: tuple[Judged, ...] = ()
+    forced: bool = False
+    ledger: str | None = None
+    """The ledger commit that the verdict was drawn from."""
+    default_ref: str | None = None
+    default_tip: str | None = None
+    """Where the default branch stood, and so whose policy applied."""
+    default_guessed: bool = False
+    baseline: str | None = None
+    previous: str | None = None
+    """The path of the receipt of the push that brought `old`. It holds that file's digest."""
+
+    @property
+    def key(self) -> str:
+        return tip_key(self.ref, self.new)
+
+
+@immutable(kw_only=True)
+class Sighting(Record):
+    """A pre-push hook found a remote's branch at `commit`, which the gate may not have allowed."""
+
+    KIND = "sighting"
+    QUOTES_PROGRAMS = False
+
+    place: str
+    ref: str
+
+    @property
+    def key(self) -> str:
+        return tip_key(self.ref, self.commit)
+
+
+def tip_key(ref: str, tip: str | None) -> str:
+    return f"{ref} {tip or 'deleted'}"

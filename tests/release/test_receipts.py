@@ -1,0 +1,216 @@
+"""What a release manager finds from a fresh clone."""
+
+import itertools
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.support.leaks import leak
+from tests.support.ledgers import ledger_files, predicates, rewrite_ledger
+from tests.support.pushes import LEDGER, NO_HOOKS, edit_skill, evaluate, quick, ship
+from tests.support.repos import BROKEN, Repo
+
+MAIN = "refs/heads/main"
+
+
+@pytest.fixture
+def audit(tmp_path):
+    numbers = itertools.count()
+
+    def from_a_fresh_clone(repo, *options, code=0):
+        clone = repo.remote.clone(tmp_path / f"audit-{next(numbers)}")
+        report = clone.comet("audit", "--json", *options, code=code).json
+        assert clone.comet("audit", "--json", *options, code=code).json == report
+        report["text"] = clone.comet("audit", *options, code=code).text
+        report["found"] = [
+            (p["new"], p["findings"], p["standing"])
+            for p in report["pushes"]
+            if p["findings"] or p["refusals"]
+        ]
+        return report
+
+    return from_a_fresh_clone
+
+
+@pytest.fixture
+def served(governed):
+    repo = governed(allow_purge=True)
+    repo.remote.comet("hooks", "install")
+    ship(repo, "first")
+    return repo
+
+
+def in_ci(repo, tmp_path, old, code=0, ref=MAIN):
+    runner = repo.remote.clone(tmp_path / f"ci-{len(list(tmp_path.glob('ci-*')))}")
+    return runner.comet("gate", "--ref", ref, "--receipt", old, code=code)
+
+
+def test_receipts_chain_and_clear_a_version_that_was_pushed_with_its_fix(served, audit):
+    first = served.head
+    edit_skill(served, "bad", step=BROKEN)
+    evaluate(served, code=1)
+    second = ship(served, "mended")
+    receipts = {
+        each["new"]: (path, each) for path, each in predicates(served.remote, "receipt").items()
+    }
+    receipt = receipts[second][1]
+    assert (receipt["ref"], receipt["old"], receipt["verdict"]) == (MAIN, first, "allowed")
+    assert receipt["previous"] == receipts[first][0]
+    assert receipt["ledger"] == served.git("rev-parse", LEDGER)
+    report = audit(served)
+    assert [push["new"] for push in report["pushes"]] == [second, first]
+    assert report["found"] == report["doubts"] == []
+
+
+def test_a_mended_bypass_of_the_server(served, audit):
+    bad = edit_skill(served, "bad", step=BROKEN)
+    evaluate(served, code=1)
+    served.push(*NO_HOOKS, "origin", "HEAD")
+    edit_skill(served, "mended")
+    evaluate(served)
+    served.push("--no-verify", "--atomic", "origin", "HEAD", LEDGER)
+    report = audit(served, code=1)
+    assert report["found"] == [(bad, ["unseen"], "got_past_gate")]
+    assert [c["commit"] for c in report["commits"] if c["got_past_gate"]] == [bad]
+    assert "the gate never saw this push" in report["text"]
+    assert not audit(served, f"{bad}..HEAD")["found"]
+    # The receipt of a push that carried the ledger reaches it with the next push.
+    held = served.head
+    served.commit("Touch nothing")
+    served.push()
+    assert held in [each["new"] for each in predicates(served.remote, "receipt").values()]
+
+
+@pytest.mark.parametrize("mend", ["edit", "remove"])
+def test_a_mended_bypass_with_only_the_clients_hook(governed, audit, mend):
+    repo = governed()
+    ship(repo, "first")
+    bad = edit_skill(repo, "bad", step=BROKEN)
+    evaluate(repo, code=1)
+    repo.push("--no-verify", "origin", "HEAD")
+    if mend == "edit":
+        ship(repo, "mended")
+    else:
+        repo.git("rm", "-rq", "skills")
+        repo.commit()
+        repo.push()
+    report = audit(repo, code=1)
+    assert [c["commit"] for c in report["commits"] if c["got_past_gate"]] == [bad]
+    assert "there are no receipts" in report["text"]
+    assert len(predicates(repo.remote, "sighting")) == 1
+
+
+def test_force_pushes_unseen_tags_and_a_push_that_failed_later(served, audit):
+    first = served.head
+    served.commit("Refused after the hook")
+    served.remote.write("hooks/update", "#!/bin/sh\nexit 1\n").chmod(0o755)
+    served.push(code=1)
+    (served.remote.path / "hooks/update").unlink()
+    failed = served.head
+    served.git("reset", "-q", "--hard", first)
+    dropped = ship(served, "dropped")
+    served.git("reset", "-q", "--hard", first)
+    kept = served.commit("Start again")
+    served.push("--force", "origin", "HEAD")
+    served.git("tag", "-m", "One", "v1", env={"GIT_COMMITTER_DATE": "2099-01-01T00:00:00Z"})
+    served.push(*NO_HOOKS, "origin", "v1")
+    assert audit(served)["found"] == [
+        (kept, ["unseen"], "allowed"),
+        (kept, ["forced", "not_rejudged"], "allowed"),
+        (dropped, ["not_rejudged"], "allowed"),
+        (failed, ["not_landed"], "allowed"),
+    ]
+    served.push(*NO_HOOKS, "--force", "origin", f"{first}:main")
+    assert (first, ["unseen", "forced"], "allowed") in audit(served)["found"]
+
+
+def test_ci_shows_evidence_that_came_after_the_fact(governed, audit, tmp_path):
+    repo = governed()
+    start, early = repo.head, edit_skill(repo, "not evaluated yet")
+    repo.push("--no-verify", "origin", "HEAD")
+    in_ci(repo, tmp_path, start, code=1)
+    evaluate(repo)
+    repo.comet("evidence", "sync")
+    in_ci(repo, tmp_path, start)
+    skipped = ship(repo, "its job was skipped")
+    ship(repo, "last")
+    in_ci(repo, tmp_path, skipped)
+    report = audit(repo, code=1)
+    assert report["found"] == [
+        (skipped, ["unseen"], "allowed"),
+        (early, ["late_evidence"], "got_past_gate"),
+    ]
+    assert "added after the fact" in report["text"]
+    assert [c["commit"] for c in report["commits"] if c["got_past_gate"]] == [early]
+
+
+def test_only_a_listed_key_vouches_for_a_push(governed, audit, ci, tmp_path):
+    repo = governed(signers=[ci.signer("receipt")])
+    repo.remote.comet("hooks", "install")
+    ci.use_in(repo.remote)
+    first = ship(repo, "first")
+    bad = edit_skill(repo, "never evaluated")
+    repo.push(*NO_HOOKS, "origin", "HEAD")
+    evaluate(repo)
+    repo.comet("gate", "--ref", MAIN, "--receipt", first)
+    report = audit(repo, code=1)
+    assert report["found"] == [(bad, ["unseen", "late_evidence"], "got_past_gate")]
+    assert report["pushes"][-1]["signer"] == "ci"
+    assert (report["receipts"]["count"], report["receipts"]["untrusted"]) == (1, 1)
+
+
+def test_a_removed_receipt_breaks_the_chain(served, audit):
+    first, second = served.head, ship(served, "second")
+    served.comet("evidence", "sync")
+    (path,) = (p for p, each in predicates(served, "receipt").items() if each["new"] == first)
+    kept = {p: data for p, data in ledger_files(served).items() if p != path}
+    rewrite_ledger(served, kept, afresh=True)
+    served.push(*NO_HOOKS, "--force", "origin", LEDGER)
+    assert audit(served)["found"] == [(second, ["receipt_missing", "not_rejudged"], "allowed")]
+
+
+def test_a_mirrors_receipts_are_not_this_repositorys(served, audit, tmp_path):
+    mirror = Repo.create(tmp_path / "mirror.git", "--bare")
+    mirror.comet("hooks", "install")
+    served.git("remote", "add", "mirror", mirror.path)
+    served.push("mirror", "main")
+    served.comet("evidence", "sync", "mirror")
+    ship(served, "second")
+    report = audit(served)
+    assert (report["found"], report["receipts"]["foreign"]) == ([], 1)
+
+
+def test_a_purge_is_shown_and_earlier_pushes_and_releases_still_stand(served, audit):
+    leaked = leak(served)
+    served.push()
+    served.comet("publish", "greet", "1.0.0")
+    served.push("--tags")
+    served.comet("evidence", "purge", leaked, "--reason", "A token")
+    report = audit(served)
+    assert report["found"] == []
+    assert [each["standing"] for each in report["releases"]] == ["allowed"]
+    assert report["purges"][0]["records"] == [f"trial {leaked[:12]}"]
+    assert "purge of the text of 1 record of skills/greet" in report["text"]
+
+
+def test_racing_clones_each_get_their_receipt(served, audit, tmp_path):
+    clones = [served.remote.clone(tmp_path / f"c{n}") for n in range(3)]
+    for number, clone in enumerate(clones):
+        clone.comet("hooks", "install")
+        edit_skill(clone, number)
+        evaluate(clone)
+    with ThreadPoolExecutor() as pool:
+        list(
+            pool.map(
+                lambda clone: clone.push("origin", f"HEAD:refs/heads/{clone.path.name}"), clones
+            )
+        )
+    report = audit(served)
+    assert (len(report["pushes"]), report["found"]) == (4, [])
+
+
+def test_a_receipt_that_cannot_be_written_only_warns(served, tmp_path):
+    served.remote.git("config", "comet.sign", "true")
+    quick(served, min_trials=1, allow_waivers=True)
+    served.commit()
+    assert "no receipt was written" in served.push().text
