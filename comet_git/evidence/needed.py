@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from comet_git.evidence.view import LedgerView, Lookup, Stored
+from comet_git.evidence.view import LedgerView, Lookup
 from comet_git.model.evidence import R
 from comet_git.model.records import Record
 

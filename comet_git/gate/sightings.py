@@ -47,7 +47,7 @@ def _is_doubtful(source: PolicySource, gate: Gate, ref: str, old: str) -> bool:
     undone = policy_edits(gate.rules.proposed, before.rules.proposed)
     if is_default and gate.rules.proposed.gate.require_approval and any(e.loosens for e in undone):
         return True
-    replaced = changed_skills(before.project, gate.project, before.gated)
+    replaced = changed_skills(gate.policy, before.project, gate.project, before.gated)
     return any(not before.verdict(path).status.allowed for path in replaced)
 
 
