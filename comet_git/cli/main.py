@@ -47,6 +47,11 @@ def _expected(error: BaseException) -> CometError:
 
 
 def _dispatch(arguments: Sequence[str]) -> int:
+    try:
+        import fcntl  # noqa: F401
+    except ImportError:
+        message = "comet-git needs Linux or macOS; on Windows, install and run it inside WSL"
+        raise CannotCheck("unsupported_platform", message) from None
     # Every push comes this way, and importing Click would take a third of its time.
     if list(arguments[:2]) == ["hooks", "run"] and not any(a.startswith("-") for a in arguments):
         from comet_git.cli.hook_entry import HOOKS, run_hook

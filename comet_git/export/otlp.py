@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import unquote
 
 from comet_git import __version__
@@ -15,8 +15,11 @@ from comet_git.model.wording import count
 
 if TYPE_CHECKING:
     from opentelemetry.proto.trace.v1.trace_pb2 import Span
+    from urllib3 import Retry
 
 PROTOBUF = "application/x-protobuf"
+LONGEST_WAIT = 60
+"""Seconds before each of three retries."""
 _PREFIX = "OTEL_EXPORTER_OTLP_"
 _BATCH_BYTES = 1024 * 1024
 _BATCH_SPANS = 512
@@ -106,18 +109,9 @@ class Otlp:
     def _post(self, body: bytes) -> bytes:
         import requests
         from requests.adapters import HTTPAdapter
-        from urllib3 import Retry
 
-        retry = Retry(
-            total=3,
-            backoff_factor=0.25,
-            status_forcelist=_RETRIED,
-            allowed_methods=None,
-            raise_on_status=False,
-            respect_retry_after_header=False,
-        )
         with requests.Session() as session:
-            session.mount(self._url, HTTPAdapter(max_retries=retry))
+            session.mount(self._url, HTTPAdapter(max_retries=_retry_policy()))
             try:
                 # A redirect would take the headers, which may hold a key, to another host.
                 reply = session.post(
@@ -131,13 +125,42 @@ class Otlp:
             except (OSError, ValueError) as error:
                 raise self._failure(f"could not be reached: {_first_cause(error)}") from error
         if not 200 <= reply.status_code < 300:
-            raise self._failure(f"answered {reply.status_code} {reply.reason}")
+            later = reply.headers.get("Retry-After", "")[:40]
+            asked = f" (Retry-After: {later})" if later else ""
+            raise self._failure(f"answered {reply.status_code} {reply.reason}{asked}")
         if reply.content and PROTOBUF not in reply.headers.get("Content-Type", ""):
             raise self._failure("answered, but not as an OTLP receiver does")
         return reply.content
 
     def _failure(self, what: str) -> CannotCheck:
         return CannotCheck("otlp_failed", f"{self._shown} {what}")
+
+
+def _retry_policy() -> "Retry":
+    from urllib3 import Retry
+    from urllib3.exceptions import InvalidHeader
+
+    class Patient(Retry):
+        """Waits as `Retry-After` asks. Gives up at once where that is too long."""
+
+        def parse_retry_after(self, retry_after: str) -> float:
+            try:
+                return super().parse_retry_after(retry_after)
+            except InvalidHeader:
+                return 0
+
+        def increment(self, *arguments: Any, **named: Any) -> Self:
+            reply = named.get("response")
+            too_long = reply is not None and (self.get_retry_after(reply) or 0) > LONGEST_WAIT
+            return Retry.increment(self.new(total=0) if too_long else self, *arguments, **named)
+
+    return Patient(
+        total=3,
+        backoff_factor=0.25,
+        status_forcelist=_RETRIED,
+        allowed_methods=None,
+        raise_on_status=False,
+    )
 
 
 def _first_cause(error: BaseException) -> BaseException:

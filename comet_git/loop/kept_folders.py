@@ -21,9 +21,10 @@ _OWNER = "repository"
 
 
 @contextmanager
-def kept_folder(repo: Repository, label: str) -> Iterator[Path]:
+def kept_folder(repo: Repository, label: str, *, mounted: bool = False) -> Iterator[Path]:
     """Yield the first of this clone's folders with that label that no one is using."""
-    parent, name = temp_folder(), f"{PREFIX}{clone_id(repo)[:12]}-{label}"
+    parent, name = temp_folder(mounted=mounted), f"{PREFIX}{clone_id(repo)[:12]}-{label}"
+    parent.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
         folder = next(f for n in itertools.count() if _claim(f := parent / f"{name}{n}", stack))
         if not (folder / _OWNER).exists():

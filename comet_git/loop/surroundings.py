@@ -18,6 +18,7 @@ from comet_git.model.commands import comet
 from comet_git.model.errors import BadInput, CannotCheck
 from comet_git.model.files import ROOT, SYMLINK, Files
 from comet_git.project.project import Project
+from comet_git.sandbox.user_shell import search_path
 
 _WORD = re.compile(r"""[^\s'"`;&|()<>=:,]+""")
 
@@ -28,7 +29,7 @@ class Surroundings:
     ) -> None:
         self._project, self._files, self._env = project, files, env
         self._words = sorted({word for each in commands for word in _WORD.findall(each)})
-        self._path = env.get("PATH") or os.environ.get("PATH", os.defpath)
+        self._path = env.get("PATH") or search_path()
         repo = project.projects.repo
         listing = repo.git("worktree", "list", "--porcelain", "-z").split("\0\0")
         trees = (each.split("\0") for each in listing if each)

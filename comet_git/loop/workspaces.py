@@ -119,8 +119,8 @@ class Workspaces:
     def set_up(self, agent: AgentConfig | None = None, *, bytecode: bool = True) -> Iterator[Ready]:
         """Always at one path, which virtual environments and the like write into their files."""
         is_own = self.loop.setup == self.project.config.loop.setup
-        with kept_folder(self.repo, "" if is_own else "other") as kept:
-            shares = self.sandbox.kind is SandboxKind.LOCAL
+        shares = self.sandbox.kind is SandboxKind.LOCAL
+        with kept_folder(self.repo, "" if is_own else "other", mounted=not shares) as kept:
             files = self.project.snapshot.files()
             checkout = Checkout(kept, files, self.blobs, self.history, share_objects=shares)
             checkout.home.mkdir(exist_ok=True)

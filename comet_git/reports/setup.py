@@ -39,6 +39,9 @@ def doctor_report(exam: Examination, *, everything: bool = False) -> Report:
     rows = [(each.subject, "problem" if each.error else "ok", each.detail) for each in exam.probes]
     checks = [{"name": name, "ok": state == "ok", "detail": text} for name, state, text in rows]
     data = {"checks": checks, "suggestions": encode(exam.suggestions)}
+    if exam.variables:
+        rows.append(("variables", "", exam.variables))
+        data["variables"] = exam.variables
     report = Report(
         [*columns(rows, indent=""), *suggestion_lines(exam.suggestions, everything=everything)],
         data,

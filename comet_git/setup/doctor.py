@@ -6,25 +6,27 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from comet_git.agents.base import Access, SessionOptions
+from comet_git.agents.environment import forwarded, named_files
 from comet_git.agents.secrets import redact
 from comet_git.agents.start import ask, preflight
 from comet_git.gate.remotes import current_source, sync_ledger
 from comet_git.git.remote import HEADS, usual_remote
 from comet_git.git.repository import Repository
-from comet_git.model.agent import Role
-from comet_git.model.agent_kinds import command_of
+from comet_git.model.agent import AgentConfig, Role
+from comet_git.model.agent_kinds import command_of, untested_version
 from comet_git.model.cell import Program
 from comet_git.model.commands import comet
 from comet_git.model.config import CONFIG_PATH
 from comet_git.model.errors import BadInput, CannotCheck, CometError
 from comet_git.model.events import Ending
-from comet_git.model.sandbox import SandboxConfig
+from comet_git.model.sandbox import SandboxConfig, SandboxKind
 from comet_git.model.skill import count_kinds
 from comet_git.model.wording import count
 from comet_git.project.project import Project, Projects
 from comet_git.project.worktree import worktree_project
-from comet_git.sandbox.diagnosis import diagnose
+from comet_git.sandbox.diagnosis import diagnose, shared_variables
 from comet_git.sandbox.hosts import sandbox_host
+from comet_git.sandbox.user_shell import proxies
 from comet_git.setup.hooks.diagnosis import diagnose_hook
 from comet_git.setup.suggestions import Suggestion, suggest
 
@@ -42,6 +44,7 @@ class Probe(NamedTuple):
 class Examination:
     probes: list[Probe] = field(default_factory=list)
     suggestions: tuple[Suggestion, ...] = ()
+    variables: str = ""
 
     def probe(self, subject: str, attempt: Callable[[], str]) -> bool:
         try:
@@ -75,6 +78,7 @@ def _examine_project(exam: Examination, project: Project, offline: bool) -> None
         unset = BadInput("no_agent", "not set, so `eval` cannot run", comet("init"))
         exam.probes.append(Probe("agent" if agent is None else "sandbox", unset.message, unset))
     elif exam.probe("sandbox", lambda: diagnose(sandbox, agent.config, repo.state_dir)):
+        exam.variables = _variables(agent.config, sandbox)
         exam.probe("agent", lambda: _agent(repo, agent, sandbox, offline))
 
 
@@ -122,12 +126,27 @@ def _remote(repo: Repository) -> str:
     )
 
 
+def _variables(agent: AgentConfig, sandbox: SandboxConfig) -> str:
+    """Name what is forwarded, and what was meant to be but is not. No value is shown."""
+    given = {*forwarded(agent), *named_files(agent, local=sandbox.kind is SandboxKind.LOCAL)}
+    shared = shared_variables(sandbox)
+    lists = {
+        "the agent gets": sorted(given) or ["none"],
+        "every process gets": shared,
+        "listed in agent.env but not set:": [name for name in agent.env if name not in given],
+        "left out, since only `network: host` reaches a proxy on this machine:": [
+            name for name in proxies() if name not in shared
+        ],
+    }
+    return "; ".join(f"{words} {', '.join(names)}" for words, names in lists.items() if names)
+
+
 def _agent(repo: Repository, agent: Program, sandbox: SandboxConfig, offline: bool) -> str:
     preflight(agent.config, sandbox)
     if offline:
         return f"{agent.config.kind}; no turn was tried"
     options, host = (
-        SessionOptions(Role.SUBJECT, Access.NO_TOOLS),
+        SessionOptions(Role.SUBJECT, Access.NO_TOOLS, retries=1),
         sandbox_host(sandbox, repo.state_dir),
     )
     try:
@@ -142,4 +161,5 @@ def _agent(repo: Repository, agent: Program, sandbox: SandboxConfig, offline: bo
         said = turn.fault.message if turn.fault else f"{ran}. Check agent in {CONFIG_PATH}"
         raise CannotCheck(code, redact(said, [agent.config]), comet("doctor"))
     facts = " ".join(filter(None, (agent.config.kind, turn.version)))
-    return f"{facts} answered" + (f" with {turn.model}" if turn.model else "")
+    answered = f"{facts} answered" + (f" with {turn.model}" if turn.model else "")
+    return "; ".join(filter(None, (answered, untested_version(agent.config.kind, turn.version))))

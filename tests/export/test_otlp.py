@@ -1,5 +1,6 @@
 import json
 import os
+import time
 
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
@@ -95,6 +96,20 @@ def test_a_busy_receiver_is_tried_again(export, receiver):
     receiver.script = [(503, "text/plain", b"")]
     export("otlp")
     assert len(receiver.spans) == SPANS
+
+
+def test_retry_after_is_obeyed_up_to_a_limit(export, receiver, monkeypatch):
+    def busy(wait):
+        return 429, "text/plain", b"", ("Retry-After", wait)
+
+    times, answer = [], receiver.answer
+    monkeypatch.setattr(receiver, "answer", lambda r: times.append(time.monotonic()) or answer(r))
+    receiver.script = [busy("2"), busy("soon")]
+    export("otlp")
+    assert len(receiver.spans) == SPANS and times[1] - times[0] >= 2
+    receiver.script, receiver.requests = [busy("3600")], []
+    assert "429 Too Many Requests (Retry-After: 3600)" in export("otlp", code=3).text
+    assert len(receiver.requests) == 1
 
 
 def test_a_long_trial_goes_in_requests_of_bounded_size(repo, receiver):

@@ -1,6 +1,9 @@
 import json
 import socket
+import subprocess
+import tempfile
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -126,3 +129,29 @@ def test_a_harbor_task_keeps_its_files_and_gets_its_tests_last(
         for unusable in ("/logs/verifier/reward.json", "/logs", "/bin/sh", "/usr/bin/git"):
             assert sandbox.fetch(unusable) is None
     assert docker_engine.containers() == []
+
+
+def test_a_container_gets_the_users_certificates_and_the_proxies_it_can_reach(
+    docker_config, tmp_path, monkeypatch
+):
+    (tmp_path / "ca.pem").write_text("Our authority\n")
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+    monkeypatch.setenv("HTTPS_PROXY", "http://proxy.invalid:3128")
+    monkeypatch.setenv("ALL_PROXY", "socks5://localhost:1080")
+    for network, near in (("none", ""), ("host", "socks5://localhost:1080")):
+        host = sandbox_host(replace(docker_config, network=network), None)
+        with host.open(SandboxRequest(), BLOBS) as sandbox:
+            said = sh(sandbox, 'cat "$SSL_CERT_FILE"; echo "$HTTPS_PROXY,$ALL_PROXY"').stdout
+        assert said == f"Our authority\nhttp://proxy.invalid:3128,{near}\n"
+
+
+def test_a_folder_that_the_engine_cannot_see_leads_to_one_under_home(docker_config, monkeypatch):
+    # The tests' engine has a /run of its own, as a virtual machine would.
+    with tempfile.TemporaryDirectory(dir="/run") as unshared:
+        monkeypatch.setattr("tempfile.tempdir", unshared)
+        with pytest.raises(CannotCheck, match="Colima") as caught:
+            diagnose(docker_config, None, None)
+    advised = subprocess.getoutput(f'{caught.value.next} && echo "$TMPDIR"')
+    assert Path(advised).is_relative_to(Path.home())
+    monkeypatch.setattr("tempfile.tempdir", advised)
+    assert diagnose(docker_config, None, None).startswith("Docker")

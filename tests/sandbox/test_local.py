@@ -1,3 +1,4 @@
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,7 @@ from comet_git.model.sandbox import ContainerLayout, SandboxConfig, SandboxKind
 from comet_git.sandbox import streams
 from comet_git.sandbox.base import SandboxRequest
 from comet_git.sandbox.diagnosis import diagnose
+from comet_git.sandbox.folders import temp_folder
 from comet_git.sandbox.local import LocalHost
 from tests.support.sandboxes import BLOBS, sh
 
@@ -43,3 +45,20 @@ def test_docker_without_an_engine_is_an_error_and_not_a_local_sandbox():
     with pytest.raises(CannotCheck, match=r"no-engine.sock \(No such file") as caught:
         diagnose(SandboxConfig(SandboxKind.DOCKER), None, None)
     assert caught.value.code == "docker_unavailable"
+
+
+def test_a_program_that_cannot_start_is_told_where_exec_has_dropped_the_trap(tmp_path):
+    """Bash 3.2, which is macOS's `sh`, resets its traps before it tries `exec`."""
+    (tmp_path / "agent.sh").touch()
+    as_in_3_2 = streams.LAUNCH.replace("exec ", "trap - EXIT && exec ")
+    argv = ["bash", "--posix", "-c", as_in_3_2, "sh", str(tmp_path / "agent.sh")]
+    done = subprocess.run(argv, input="\n", capture_output=True, text=True)
+    assert done.returncode == 126
+    assert done.stderr.count("(the program did not start)") == 1
+
+
+def test_containers_on_macos_get_folders_that_every_engine_shares(monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", "/private/var/folders/ab/T")
+    monkeypatch.setattr("sys.platform", "darwin")
+    assert temp_folder(mounted=True).is_relative_to(Path.home().resolve())
+    assert temp_folder() == Path("/private/var/folders/ab/T")

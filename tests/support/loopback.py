@@ -8,10 +8,12 @@ class _Handler(BaseHTTPRequestHandler):
     def _serve(self):
         self.content = self.rfile.read(int(self.headers["Content-Length"] or 0))
         with self.server.lock:
-            status, content_type, data = self.server.answer(self)
+            status, content_type, data, *headers = self.server.answer(self)
         self.send_response(status)
         self.send_header("Content-Type", content_type)
         self.send_header("Content-Length", str(len(data)))
+        for name, value in headers:
+            self.send_header(name, value)
         self.end_headers()
         self.wfile.write(data)
 
@@ -28,7 +30,7 @@ class LoopbackServer(ThreadingHTTPServer):
         self.lock = threading.Lock()
 
     def answer(self, request):
-        """The status, content type and body."""
+        """The status, content type and body, then any further headers."""
         raise NotImplementedError
 
     def __enter__(self):
