@@ -7,7 +7,15 @@ from comet_git.model.events import Event, EventKind
 
 _SHELL = ("bash", "Bash", "shell", "powershell", "run_shell_command", "command_execution")
 _CREATE = ("create", "Write", "write", "write_file")
-_EDIT = ("edit", "Edit", "MultiEdit", "NotebookEdit", "replace", "str_replace_editor")
+_EDIT = (
+    "edit",
+    "Edit",
+    "MultiEdit",
+    "NotebookEdit",
+    "replace",
+    "str_replace",
+    "str_replace_editor",
+)
 _BY_KIND = {
     EventKind.COMMAND: _SHELL,
     EventKind.SKILL: ("skill", "Skill", "activate_skill"),

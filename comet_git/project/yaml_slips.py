@@ -35,8 +35,28 @@ _TEXT_RULES = frozenset(
     )
 )
 _PATTERNS = frozenset(("pattern", "input_match", "stdout_matches", "stdout_not_matches"))
-_NOTES = frozenset(("description", "name", "id", "tags", "drafted_by"))
-_TEXT_IN_CONFIG = frozenset(("contract", "command", "checks", "setup", "env"))
+_NEVER_EMPTY = (
+    _TEXT_RULES
+    | _PATTERNS
+    | {"prompt", "run", "judge", "substring", "value", "content"}
+    | {"command", "input", "message", "write", "result"}
+)
+_NAMES_AND_NOTES = frozenset(
+    (
+        "description",
+        "name",
+        "id",
+        "tags",
+        "drafted_by",
+        "inputs",
+        "dimension",
+        "profile",
+        "image",
+        "requires",
+        "allowed_tools",
+    )
+)
+_TEXT_IN_CONFIG = frozenset(("contract", "checks", "setup"))
 
 
 class Slip(NamedTuple):
@@ -97,7 +117,7 @@ class TypedYaml:
     def _is_text(self, rules: Schema, path: KeyPath, key: str) -> bool:
         """Return whether a value may hold any words. A name or a number cannot run on."""
         rules = rules.get("items", rules)
-        if "string" not in rules.get("type", ()) or "enum" in rules or key in _NOTES:
+        if "string" not in rules.get("type", ()) or "enum" in rules or key in _NAMES_AND_NOTES:
             return False
         return not self._is_config or not _TEXT_IN_CONFIG.isdisjoint(path)
 
@@ -113,7 +133,7 @@ class TypedYaml:
         is_rule = key in _TEXT_RULES
         rest = self._lines[node.end_mark.line][node.end_mark.column :].rstrip()
         comment = _COMMENT.fullmatch(rest)
-        if comment and ((is_rule and not typed) or _runs_on(typed, *comment.groups())):
+        if comment and ((key in _NEVER_EMPTY and not typed) or _runs_on(typed, *comment.groups())):
             cause = (
                 "YAML drops all from the '#' on, as a comment (if it is one, give it its own line)"
             )
@@ -131,7 +151,7 @@ class TypedYaml:
         if text_only or (_is_pattern(rules, key) and _CHARACTER_CLASS.fullmatch(typed)):
             yield node, f"YAML reads the brackets as {'keys' if is_mapping else 'a list'}", typed
         if is_mapping:
-            yield from self._cut_by_commas(node.value)
+            yield from self._cut_by_commas(node.value, rules)
         elif key in _TEXT_RULES:
             for one, other in pairwise(node.value):
                 if (
@@ -141,12 +161,17 @@ class TypedYaml:
                     yield one, "in [ ], a comma ends the value", both
 
     def _cut_by_commas(
-        self, pairs: list[tuple[yaml.Node, yaml.Node]]
+        self, pairs: list[tuple[yaml.Node, yaml.Node]], rules: Schema
     ) -> Iterator[tuple[yaml.Node, str, str]]:
         def is_bare(pair: tuple[yaml.Node, yaml.Node]) -> bool:
             end = pair[0].end_mark
             after = self._lines[end.line][end.column :].lstrip()
-            return pair[1].value == "" and not after.startswith(":")
+            is_unknown = (
+                rules.get("additionalProperties") is False
+                and str(pair[0].value) not in rules["properties"]
+            )
+            is_empty = isinstance(pair[1], yaml.ScalarNode) and not (pair[1].value or pair[1].style)
+            return is_empty and (is_unknown or not after.startswith(":"))
 
         for place, (name, _) in enumerate(pairs):
             if not is_bare(pairs[place]):
@@ -155,7 +180,7 @@ class TypedYaml:
                 yield name, f"{name.value!r} has no value; a key needs ': ' after it", ""
                 continue
             owner, value = pairs[place - 1]
-            last = list(takewhile(is_bare, pairs[place:]))[-1][0]
+            last = list(takewhile(is_bare, pairs[place:]))[-1][1]
             whole = quoted(self._between(value, last))
             cause = f"in {{ }}, a comma ends the value, so {name.value!r} would be dropped"
             yield name, f"{cause}. Write {owner.value}: {whole}", ""

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from comet_git.evaluation.task_check import TaskReport
+from comet_git.git.worktree import ignored
 from comet_git.model.commands import comet
 from comet_git.model.wording import count, short, some
 from comet_git.project.project import Project
@@ -17,11 +18,10 @@ from comet_git.setup.new_task import Scaffold
 
 
 def _unchecked(project: Project, skill: str, folders: Sequence[str], lines: list[str]) -> Report:
-    """`project` is the work tree, where a folder is absent only if Git ignores it."""
     only = (word for folder in folders for word in ("--task", posixpath.basename(folder)))
     check = comet("task", "check", "--worktree", project.handle(skill), *only)
-    if hidden := [f":/{folder}" for folder in folders if project.snapshot.peek(folder) is None]:
-        lines = [*lines, "Git ignores that folder, and only committed tasks count."]
+    if hidden := [f":/{folder}" for folder in folders if ignored(project.projects.repo, [folder])]:
+        lines = [*lines, "Git ignores that folder or part of it, and only committed tasks count."]
         check = f"{shlex.join(['git', 'add', '-f', '--', *hidden])} && {check}"
     return Report(lines, {"skill": skill, "folders": list(folders)}, check)
 

@@ -24,7 +24,9 @@ COMMITS_SEARCHED = 300
 MOST_FILES = 15
 """A larger commit is seldom one request."""
 
-_PATCH = "fix.patch"
+_PATCH = "diff"
+"""With no suffix, since many projects ignore `*.patch`."""
+_ATTRIBUTES = "# Git must store the diff and the tests byte for byte.\n* -text -filter\n"
 _ORACLE = f'#!/bin/sh\nexec git apply --whitespace=nowarn "$COMET_SOLUTION_DIR/{_PATCH}"\n'
 _TRAILERS = re.compile(r"\n\n(?:[\w-]+-by: .*\n?|Change-Id: .*\n?)+\Z", re.IGNORECASE)
 _HEADING = """\
@@ -153,6 +155,7 @@ def _hidden_files(project: Project, fix: Fix) -> dict[str, str | Content]:
         "--literal-pathspecs", "diff-tree", *options, fix.parent, fix.commit, "--", *fix.sources
     )
     files: dict[str, str | Content] = {
+        ".gitattributes": _ATTRIBUTES,
         ORACLE_FILE: _ORACLE,
         f"solution/{_PATCH}": Content(f"{patch}\n".encode(errors="surrogateescape")),
     }

@@ -2,12 +2,15 @@
 
 import posixpath
 
-from comet_git.model.agent_kinds import INSTRUCTION_FILES, SKILL_FOLDERS
-from comet_git.model.files import CONFIG_FOLDER, ROOT, ancestry, covers
+from comet_git.model.agent import AgentKind
+from comet_git.model.agent_kinds import INSTRUCTION_FILES, KINDS, SKILL_FOLDERS
+from comet_git.model.files import CONFIG_FOLDER, ROOT, ancestry, covers, under
+from comet_git.model.skill import WORKSPACE, Skill
+from comet_git.model.wording import some
 from comet_git.project.project import Project
 
-_PATHS = INSTRUCTION_FILES | {".github/copilot-instructions.md"}
-_NAMES = frozenset(path for path in INSTRUCTION_FILES if "/" not in path)
+# OpenCode falls back on CONTEXT.md, but many a file of that name is meant for people.
+_PATHS = INSTRUCTION_FILES - {"CONTEXT.md"}
 _NOT_OURS = frozenset(
     (
         "evals",
@@ -32,12 +35,36 @@ def ungated_guide_files(project: Project) -> list[str]:
     found = (
         path
         for path in listing.split("\0")
-        if (path in _PATHS or posixpath.basename(path) in _NAMES)
+        if (path in _PATHS or posixpath.basename(path) in _PATHS)
         and skills.isdisjoint(ancestry(path))
         and _NOT_OURS.isdisjoint(path.split("/"))
         and not covers(path, taken)
     )
     return sorted(found, key=lambda path: (path.count("/"), path))
+
+
+def why_not_read(project: Project, guide: Skill, agent: AgentKind) -> str | None:
+    """Say which of a guide's instruction files this agent program would pass over."""
+    spec, blobs = KINDS[agent], project.projects.objects
+    files = {p: e for p, e in under(guide.files, WORKSPACE).items() if p in INSTRUCTION_FILES}
+    texts = {path: blobs.blob(entry.id) for path, entry in files.items()}
+    read = [path for path in texts if path in spec.instructions]
+    # A copy says nothing more, and nor does a file that refers to the other.
+    unread = [
+        path
+        for path, text in texts.items()
+        if not any(
+            text == texts[r] or r.encode() in text or path.encode() in texts[r] for r in read
+        )
+        and path not in read
+    ]
+    if not unread:
+        return None
+    opening = f"{agent} does not read {some(unread)} by itself"
+    if read:
+        return f"{opening}, so its trials say nothing of that text."
+    given = f"Trials give it the text as {spec.new_instructions}"
+    return f"{opening}. {given}; outside them, it may go unread."
 
 
 def free_guide_name(project: Project) -> str:

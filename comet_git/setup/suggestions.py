@@ -7,12 +7,11 @@ from enum import StrEnum
 
 from comet_git.git.repository import Repository
 from comet_git.git.worktree import ignored
-from comet_git.model.agent_kinds import INSTRUCTION_FILES, KINDS
 from comet_git.model.cell import Inputs
 from comet_git.model.commands import comet
 from comet_git.model.config import CONFIG_PATH
 from comet_git.model.errors import BadInput
-from comet_git.model.files import ancestry, covers
+from comet_git.model.files import ancestry
 from comet_git.model.values import immutable
 from comet_git.model.wording import count, some
 from comet_git.project.check_inputs import CheckInputs, pattern_notes
@@ -23,7 +22,7 @@ from comet_git.project.project import Project
 from comet_git.project.skill_references import unmet_needs
 from comet_git.project.skills import override_for
 from comet_git.project.unread_evals import can_be_assigned, unread_evals
-from comet_git.setup.guide_files import ungated_guide_files
+from comet_git.setup.guide_files import ungated_guide_files, why_not_read
 
 _NOT_SHIPPED = {"test", "tests", "testdata", "fixture", "fixtures", "template", "templates"}
 _NOT_SHIPPED |= {"examples", "node_modules", "skill-template", "template-skill"}
@@ -109,6 +108,12 @@ def _about_skill(project: Project, inputs: Inputs) -> Iterator[Suggestion]:
         and (unloaded := why_not_loaded(project.source, path, agent.kind))
     ):
         yield Suggestion(path, Kind.NOT_LOADED, *unloaded)
+    if (
+        agent
+        and not inputs.skill.entry
+        and (why := why_not_read(project, inputs.skill, agent.kind))
+    ):
+        yield Suggestion(path, Kind.NOT_LOADED, why)
     if inputs.skill.entry and (lacking := unmet_needs(project, inputs.skill)):
         needs = [*override_for(project.config.skills, path).needs, *lacking]
         yield Suggestion(
@@ -146,17 +151,6 @@ def _guides(project: Project) -> Iterator[Suggestion]:
     if files := ungated_guide_files(project):
         message = f"agents read {some(files)}, which nothing gates. To gate that as a guide:"
         yield Suggestion(None, Kind.GUIDES, message, comet("init", "--guides"))
-    if (agent := project.config.agent) is None:
-        return
-    for name, guide in project.guides.items():
-        read = {path for path in INSTRUCTION_FILES if covers(path, guide.files)}
-        if read and read.isdisjoint(KINDS[agent.kind].instructions):
-            yield Suggestion(
-                name,
-                Kind.NOT_LOADED,
-                f"{agent.kind} does not read {some(sorted(read))} by itself. Trials give it the "
-                f"text as {KINDS[agent.kind].new_instructions}; outside them, it may go unread.",
-            )
 
 
 def _ignored_tasks(

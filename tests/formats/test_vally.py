@@ -9,6 +9,8 @@ from comet_git.model.check import ArgumentMatch, EventFilter
 from comet_git.model.events import Event, EventKind, Transcript, Turn
 from comet_git.model.fingerprint import fingerprint
 from comet_git.model.task import Invoke
+from tests.support.agents import REAL_KINDS, use_agent
+from tests.support.model_server import ModelServer, in_each_conversation
 from tests.support.repos import BROKEN
 
 SKILL = "plugins/p/skills/greet"
@@ -226,3 +228,35 @@ def test_a_skill_adopted_with_its_eval_yaml_installed_stays_adopted(repo, read):
     repo.configure(gate={"legacy": {SKILL: digest}})
     repo.commit()
     assert repo.statuses() == {SKILL: "legacy"}
+
+
+@pytest.mark.parametrize("kind", REAL_KINDS)
+def test_copilots_tool_names_hold_for_each_real_program(repo, kind):
+    calls = {
+        "required": [
+            {"name": "^bash$", "command": "^echo one"},
+            {"name": "^create$", "path": r"greeting\.txt$"},
+        ],
+        "disallowed": ["web_fetch", {"name": "bash", "command": "two"}],
+        "sequence": ["bash", "create"],
+    }
+    said = {"type": "output-contains", "turn": 1, "config": {"substring": "written"}}
+    save(
+        repo,
+        prompt="",
+        turns=["Greet me", "In a file"],
+        graders=[INVOKED, {"type": "tool-calls", "config": calls}, said],
+    )
+    writes = {"write": "greeting.txt", "content": "hello\n"}
+    steps = (
+        {"skill": "greet"},
+        {"shell": "echo one"},
+        {"say": "Hello."},
+        writes,
+        {"say": "Written."},
+    )
+    with ModelServer(in_each_conversation(*steps)) as model:
+        use_agent(repo, kind, model.url)
+        repo.configure(gate={"min_trials": 1})
+        repo.commit()
+        repo.comet("eval", "--trials", "1", "--no-control")

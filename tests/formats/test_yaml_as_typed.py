@@ -40,6 +40,7 @@ SWALLOWED = [
     (FILE + r'not_matches: "\d+"', 4, r"not_matches: '\d+'"),
     ("{file: out.txt, contains: TODO, world}", 3, "contains: 'TODO, world'"),
     ("{file: a, contains: red, green, blue, min: 1}", 3, "contains: 'red, green, blue'"),
+    ("{file: a, contains: To do, see: }", 3, "contains: 'To do, see:'"),
     ("output: {equals: 1,000}", 3, "equals: '1,000'"),
 ]
 
@@ -98,6 +99,8 @@ def test_yaml_that_means_what_it_says_is_read(typed, read):
         ("config", "skills:\n  overrides:\n    a:\n      contract: Obey rule #1"),
         ("plugin-grader", "type: regex\npattern: fixes #\\d+"),
         ("plugin-case", "graders:\n  - {type: regex, pattern: a, b}"),
+        ("task", "prompt: Go\nchecks:\n- used:\n    tool: Write\n    input: # Title"),
+        ("vally-eval", "scenarios:\n- name: a\n  assertions:\n  - type: b\n    value: # Title"),
         ("handoff", "summary: Closes #12"),
     ],
 )
@@ -107,9 +110,13 @@ def test_it_holds_for_every_file(schema, text):
 
 
 def test_a_tight_comment_after_a_name_or_number_in_a_config_is_a_comment():
-    text = b"agent:\n  kind: codex #new\n  model: mini #cheap\neval:\n  trials: 5 #more\n"
+    text = b"agent:\n  kind: codex #new\n  model: mini #cheap\n  env: A #ours\n"
+    text += b"eval:\n  trials: 5 #more\n"
     config = read_yaml(text, "config.yaml", "config")
-    assert config == {"agent": {"kind": "codex", "model": "mini"}, "eval": {"trials": 5}}
+    assert config == {
+        "agent": {"kind": "codex", "model": "mini", "env": ["A"]},
+        "eval": {"trials": 5},
+    }
 
 
 def test_a_negated_check_cannot_pass_a_push(repo):

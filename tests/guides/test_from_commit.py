@@ -84,6 +84,8 @@ def test_a_skills_task_lacks_the_skill_and_handles_odd_files(repo):
     )
     repo.skill(step="an edit that is no part of the fix")
     repo.commit("Renew the data")
+    repo.git("config", "core.autocrlf", "input")
+    repo.write(".git/info/exclude", "test_*\n")
     made = repo.comet("task", "new", "greet", "renew", "--from-commit", "HEAD")
     repo.follow(repo.follow(made))
     git = Repository(repo.path)

@@ -159,8 +159,32 @@ def test_init_offers_the_files_that_it_finds(empty_repo):
     assert repo.statuses("--worktree")["agents"] == "missing"
 
 
-@pytest.mark.parametrize("kind", REAL_KINDS)
-@pytest.mark.parametrize("name", ["AGENTS.md", "CLAUDE.md"])
+@pytest.mark.parametrize(
+    ("kind", "files", "said"),
+    [
+        ("codex", {"AGENTS.md": "One.", "CLAUDE.md": "@AGENTS.md"}, None),
+        ("codex", {"AGENTS.md": "One.", "CLAUDE.md": "Two."}, "trials say nothing of that text"),
+        ("gemini", {"AGENTS.md": "One."}, "Trials give it the text as GEMINI.md"),
+    ],
+)
+def test_a_file_that_the_agent_would_not_read_is_named(repo, kind, files, said):
+    for name, text in files.items():
+        repo.write(name, text)
+    repo.configure(
+        agent={"kind": kind}, guides={"house": {"files": list(files), "tasks": ["evals/*"]}}
+    )
+    found = repo.comet("doctor", "--offline", "--json", code=None).json["suggestions"]
+    notes = [each["message"] for each in found if each["kind"] == "not_loaded"]
+    assert [said in note for note in notes] == ([True] if said else [])
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [
+        *(pytest.param(*each.values, "AGENTS.md", marks=each.marks) for each in REAL_KINDS),
+        *(pytest.param(*each.values, "CLAUDE.md", marks=each.marks) for each in REAL_KINDS[:2]),
+    ],
+)
 def test_the_text_reaches_the_model_in_one_arm_alone(repo, kind, name):
     repo.write(name, "Always mention the zebra-quartz.\n")
     repo.write(f"evals/hello/workspace/{name}", "The former walrus-onyx.\n")
@@ -178,3 +202,15 @@ def test_the_text_reaches_the_model_in_one_arm_alone(repo, kind, name):
     assert counts == {"skill": (1, 1), "control": (0, 1)}
     assert max(request.text.count("zebra-quartz") for request in model.requests) == 1
     assert not model.saw("walrus-onyx")
+
+
+def test_a_server_gates_a_guide_and_dropping_one_needs_approval(repo):
+    guided(repo, require_approval=["loosen_policy"])
+    repo.add_remote().comet("hooks", "install")
+    assert listed(refused(repo)) == {"house": "missing"}
+    repo.comet("eval")
+    repo.comet("evidence", "sync")
+    repo.push()
+    repo.configure(guides={})
+    repo.commit()
+    assert "loosens guides.*.files" in refused(repo).text
