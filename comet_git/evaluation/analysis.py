@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
-from comet_git.evaluation.history import EvaluatedVersion, history
+from comet_git.evaluation.history import EvaluatedVersion, TrialFilter, history, last_passed
 from comet_git.gate.baseline import Baseline, add_baseline, dropped_tasks
 from comet_git.gate.gate import Gate
 from comet_git.gate.review_notes import fork_point, with_review_notes
@@ -17,6 +18,7 @@ from comet_git.model.records import Attribution, Outcome, Trial
 from comet_git.model.skill import BASELINE, CONTROL, SKILL
 from comet_git.model.values import immutable
 from comet_git.model.verdict import SkillVerdict, Status
+from comet_git.model.wording import short
 from comet_git.policy.counting import counted, deciding_tasks
 from comet_git.project.profiles import load_profile
 from comet_git.project.project import Project
@@ -27,6 +29,15 @@ from comet_git.scoring.comparison import Comparison, compare
 from comet_git.scoring.metrics import ByTask, valid
 from comet_git.scoring.rubric import RubricScore, score
 from comet_git.scoring.triggers import TriggerScore, score_triggers
+
+
+class EarlierTrials(NamedTuple):
+    """An earlier version's trials from its own evaluation, on tasks that are still the same."""
+
+    name: str
+    commit: str | None
+    """None where this clone lacks it."""
+    by_task: ByTask
 
 
 @immutable
@@ -46,6 +57,9 @@ class Analysis:
     """The baseline's tasks that are gone."""
     versions: tuple[EvaluatedVersion, ...]
     older_versions: int
+    last_passed: EvaluatedVersion | None
+    earlier: EarlierTrials | None
+    """The baseline's; where there is no baseline, those of the last version that passed."""
     eval_options: tuple[str, ...]
     """What makes an `eval` speak of these inputs."""
 
@@ -98,16 +112,13 @@ class Analysis:
     def _rivals(self) -> ByTask:
         """Each task's trials under the other treatments, and its passes with other versions.
 
-        A task that another version passed is not to blame. Equal control cells say that the task
-        and the set-up were the same then.
+        A task that another version passed is not to blame.
         """
         others = [by_task for name, by_task in self.trials.items() if name != SKILL]
-        control = {cell.task.id: cell.fingerprint for cell in self.inputs.cells.get(CONTROL, ())}
         others += [
             {
                 task: [trial for trial in trials if trial.outcome is Outcome.PASSED]
-                for task, trials in version.skill.by_task.items()
-                if task in control and version.control_cells.get(task) == control[task]
+                for task, trials in version.on_same_tasks(self.inputs).items()
             }
             for version in self.versions
             if not version.current
@@ -167,6 +178,7 @@ def analyse(
     baseline: str | None = None,
     wanted: int | None = None,
     eval_options: tuple[str, ...] = (),
+    shown: TrialFilter = lambda trial: trial,
 ) -> Analysis:
     """Raises `BadInput` if the Skill's files cannot be read.
 
@@ -180,7 +192,7 @@ def analyse(
     evidence = gate.evidence(inputs)
     verdict = with_review_notes(gate, gate.verdict(path), fork_point(gate))
     trials = {
-        name: {cell.task.id: counted(policy, inputs, evidence, cell) for cell in cells}
+        name: {c.task.id: list(map(shown, counted(policy, inputs, evidence, c))) for c in cells}
         for name, cells in inputs.cells.items()
     }
     deciding = deciding_tasks(inputs) or set(trials[SKILL])
@@ -196,7 +208,13 @@ def analyse(
     }
     by_cell = {cell.fingerprint: trials[SKILL][cell.task.id] for cell in inputs.cells[SKILL]}
     unchecked = set(trials[SKILL]) - deciding_tasks(inputs)
-    versions, older = history(gate.ledger, policy, evidence.runs(), inputs.digest, unchecked)
+    versions, older = history(gate, inputs, evidence.runs(), unchecked, shown)
+    passed, earlier = last_passed(versions, evidence), None
+    if frozen:
+        earlier = EarlierTrials(frozen.name, frozen.commit, _own_trials(gate, inputs, frozen))
+    elif passed:
+        commit = passed.commit if passed.in_clone else None
+        earlier = EarlierTrials(short(passed.commit), commit, passed.on_same_tasks(inputs))
     return Analysis(
         inputs=inputs,
         policy=policy,
@@ -208,12 +226,24 @@ def analyse(
         baseline=frozen,
         dropped=tuple(dropped_tasks(frozen, inputs)) if frozen else (),
         versions=tuple(
-            replace(each, skill=arms[SKILL], status=verdict.status) if each.current else each
+            replace(each, skill=arms[SKILL], status=verdict.status, reason=verdict.reason)
+            if each.current
+            else each
             for each in versions
         ),
         older_versions=older,
+        last_passed=passed,
+        earlier=earlier,
         eval_options=eval_options,
     )
+
+
+def _own_trials(gate: Gate, inputs: Inputs, baseline: Baseline) -> ByTask:
+    """Return the baseline's trials as the Skill itself, where task and set-up are the same."""
+    cells = tuple(replace(c, treatment=replace(c.treatment, name=SKILL)) for c in baseline.cells)
+    then = replace(inputs, commit=baseline.commit or "", cells={SKILL: cells})
+    policy, evidence = gate.policy_for(inputs.skill.path), gate.evidence(then)
+    return {cell.task.id: counted(policy, then, evidence, cell) for cell in cells}
 
 
 def _rounds_wanted(by_task: ByTask, verdict: SkillVerdict) -> int:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from comet_git.evaluation.analysis import Analysis, analyse
+from comet_git.evaluation.history import TrialFilter
 from comet_git.gate.gate import Gate
 from comet_git.gate.remedies import revision_options
 from comet_git.gate.scope import Scope
@@ -27,11 +28,14 @@ def analyse_commit(
     baseline: str | None = None,
     wanted: int | None = None,
     eval_options: tuple[str, ...] = (),
+    shown: TrialFilter = lambda trial: trial,
 ) -> CommitAnalysis:
     """The options are those of `analyse`."""
     readable = (each.path for each in judgement.verdicts if each.reason_code != INVALID_INPUTS)
     analyses = {
-        path: analyse(gate, path, baseline=baseline, wanted=wanted, eval_options=eval_options)
+        path: analyse(
+            gate, path, baseline=baseline, wanted=wanted, eval_options=eval_options, shown=shown
+        )
         for path in readable
     }
     return CommitAnalysis(judgement, analyses)

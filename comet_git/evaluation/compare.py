@@ -1,7 +1,6 @@
 """A Skill at two revisions, both on the second one's tasks and set-up."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,7 +12,6 @@ from comet_git.model.skill import BASELINE, SKILL, WORKSPACE
 from comet_git.model.values import immutable
 from comet_git.model.wording import short
 from comet_git.policy.bars import trials_wanted
-from comet_git.policy.counting import counted
 from comet_git.scoring.arms import Arm
 from comet_git.scoring.comparison import Comparison, compare
 from comet_git.scoring.rubric import RubricScore
@@ -88,7 +86,7 @@ def _contrast(gate: Gate, path: str, first: str) -> SkillComparison:
     baseline, inputs = analysis.baseline, analysis.inputs
     assert baseline is not None
     own = analysis.arms.get(BASELINE, Arm(BASELINE, {}, wanted))
-    recorded = _recorded(gate, analysis, baseline)
+    recorded = _recorded(analysis)
     borrowed = recorded.due < own.due
     old = recorded if borrowed else own
     return SkillComparison(
@@ -102,16 +100,10 @@ def _contrast(gate: Gate, path: str, first: str) -> SkillComparison:
     )
 
 
-def _recorded(gate: Gate, analysis: Analysis, baseline: Baseline) -> Arm:
-    """The first version's trials as the Skill itself, where task and set-up are still the same."""
-    cells = tuple(
-        replace(cell, treatment=replace(cell.treatment, name=SKILL))
-        for cell in baseline.cells
-        if cell.task.id in analysis.skill.by_task
-    )
-    then = replace(analysis.inputs, commit=baseline.commit or "", cells={SKILL: cells})
-    evidence = gate.evidence(then)
-    by_task = {cell.task.id: counted(analysis.policy, then, evidence, cell) for cell in cells}
+def _recorded(analysis: Analysis) -> Arm:
+    """The first version's trials as the Skill itself, for the tasks that the verdict counts."""
+    found = analysis.earlier.by_task if analysis.earlier else {}
+    by_task = {task: trials for task, trials in found.items() if task in analysis.skill.by_task}
     return Arm(BASELINE, by_task, analysis.skill.wanted)
 
 

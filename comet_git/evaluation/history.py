@@ -1,94 +1,169 @@
 """The versions of a Skill that were evaluated, from its runs. An edit does not hide a failure."""
 
-from collections.abc import Collection, Mapping, Sequence
+import contextlib
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 
-from comet_git.evidence.view import LedgerView
+from comet_git.evidence.gather import gather_trials
+from comet_git.gate.gate import Gate
+from comet_git.gate.rules import PolicySource
+from comet_git.model.cell import Inputs
+from comet_git.model.errors import BadInput
+from comet_git.model.evidence import Evidence
 from comet_git.model.policy import Policy
 from comet_git.model.records import Run, Trial
 from comet_git.model.skill import CONTROL, SKILL
 from comet_git.model.values import immutable
-from comet_git.model.verdict import Status
+from comet_git.model.verdict import SkillVerdict, Status
+from comet_git.policy.bars import first_shortfall
 from comet_git.policy.counting import meets, under_share
 from comet_git.policy.sequential import Decision, SequentialTest, in_order
+from comet_git.policy.staleness import describe_setup, is_current, task_digests
 from comet_git.scoring.arms import Arm
+from comet_git.scoring.metrics import ByTask
 
 MOST_VERSIONS = 30
 _STATUSES = {Decision.GOOD: Status.PASSED, Decision.UNDECIDED: Status.INCOMPLETE}
 
+TrialFilter = Callable[[Trial], Trial]
+"""From a trial to what a report may show of it."""
+
 
 @immutable
 class EvaluatedVersion:
-    """One set of inputs."""
+    """One set of inputs; under `freshness: commit`, at one commit."""
 
-    commit: str
-    created: str
-    """Both are of its first run."""
+    run: Run
+    """Its first."""
     current: bool
     skill: Arm
     control: Arm
-    control_cells: Mapping[str, str]
-    """Task to cell fingerprint."""
     status: Status
-    """An earlier version is held against today's pass rate alone."""
+    reason: str
+    in_clone: bool
+    """Its commit is here, so the status is the gate's. Otherwise it rests on the trials alone."""
+
+    @property
+    def commit(self) -> str:
+        return self.run.commit
+
+    @property
+    def created(self) -> str:
+        return self.run.created
+
+    def on_same_tasks(self, inputs: Inputs) -> ByTask:
+        """Return its trials of the tasks that, like the set-up, are the same in `inputs`."""
+        run, digests = self.run, task_digests(inputs)
+        now, then = inputs.fingerprints.get(CONTROL, {}), run.cells.get(CONTROL, {})
+
+        def is_same(task: str) -> bool:
+            if task in now:
+                return then.get(task) == now[task]
+            same_task = task in digests and run.tasks.get(task) == digests[task]
+            return same_task and run.setup == describe_setup(inputs.setup)
+
+        return {task: trials for task, trials in self.skill.by_task.items() if is_same(task)}
 
 
 def history(
-    ledger: LedgerView,
-    policy: Policy,
-    runs: Sequence[Run],
-    current: str,
-    unchecked: Collection[str],
+    gate: Gate, inputs: Inputs, runs: Sequence[Run], unchecked: Collection[str], shown: TrialFilter
 ) -> tuple[list[EvaluatedVersion], int]:
     """The latest versions with a valid trial, oldest first, and how many older ones there are.
 
     The `unchecked` tasks are left out, as they are from a verdict.
     """
-    by_inputs: dict[str, list[Run]] = {}
+    groups: dict[tuple[str, str | None], list[Run]] = {}
     for run in runs:
-        by_inputs.setdefault(run.inputs, []).append(run)
-    latest = list(by_inputs.values())[-MOST_VERSIONS:]
-    versions = (_version(ledger, policy, each, current, unchecked) for each in latest)
-    return [each for each in versions if each.skill.trials], len(by_inputs) - len(latest)
+        groups.setdefault((run.inputs, run.commit if gate.by_commit else None), []).append(run)
+    latest = list(groups.values())[-MOST_VERSIONS:]
+    versions = (_version(gate, inputs, each, unchecked, shown) for each in latest)
+    return list(filter(None, versions)), len(groups) - len(latest)
+
+
+def last_passed(
+    versions: Sequence[EvaluatedVersion], evidence: Evidence
+) -> EvaluatedVersion | None:
+    """Return the latest version before this one that passed; if there is one, in its history."""
+    own = next((n for n, version in enumerate(versions) if version.current), len(versions))
+    passed = [each for each in reversed(versions) if each.status is Status.PASSED]
+    ancestors = (each for each in passed if not each.current and evidence.is_ancestor(each.run))
+    elsewhere = (each for each in passed if each in versions[:own])
+    not_later = (each for each in elsewhere if not evidence.is_later(each.run))
+    return next(ancestors, None) or next(not_later, None)
 
 
 def _version(
-    ledger: LedgerView,
-    policy: Policy,
-    runs: Sequence[Run],
-    current: str,
-    unchecked: Collection[str],
-) -> EvaluatedVersion:
+    gate: Gate, inputs: Inputs, runs: Sequence[Run], unchecked: Collection[str], shown: TrialFilter
+) -> EvaluatedVersion | None:
+    policy, first = gate.policy_for(inputs.skill.path), runs[0]
     attempt = max((run.attempt for run in runs if run.attempt), default=None)
 
-    def cells(name: str) -> dict[str, str]:
-        pairs = (pair for run in runs for pair in run.cells.get(name, {}).items())
-        # A copy of a task shares its cell, and counts once.
-        tasks = {cell: task for task, cell in reversed(list(pairs)) if task not in unchecked}
-        return {task: cell for cell, task in reversed(tasks.items())}
-
-    def arm(name: str) -> Arm:
+    def arm(name: str, *, counted: bool = True) -> Arm:
+        cells = _cells(runs, name, unchecked)
+        if counted:
+            found = gather_trials(gate.ledger, policy, list(cells.values())).by_cell
+            by_cell = {cell: [t.record for t in found[cell] if t.trusted] for cell in found}
+        else:
+            by_cell = {cell: list(gate.ledger.read(Trial, cell)) for cell in cells.values()}
         trials = {
-            task: [under_share(policy, trial) for trial in ledger.read(Trial, cell)]
-            for task, cell in cells(name).items()
+            task: [
+                shown(under_share(policy, trial))
+                for trial in by_cell[cell]
+                if not gate.by_commit or trial.commit == first.commit
+            ]
+            for task, cell in cells.items()
         }
         return Arm(name, trials, 1 if attempt and name == SKILL else policy.min_trials)
 
-    skill, first = arm(SKILL), runs[0]
+    arms = {name: arm(name) for name in (SKILL, CONTROL, *first.cells)}
+    # A version whose trials were all voided, or are not trusted, is still listed.
+    skill = arms[SKILL] if arms[SKILL].trials else arm(SKILL, counted=False)
+    if not skill.trials:
+        return None
+    verdict = _gate_verdict(gate, first)
+    status, reason = (
+        (verdict.status, verdict.reason) if verdict else _by_trials(policy, attempt, arms)
+    )
+    current = is_current(policy, inputs, first)
+    return EvaluatedVersion(first, current, skill, arms[CONTROL], status, reason, bool(verdict))
+
+
+def _cells(runs: Sequence[Run], treatment: str, unchecked: Collection[str]) -> dict[str, str]:
+    """Return each task's cell. A copy of a task shares its cell, and counts once."""
+    pairs = [pair for run in runs for pair in run.cells.get(treatment, {}).items()]
+    tasks = {cell: task for task, cell in reversed(pairs) if task not in unchecked}
+    return {task: cell for cell, task in reversed(tasks.items())}
+
+
+def _gate_verdict(gate: Gate, run: Run) -> SkillVerdict | None:
+    """Judge a run's commit, if it is here and holds the inputs that were evaluated."""
+    if gate.repo.has_commit(run.commit):
+        with contextlib.suppress(BadInput):
+            project = gate.read_alike(run.commit)
+            then = replace(gate, project=project)
+            if gate.rules.is_own:
+                then = Gate.of(PolicySource(gate.rules.default), project, gate.ledger)
+            is_there = run.skill in then.project.all_skills
+            if is_there and then.project.inputs(run.skill).digest == run.inputs:
+                return then.verdict(run.skill)
+    return None
+
+
+def _by_trials(policy: Policy, attempt: int | None, arms: Mapping[str, Arm]) -> tuple[Status, str]:
+    """Hold a version against each of today's bars that needs no more than its trials."""
+    skill, caveat = arms[SKILL], "going by its trials, since its files are not in this clone"
+    if not skill.trials:
+        return Status.MISSING, "none of its trials counts: they are voided, or not trusted"
     status = Status.PASSED if meets(policy, skill.tallies) else Status.FAILING
     if skill.due and (status is Status.PASSED or skill.passed == len(skill.trials)):
         status = Status.INCOMPLETE
-    if policy.confidence and attempt and skill.by_task:
+    if policy.confidence and attempt:
         outcomes = list(map(in_order, skill.by_task.values()))
         decision = SequentialTest(policy.confidence, attempt, outcomes).decision
         status = _STATUSES.get(decision, Status.FAILING)
         if status is Status.PASSED and not all(map(any, outcomes)):
             status = Status.FAILING
-    return EvaluatedVersion(
-        first.commit,
-        first.created,
-        first.inputs == current,
-        skill,
-        arm(CONTROL),
-        cells(CONTROL),
-        status,
-    )
+    by_treatment = {name: arm.by_task for name, arm in arms.items()}
+    if status is Status.PASSED and (missed := first_shortfall(policy, by_treatment, None)):
+        return missed.status, f"{missed.reason} ({caveat})"
+    return status, caveat

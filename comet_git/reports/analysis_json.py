@@ -42,6 +42,7 @@ def analysis_json(analysis: Analysis) -> dict[str, Any]:
         "triggers": analysis.triggers and _triggers(analysis.triggers),
         "advice": encode(analysis.advice),
         "baseline": _baseline(analysis),
+        "last_passed": analysis.last_passed and analysis.last_passed.commit,
         "versions": [_version(version) for version in analysis.versions],
     }
 
@@ -132,6 +133,8 @@ def _version(version: EvaluatedVersion) -> dict[str, Any]:
         "created": version.created,
         "current": version.current,
         "status": version.status,
+        "reason": version.reason,
+        "in_clone": version.in_clone,
         "trials": len(version.skill.trials),
         "passed": version.skill.passed,
         "pass_rate": encode(version.skill.rate),

@@ -6,17 +6,29 @@ from typing import Literal, NamedTuple
 
 from comet_git.evaluation.analysis import Analysis
 from comet_git.model.check import CheckOutcome
+from comet_git.model.commands import comet
 from comet_git.model.records import JudgeScore
 from comet_git.model.skill import BASELINE, CONTROL, SKILL
 from comet_git.model.wording import count, percent, some
 from comet_git.reports.figures import headline_k, mark, one_line, points, rate, tried_arms
 from comet_git.scoring.advice import LOW
 from comet_git.scoring.arms import JudgeMean, judge_means
-from comet_git.scoring.comparison import Comparison, Conclusion
+from comet_git.scoring.comparison import Comparison, Conclusion, compare
 from comet_git.scoring.metrics import pass_at_k, pass_hat_k
 
 Tone = Literal["good", "bad", "unsure"]
 UNCHECKED = "outcome unchecked: no check tests the result"
+
+STOPPED_EARLY = (
+    "its trials ran in rounds until the verdict was clear, so the rates are biased by stopping "
+    "early: upwards for a pass, downwards for a refusal. The verdict's risk allows for that"
+)
+_CHANGES: dict[Conclusion, tuple[str, Tone]] = {
+    Conclusion.BETTER: ("no, better", "good"),
+    Conclusion.WORSE: ("yes", "bad"),
+    Conclusion.INCONCLUSIVE: ("inconclusive", "unsure"),
+    Conclusion.NOT_MEASURED: ("not measured", "unsure"),
+}
 
 
 class Answer(NamedTuple):
@@ -60,6 +72,11 @@ def _partial(analysis: Analysis, *treatments: str) -> str:
     return " (partial)" if partial else ""
 
 
+def _shortcoming(analysis: Analysis) -> Tone:
+    """Return red only where the gate refuses, so that the colours agree with the verdict."""
+    return "unsure" if analysis.verdict.status.allowed else "bad"
+
+
 def _helps(analysis: Analysis) -> Answer:
     question, found = "Helps?", analysis.comparisons.get(CONTROL)
     if found is None or not found.ours:
@@ -94,7 +111,7 @@ def _reliable(analysis: Analysis) -> Answer:
         return Answer(question, f"so far{partial}", detail, "good")
     if always >= LOW:
         return Answer(question, f"mostly{partial}", detail)
-    return Answer(question, f"no{partial}", detail, "bad")
+    return Answer(question, f"no{partial}", detail, _shortcoming(analysis))
 
 
 def _weak(analysis: Analysis) -> Answer:
@@ -114,30 +131,38 @@ def _weak(analysis: Analysis) -> Answer:
         return Answer("Weak?", "nowhere yet", "no trial failed, and no dimension is low", "good")
     parts = [(len(failing), "task"), (len(low), "dimension")]
     word = ", ".join(count(number, noun) for number, noun in parts if number)
-    return Answer("Weak?", word, "; ".join(filter(None, [tasks, dimensions])), "bad")
+    return Answer(
+        "Weak?", word, "; ".join(filter(None, [tasks, dimensions])), _shortcoming(analysis)
+    )
 
 
 def worse(analysis: Analysis) -> Answer:
-    question, baseline = "Worse?", analysis.baseline
-    if baseline is None:
-        return Answer(question, "not measured", "no published version, and no gate.baseline")
-    if baseline.moot or baseline.problem:
+    question, baseline, earlier = "Worse?", analysis.baseline, analysis.earlier
+    if earlier is None:
+        lack = "no earlier version passed or was published, and there is no gate.baseline"
+        return Answer(question, "not measured", lack)
+    if baseline and (baseline.moot or baseline.problem):
         word = "nothing to compare" if baseline.moot else "not measured"
         return Answer(question, word, baseline.moot or baseline.problem or "")
-    found = analysis.comparisons[BASELINE]
     if analysis.outcome_unchecked:
         return Answer(question, "not measured", UNCHECKED)
-    detail = difference_text(found, baseline.name)
-    if found.conclusion is Conclusion.NOT_MEASURED:
-        return Answer(question, "not measured", detail)
-    words: dict[Conclusion, tuple[str, Tone]] = {
-        Conclusion.BETTER: ("no, better", "good"),
-        Conclusion.WORSE: ("yes", "bad"),
-        Conclusion.INCONCLUSIVE: ("inconclusive", "unsure"),
-    }
-    word, tone = words[found.conclusion]
-    word += _partial(analysis, SKILL, BASELINE)
-    return Answer(question, word, detail + _how_to_settle(analysis, BASELINE), tone)
+    found = analysis.comparisons.get(BASELINE)
+    if found and found.interval:
+        word, tone = _CHANGES[found.conclusion]
+        word += _partial(analysis, SKILL, BASELINE)
+        detail = difference_text(found, earlier.name) + _how_to_settle(analysis, BASELINE)
+        return Answer(question, word, detail, tone)
+    if not found or not found.set_aside:
+        found = compare(analysis.skill.by_task, earlier.by_task)
+    word, tone = _CHANGES[found.conclusion]
+    detail = difference_text(found, earlier.name)
+    if found.interval:
+        word += _partial(analysis, SKILL)
+        detail += ", going by that version's own evaluation, which can flatter it"
+    if earlier.commit:
+        options = (*analysis.eval_options, "--baseline", earlier.commit[:12])
+        detail += f"; to run it afresh: `{comet('eval', analysis.inputs.handle, *options)}`"
+    return Answer(question, word, detail, tone)
 
 
 def further_answers(analysis: Analysis) -> list[tuple[str, str]]:
@@ -202,7 +227,12 @@ def doubts(analysis: Analysis) -> list[str]:
 
 
 def notes(analysis: Analysis) -> list[str]:
-    return [*analysis.verdict.notes, *_task_notes(analysis), *_trial_notes(analysis)]
+    return [*analysis.verdict.notes, *figure_notes(analysis)]
+
+
+def figure_notes(analysis: Analysis) -> list[str]:
+    """Return the notes beyond the verdict's own."""
+    return [*_task_notes(analysis), *_trial_notes(analysis)]
 
 
 def _task_notes(analysis: Analysis) -> Iterator[str]:
@@ -220,6 +250,9 @@ def _task_notes(analysis: Analysis) -> Iterator[str]:
 
 
 def _trial_notes(analysis: Analysis) -> Iterator[str]:
+    in_rounds = (each.run.attempt for each in analysis.versions if each.current)
+    if analysis.skill.trials and (analysis.policy.confidence or any(in_rounds)):
+        yield STOPPED_EARLY
     for arm in tried_arms(analysis):
         if arm.partial:
             due = count(arm.due, "valid trial")

@@ -86,7 +86,7 @@ def eval_report(
     partial = bool(
         given_up or totals.cap or totals.failure or totals.interrupted or request.partial
     )
-    lines = _outcome_lines(request, found)
+    lines = _outcome_lines(request, totals, found)
     if request.for_push and not judgement.verdicts:
         lines.append("A push has no Skill to answer for.")
     if given_up:
@@ -127,16 +127,15 @@ def _broken_task_command(request: Request, totals: RunTotals, found: CommitAnaly
     return comet("task", "check", "--worktree", inputs.handle)
 
 
-def _outcome_lines(request: Request, found: CommitAnalysis) -> list[str]:
+def _outcome_lines(request: Request, totals: RunTotals, found: CommitAnalysis) -> list[str]:
     """Return each verdict with its notes and its chief reason. `show` has the rest."""
     judgement, analyses = found.judgement, found.analyses
     tried = [each for each in analyses.values() if each.trials_of(SKILL)]
-    explained = [each for each in tried if not each.verdict.status.allowed][:MOST_EXPLAINED]
-    details = {
-        each.verdict.path: [f"why: {reason}"]
-        for each in explained
-        if (reason := chief_reason(each))
-    }
+    # The line that ends the run names its last error.
+    told = [trial.id for trial in totals.trials if trial.fault][-1:]
+    refused = (each for each in tried if not each.verdict.status.allowed and each.failures)
+    explained = [each for each in refused if each.failures[0].latest.id not in told]
+    details = {e.verdict.path: [f"why: {chief_reason(e)}"] for e in explained[:MOST_EXPLAINED]}
     for each in tried if request.baseline else ():
         answer = worse(each)
         line = one_line(f"{answer.question} {answer.word}: {answer.detail}", 2000)

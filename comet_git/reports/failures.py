@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from comet_git.evaluation.agent_text import is_placeholder
 from comet_git.evaluation.analysis import Analysis
 from comet_git.model.records import Cause, Outcome, Trial
 from comet_git.model.wording import count
@@ -9,6 +10,7 @@ from comet_git.reports.figures import one_line
 from comet_git.scoring.arms import Failure
 from comet_git.scoring.attribution import describe
 
+SECRETS_WARNING = "This report quotes what the agent said or left behind, which may hold secrets."
 MOST_FAILURES = 10
 MOST_CHECKS = 5
 CAUSES = {
@@ -45,7 +47,8 @@ def explain(failure: Failure) -> Explanation:
         reason = blame.reason.removeprefix(named).removeprefix("; ")
         lines.append(f"cause: {blame.cause} ({CAUSES[blame.cause]}){reason and '; '}{reason}")
         lines += [f"try: {blame.advice}"] if blame.advice else []
-    lines += [f"the agent said: {one_line(trial.summary)}"] if trial.summary.strip() else []
+    if trial.summary.strip() and not is_placeholder(trial.summary):
+        lines.append(f"the agent said: {one_line(trial.summary)}")
     return Explanation(one_line(title), [one_line(line, 600) for line in lines], trial)
 
 
@@ -55,7 +58,8 @@ def chief_reason(analysis: Analysis) -> str | None:
         return None
     failure = analysis.failures[0]
     blame = failure.latest.attribution
-    why = blame.reason if blame else "; ".join(map(describe, failure.checks[:1]))
+    is_told = blame and not is_placeholder(blame.reason)
+    why = blame.reason if blame and is_told else "; ".join(map(describe, failure.checks[:1]))
     return one_line(": ".join(filter(None, [explain(failure).title, why])), 400)
 
 

@@ -164,7 +164,8 @@ def versions_table(analysis: Analysis) -> Table:
             str(version.status),
             passes(version.skill),
             span(version.skill.interval),
+            version.reason,
         ]
         for version in reversed(analysis.versions)
     ]
-    return Table(["version", "evaluated", "status", "passed", "95% interval"], rows)
+    return Table(["version", "evaluated", "status", "passed", "95% interval", "reason"], rows)

@@ -1,19 +1,18 @@
 """A commit's analysis as Markdown, to fit in one comment on a pull request."""
 
+from comet_git.evaluation.agent_text import holds_agent_text
 from comet_git.evaluation.analysis import Analysis
-from comet_git.evaluation.commit_analysis import CommitAnalysis
 from comet_git.model.skill import SKILL
-from comet_git.model.verdict import SkillVerdict
 from comet_git.model.wording import count, short
 from comet_git.reports.answers import (
     answers,
     doubts,
+    figure_notes,
     further_answers,
     judge_label,
     judge_lines,
-    notes,
 )
-from comet_git.reports.failures import explanations
+from comet_git.reports.failures import SECRETS_WARNING, explanations
 from comet_git.reports.figures import arms_table, status_totals, tasks_table, versions_table
 from comet_git.reports.markdown_text import (
     blocks,
@@ -25,44 +24,76 @@ from comet_git.reports.markdown_text import (
     prose,
     table,
 )
+from comet_git.reports.overview import Headline, Overview
 from comet_git.reports.summary import rubric_lines
 
 MOST_CHARACTERS = 60_000
 """GitHub refuses a comment of more than 65,536."""
+MOST_NOTICES = 10
 
 
-def survey_markdown(found: CommitAnalysis, next_command: str | None) -> str:
-    """Refused Skills come first. Where space runs out, a Skill keeps only its verdict."""
-    judgement = found.judgement
-    verdicts = sorted(judgement.verdicts, key=lambda verdict: verdict.status.allowed)
-    sections, room = [], MOST_CHARACTERS
-    for verdict in verdicts:
-        room -= len(heading := _heading(verdict)) + 4
+def survey_markdown(overview: Overview) -> str:
+    """Where space runs out, a Skill keeps only its headline."""
+    judgement, headlines = overview.found.judgement, overview.headlines
+    notices = [
+        f"> {prose('Note: ' + each.text)}" + (f"; run {code(each.command)}" if each.command else "")
+        for each in overview.notices[:MOST_NOTICES]
+    ]
+    sections, room = [], MOST_CHARACTERS - sum(map(len, notices))
+    for headline in headlines:
+        room -= len(heading := _heading(headline)) + 4
         if room < 0:
             break
         sections.append(heading)
-    room, cut = max(room, 0), len(verdicts) - len(sections)
-    for place, verdict in enumerate(verdicts[: len(sections)]):
-        details = _details(found.analyses[verdict.path]) if verdict.path in found.analyses else ""
+    room, cut = max(room, 0), len(headlines) - len(sections)
+    quotes = any(each.failure and _quotes_agent(each) for each in headlines[: len(sections)])
+    for place, headline in enumerate(headlines[: len(sections)]):
+        details = _details(headline.analysis) if headline.analysis else ""
         if len(details) <= room:
             room -= len(details)
             sections[place] = blocks(sections[place], details)
+            quotes |= _quotes_agent(headline)
         else:
             cut += 1
-    title = f"## {count(len(verdicts), 'Skill')} at {code(short(judgement.commit))}"
+    title = f"## {count(len(headlines), 'Skill')} at {code(short(judgement.commit))}"
     return blocks(
-        f"{title}: {status_totals(judgement)}" if verdicts else title,
+        f"{title}: {status_totals(judgement)}" if headlines else title,
+        *notices,
         *sections,
         f"Cut to fit in a comment: `git comet show` has more on {count(cut, 'Skill')}."
         if cut
         else "",
         "\n".join(map(bullet, judgement.notes)),
-        f"Next: {code(next_command)}" if next_command else "",
+        f"{SECRETS_WARNING} `--no-transcripts` leaves all of it out." if quotes else "",
+        f"Next: {code(overview.next)}" if overview.next else "",
     )
 
 
-def _heading(verdict: SkillVerdict) -> str:
-    return f"### {code(verdict.path)}: {verdict.status}\n\n**Verdict:** {prose(verdict.reason)}"
+def _quotes_agent(headline: Headline) -> bool:
+    """Return whether the failures, the judge's lines or the Skills that fired hold such text."""
+    if (analysis := headline.analysis) is None:
+        return False
+    quoted = [trial for failure in analysis.failures for trial in failure.trials]
+    if (
+        judge_lines(analysis)
+        or doubts(analysis)
+        or (analysis.triggers and analysis.triggers.instead)
+    ):
+        quoted = analysis.trials_of(SKILL)
+    return any(map(holds_agent_text, quoted))
+
+
+def _heading(headline: Headline) -> str:
+    verdict = headline.verdict
+    facts = [("Verdict", prose(verdict.reason))]
+    facts += [(label, inline(text)) for label, text in headline.facts]
+    facts += [(step.purpose, code(step.command)) for step in headline.steps]
+    facts += [("Note", prose(note)) for note in verdict.notes]
+    return blocks(
+        f"### {code(verdict.path)}: {verdict.status}",
+        f"**{headline.answer}.**",
+        "\n".join(f"- **{label}:** {text}" for label, text in facts),
+    )
 
 
 def _details(analysis: Analysis) -> str:
@@ -74,12 +105,12 @@ def _details(analysis: Analysis) -> str:
     ]
     judged = judge_lines(analysis)
     return blocks(
+        folded("What failed", _failures(analysis)),
         "\n".join(
             f"- **{label}** {prose(text)}" for label, text in said + further_answers(analysis)
         ),
         table(arms_table(analysis)) if tried else "",
-        "\n".join([*advice, *(bullet(f"Note: {note}") for note in notes(analysis))]),
-        folded("What failed", _failures(analysis)),
+        "\n".join([*advice, *(bullet(f"Note: {note}") for note in figure_notes(analysis))]),
         folded("Tasks", table(tasks_table(analysis)) if tried else ""),
         folded("Rubric", fenced(rubric_lines(analysis))),
         folded(

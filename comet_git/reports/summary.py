@@ -5,10 +5,10 @@ from comet_git.model.skill import SKILL
 from comet_git.model.verdict import SkillVerdict
 from comet_git.reports.answers import (
     answers,
+    figure_notes,
     further_answers,
     judge_label,
     judge_lines,
-    notes,
 )
 from comet_git.reports.figures import NOT_APPLICABLE, Table, arms_table, mark, one_line
 from comet_git.reports.report import columns
@@ -26,7 +26,7 @@ def heading_line(verdict: SkillVerdict) -> str:
 def summary_lines(analysis: Analysis) -> list[str]:
     rows = [(each.question, f"{each.word}: {each.detail}") for each in answers(analysis)]
     rows += further_answers(analysis)
-    lines = [heading_line(analysis.verdict), *columns([(q, one_line(a, 2000)) for q, a in rows])]
+    lines = columns([(question, one_line(answer, 2000)) for question, answer in rows])
     lines += table_lines(arms_table(analysis), "    ") if analysis.trials_of(SKILL) else []
     lines += [f"  {line}" for line in rubric_lines(analysis)]
     if judged := judge_lines(analysis):
@@ -36,7 +36,7 @@ def summary_lines(analysis: Analysis) -> list[str]:
             f"  advice: {one_line(each.text, 2000)}",
             f"    evidence: {one_line(each.evidence, 400)}",
         ]
-    return lines + [f"  note: {one_line(note, 2000)}" for note in notes(analysis)]
+    return lines + [f"  note: {one_line(note, 2000)}" for note in figure_notes(analysis)]
 
 
 def rubric_lines(analysis: Analysis) -> list[str]:

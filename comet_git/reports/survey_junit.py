@@ -22,7 +22,8 @@ def survey_junit(found: CommitAnalysis) -> str:
 
 
 def _verdict(verdict: SkillVerdict, analysis: Analysis | None) -> Case:
-    lines = summary_lines(analysis)[1:] if analysis else ()
+    notes = (analysis.verdict if analysis else verdict).notes
+    lines = [*(summary_lines(analysis) if analysis else ()), *(f"  note: {n}" for n in notes)]
     case = Case("verdict", "failure", f"{verdict.status}: {verdict.reason}", lines)
     if verdict.status is Status.PASSED:
         return case._replace(result="passed")

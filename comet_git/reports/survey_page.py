@@ -1,14 +1,18 @@
 """A commit's analysis as one HTML page."""
 
+import re
 from collections import Counter
 from collections.abc import Callable
 
+from comet_git.evaluation.agent_text import holds_agent_text, is_placeholder
 from comet_git.evaluation.analysis import Analysis
 from comet_git.evaluation.commit_analysis import CommitAnalysis
+from comet_git.model.commands import comet
 from comet_git.model.events import Transcript
 from comet_git.model.records import Cause, Outcome, Trial
 from comet_git.model.skill import BASELINE, CONTROL, SKILL
 from comet_git.reports import answers, charts, failures, figures, trial
+from comet_git.reports.overview import Overview
 from comet_git.reports.page import render_page
 
 MOST_TEXT = 4000
@@ -19,14 +23,21 @@ MOST_TRANSCRIPT_TEXT = 10_000_000
 Loader = Callable[[Trial], Transcript | None]
 
 
-def survey_page(found: CommitAnalysis, next_command: str | None, load: Loader) -> str:
+def survey_page(overview: Overview, load: Loader) -> str:
+    analyses, command = overview.found.analyses.values(), overview.found.judgement.next
+    transcripts = _transcripts(overview.found, load)
+    trials = (each for one in analyses for name in one.trials for each in one.trials_of(name))
+    own_commands = {step.command for each in overview.headlines for step in each.steps}
+    is_for_several = command not in own_commands and (command or "").startswith(comet("eval"))
     return render_page(
         "survey.html",
-        judgement=found.judgement,
-        totals=figures.status_totals(found.judgement),
-        analyses=found.analyses,
-        next_command=next_command,
-        transcripts=_transcripts(found, load),
+        overview=overview,
+        for_several=command if is_for_several else None,
+        transcripts=transcripts,
+        has_agent_text=bool(transcripts) or any(map(holds_agent_text, trials)),
+        secrets_warning=failures.SECRETS_WARNING,
+        is_placeholder=is_placeholder,
+        code_spans=_code_spans,
         words=answers,
         charts=charts,
         failures=failures,
@@ -36,6 +47,12 @@ def survey_page(found: CommitAnalysis, next_command: str | None, load: Loader) -
         colour=_colour,
         clip=_clip,
     )
+
+
+def _code_spans(text: str) -> list[tuple[str, str]]:
+    """Return pairs of prose and of the command in backticks that follows it, if one does."""
+    parts = [*re.split(r"`(git [^`]+)`", text), ""]
+    return list(zip(parts[::2], parts[1::2], strict=True))
 
 
 def _clip(text: str) -> str:
@@ -69,7 +86,7 @@ def _transcripts(found: CommitAnalysis, load: Loader) -> dict[str, Transcript]:
 
 
 def _causes(analysis: Analysis) -> list[tuple[Cause, int]]:
-    blamed = (analysis.attributions.get(each.id) for each in analysis.trials_of(SKILL))
+    blamed = (failure.attribution for failure in analysis.failures for _ in failure.trials)
     return Counter(blame.cause for blame in blamed if blame).most_common()
 
 

@@ -3,10 +3,12 @@
 from comet_git.evaluation.analysis import Analysis
 from comet_git.model.check import CheckResult
 from comet_git.model.codec import encode
+from comet_git.model.commands import comet
 from comet_git.model.events import Ending, Event, EventKind, Transcript, Turn
 from comet_git.model.records import Trial
 from comet_git.model.wording import count, short
 from comet_git.reports.answers import judge_line
+from comet_git.reports.failures import short_id
 from comet_git.reports.figures import ABSENT, Table, dollars, duration, one_line, task_remarks
 from comet_git.reports.report import Report
 
@@ -37,6 +39,12 @@ def trial_facts(analysis: Analysis, trial: Trial) -> list[tuple[str, str]]:
         "judge error": trial.judge_error,
     }
     return [(label, one_line(text, 2000)) for label, text in facts.items() if text]
+
+
+def trial_command(analysis: Analysis, trial: Trial) -> str:
+    """Return the `show` that prints this trial, whatever HEAD is by then."""
+    inputs = analysis.inputs
+    return comet("show", inputs.handle, "--rev", inputs.commit[:12], "--trial", short_id(trial))
 
 
 def check_role(check: CheckResult) -> str:

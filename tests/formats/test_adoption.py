@@ -108,7 +108,8 @@ def test_triggers_among_distractors(repo):
         use_agent(repo, "claude-code", model.url)
         repo.configure(**ONE_TRIAL)
         repo.commit()
-        report = repo.comet("eval", "greet", code=1).text
+        repo.comet("eval", "greet", code=1)
+    report = repo.comet("show", "greet").text
     assert model.saw("wave: Waves.")
     assert "precision 50%" in report and "recall 50%" in report and "instead: wave" in report
 

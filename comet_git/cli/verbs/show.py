@@ -1,19 +1,45 @@
+import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 import click
 
 from comet_git.agents.secrets import redact_transcript
-from comet_git.cli.options import finish, json_option, skills_argument
+from comet_git.cli.options import finish, json_option, offline_option, skills_argument
+from comet_git.evaluation.agent_text import text_remover
 from comet_git.evaluation.commit_analysis import analyse_commit, eval_options_for, find_trial
+from comet_git.evaluation.push_outlook import push_outlook
 from comet_git.evidence.transcripts import load_transcript
-from comet_git.gate.context import open_context
+from comet_git.evidence.view import LedgerView
+from comet_git.gate.context import GateContext, open_context
 from comet_git.gate.status import describe
 from comet_git.git.repository import Repository
+from comet_git.model.commands import comet
+from comet_git.model.errors import CometError
 from comet_git.model.events import Transcript
 from comet_git.model.records import Trial
 from comet_git.reports.documents import deliver, format_for
-from comet_git.reports.show import show_document, show_report
+from comet_git.reports.gate_off import with_gate_warning
+from comet_git.reports.overview import Notice, overview
+from comet_git.reports.report import say
+from comet_git.reports.show import notice_line, show_document, show_report
 from comet_git.reports.trial import trial_report
+
+
+def _open(repo: Repository, offline: bool) -> tuple[GateContext, list[Notice]]:
+    """Fetch the ledger if that can be done, and otherwise say what the report may lack."""
+    why = "--offline"
+    try:
+        if not offline or not repo.remotes:
+            context = open_context(repo, fetch=True)
+            return context, list(map(Notice, context.warnings))
+    except CometError as error:
+        why = str(error.__cause__ or error)
+    lack = "this clone's ledger may be old, so a Skill can read as stale or missing when it is not"
+    if LedgerView.current(repo).tip is None:
+        lack = "this clone has no ledger, so even an evaluated Skill reads as never evaluated"
+    notice = Notice(f"{lack}. It was not fetched: {why}", comet("evidence", "sync"))
+    return open_context(repo, fetch=False), [notice]
 
 
 @click.command()
@@ -34,7 +60,8 @@ from comet_git.reports.trial import trial_report
     metavar="FILE",
     help="Write the report to this file.",
 )
-@click.option("--no-transcripts", is_flag=True, help="Leave out transcripts, as for sharing.")
+@click.option("--no-transcripts", is_flag=True, help="Leave out all agent text, as for sharing.")
+@offline_option
 @json_option
 def command(
     skills: tuple[str, ...],
@@ -44,6 +71,7 @@ def command(
     asked: str | None,
     output: Path | None,
     no_transcripts: bool,
+    offline: bool,
     as_json: bool,
 ) -> None:
     """Say whether a Skill helps, what failed and why, and where to invest next."""
@@ -54,22 +82,37 @@ def command(
     if as_json and kind != "text" and not output:
         raise click.UsageError(f"--json and --format {kind} can only be combined with --output")
     repo = Repository()
-    gate = open_context(repo, fetch=False).at(revision)
+    context, notices = _open(repo, offline)
+    gate = context.at(revision)
     project = gate.project
     if baseline:
         repo.resolve(baseline)
     judgement = describe(gate, skills)
     options = eval_options_for(gate) if revision else ()
-    found = analyse_commit(gate, judgement, baseline=baseline, eval_options=options)
+    shown = text_remover() if no_transcripts else lambda record: record
+    found = analyse_commit(gate, judgement, baseline=baseline, eval_options=options, shown=shown)
 
     def transcript(record: Trial) -> Transcript | None:
         local = None if no_transcripts else load_transcript(repo, record.transcript)
         return local and redact_transcript(local, project.config)
 
     if trial is not None:
+        _warn(notices)
         analysis, record = find_trial(found, trial)
         finish(trial_report(analysis, record, transcript(record)), as_json)
-    report = show_report(found, ("--rev", project.commit[:12]) if revision else ())
+    outlook = push_outlook(gate, revision, [each.path for each in judgement.verdicts], skills)
+    notices += map(Notice, project.warnings)
+    same_commit = ("--rev", project.commit[:12]) if revision else ()
+    result = overview(gate, found, outlook, notices, same_commit)
+    report = show_report(result)
     if output or kind != "text":
-        report = deliver(show_document(kind, found, report, transcript), output, report)
+        _warn(result.notices)
+        report = deliver(show_document(kind, result, report, transcript), output, report)
+    else:
+        report = with_gate_warning(report, repo)
     finish(report, as_json)
+
+
+def _warn(notices: Iterable[Notice]) -> None:
+    for notice in notices:
+        say(notice_line(notice), sys.stderr)

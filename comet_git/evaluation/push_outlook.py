@@ -1,0 +1,70 @@
+"""What a push of a commit would meet, beyond each Skill's own verdict."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from comet_git.gate.gate import Gate
+from comet_git.gate.judge import judge
+from comet_git.gate.push import PushedRef, RefVerdict
+from comet_git.gate.scope import Scope, push_scope
+from comet_git.git.remote import HEADS, TAGS
+from comet_git.model.errors import BadInput
+from comet_git.model.values import immutable
+from comet_git.model.verdict import RequirementVerdict
+from comet_git.project.worktree import commit_command, uncommitted_inputs
+
+NEW_BRANCH = f"{HEADS}HEAD"
+"""Stands for the ref of a commit that is on no branch."""
+
+
+@immutable
+class PushOutlook:
+    push: RefVerdict
+    """As the hook would judge it."""
+    to_land: tuple[RequirementVerdict, ...] = ()
+    """What the default branch asks for besides, and does not have."""
+    uncommitted: tuple[str, ...] = ()
+    """The edited inputs, which no verdict speaks of."""
+    edited_skills: frozenset[str] = frozenset()
+    commit_command: str | None = None
+    unreadable_edit: BadInput | None = None
+
+
+def push_outlook(
+    gate: Gate, revision: str | None, paths: Sequence[str], typed: Sequence[str]
+) -> PushOutlook:
+    """`paths` are the Skills in the report, and `typed` the names that the user gave for them."""
+    scope = _scope(gate, revision)
+    push = PushedRef(gate, scope).judge()
+    outlook = PushOutlook(push)
+    if not scope.lands and not push.problem:
+        landing = judge(gate, replace(scope, ref=gate.rules.default.ref, lands=True))
+        unmet = (each for each in landing.findings if not each.status.allowed)
+        further = tuple(each for each in unmet if each not in push.judgement.findings)
+        outlook = replace(outlook, to_land=further)
+    if revision:
+        return outlook
+    project = gate.project
+    try:
+        edited = uncommitted_inputs(project, typed)
+    except BadInput as error:
+        return replace(outlook, edited_skills=frozenset(paths), unreadable_edit=error)
+    if not edited:
+        return outlook
+    touched = (path for path in paths if any(project.is_input(path, file) for file in edited))
+    return replace(
+        outlook,
+        uncommitted=tuple(edited),
+        edited_skills=frozenset(touched),
+        commit_command=commit_command(project, edited, "Update Skills and tasks"),
+    )
+
+
+def _scope(gate: Gate, revision: str | None) -> Scope:
+    repo, default = gate.repo, gate.rules.default
+    ref = repo.attempt("rev-parse", "--symbolic-full-name", revision or "HEAD").stdout.strip()
+    scope = push_scope(gate, ref if ref.startswith((HEADS, TAGS)) else NEW_BRANCH)
+    if scope.ref == default.ref and default.tip:
+        # A branch that is behind answers for its own commits, and not for undoing the others.
+        scope = replace(scope, base=repo.merge_base(default.tip, gate.commit))
+    return replace(scope, own=repo.is_ancestor(gate.commit, "HEAD"))
