@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tests.support.programs import SEALED_PATH
 
-NAMES = ("push", "audit", "trials", "sandbox", "saved", "simulation")
+NAMES = ("push", "audit", "trials", "sandbox", "saved", "simulation", "improvement")
 
 
 def main(names: list[str]) -> None:

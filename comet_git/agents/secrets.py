@@ -119,7 +119,8 @@ def redact_transcript(transcript: Transcript, holders: Holders) -> Transcript:
 def _secret_values(holders: Holders) -> frozenset[str]:
     if isinstance(holders, Config):
         loop = holders.loop
-        agents = (holders.agent, holders.simulator, holders.judge, loop.verifier, loop.builder)
+        evaluating = (holders.agent, holders.simulator, holders.judge, holders.improver)
+        agents = (*evaluating, loop.verifier, loop.builder)
         holders = (*filter(None, agents), AgentConfig(AgentKind.COMMAND, env=loop.env))
     values: set[str] = set()
     for config in holders:

@@ -10,6 +10,15 @@ from comet_git.reports.report import Report, emit
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 offline_option = click.option("--offline", is_flag=True, help="Do not fetch the ledger first.")
+jobs_option = click.option(
+    "--jobs", "-j", type=click.IntRange(1, 1000), metavar="N", help="Run N trials at once."
+)
+max_cost_option = click.option(
+    "--max-cost",
+    type=click.FloatRange(0, min_open=True),
+    metavar="USD",
+    help="Start no trial once this much is spent.",
+)
 
 
 def complete_skill(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:

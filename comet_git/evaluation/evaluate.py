@@ -2,17 +2,21 @@
 
 import contextlib
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import cache
 
 from comet_git.agents.start import preflight, require_cost
 from comet_git.evaluation.cell_locks import CellLocks
-from comet_git.evaluation.job import TrialJob
+from comet_git.evaluation.job import TrialJob, TrialResult
 from comet_git.evaluation.plan import Plan, PlannedCell
 from comet_git.evaluation.recorder import TrialRecorder
+from comet_git.evaluation.regrade import Regrading, load_earlier
 from comet_git.evaluation.request import Request
 from comet_git.evaluation.schedule import Progress, RunTotals, Schedule
 from comet_git.evaluation.target import EvalTarget
+from comet_git.evaluation.trial import run_trial
 from comet_git.evaluation.workers import LocalWorkers, Workers
 from comet_git.gate.signing import require_countable
 from comet_git.git.signals import catching_signals
@@ -20,6 +24,7 @@ from comet_git.model.cell import Inputs
 from comet_git.model.commands import comet
 from comet_git.model.config import CONFIG_PATH
 from comet_git.model.errors import BadInput
+from comet_git.model.records import Trial
 from comet_git.model.rubric import Profile
 from comet_git.model.stamps import new_id
 from comet_git.project.profiles import load_profile
@@ -32,8 +37,63 @@ TraceContext = Callable[[Inputs, str, str], Mapping[str, str]]
 def evaluate(
     target: EvalTarget, request: Request, plan: Plan, progress: Progress, trace: TraceContext | None
 ) -> RunTotals:
-    repo, totals = target.repo, RunTotals()
-    if not request.worktree:
+    totals = RunTotals()
+    with _recording(target, plan) as (recorder, job_for), contextlib.ExitStack() as stack:
+        if plan.due:
+            workers = _workers(target, request, plan, progress)
+            stack.callback(workers.close)
+            locks = stack.enter_context(contextlib.closing(CellLocks(target.repo)))
+            # A signal only raises a flag, so that it never lands between a trial and its record.
+            interrupt = threading.Event()
+            stack.enter_context(catching_signals(lambda _: interrupt.set()))
+
+            def traced(planned: PlannedCell) -> TrialJob:
+                job, arm = job_for(planned), planned.cell.treatment.name
+                return replace(job, env=trace(planned.inputs, arm, job.id)) if trace else job
+
+            totals = Schedule(
+                target, request, plan, workers, recorder, locks, progress, traced, interrupt
+            ).run()
+            recorder.prune()
+        if not totals.interrupted and not totals.failure:
+            for inputs in map(target.gate.inputs, target.skills):
+                recorder.note_reuse(inputs)
+    return totals
+
+
+def regrade(target: EvalTarget, plan: Plan, cells: Sequence[Regrading]) -> Iterator[Regrading]:
+    """Grade the kept trials again, and yield each cell with its new ones, or with an obstacle."""
+    todo = replace(plan, cells=tuple(replace(c.planned, due=len(c.trials)) for c in cells))
+    sandbox = todo.cells[0].cell.setup.sandbox if cells else None
+    if sandbox is None:
+        return
+    host, blobs = sandbox_host(sandbox, target.repo.state_dir), target.project.projects.objects
+    host.require_ready()
+
+    def again(job: TrialJob, trial: Trial) -> TrialResult:
+        earlier = load_earlier(target, trial, job.cell.task.spec.checks)
+        return run_trial(replace(job, earlier=earlier), blobs, host)
+
+    with _recording(target, todo) as (recorder, job_for), ThreadPoolExecutor(plan.jobs) as pool:
+        try:
+            for planned, trials, _ in cells:
+                results = list(pool.map(again, [job_for(planned) for _ in trials], trials))
+                if fault := next(filter(None, (each.trial.fault for each in results)), None):
+                    yield Regrading(planned, obstacle=f"grading it again failed: {fault.message}")
+                else:
+                    # In one write, so that no stop can leave the failures behind.
+                    yield Regrading(planned, recorder.save(results))
+        finally:
+            host.stop()
+
+
+@contextlib.contextmanager
+def _recording(
+    target: EvalTarget, plan: Plan
+) -> Iterator[tuple[TrialRecorder, Callable[[PlannedCell], TrialJob]]]:
+    """Yield the recorder, and what makes a cell's next job."""
+    repo, records = target.repo, not target.request.is_preview
+    if records:
         repo.require_identity()
         if plan.due:
             require_countable(target.at_start, plan.cells[0].cell.setup)
@@ -46,38 +106,22 @@ def evaluate(
         return profile(planned.cell.task.spec.profile or planned.inputs.profile)
 
     def job_for(planned: PlannedCell) -> TrialJob:
-        inputs, trial_id = planned.inputs, new_id()
         return TrialJob(
-            id=trial_id,
-            run=recorder.run_for(inputs),
-            commit=inputs.commit,
-            skill=inputs.skill.path,
+            id=new_id(),
+            run=recorder.run_for(planned.inputs),
+            commit=planned.inputs.commit,
+            skill=planned.inputs.skill.path,
             cell=planned.cell,
             profile=profile_for(planned),
             author=repo.author,
-            env=trace(inputs, planned.cell.treatment.name, trial_id) if trace else {},
+            keep_bytes=int(target.project.config.eval.keep_mb * 2**20),
         )
 
     for planned in plan.cells:
         # A broken profile must stop the run before anything is paid for.
         profile_for(planned)
-    with contextlib.ExitStack() as stack:
-        recorder = TrialRecorder(target, plan.jobs, record=not request.worktree)
-        stack.callback(recorder.close)
-        if plan.due:
-            workers = _workers(target, request, plan, progress)
-            stack.callback(workers.close)
-            locks = stack.enter_context(contextlib.closing(CellLocks(repo)))
-            # A signal only raises a flag, so that it never lands between a trial and its record.
-            interrupt = threading.Event()
-            stack.enter_context(catching_signals(lambda _: interrupt.set()))
-            totals = Schedule(
-                target, request, plan, workers, recorder, locks, progress, job_for, interrupt
-            ).run()
-        if not totals.interrupted and not totals.failure:
-            for inputs in map(target.gate.inputs, target.skills):
-                recorder.note_reuse(inputs)
-    return totals
+    with contextlib.closing(TrialRecorder(target, plan.jobs, record=records)) as recorder:
+        yield recorder, job_for
 
 
 def _workers(target: EvalTarget, request: Request, plan: Plan, progress: Progress) -> Workers:

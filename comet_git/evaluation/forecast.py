@@ -13,7 +13,7 @@ from comet_git.policy.due import can_still_pass
 
 def shortfalls(target: EvalTarget, request: Request, plan: Plan) -> Iterator[str]:
     """Yield a line for each Skill that would be refused even if every planned trial passed."""
-    if request.shard:
+    if request.shard or request.models:
         return
     by_skill: dict[str, list[PlannedCell]] = defaultdict(list)
     for planned in plan.cells:

@@ -2,12 +2,22 @@
 
 from collections.abc import Mapping
 from dataclasses import field
+from typing import NamedTuple
 
 from comet_git.model.cell import Cell
 from comet_git.model.events import Transcript
+from comet_git.model.kept import KeptFiles
 from comet_git.model.records import Trial
 from comet_git.model.rubric import Profile
 from comet_git.model.values import immutable
+
+
+class EarlierTrial(NamedTuple):
+    """A trial to grade again."""
+
+    trial: Trial
+    transcript: Transcript
+    files: KeptFiles
 
 
 @immutable
@@ -22,10 +32,15 @@ class TrialJob:
     author: str = ""
     env: Mapping[str, str] = field(default_factory=dict)
     """For the agent and the validators, such as trace context. Never credentials."""
+    keep_bytes: int = 0
+    """How much of what the agent leaves is kept."""
+    earlier: EarlierTrial | None = None
+    """Stands in for running the agent."""
 
 
 @immutable
 class TrialResult:
     trial: Trial
-    """Redacted and ready for the ledger, but for the transcript's digest."""
+    """Redacted and ready for the ledger, but for the digests of these two."""
     transcript: Transcript
+    files: KeptFiles | None = None

@@ -69,7 +69,8 @@ class Estimate:
 
 def _valid(target: EvalTarget, inputs: Inputs, evidence: Evidence, cell: Cell) -> int:
     """Count a cell's valid trials; with the Skill, only those that ran every floored check."""
-    trials = counted(target.at_start.policy_for(inputs.skill.path), inputs, evidence, cell)
+    policy = target.at_start.policy_for(inputs.skill.path)
+    trials = counted(policy, inputs, evidence, cell)
     floored = inputs.floored if cell.treatment.name == SKILL else None
     return len(measuring(trials, floored[cell.task.id] if floored else ()))
 
@@ -86,6 +87,8 @@ def make_plan(target: EvalTarget, request: Request) -> Plan:
     wanted = request.trials or (None if request.for_push else settings.trials)
     cells: dict[str, PlannedCell] = {}
     every = [gate.inputs(path) for path in target.skills]
+    if request.models:
+        every = [each.on_model(model) for each in every for model in request.models]
     tasks = {name for each in every for name in each.as_written}
     treatments = {name for each in every for name in each.cells}
     listing = comet("eval", *request.skills, *target.eval_options, "--plan")
@@ -119,7 +122,8 @@ def plan_skill(target: EvalTarget, request: Request, inputs: Inputs) -> list[Pla
         cells = [c for c in cells if c.treatment.name in arms and c.task.id in tasks]
         if not request.trials and gate.verdict(inputs.skill.path).remedy != ("eval", inputs.handle):
             wanted = 0
-    rounds = {} if request.trials or not wanted else rounds_due(policy, inputs, evidence)
+    is_fixed = request.trials or inputs.other_model or not wanted
+    rounds = {} if is_fixed else rounds_due(policy, inputs, evidence)
     planned = []
     for cell in cells:
         have = _valid(target, inputs, evidence, cell)
@@ -175,7 +179,9 @@ def estimate(target: EvalTarget, plan: Plan) -> Estimate | None:
 
 
 def cost_of(trial: Trial) -> float | None:
-    """With what its simulator and judge cost."""
+    """Return it with what the simulator and the judge cost. Grading again costs the judge's."""
+    if trial.regraded_from:
+        return (trial.overhead and trial.overhead.cost_usd) or 0.0
     return (trial.usage + trial.overhead if trial.overhead else trial.usage).cost_usd
 
 
@@ -185,4 +191,6 @@ def _earlier(target: EvalTarget, path: str, cells: Sequence[PlannedCell]) -> lis
     recent = gate.evidence(inputs).runs()[-3:]
     ran = {cell for run in recent for tasks in run.cells.values() for cell in tasks.values()}
     trials = (trial for cell in ran for trial in gate.ledger.read(Trial, cell))
-    return [trial for trial in trials if trial.outcome is not Outcome.ERROR]
+    return [
+        trial for trial in trials if trial.outcome is not Outcome.ERROR and not trial.regraded_from
+    ]

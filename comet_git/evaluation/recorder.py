@@ -2,12 +2,15 @@
 
 import contextlib
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from comet_git.evaluation.job import TrialResult
 from comet_git.evaluation.target import EvalTarget
+from comet_git.evidence.kept_files import prune_files, save_files
+from comet_git.evidence.previews import Preview, save_preview
 from comet_git.evidence.transcripts import save_transcript
+from comet_git.gate.gate import Gate
 from comet_git.gate.signing import append_records
 from comet_git.model.cell import Inputs
 from comet_git.model.errors import CannotCheck
@@ -28,7 +31,7 @@ class TrialRecorder:
         self._target = target
         self._repo = target.repo
         self._record = record
-        self._runs: dict[str, str] = {}
+        self._kept: set[str] = set()
         self._reserve = self._repo.state_dir / f"reserve-{os.getpid()}"
         self.trouble: CannotCheck | None = None
         """Set once a write has failed: no further trial should start."""
@@ -48,36 +51,24 @@ class TrialRecorder:
         if self._record:
             self._held.close()
 
+    def prune(self) -> None:
+        """Keep the files of earlier trials within `eval.keep_total_mb`."""
+        most = self._target.project.config.eval.keep_total_mb
+        prune_files(self._repo, int(most * 2**20), self._kept)
+
     def run_for(self, inputs: Inputs) -> str:
-        """The id of this Skill's run, which is recorded before its first trial starts."""
-        path = inputs.skill.path
-        if path not in self._runs:
-            gate = self._target.gate
-            policy, deciding = gate.policy_for(path), deciding_tasks(inputs)
-            run = Run(
-                id=new_id(),
-                commit=inputs.commit,
-                created=timestamp(),
-                author=self._repo.author,
-                skill=path,
-                inputs=inputs.digest,
-                manifest=inputs.manifest,
-                cells=inputs.fingerprints,
-                setup=describe_setup(inputs.setup),
-                parts=describe_parts(inputs.cells[SKILL]),
-                tasks=task_digests(inputs),
-                unchecked=tuple(task.id for task in inputs.tasks if task.id not in deciding),
-                formerly=gate.formerly.get(path, ()),
-                attempt=attempt_number(policy, inputs, gate.evidence(inputs)),
-            )
+        """Return the id of this Skill's run, which is recorded before its first trial starts."""
+        key, runs = (inputs.skill.path, inputs.digest), self._target.runs
+        if key not in runs:
+            run = _describe_run(self._target.gate, inputs)
             self._append([run])
-            self._runs[path] = run.id
-        return self._runs[path]
+            runs[key] = run
+        return runs[key].id
 
     def note_reuse(self, inputs: Inputs) -> None:
         """A moved or copied Skill needs no trial, but its next edit must be explained by a run."""
         gate = self._target.gate
-        if inputs.skill.path in self._runs:
+        if (inputs.skill.path, inputs.digest) in self._target.runs:
             return
         evidence, policy = gate.evidence(inputs), gate.policy
         has_trials = any(evidence.trials.values())
@@ -86,19 +77,32 @@ class TrialRecorder:
             self.run_for(inputs)
 
     def save(self, results: Sequence[TrialResult]) -> list[Trial]:
-        trials = [self._with_transcript(result) for result in results]
+        trials = [self._with_local_files(result) for result in results]
         self._append(trials)
         if not self._record:
             for trial in trials:
                 self._target.unrecorded[trial.cell].append(trial)
+        if self._target.project.is_preview:
+            self._save_previews({trial.run for trial in trials})
         return trials
 
-    def _with_transcript(self, result: TrialResult) -> Trial:
-        if self._record and not self.trouble:
+    def _save_previews(self, run_ids: Collection[str]) -> None:
+        every = [trial for trials in self._target.unrecorded.values() for trial in trials]
+        for run in self._target.runs.values():
+            if run.id in run_ids:
+                with contextlib.suppress(OSError):
+                    own = tuple(trial for trial in every if trial.run == run.id)
+                    save_preview(self._repo, Preview(run, own))
+
+    def _with_local_files(self, result: TrialResult) -> Trial:
+        trial = result.trial
+        if not self.trouble:
             with contextlib.suppress(OSError):
-                digest = save_transcript(self._repo, result.transcript)
-                return replace(result.trial, transcript=digest)
-        return result.trial
+                trial = replace(trial, transcript=save_transcript(self._repo, result.transcript))
+                if result.files:
+                    self._kept.add(digest := save_files(self._repo, result.files))
+                    trial = replace(trial, files=digest)
+        return trial
 
     def _append(self, records: Sequence[Record]) -> None:
         if not self._record:
@@ -110,3 +114,25 @@ class TrialRecorder:
             append_records(self._target.at_start, records)
             message = f"a write failed, as on a full disk; the finished trials are saved. {error}"
             self.trouble = CannotCheck("disk_full", message)
+
+
+def _describe_run(gate: Gate, inputs: Inputs) -> Run:
+    path, deciding = inputs.skill.path, deciding_tasks(inputs)
+    return Run(
+        id=new_id(),
+        commit=inputs.commit,
+        created=timestamp(),
+        author=gate.repo.author,
+        skill=path,
+        inputs=inputs.digest,
+        manifest=inputs.manifest,
+        cells=inputs.fingerprints,
+        setup=describe_setup(inputs.setup),
+        parts=describe_parts(inputs.cells[SKILL]),
+        tasks=task_digests(inputs),
+        unchecked=tuple(task.id for task in inputs.tasks if task.id not in deciding),
+        formerly=gate.formerly.get(path, ()),
+        attempt=attempt_number(gate.policy_for(path), inputs, gate.evidence(inputs)),
+        stimuli={c.fingerprint: c.stimulus for cells in inputs.cells.values() for c in cells},
+        other_model=inputs.other_model,
+    )

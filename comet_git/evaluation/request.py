@@ -17,6 +17,9 @@ class Request:
     revision: str | None = None
     trust_setup: bool = False
     worktree: bool = False
+    record: bool = False
+    regrade: bool = False
+    models: tuple[str, ...] = ()
     offline: bool = False
     baseline: str | None = None
     tasks: tuple[str, ...] = ()
@@ -34,6 +37,10 @@ class Request:
     """The arguments, so that a refusal can offer them again with none of their caps dropped."""
 
     @property
+    def is_preview(self) -> bool:
+        return self.worktree and not self.record
+
+    @property
     def partial(self) -> bool:
         """Whether it leaves cells out on purpose, so that trials still due are no failure."""
-        return bool(self.shard or self.tasks or self.treatments)
+        return bool(self.shard or self.tasks or self.treatments or self.models)

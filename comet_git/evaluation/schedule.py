@@ -45,6 +45,7 @@ class RunTotals:
     """What a run did, and why it stopped early if it did."""
 
     trials: list[Trial] = field(default_factory=list)
+    regraded: list[Trial] = field(default_factory=list)
     cost_usd: float = 0.0
     failure: CannotCheck | None = None
     cap: str | None = None

@@ -13,14 +13,15 @@ from comet_git.gate.rules import NamedCommit
 from comet_git.gate.scope import Scope, find_candidates, never_stood, push_scope
 from comet_git.git.remote import HEADS
 from comet_git.git.repository import Repository
+from comet_git.git.worktree import uncommitted
 from comet_git.model.commands import comet
 from comet_git.model.config import CONFIG_PATH
 from comet_git.model.errors import BadInput, CannotCheck
-from comet_git.model.records import Trial
+from comet_git.model.records import Run, Trial
 from comet_git.model.values import immutable
 from comet_git.model.verdict import CommitVerdict, Status
 from comet_git.project.project import Project
-from comet_git.project.worktree import require_committed
+from comet_git.project.worktree import commit_command, inputs_among, require_committed
 
 MOST_WARNINGS = 8
 
@@ -33,6 +34,8 @@ class EvalTarget:
     request: Request
     unrecorded: dict[str, list[Trial]] = field(default_factory=lambda: defaultdict(list))
     """A preview's trials so far, by cell fingerprint."""
+    runs: dict[tuple[str, str], Run] = field(default_factory=dict)
+    """Those begun so far, by Skill path and inputs."""
 
     @property
     def gate(self) -> Gate:
@@ -69,6 +72,11 @@ class EvalTarget:
         )
         return judge(self.gate, scope)
 
+    def commit_command(self) -> str | None:
+        """Return the command that commits the edited inputs of these Skills."""
+        edited = inputs_among(self.project, self.skills, uncommitted(self.repo))
+        return commit_command(self.project, edited, "Update Skills and tasks") if edited else None
+
     def warnings(self) -> list[str]:
         found = list(self.notes)
         for inputs in map(self.project.inputs, self.skills):
@@ -87,6 +95,8 @@ def open_target(repo: Repository, request: Request) -> EvalTarget:
         notes.append(f"{error}; going on with the trials that this clone has")
         context = open_context(repo, fetch=False)
     gate = context.at_worktree() if request.worktree else context.at(request.revision)
+    if request.record:
+        gate = context.at(_commit_aside(gate))
     if request.baseline:
         commit = repo.resolve(request.baseline)
         gate = gate.under(gate.rules.with_baseline(NamedCommit.of(commit, commit)))
@@ -105,10 +115,24 @@ def open_target(repo: Repository, request: Request) -> EvalTarget:
     return EvalTarget(gate, skills, (*notes, *context.warnings, *gate.project.warnings), request)
 
 
+def _commit_aside(gate: Gate) -> str:
+    """Return a commit of the work tree, on no branch, for the records to name."""
+    if gate.by_commit:
+        message = (
+            "under gate.freshness: commit, only trials of the pushed commit count; commit first"
+        )
+        raise BadInput("record_needs_content", message, "git status")
+    repo = gate.repo
+    repo.require_identity()
+    parent = ("-p", head) if (head := repo.commit_at("HEAD")) else ()
+    tree = gate.project.snapshot.tree
+    return repo.git("commit-tree", "--no-gpg-sign", *parent, "-m", "The work tree, evaluated", tree)
+
+
 def _options(request: Request, project: Project) -> tuple[str, ...]:
     if request.revision:
         return ("--rev", project.commit[:12], *(("--trust-setup",) if request.trust_setup else ()))
-    return ("--worktree",) if request.worktree else ()
+    return ("--worktree",) * request.worktree + ("--record",) * request.record
 
 
 def _all(gate: Gate) -> tuple[str, ...]:

@@ -9,8 +9,9 @@ from comet_git.agents.environment import reserved
 from comet_git.agents.start import start
 from comet_git.checks.runner import CheckContext, run_checks
 from comet_git.evaluation import skill_isolation
+from comet_git.evaluation.capture import Capture, write_changes, write_start
 from comet_git.evaluation.conversation import Dialogue
-from comet_git.evaluation.job import TrialJob, TrialResult
+from comet_git.evaluation.job import EarlierTrial, TrialJob, TrialResult
 from comet_git.evaluation.judge import JudgeResult, judge_trial
 from comet_git.evaluation.redaction import Redactor
 from comet_git.evaluation.simulator import Simulator
@@ -22,6 +23,7 @@ from comet_git.model.check import CheckOutcome, CheckResult
 from comet_git.model.errors import CometError
 from comet_git.model.events import Ending, Fault, FaultKind, Usage
 from comet_git.model.files import Blobs
+from comet_git.model.kept import KeptFiles
 from comet_git.model.records import Outcome, Trial
 from comet_git.model.skill import InstalledBlobs
 from comet_git.model.stamps import timestamp
@@ -75,6 +77,7 @@ class _RunningTrial:
         self._to_check = (*cell.task.spec.checks, *rubric_checks(job.profile, cell.task))
         self._checks: tuple[CheckResult, ...] = ()
         self._judged = JudgeResult()
+        self._files: KeptFiles | None = None
 
     def void(self, kind: FaultKind, message: str, *, task_at_fault: bool = False) -> None:
         """Makes the trial an error. The first fault stands."""
@@ -87,6 +90,8 @@ class _RunningTrial:
         program = cell.setup.agent
         if program is None:
             return self.void(FaultKind.PROGRAM, "the config names no agent")
+        if earlier := self._job.earlier:
+            return self._grade_again(program, earlier, cleanup)
         if problem := skill_isolation.task_problem(cell):
             return self.void(FaultKind.WRONG_SKILLS, problem, task_at_fault=True)
         sandbox = cleanup.enter_context(stage(task, program.config, self._host, self._blobs))
@@ -111,8 +116,44 @@ class _RunningTrial:
             env={**env, **self._job.env},
             answer=dialogue.answer if spec.interaction else None,
         )
+        context = self._context(sandbox)
+        agent = start(program, options, sandbox, self._blobs)
+        capture = self._begin_capture(sandbox)
+        dialogue.hold(agent, context)
+        if capture:
+            self._files = replace(
+                capture.finish(),
+                ending=dialogue.ending,
+                unanswered=dialogue.unanswered,
+                at_restart=dialogue.at_restart,
+            )
+        self._note_conversation()
+        return context
+
+    def _begin_capture(self, sandbox: Sandbox) -> Capture | None:
+        if not self._job.keep_bytes:
+            return None
+        root, given = sandbox.workspace, (self._cell.task.workspace, self._cell.treatment.files)
+        return Capture(root, sandbox.inside(root), given, self._job.keep_bytes, self._job.commit)
+
+    def _grade_again(self, program: Program, earlier: EarlierTrial, cleanup: ExitStack) -> None:
+        """Put back what the agent left, in place of running it."""
+        dialogue, kept, task = self._dialogue, earlier.files, self._cell.task
+        dialogue.transcript, dialogue.ending = earlier.transcript, kept.ending
+        dialogue.unanswered, dialogue.at_restart = kept.unanswered, kept.at_restart
+        empty = replace(task, workspace={}, spec=replace(task.spec, setup=None, commit=None))
+        sandbox = cleanup.enter_context(stage(empty, program.config, self._host, self._blobs))
+        write_start(kept, self._blobs, sandbox.workspace)
+        context = self._context(sandbox)
+        write_changes(kept, self._blobs, sandbox.workspace)
+        self._files = kept
+        self._note_conversation()
+        self._check(context)
+
+    def _context(self, sandbox: Sandbox) -> CheckContext:
+        spec = self._cell.task.spec
         rules = spec.interaction or Interaction()
-        context = CheckContext(
+        return CheckContext(
             sandbox,
             self._blobs,
             env={**spec.env, **self._job.env},
@@ -122,7 +163,9 @@ class _RunningTrial:
             decision_patterns=rules.decision_patterns,
             at_start=starting_state((*self._to_check, *spec.watched), sandbox),
         )
-        dialogue.hold(start(program, options, sandbox, self._blobs), context)
+
+    def _note_conversation(self) -> None:
+        spec, dialogue = self._cell.task.spec, self._dialogue
         ending = dialogue.ending
         if spec.trigger and spec.max_steps and ending is Ending.OUT_OF_TURNS:
             # A trigger task caps the steps on purpose: by then the agent has made its choice.
@@ -139,7 +182,6 @@ class _RunningTrial:
             ),
             unanswered=dialogue.unanswered,
         )
-        return context
 
     def _failed_calls(self) -> dict[str, str]:
         """Leave out a Skill that the model may not call: that refusal is the Skill's own wish."""
@@ -233,4 +275,7 @@ class _RunningTrial:
             tool_calls=transcript.tool_calls,
             summary=closing_words(turns[-1]).strip() if turns else "",
         )
-        return TrialResult(Redactor(cell.setup).trial(trial), transcript)
+        if earlier := job.earlier and job.earlier.trial:
+            started = earlier.started or earlier.created
+            trial = replace(trial, started=started, regraded_from=earlier.regraded_from)
+        return TrialResult(Redactor(cell.setup).trial(trial), transcript, self._files)

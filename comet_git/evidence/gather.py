@@ -31,7 +31,11 @@ def gather(
     # A Skill that was only moved has no run of its own, but its trials say where they ran.
     own = (each for cell in inputs.cells[SKILL] for each in found[cell.fingerprint])
     paths = [inputs.skill.path, *formerly, *(each.record.skill for each in own if each.trusted)]
-    runs = cache(lambda: runs_from(ledger, policy, paths))
+    every_run = cache(lambda: runs_from(ledger, policy, paths))
+    model = inputs.setup.agent and inputs.setup.agent.config.model
+
+    def runs() -> list[AssessedRecord[Run]]:
+        return [each for each in every_run() if each.record.other_model in (None, model)]
 
     def trials_of(cells: Sequence[str]) -> list[list[Trial]]:
         by_cell = gather_trials(ledger, policy, cells).by_cell
@@ -44,6 +48,7 @@ def gather(
         trials={cell: [t.record for t in found[cell] if t.trusted] for cell in found},
         runs=lambda: [each.record for each in runs()],
         versions=cache(versions),
+        other_models=lambda: sorted(filter(None, {r.record.other_model for r in every_run()})),
         is_ancestor=lambda run: _is_ancestor(ledger.repo, run.commit, inputs.commit),
         was_tried=partial(_was_tried, ledger),
         is_later=lambda run: _is_later(ledger.repo, run.commit, inputs.commit),

@@ -21,6 +21,7 @@ class Role(StrEnum):
     BUILDER = "builder"
     VERIFIER = "verifier"
     DRAFTER = "drafter"
+    IMPROVER = "improver"
 
 
 @immutable

@@ -1,7 +1,7 @@
 """A cell is one task under one treatment with one set-up. Trials are found by its fingerprint."""
 
 from collections.abc import Mapping
-from dataclasses import field
+from dataclasses import field, replace
 from functools import cached_property
 from typing import Any
 
@@ -57,6 +57,12 @@ class Cell:
         return interaction is not None and interaction.replies is None
 
     @cached_property
+    def stimulus(self) -> str:
+        """Return a digest of what the agent meets, whatever grades its work."""
+        task = replace(self.task, digest=self.task.stimulus or self.task.digest)
+        return Cell(task, self.treatment, replace(self.setup, judge=None)).fingerprint[:16]
+
+    @cached_property
     def fingerprint(self) -> str:
         setup, treatment = self.setup, self.treatment
         parts = {
@@ -100,6 +106,24 @@ class Inputs:
     """None where the policy sets no rubric floor."""
     passed_over: Mapping[str, str] = field(default_factory=dict)
     """Each file or folder among its evals that gave no task, to a message that says why."""
+
+    other_model: str | None = None
+    """Set by `on_model`."""
+
+    def on_model(self, model: str) -> "Inputs":
+        """Return the same tasks for another model. The simulator and the judge stay as they are."""
+        agent = self.setup.agent
+        if agent is None or model == agent.config.model:
+            return self
+        setup = replace(self.setup, agent=replace(agent, config=replace(agent.config, model=model)))
+        arms = {name: cells for name, cells in self.cells.items() if name != BASELINE}
+        return replace(
+            self,
+            setup=setup,
+            cells={n: tuple(replace(c, setup=setup) for c in cells) for n, cells in arms.items()},
+            copies={name: replace(cell, setup=setup) for name, cell in self.copies.items()},
+            other_model=model,
+        )
 
     @property
     def as_written(self) -> dict[str, Cell]:

@@ -62,6 +62,8 @@ class EvalConfig:
     backoff: float = 10.0
     profile: str = "generic"
     persona: str | None = None
+    keep_mb: float = 10.0
+    keep_total_mb: float = 500.0
     record_text: bool = True
 
 
@@ -71,6 +73,7 @@ class Config:
     agent: AgentConfig | None = None
     simulator: AgentConfig | None = None
     judge: AgentConfig | None = None
+    improver: AgentConfig | None = None
     sandbox: SandboxConfig | None = None
     eval: EvalConfig = field(default_factory=EvalConfig)
     gate: Policy = field(default_factory=Policy)

@@ -71,6 +71,8 @@ class Evidence:
     """The Skill's runs, from before a move too. Called only at need: they grow with its history."""
     versions: Callable[[], Sequence[EarlierVersion]] = tuple
     """Oldest first."""
+    other_models: Callable[[], Sequence[str]] = tuple
+    """Those that `eval --model` has tried. Their runs are not among `runs`."""
     was_tried: Callable[[Run], bool] = lambda run: True
     """Whether any of a run's cells has a valid trial."""
     is_later: Callable[[Run], bool] = lambda run: False

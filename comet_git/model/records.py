@@ -114,6 +114,10 @@ class Trial(Record):
     summary: str = ""
     transcript: str | None = None
     """The SHA-256 of the transcript, which stays local."""
+    files: str | None = None
+    """Likewise, of the files that it left."""
+    regraded_from: str | None = None
+    """The trial in which the agent ran, and whose usage this repeats."""
 
     @property
     def key(self) -> str:
@@ -147,6 +151,10 @@ class Run(Record):
     """The Skill's paths before a move or a rename."""
     attempt: int | None = None
     """As `Certainty.attempt`; None under a fixed count."""
+    stimuli: Mapping[str, str] = field(default_factory=dict)
+    """Each cell's fingerprint, to its `Cell.stimulus`."""
+    other_model: str | None = None
+    """From `eval --model`."""
 
     @property
     def key(self) -> str:

@@ -131,6 +131,8 @@ class Task:
     """Patterns of the files that only a treatment may put in the workspace."""
     oracle: str | None = None
     """A shell command that stands for `solution/solve.sh`."""
+    stimulus: str = ""
+    """A digest of what the agent meets: as `digest`, without the checks."""
 
     @property
     def prose_only(self) -> bool:

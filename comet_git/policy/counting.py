@@ -18,11 +18,15 @@ from comet_git.scoring.metrics import pass_rate
 
 
 def counted(policy: Policy, inputs: Inputs, evidence: Evidence, cell: Cell) -> list[Trial]:
-    """Return the trials of a cell that the policy takes, errors included."""
+    """Return the trials of a cell that the policy takes, errors included.
+
+    Another model's are only compared, and never judged, so any model will do.
+    """
     return [
         under_share(policy, trial)
         for trial in evidence.trials.get(cell.fingerprint, ())
-        if is_fresh(policy, inputs, trial) and not trial_objection(policy, cell.setup, trial)
+        if is_fresh(policy, inputs, trial)
+        and (inputs.other_model or not trial_objection(policy, cell.setup, trial))
     ]
 
 

@@ -25,7 +25,7 @@ def _chosen(project: Project, typed: Sequence[str]) -> list[str]:
     return list(map(project.find, typed) if typed else project.gated_skills)
 
 
-def _inputs_among(project: Project, skills: Sequence[str], files: Sequence[str]) -> list[str]:
+def inputs_among(project: Project, skills: Sequence[str], files: Sequence[str]) -> list[str]:
     readers: dict[str, list[str]] = defaultdict(list)
     for skill in skills if files else ():
         for path in project.reads(skill):
@@ -43,10 +43,10 @@ def uncommitted_inputs(head: Project, typed: Sequence[str]) -> list[str]:
     edited = uncommitted(head.projects.repo)
     names = {posixpath.basename(path).lower() for path in edited}
     if CONFIG_PATH not in edited and "skill.md" not in names:
-        return _inputs_among(head, _chosen(head, typed), edited) if edited else []
+        return inputs_among(head, _chosen(head, typed), edited) if edited else []
     # Which Skills there are, and what they read, may itself have changed.
     now = worktree_project(head.projects, OWN_OPTIONS if CONFIG_PATH in edited else head.options)
-    return _inputs_among(now, _chosen(now, typed), edited)
+    return inputs_among(now, _chosen(now, typed), edited)
 
 
 def commit_command(
@@ -76,7 +76,7 @@ def require_committed(head: Project, typed: Sequence[str]) -> None:
         )
     skills = _chosen(head, typed)
     watched = {path for skill in skills for path in head.reads(skill)}
-    if hidden := _inputs_among(head, skills, ignored(head.projects.repo, watched)):
+    if hidden := inputs_among(head, skills, ignored(head.projects.repo, watched)):
         raise BadInput(
             "ignored_inputs",
             f"Git ignores {some(hidden)}, so no trial would see it. Commit it, or if it is "

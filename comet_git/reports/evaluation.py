@@ -1,8 +1,10 @@
 """What `eval` says: its plan, and how it ended."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from comet_git.evaluation.commit_analysis import CommitAnalysis
+from comet_git.evaluation.models import ModelFigures
 from comet_git.evaluation.plan import Estimate, Plan
 from comet_git.evaluation.request import Request
 from comet_git.evaluation.schedule import RunTotals
@@ -17,7 +19,9 @@ from comet_git.reports.analysis_json import survey_json
 from comet_git.reports.answers import worse
 from comet_git.reports.failures import chief_reason
 from comet_git.reports.figures import one_line
+from comet_git.reports.models import ONLY_COMPARED, models_table
 from comet_git.reports.report import Report, columns
+from comet_git.reports.summary import table_lines
 from comet_git.reports.verdicts import judgement_json, judgement_lines, refusal_summary
 from comet_git.scoring.metrics import valid
 
@@ -79,8 +83,13 @@ def eval_report(
     again: str,
     *,
     shared: bool,
+    by_model: Mapping[str, Sequence[ModelFigures]],
+    commit_command: str | None,
 ) -> Report:
-    """`again` is the command line that resumes this run. `shared`: there is a remote."""
+    """`again` is the command line that resumes this run. `shared`: there is a remote.
+
+    `commit_command` commits the files that `--record` evaluated.
+    """
     judgement = found.judgement
     given_up = totals.given_up if len(valid(totals.trials)) < plan.due else set()
     partial = bool(
@@ -94,16 +103,26 @@ def eval_report(
         lines.append(f"Partial figures: {skills} could no longer pass, so the run stopped early.")
     if totals.cap and judgement.allowed:
         lines.append(f"Partial figures: the run stopped at {totals.cap}.")
-    if request.worktree:
+    models = {path: figures for path, figures in by_model.items() if figures}
+    for path, figures in models.items():
+        lines += [f"{one_line(path)}, by model", *table_lines(models_table(figures))]
+    if request.models:
+        lines.append(ONLY_COMPARED)
+    if request.record:
+        lines.append("Recorded: these trials count once these very files are committed.")
+    if request.is_preview:
         lines.append("A preview of the work tree: nothing was recorded.")
     run = {"ran": len(totals.trials), "reused": plan.reused, "cost_usd": totals.cost_usd}
-    data = {**survey_json(found), **run, "partial": partial, "preview": request.worktree}
+    run["regraded"] = len(totals.regraded)
+    data = {**survey_json(found), **run, "partial": partial, "preview": request.is_preview}
     report = Report(lines, data, judgement.next)
-    if request.worktree:
+    if request.is_preview:
         report = replace(report, next=comet("status"))
+    elif commit_command and judgement.allowed:
+        report = replace(report, next=commit_command)
     elif request.shard and shared:
         report = replace(report, next=comet("evidence", "sync"))
-    if ending := _ending(request, totals, judgement):
+    if ending := _ending(request, plan, totals, judgement):
         code, message, exit_code = ending
         way_on = _broken_task_command(request, totals, found) if code == "trial_errors" else None
         report = replace(
@@ -141,27 +160,28 @@ def _outcome_lines(request: Request, totals: RunTotals, found: CommitAnalysis) -
         line = one_line(f"{answer.question} {answer.word}: {answer.detail}", 2000)
         details.setdefault(each.verdict.path, []).append(line)
     lines = judgement_lines(judgement, details=details)
-    if tried and not request.worktree and not (judgement.next or "").startswith(comet("show")):
+    if tried and not request.is_preview and not (judgement.next or "").startswith(comet("show")):
         names = [each.inputs.handle for each in tried] if len(tried) <= MOST_EXPLAINED else []
-        revision = ("--rev", judgement.commit[:12]) if request.revision else ()
+        revision = ("--rev", judgement.commit[:12]) if request.revision or request.record else ()
         baseline = ("--baseline", request.baseline) if request.baseline else ()
         lines.append(f"details: {comet('show', *names, *revision, *baseline)}")
     return lines
 
 
 def _ending(
-    request: Request, totals: RunTotals, judgement: CommitVerdict
+    request: Request, plan: Plan, totals: RunTotals, judgement: CommitVerdict
 ) -> tuple[str, str, Exit] | None:
-    kept = "" if request.worktree else f" ({count(len(totals.trials), 'finished trial')} saved)"
+    kept = "" if request.is_preview else f" ({count(len(totals.trials), 'finished trial')} saved)"
     if totals.interrupted:
         return "interrupted", f"interrupted{kept}", Exit.INTERRUPTED
     if totals.failure:
         return totals.failure.code, f"stopped: {totals.failure}", Exit.CANNOT_CHECK
     refused = [verdict for verdict in judgement.verdicts if not verdict.status.allowed]
     lacking = [v for v in refused if v.status in _CURED_BY_TRIALS and v.remedy[0] == "eval"]
-    if not refused:
+    # The gate has no say on another model's trials.
+    if len(valid(totals.trials)) >= plan.due if request.models else not refused:
         return None
-    if len(lacking) == len(refused):
+    if request.models or len(lacking) == len(refused):
         if faults := [trial.fault for trial in totals.trials if trial.fault]:
             message = f"{count(len(faults), 'trial')} ended in an error: {faults[-1].message}"
             return "trial_errors", message, Exit.CANNOT_CHECK

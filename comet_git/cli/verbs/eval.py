@@ -1,22 +1,36 @@
 import re
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 import click
 
-from comet_git.cli.options import as_typed, finish, json_option, offline_option, skills_argument
+from comet_git.cli.options import (
+    as_typed,
+    finish,
+    jobs_option,
+    json_option,
+    max_cost_option,
+    offline_option,
+    skills_argument,
+)
 from comet_git.evaluation.commit_analysis import analyse_commit
-from comet_git.evaluation.evaluate import evaluate
+from comet_git.evaluation.evaluate import evaluate, regrade
 from comet_git.evaluation.forecast import shortfalls
-from comet_git.evaluation.plan import estimate, make_plan
+from comet_git.evaluation.models import figures_by_model
+from comet_git.evaluation.plan import Plan, cost_of, estimate, make_plan
+from comet_git.evaluation.regrade import plan_regrading
 from comet_git.evaluation.request import Request, Shard
-from comet_git.evaluation.target import open_target
+from comet_git.evaluation.target import EvalTarget, open_target
 from comet_git.export.after_eval import EvalExports
 from comet_git.git.repository import Repository
+from comet_git.model.commands import comet
 from comet_git.model.errors import Rejected
+from comet_git.model.records import Trial
 from comet_git.model.skill import CONTROL
 from comet_git.reports.evaluation import estimate_line, eval_report, plan_heading, plan_report
 from comet_git.reports.progress import showing_progress
+from comet_git.reports.regrading import obstacle_lines, regradable_line, regraded_line
 from comet_git.reports.report import say
 
 LARGE_RUN = 36
@@ -39,8 +53,19 @@ def _shard(ctx: click.Context, param: click.Parameter, typed: str | None) -> Sha
 @click.option("--for-push", is_flag=True, help="Run just what a push of HEAD lacks.")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask before a large run.")
 @click.option("--trials", type=_COUNT, metavar="N", help="Top each cell up to N valid trials.")
-@click.option("--jobs", "-j", type=_COUNT, metavar="N", help="Run N trials at once.")
+@jobs_option
+@click.option("--regrade", is_flag=True, help="Where only checks changed, grade kept trials again.")
+@click.option(
+    "--model",
+    "models",
+    multiple=True,
+    metavar="M",
+    help="Run on this model instead, to compare; the gate does not count it.",
+)
 @click.option("--worktree", is_flag=True, help="Preview the files as they are; record nothing.")
+@click.option(
+    "--record", is_flag=True, help="With --worktree: count once these files are committed."
+)
 @click.option("--task", "tasks", multiple=True, metavar="NAME", help="Only this task.")
 @click.option(
     "--treatment", "treatments", multiple=True, metavar="NAME", help="Only this treatment."
@@ -48,12 +73,7 @@ def _shard(ctx: click.Context, param: click.Parameter, typed: str | None) -> Sha
 @click.option("--no-control", is_flag=True, help="Skip the trials without the Skill.")
 @click.option("--fail-fast", is_flag=True, help="Stop once the gate cannot be met.")
 @click.option("--max-trials", type=click.IntRange(1), metavar="N", help="Start at most N trials.")
-@click.option(
-    "--max-cost",
-    type=click.FloatRange(0, min_open=True),
-    metavar="USD",
-    help="Start no trial once this much is spent.",
-)
+@max_cost_option
 @click.option("--baseline", metavar="REV", help="Also run REV's Skill on today's tasks.")
 @click.option(
     "--rev",
@@ -78,34 +98,89 @@ def command(
 ) -> None:
     """Run the trials that Skills still lack, with and without the Skill."""
     request = Request(**options, typed=tuple(sys.argv[2:]))
-    if request.worktree and request.revision:
-        raise click.UsageError("--worktree and --rev cannot be used together")
-    if request.worktree and targets:
-        raise click.UsageError("--worktree records nothing, so there is nothing to --export")
-    if request.no_control and CONTROL in request.treatments:
-        raise click.UsageError("--no-control and --treatment control cannot be used together")
+    _require_coherent(request, targets)
     target = open_target(Repository(), request)
     exports = EvalExports(target, targets)
     plan = make_plan(target, request)
     again = as_typed(without="--plan")
-    for note in (*target.warnings(), *exports.warnings(), *shortfalls(target, request, plan)):
-        say(f"note: {note}", sys.stderr)
+    _tell(f"note: {note}" for note in (*target.warnings(), *exports.warnings()))
+    regraded = _regrade(target, plan, only_plan=only_plan) if request.regrade else []
+    if regraded:
+        plan = make_plan(target, request)
+    _tell(f"note: {note}" for note in shortfalls(target, request, plan))
     if only_plan:
         guess = estimate(target, plan)
         finish(plan_report(request, plan, guess, target.judgement(), again), as_json)
-    say(plan_heading(plan), sys.stderr)
+    _tell([plan_heading(plan)])
     if min(plan.due, request.max_trials or plan.due) > LARGE_RUN:
-        say(estimate_line(plan, estimate(target, plan)), sys.stderr)
+        _tell([estimate_line(plan, estimate(target, plan))])
         is_terminal = sys.stdin.isatty() and sys.stderr.isatty()
         if is_terminal and not yes and not click.confirm("Run them?", err=True):
-            raise Rejected("declined", "nothing was run", f"{again} --yes")
+            raise Rejected("declined", "nothing was run", comet("eval", "--yes", *request.typed))
     with showing_progress(plan.due) as progress:
         totals = evaluate(target, request, plan, progress, exports.context)
+    totals.regraded = regraded
+    totals.cost_usd += sum(cost_of(trial) or 0.0 for trial in regraded)
     found = analyse_commit(
         target.gate,
         target.judgement(),
         wanted=plan.wanted,
         eval_options=target.eval_options,
     )
-    report = eval_report(request, plan, totals, found, again, shared=bool(target.repo.remotes))
+    compared = found.analyses.items() if request.models else ()
+    report = eval_report(
+        request,
+        plan,
+        totals,
+        found,
+        again,
+        shared=bool(target.repo.remotes),
+        by_model={p: figures_by_model(target.gate, a.inputs, request.models) for p, a in compared},
+        commit_command=target.commit_command() if request.record else None,
+    )
     finish(exports.added_to(report, found, again), as_json)
+
+
+def _tell(lines: Iterable[str]) -> None:
+    for line in lines:
+        say(line, sys.stderr)
+
+
+def _require_coherent(request: Request, targets: tuple[str, ...]) -> None:
+    clashes = {
+        "--worktree and --rev": request.worktree and request.revision,
+        "--no-control and --treatment control": request.no_control
+        and CONTROL in request.treatments,
+        "--model and --for-push": request.models and request.for_push,
+    }
+    for options in (options for options, clash in clashes.items() if clash):
+        raise click.UsageError(f"{options} cannot be used together")
+    if request.is_preview and targets:
+        raise click.UsageError("--worktree records nothing, so there is nothing to --export")
+    if request.record and not request.worktree:
+        raise click.UsageError(
+            "--record goes with --worktree; a commit's trials are always recorded"
+        )
+    if not all(model.strip() for model in request.models):
+        raise click.UsageError("--model needs a model's name")
+
+
+def _regrade(target: EvalTarget, plan: Plan, *, only_plan: bool) -> list[Trial]:
+    cells = plan_regrading(target, plan)
+    ready, blocked = [c for c in cells if c.trials], [c for c in cells if c.obstacle]
+    if only_plan and ready:
+        _tell([f"{regradable_line(ready)}; the plan below does not count them"])
+    trials: list[Trial] = []
+    for each in () if only_plan else regrade(target, plan, ready):
+        trials += each.trials
+        if each.obstacle:
+            blocked.append(each)
+        else:
+            _tell([regraded_line(each)])
+    due = {
+        planned.cell.fingerprint
+        for planned in make_plan(target, target.request).cells
+        if planned.due
+    }
+    _tell(obstacle_lines([each for each in blocked if each.planned.cell.fingerprint in due]))
+    return trials

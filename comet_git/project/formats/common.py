@@ -62,11 +62,13 @@ def build_task(
     parts: list[Any] = [seen, workspace or {}, tests or {}, build or {}]
     if apart := tests_container:
         parts.append([apart.image, apart.build, apart.layout.workdir, apart.artifacts])
+    unchecked = {key: value for key, value in seen.items() if key != "checks"}
     return Task(
         id=task_id,
         source=source,
         format=task_format,
         digest=fingerprint(parts),
+        stimulus=fingerprint([unchecked, workspace or {}, build or {}, spec.setup and tests]),
         spec=spec,
         workspace=workspace or {},
         tests=tests or {},

@@ -1,0 +1,146 @@
+"""Reading a workspace before and after an agent's work, within a limit; and writing it again."""
+
+import hashlib
+import os
+import stat
+from collections import deque
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from comet_git.checks.workspace import read_regular
+from comet_git.git.materialize import write_files
+from comet_git.model.files import EXECUTABLE, REGULAR, SUBMODULE, SYMLINK, Blobs, Entry, Files
+from comet_git.model.fingerprint import blob_id
+from comet_git.model.kept import KeptBlobs, KeptFiles
+
+MAX_NEW_PATHS = 20_000
+_FOLDER = Entry(SUBMODULE, "")
+_USUAL_PERMISSIONS = {REGULAR: 0o644, EXECUTABLE: 0o755}
+
+
+class Capture:
+    def __init__(
+        self, root: Path, alias: str, given: Collection[Files], limit: int, like: str
+    ) -> None:
+        """Read the starting files. The blobs of `given` are the repository's, so need no copy.
+
+        `alias` is the root's name inside the sandbox, and `like` any id of that repository.
+        """
+        self._root, self._alias, self._limit, self._like = root, os.fsencode(alias), limit, like
+        self._known = {entry.id for files in given for entry in files.values()}
+        self._most_paths = MAX_NEW_PATHS + sum(map(len, given))
+        self._room = limit
+        self._contents: dict[str, bytes] = {}
+        self._permissions: dict[str, int] = {}
+        self._gap: str | None = None
+        self._start = self._read_all()
+
+    def finish(self) -> KeptFiles:
+        self._permissions.clear()
+        end = self._read_all()
+        absent = (path for path in self._start if path not in end)
+        return KeptFiles(
+            start=self._start,
+            changed={path: entry for path, entry in end.items() if self._start.get(path) != entry},
+            removed=tuple(p for p in absent if not (self._gap and os.path.lexists(self._root / p))),
+            permissions=self._permissions,
+            contents=self._contents,
+            gap=self._gap,
+            names_workspace=any(self._alias in data for data in self._contents.values()),
+        )
+
+    def _read_all(self) -> dict[str, Entry]:
+        found = {}
+        for number, (path, facts) in enumerate(self._walk()):
+            if number >= self._most_paths:
+                self._gap = f"are more than {MAX_NEW_PATHS}"
+                break
+            try:
+                if entry := self._entry(path, facts):
+                    found[path] = entry
+            except OSError as error:
+                self._gap = f"include {path}, which cannot be kept: {error.strerror}"
+        return found
+
+    def _walk(self) -> Iterator[tuple[str, os.stat_result]]:
+        """Yield files, links and empty folders: those nearest the top first, and `.git` last."""
+        pending, last = deque([""]), deque[str]()
+        if self._root.is_symlink():
+            self._gap = "were replaced by a link"
+            return
+        while pending or last:
+            folder = (pending or last).popleft()
+            try:
+                with os.scandir(self._root / folder) as listing:
+                    entries = sorted((e.name, e.stat(follow_symlinks=False)) for e in listing)
+            except OSError as error:
+                self._gap = f"include {folder or '.'}/, which cannot be listed: {error.strerror}"
+                continue
+            if folder and not entries:
+                yield folder, (self._root / folder).lstat()
+            for name, facts in entries:
+                path = f"{folder}/{name}" if folder else name
+                if stat.S_ISDIR(facts.st_mode):
+                    (last if name == ".git" else pending).append(path)
+                else:
+                    yield path, facts
+
+    def _entry(self, path: str, facts: os.stat_result) -> Entry | None:
+        file = self._root / path
+        if stat.S_ISDIR(facts.st_mode):
+            return _FOLDER
+        if stat.S_ISLNK(facts.st_mode):
+            return self._kept(SYMLINK, os.fsencode(os.readlink(file)))
+        mode = EXECUTABLE if facts.st_mode & stat.S_IXUSR else REGULAR
+        if (permissions := facts.st_mode & 0o777) != _USUAL_PERMISSIONS[mode]:
+            self._permissions[path] = permissions
+        if facts.st_size <= self._room or not stat.S_ISREG(facts.st_mode):
+            return self._kept(mode, read_regular(file, facts.st_size))
+        if (known := self._hashed(file, facts.st_size)) in self._known or known in self._contents:
+            return Entry(mode, known)
+        self._gap = f"are over eval.keep_mb ({self._limit / 2**20:g})"
+        return None
+
+    def _hashed(self, file: Path, size: int) -> str:
+        """Return the blob id of a file that is too large to hold in memory."""
+        name = "sha256" if len(self._like) == 64 else "sha1"
+        with open(os.open(file, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as stream:
+            start = hashlib.new(name, b"blob %d\0" % size)
+            return hashlib.file_digest(stream, lambda: start).hexdigest()
+
+    def _kept(self, mode: str, data: bytes) -> Entry:
+        entry = Entry(mode, blob_id(data, self._like))
+        if entry.id not in self._known and entry.id not in self._contents:
+            self._contents[entry.id] = data
+            self._room -= len(data)
+        return entry
+
+
+def write_start(kept: KeptFiles, blobs: Blobs, folder: Path) -> None:
+    write_files(kept.start, KeptBlobs(kept, blobs), folder)
+
+
+def write_changes(kept: KeptFiles, blobs: Blobs, folder: Path) -> None:
+    """Turn the starting files into those that the trial left."""
+    for path in kept.removed:
+        file = folder / path
+        _remove(file, kept.start[path])
+        for parent in file.relative_to(folder).parents[:-1]:
+            with suppress(OSError):
+                (folder / parent).rmdir()
+    for path, entry in kept.changed.items():
+        if path in kept.start and SUBMODULE in (entry.mode, kept.start[path].mode):
+            _remove(folder / path, kept.start[path])
+    write_files(kept.changed, KeptBlobs(kept, blobs), folder)
+    end = kept.end
+    for path, permissions in kept.permissions.items():
+        if path in end and not (folder / path).is_symlink():
+            (folder / path).chmod(permissions)
+
+
+def _remove(path: Path, entry: Entry) -> None:
+    if entry.mode == SUBMODULE:
+        path.rmdir()
+    else:
+        path.unlink()

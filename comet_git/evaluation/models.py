@@ -1,0 +1,50 @@
+"""A Skill's figures on each model that it was tried on."""
+
+from typing import NamedTuple
+
+from comet_git.gate.gate import Gate
+from comet_git.model.cell import Inputs
+from comet_git.model.skill import CONTROL, SKILL
+from comet_git.policy.counting import counted, deciding_tasks
+from comet_git.scoring.arms import Arm
+from comet_git.scoring.comparison import Comparison, compare
+
+
+class ModelFigures(NamedTuple):
+    model: str | None
+    """As it was asked for; None for the program's default."""
+    is_configured: bool
+    skill: Arm
+    control: Arm
+
+    @property
+    def lift(self) -> Comparison:
+        return compare(self.skill.by_task, self.control.by_task)
+
+
+def figures_by_model(gate: Gate, inputs: Inputs, also: tuple[str, ...] = ()) -> list[ModelFigures]:
+    """Return the configured model first; and nothing where no other has a trial of these inputs."""
+    policy, deciding = gate.policy_for(inputs.skill.path), deciding_tasks(inputs)
+
+    def figures(variant: Inputs) -> ModelFigures:
+        evidence, agent = gate.evidence(variant), variant.setup.agent
+        skill, control = (
+            Arm(
+                name,
+                {
+                    cell.task.id: counted(policy, variant, evidence, cell)
+                    for cell in variant.cells[name]
+                    if cell.task.id in deciding or not deciding
+                },
+                1,
+            )
+            for name in (SKILL, CONTROL)
+        )
+        return ModelFigures(
+            agent.config.model if agent else None, variant is inputs, skill, control
+        )
+
+    variants = map(inputs.on_model, dict.fromkeys((*also, *gate.evidence(inputs).other_models())))
+    others = [figures(each) for each in variants if each is not inputs]
+    tried = [each for each in others if each.skill.trials or each.skill.errors]
+    return [figures(inputs), *tried] if tried else []

@@ -1,0 +1,19 @@
+"""Choosing which trials' files to remove from this clone."""
+
+from comet_git.evidence.kept_files import prune_files
+from comet_git.evidence.previews import remove_previews
+from comet_git.gate.context import open_context
+from comet_git.git.repository import Repository
+from comet_git.model.records import Run, Trial
+
+
+def prune(repo: Repository, *, everything: bool) -> list[int]:
+    """Keep those of each Skill's last run, unless `everything`. Return the sizes removed."""
+    remove_previews(repo)
+    if everything:
+        return prune_files(repo)
+    gate = open_context(repo, fetch=False).at()
+    runs = [run for path in gate.gated for run in gate.ledger.read(Run, path)[-1:]]
+    cells = {cell for run in runs for tasks in run.cells.values() for cell in tasks.values()}
+    trials = (trial for cell in cells for trial in gate.ledger.read(Trial, cell))
+    return prune_files(repo, keep={trial.files for trial in trials if trial.files})

@@ -1,0 +1,143 @@
+"""Which kept trials can be graded again, where only a task's checks changed."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from comet_git.evaluation.job import EarlierTrial
+from comet_git.evaluation.plan import Plan, PlannedCell
+from comet_git.evaluation.target import EvalTarget
+from comet_git.evidence.gather import gather_trials
+from comet_git.evidence.kept_files import load_files
+from comet_git.evidence.previews import load_previews
+from comet_git.evidence.transcripts import load_transcript
+from comet_git.model.cell import Cell, Inputs
+from comet_git.model.check import Check
+from comet_git.model.events import FaultKind
+from comet_git.model.records import Run, Trial
+from comet_git.model.wording import count
+from comet_git.project.profiles import load_profile
+from comet_git.scoring.rubric import rubric_checks
+
+_OUTSIDE = re.compile(r"\$\{?TMPDIR|(?<![\w.}])(/tmp|/var/tmp|\.\.)(/|\s|$)")
+_WHILE_GRADING = (FaultKind.CHECK, FaultKind.JUDGE)
+
+
+class Regrading(NamedTuple):
+    planned: PlannedCell
+    trials: Sequence[Trial] = ()
+    """All that the cell's earlier forms have, or none."""
+    obstacle: str | None = None
+    """Why they cannot be graded again."""
+
+
+class Unkept(Exception):
+    """Says why a trial cannot be graded again."""
+
+
+def plan_regrading(target: EvalTarget, plan: Plan) -> list[Regrading]:
+    """Return an entry for each cell that has trials to grade again, or that lacks trials."""
+    found = []
+    taken: set[str] = set()
+    history = {id(p.inputs): p.inputs for p in plan.cells}
+    earlier = {key: _History(target, inputs) for key, inputs in history.items()}
+    for planned in plan.cells:
+        past = earlier[id(planned.inputs)]
+        trials = [t for t in past.trials_for(planned.cell) if _origin(t) not in taken]
+        if not trials:
+            if planned.due:
+                found.append(Regrading(planned, obstacle=past.why_none(planned.cell)))
+            continue
+        try:
+            _require_sound(target, planned, trials)
+        except Unkept as error:
+            found.append(Regrading(planned, obstacle=str(error)))
+        else:
+            taken.update(map(_origin, trials))
+            found.append(Regrading(planned, trials))
+    return found
+
+
+def _origin(trial: Trial) -> str:
+    """Return the id of the trial in which the agent ran."""
+    return trial.regraded_from or trial.id
+
+
+class _History:
+    """One Skill's earlier cells. A preview's trials serve only another preview."""
+
+    def __init__(self, target: EvalTarget, inputs: Inputs) -> None:
+        self._gate, self._inputs = target.gate, inputs
+        evidence = self._gate.evidence(inputs)
+        previews = (
+            load_previews(target.repo, inputs.skill.path) if target.request.is_preview else []
+        )
+        self._runs: list[Run] = [*evidence.runs(), *(each.run for each in previews)]
+        self._previewed = [trial for each in previews for trial in each.trials]
+        self._current = {cell.fingerprint for cells in inputs.cells.values() for cell in cells}
+        self._counted = {_origin(t) for trials in evidence.trials.values() for t in trials}
+
+    def trials_for(self, cell: Cell) -> list[Trial]:
+        """Return each run of the agent that met what it would meet in this cell, once."""
+        cells = list(dict.fromkeys(self._earlier_cells(cell)))
+        stored = gather_trials(self._gate.ledger, self._gate.policy, cells).by_cell
+        trials = [each.record for found in stored.values() for each in found if each.trusted]
+        trials += [trial for trial in self._previewed if trial.cell in stored]
+        # An error in a check left out just the trials that had passed the other checks.
+        ran = (t for t in trials if not t.fault or t.fault.kind in _WHILE_GRADING)
+        return list({_origin(t): t for t in ran if _origin(t) not in self._counted}.values())
+
+    def _earlier_cells(self, cell: Cell) -> Iterator[str]:
+        others = self._inputs.as_written.keys() - {cell.task.id}
+        for run in self._runs:
+            for task, old in run.cells.get(cell.treatment.name, {}).items():
+                is_own = task not in others and old not in self._current
+                if is_own and run.stimuli.get(old) == cell.stimulus:
+                    yield old
+
+    def why_none(self, cell: Cell) -> str:
+        ran = [run for run in self._runs if cell.task.id in run.cells.get(cell.treatment.name, {})]
+        if any(run.stimuli.get(cell.fingerprint) for run in ran):
+            return "it needs more trials than were kept"
+        if not ran:
+            return "it has no earlier trial"
+        if not ran[-1].stimuli:
+            return "its earlier trials are from before files were kept"
+        setup = (
+            ", and its setup can read tests/" if cell.task.spec.setup and cell.task.tests else ""
+        )
+        return f"more than its checks changed{setup}"
+
+
+def _require_sound(target: EvalTarget, planned: PlannedCell, trials: Sequence[Trial]) -> None:
+    task, inputs = planned.cell.task, planned.inputs
+    profile = load_profile(target.project.source, task.spec.profile or inputs.profile)
+    checks = (*task.spec.checks, *rubric_checks(profile, task))
+    if target.at_start.by_commit and not target.request.is_preview:
+        raise Unkept("gate.freshness counts only what the agent did on this very commit")
+    if task.spec.container:
+        raise Unkept("its checks see the whole container, and only the workspace is kept")
+    if any(check.langsmith for check in checks):
+        raise Unkept("a check asks LangSmith, whose state is not kept")
+    commands = [check.run for check in task.spec.checks if check.run]
+    if commands and any(map(_OUTSIDE.search, (*commands, task.spec.setup or ""))):
+        raise Unkept("its setup or a run check names a place outside the workspace")
+    for trial in trials:
+        try:
+            load_earlier(target, trial, task.spec.checks)
+        except Unkept as error:
+            among = count(len(trials), "earlier trial")
+            raise Unkept(f"of {among}, all or none count; {trial.id[:8]}: {error}") from error
+
+
+def load_earlier(target: EvalTarget, trial: Trial, checks: Sequence[Check]) -> EarlierTrial:
+    repo = target.repo
+    transcript, kept = load_transcript(repo, trial.transcript), load_files(repo, trial.files)
+    if transcript is None or kept is None:
+        raise Unkept("its files are not in this clone")
+    if kept.gap:
+        raise Unkept(f"its files {kept.gap}")
+    if kept.names_workspace and any(check.run for check in checks):
+        raise Unkept("its files name the folder that they were made in, which is gone")
+    return EarlierTrial(replace(trial, regraded_from=_origin(trial)), transcript, kept)

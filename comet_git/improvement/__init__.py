@@ -1,0 +1,1 @@
+"""Having an agent edit a Skill, and proving the edit."""

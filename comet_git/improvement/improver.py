@@ -1,0 +1,96 @@
+"""One turn of the improver, in a copy of a Skill's folder."""
+
+import posixpath
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from comet_git.agents.base import SessionOptions
+from comet_git.agents.secrets import redact
+from comet_git.agents.start import start
+from comet_git.evaluation.capture import Capture
+from comet_git.git.materialize import write_files
+from comet_git.git.repository import Repository
+from comet_git.git.snapshot import changed_paths
+from comet_git.git.worktree import worktree_tree
+from comet_git.model.agent import Role
+from comet_git.model.cell import Program
+from comet_git.model.commands import comet
+from comet_git.model.errors import CannotCheck
+from comet_git.model.events import Ending, EventKind, Turn
+from comet_git.model.files import SUBMODULE, SYMLINK, Files
+from comet_git.model.kept import KeptBlobs
+from comet_git.model.wording import some
+from comet_git.sandbox.base import Sandbox, SandboxHost, SandboxRequest
+
+TIMEOUT = 1200.0
+MAX_EDIT_BYTES = 16 << 20
+
+
+class NewFile(NamedTuple):
+    mode: str
+    data: bytes
+
+
+class Proposal(NamedTuple):
+    edits: Mapping[str, NewFile | None]
+    """By path in the copy. None removes the file."""
+    turn: Turn
+
+
+def ask_improver(
+    repo: Repository, program: Program, host: SandboxHost, files: Files, prompt: str
+) -> Proposal:
+    """Raise `CannotCheck` where it does not finish, or writes outside its copy."""
+    blobs, before = repo.objects, worktree_tree(repo)
+    with host.open(SandboxRequest(agent=program.config), blobs) as sandbox:
+        root = sandbox.workspace
+        write_files(files, blobs, root)
+        agent = start(program, SessionOptions(Role.IMPROVER), sandbox, blobs)
+        capture = Capture(root, sandbox.inside(root), [files], MAX_EDIT_BYTES, before)
+        neighbours = set(root.parent.iterdir())
+        turn = agent.send(prompt, TIMEOUT)
+        kept = capture.finish()
+        strays = [f"../{each.name}" for each in sorted(set(root.parent.iterdir()) - neighbours)]
+        strays += _written_elsewhere(turn, sandbox)
+    if touched := list(changed_paths(blobs, before, worktree_tree(repo))):
+        message = (
+            f"your work tree changed while the improver ran: {some(touched)}. If that was not you, "
+            "the improver wrote outside its copy, which `sandbox: {kind: docker}` prevents"
+        )
+        raise CannotCheck("improver_escaped", message, "git status")
+    _require_finished(turn, program)
+    links = [path for path, entry in kept.changed.items() if entry.mode == SYMLINK]
+    if strays or links:
+        raise outside_its_copy([*strays, *(f"the link {path}" for path in links)])
+    if kept.gap:
+        raise CannotCheck("improver_failed", f"the improver's files {kept.gap}", comet("doctor"))
+    contents = KeptBlobs(kept, blobs)
+    edits: dict[str, NewFile | None] = {path: None for path in kept.removed if path in files}
+    for path, entry in kept.changed.items():
+        if entry.mode != SUBMODULE and ".git" not in path.split("/"):
+            edits[path] = NewFile(entry.mode, contents.blob(entry.id))
+    return Proposal(edits, turn)
+
+
+def outside_its_copy(paths: list[str]) -> CannotCheck:
+    message = (
+        f"the improver wrote outside its copy of the Skill ({some(paths)}); its edit is dropped"
+    )
+    return CannotCheck("improver_escaped", message, comet("status"))
+
+
+def _written_elsewhere(turn: Turn, sandbox: Sandbox) -> list[str]:
+    """Return the paths that it says it wrote, outside the sandbox and the temporary folder."""
+    root = sandbox.inside(sandbox.workspace)
+    own = (root, sandbox.inside(sandbox.home), str(sandbox.home.parent), "/tmp")
+    written = (each.text for each in turn.events if each.kind is EventKind.WRITE and each.ok)
+    paths = (Path(posixpath.normpath(posixpath.join(root, path))) for path in written)
+    return [str(path) for path in paths if not any(map(path.is_relative_to, own))]
+
+
+def _require_finished(turn: Turn, program: Program) -> None:
+    if turn.ending is not Ending.FINISHED:
+        why = turn.fault.message if turn.fault else f"{turn.ending.replace('_', ' ')} {turn.detail}"
+        message = f"the improver did not finish: {redact(why.strip(), [program.config], 600)}"
+        raise CannotCheck("improver_failed", message, comet("doctor"))
