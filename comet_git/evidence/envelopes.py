@@ -1,30 +1,36 @@
 """Records as DSSE envelopes, which can be checked with no repository."""
 
 import base64
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from comet_git.evidence.signatures import PAYLOAD_TYPE, check, claimed_key
 from comet_git.evidence.statements import load
+from comet_git.evidence.trust import assess_record
 from comet_git.evidence.view import LedgerView, Stored
 from comet_git.model.evidence import AssessedRecord, R
 from comet_git.model.policy import Policy
-from comet_git.policy.trust import assess
 from comet_git.project.cache import Cache
 
 
 def envelope(ledger: LedgerView, stored: Stored[R]) -> dict[str, Any]:
+    return seal(ledger.objects.blob(stored.blob), ledger.signatures(stored))
+
+
+def seal(payload: bytes, signatures: Iterable[bytes]) -> dict[str, Any]:
     return {
         "payloadType": PAYLOAD_TYPE,
-        "payload": base64.b64encode(ledger.objects.blob(stored.blob)).decode(),
+        "payload": base64.b64encode(payload).decode(),
         "signatures": [
             {"keyid": claimed_key(blob).fingerprint, "sig": base64.b64encode(blob).decode()}
-            for blob in ledger.signatures(stored)
+            for blob in signatures
         ],
     }
 
 
-def open_envelope(policy: Policy, kind: type[R], sealed: Mapping[str, Any]) -> AssessedRecord[R]:
+def open_envelope(
+    policy: Policy, kind: type[R], sealed: Mapping[str, Any], today: Policy | None = None
+) -> AssessedRecord[R]:
     """Raises ValueError where it is no envelope, or holds no record of this kind."""
     try:
         if sealed["payloadType"] != PAYLOAD_TYPE:
@@ -35,7 +41,7 @@ def open_envelope(policy: Policy, kind: type[R], sealed: Mapping[str, Any]) -> A
         raise ValueError("it is not a DSSE envelope") from error
     record = load(kind, payload)
     checked = [check(payload, blob, Cache(None)) for blob in blobs]
-    return AssessedRecord(record, *assess(policy, kind.KIND, checked))
+    return assess_record(policy, today, record, checked)
 
 
 def signing_keys(sealed: Mapping[str, Any]) -> dict[str, str]:

@@ -9,6 +9,7 @@ from comet_git.evidence.trust import examine_stored, trusted
 from comet_git.evidence.view import LedgerView
 from comet_git.gate.changed_skills import changed_skills
 from comet_git.gate.gate import Gate
+from comet_git.gate.quorum import authors_of_release, authors_since
 from comet_git.gate.rules import is_readable
 from comet_git.gate.scope import Scope
 from comet_git.model.cell import Cell, Inputs
@@ -21,7 +22,8 @@ from comet_git.model.records import Run
 from comet_git.model.rubric import FlooredCheck
 from comet_git.model.skill import CONTROL, SKILL
 from comet_git.model.verdict import RequirementVerdict, Status, Tally
-from comet_git.model.wording import some
+from comet_git.model.wording import count, some
+from comet_git.policy.approvers import approvers, needed
 from comet_git.policy.counting import deciding_tasks, meets, under_share
 from comet_git.policy.looser_bars import bars_loosened
 from comet_git.policy.settings import SettingEdit, policy_edits
@@ -42,13 +44,22 @@ def required_approvals(gate: Gate, scope: Scope, paths: Sequence[str]) -> list[R
     """Return the approvals for a release, and for the edits of the config and of these Skills."""
     required: list[RequiredApproval] = []
     if before := _edited_from(gate, scope):
-        required += for_edits(gate, before, paths, gate.policy.require_approval)
+        for each in for_edits(gate, before, paths, gate.policy.require_approval):
+            by_others = each.action in gate.policy.approvers
+            required.append(
+                each._replace(authors=authors_since(gate, before.commit) if by_others else ())
+            )
     release = scope.release(gate)
     if release and ApprovalAction.PUBLISH in gate.policy.require_approval:
         with contextlib.suppress(BadInput):  # The Skill's verdict refuses it, and says why.
-            path, version = release
-            required.append(for_publishing(path, gate.project.inputs(path).digest, version))
+            required.append(for_release(gate, *release))
     return required
+
+
+def for_release(gate: Gate, path: str, version: str) -> RequiredApproval:
+    wanted = for_publishing(path, gate.project.inputs(path).digest, version)
+    by_others = wanted.action in gate.policy.approvers
+    return wanted._replace(authors=authors_of_release(gate, path) if by_others else ())
 
 
 def _edited_from(gate: Gate, scope: Scope) -> Project | None:
@@ -226,8 +237,16 @@ def judge_approval(
     ledger: LedgerView, policy: Policy, wanted: RequiredApproval, next_command: str
 ) -> RequirementVerdict:
     approvals = given(ledger, policy, wanted)
-    if good := next((each for each in approvals if each.trusted), None):
-        status, code, reason = Status.PASSED, "approved", f"approved by {good.who}"
+    good, number = approvers(policy, wanted, approvals), needed(policy, wanted)
+    names = ", ".join(each.who for each in good[:number])
+    if len(good) >= number:
+        status, code, reason = Status.PASSED, "approved", f"approved by {names}"
+    elif wanted.action in policy.approvers and (not approvals or approvals[-1].trusted):
+        status, code = Status.MISSING, "not_approved"
+        reason = (
+            f"that needs {count(number, 'approver')} other than {some(wanted.authors)}, "
+            f"and has {names or 'none'}"
+        )
     elif approvals and (objection := approvals[-1].objection):
         status, code = Status.UNTRUSTED, objection.code
         reason = f"its approval is {objection.reason}"

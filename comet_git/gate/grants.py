@@ -1,5 +1,6 @@
 """Recording what a person allows: `approve`, `evidence waive` and `evidence void`."""
 
+import contextlib
 import re
 import time
 from collections import Counter
@@ -17,11 +18,12 @@ from comet_git.gate.tags import release_tag
 from comet_git.git.remote import TAGS
 from comet_git.model.commands import comet
 from comet_git.model.config import CONFIG_PATH
-from comet_git.model.errors import BadInput, Rejected
+from comet_git.model.errors import BadInput, CometError, Rejected
 from comet_git.model.grants import Approval, RequiredApproval, Void, Waiver
 from comet_git.model.policy import Policy
 from comet_git.model.records import Outcome, Run, Trial
 from comet_git.model.stamps import new_id, timestamp
+from comet_git.policy.approvers import approvers, is_author, needed, person
 
 USUAL_WAIVER_DAYS = 14
 FEWEST_RUN_DIGITS = 6
@@ -30,7 +32,9 @@ FEWEST_RUN_DIGITS = 6
 class ApprovalStatus(NamedTuple):
     wanted: RequiredApproval
     approved_by: str | None
-    """Set where it had been approved before."""
+    """Set where it had been approved before, by enough people or by this user."""
+    lacking: int = 0
+    """How many approvers it still needs after this user."""
 
 
 class RunSummary(NamedTuple):
@@ -44,16 +48,28 @@ def approval_statuses(gate: Gate, base: str | None, publish: Sequence[str]) -> l
     tag = TAGS + release_tag(gate.project.find(publish[0]), publish[1]) if publish else None
     scope = Scope(tag, base, lands=True)
 
-    def approver(required: RequiredApproval) -> str | None:
-        approvals = given(gate.ledger, gate.policy, required)
-        return next((each.who for each in approvals if each.trusted), None)
+    policy, author = gate.policy, gate.repo.author
 
-    required = approvals_for(gate, scope, find_candidates(gate, scope).changed)
-    return [ApprovalStatus(each, approver(each)) for each in required]
+    def status(required: RequiredApproval) -> ApprovalStatus:
+        good = approvers(policy, required, given(gate.ledger, policy, required))
+        lacking = needed(policy, required) - len(good)
+        if lacking <= 0:
+            return ApprovalStatus(required, ", ".join(e.who for e in good[: len(good) + lacking]))
+        signer = None
+        with contextlib.suppress(CometError):  # `approve` says why; a dry run needs no key.
+            signer = require_signer(gate, Approval.KIND) if good else None
+        me = person(policy, author, signer)
+        own = next((e.who for e in good if person(policy, e.record.author, e.signer) == me), None)
+        return ApprovalStatus(required, own, lacking - (own is None))
+
+    return list(map(status, approvals_for(gate, scope, find_candidates(gate, scope).changed)))
 
 
 def approve(gate: Gate, wanted: Sequence[RequiredApproval], reason: str) -> None:
-    _require_grantor(gate, Approval.KIND)
+    signer = _require_grantor(gate, Approval.KIND)
+    for each in (e for e in wanted if is_author(gate.policy, e, gate.repo.author, signer)):
+        message = f"this {each.summary}, and you are among its authors; ask another approver"
+        raise Rejected("own_work", message, comet("approve", "-h"))
     approvals = [
         Approval(
             **_stamp(gate),
@@ -159,9 +175,9 @@ def _require_waivers(gate: Gate, noun: str) -> Policy:
     return policy
 
 
-def _require_grantor(gate: Gate, kind: str) -> None:
+def _require_grantor(gate: Gate, kind: str) -> str | None:
     gate.repo.require_identity()
-    require_signer(gate, kind)
+    return require_signer(gate, kind)
 
 
 def _stamp(gate: Gate, seconds: float | None = None) -> dict[str, Any]:

@@ -53,6 +53,8 @@ class _Needs:
             # Any Skill with the same task shares this cell, on whichever branch.
             return self._is_pushed(record.commit) or gate.policy.min_lift is not None
         if isinstance(record, Run):
+            if not all(map(self._had, record.formerly)):
+                return False
             is_current = record.skill in gate.gated and record.inputs == self._digest(record.skill)
             return is_current or self._is_pushed(record.commit)
         if isinstance(record, Approval):
@@ -60,6 +62,9 @@ class _Needs:
         if isinstance(record, Release):
             return self._is_pushed(record.commit)
         return True
+
+    def _had(self, path: str) -> bool:
+        return bool(self._gate.repo.commits_editing(self._gate.commit, [path], "--max-count=1"))
 
     def _digest(self, path: str) -> str | None:
         with contextlib.suppress(BadInput):

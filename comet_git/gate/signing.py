@@ -44,14 +44,14 @@ def require_countable(gate: Gate, setup: Setup) -> None:
     require_signer(gate, Trial.KIND)
 
 
-def require_signer(gate: Gate, kind: str) -> None:
-    """Raise unless this user's records of that kind would be trusted."""
+def require_signer(gate: Gate, kind: str) -> str | None:
+    """Raise unless this user's records of that kind would be trusted. Return their signer."""
     signs, proposed = signs_kind(gate, kind), gate.rules.proposed.gate
     # It really signs, so that a locked key or an absent agent shows now.
     signatures = [check(b"", unarmour(sign(gate.repo, b"")), Cache(None))] if signs else []
-    objection = assess(gate.policy, kind, signatures)[1]
+    signer, objection = assess(gate.policy, kind, signatures)
     if objection is None:
-        return
+        return signer
     message = f"your {kind} record would not count, being {objection.reason}"
     if not signs:
         message += ": the policy asks for a signature, and git config comet.sign is false"
@@ -62,3 +62,4 @@ def require_signer(gate: Gate, kind: str) -> None:
     joining = proposed.require_signatures and assess(proposed, kind, signatures)[1] is None
     if not joining or objection.code == "revoked_signer":
         raise Rejected(objection.code, message, comet("eval", "--worktree"))
+    return signer

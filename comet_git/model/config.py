@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import field
+from typing import Any
 
 from comet_git.model.agent import AgentConfig
+from comet_git.model.codec import decode
 from comet_git.model.files import CONFIG_FOLDER
 from comet_git.model.loop_config import LoopConfig
 from comet_git.model.policy import Policy
@@ -79,3 +81,12 @@ class Config:
     gate: Policy = field(default_factory=Policy)
     loop: LoopConfig = field(default_factory=LoopConfig)
     guides: Mapping[str, GuideConfig] = field(default_factory=dict)
+
+
+def config_from(document: Mapping[str, Any]) -> Config:
+    """Return the values of a valid config."""
+    gate = document.get("gate") or {}
+    if isinstance(numbers := gate.get("require_approval"), dict):
+        gate = {**gate, "require_approval": list(numbers), "approvers": numbers}
+        document = {**document, "gate": gate}
+    return decode(Config, document)

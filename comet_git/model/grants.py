@@ -17,6 +17,8 @@ class RequiredApproval(NamedTuple):
     summary: str
     details: Any
     """Exactly what is to be approved, as JSON. It names no commit, so it survives a rebase."""
+    authors: tuple[str, ...] = ()
+    """The email addresses of those who may not approve it."""
 
     @property
     def content(self) -> str:

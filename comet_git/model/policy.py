@@ -38,6 +38,8 @@ class Signer:
     """A public key, as one line of a `.pub` file."""
     roles: tuple[SignerRole, ...] = (SignerRole.EVALUATE,)
     revoked: bool = False
+    email: str | None = None
+    """That of its owner's commits."""
 
     @property
     def key_data(self) -> str:
@@ -72,6 +74,8 @@ class Policy:
     require_model: tuple[str, ...] = ()
     require_sandbox: tuple[str, ...] = ()
     require_approval: tuple[ApprovalAction, ...] = ()
+    approvers: Mapping[str, int] = field(default_factory=dict)
+    """Where `require_approval` is a mapping: how many people, other than the authors."""
     allow_waivers: bool = False
     """Waivers and voids."""
     max_waiver_days: int = 90

@@ -47,6 +47,8 @@ class Release(Record):
     archive: Archive | None = None
     approvals: tuple[str, ...] = ()
     """The ids of the approvals that allowed it."""
+    authors: tuple[str, ...] = ()
+    """The email addresses of those who could not approve it."""
     cells: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """Treatment, then task, to cell fingerprint."""
     floors: tuple[str, ...] = ()
@@ -55,3 +57,22 @@ class Release(Record):
     @property
     def key(self) -> str:
         return self.skill
+
+
+@immutable(kw_only=True)
+class Export(Record):
+    """In a bundle alone: what was known of its release when it was written."""
+
+    KIND = "export"
+    QUOTES_PROGRAMS = False
+
+    release: str
+    policy_commit: str
+    ledger: str
+    """The release's ledger, with the later records that bear on it."""
+    release_ledger: str
+    """The ledger commit that the release names, or what a purge has made of it."""
+
+    @property
+    def key(self) -> str:
+        return self.release

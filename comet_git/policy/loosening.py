@@ -3,7 +3,7 @@
 Each takes the value before and after the edit, which differ.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from fractions import Fraction
 from typing import Any
@@ -79,10 +79,16 @@ def _narrowed(before: tuple[str, ...], after: tuple[str, ...]) -> bool:
     return bool(after) and (not before or lost(before, after))
 
 
-def _powers(signers: tuple[Signer, ...]) -> set[tuple[str, str, SignerRole]]:
+def fewer_approvals(before: Collection[str], after: Collection[str]) -> bool:
+    """A list asks for less than any number does, since it lets an author approve."""
+    had, has = (e if isinstance(e, Mapping) else dict.fromkeys(e, 0) for e in (before, after))
+    return any(lowered(number, has.get(action)) for action, number in had.items())
+
+
+def _powers(signers: tuple[Signer, ...]) -> set[tuple[str, str | None, str, SignerRole]]:
     revoked = {signer.key_data for signer in signers if signer.revoked}
     active = (signer for signer in signers if signer.key_data not in revoked)
-    return {(signer.name, signer.key_data, role) for signer in active for role in signer.roles}
+    return {(s.name, s.email, s.key_data, role) for s in active for role in s.roles}
 
 
 def signers_loosened(before: tuple[Signer, ...], after: tuple[Signer, ...]) -> bool:

@@ -93,7 +93,7 @@ SETTINGS: Mapping[str, Setting] = {
     "gate.require_agent": _policy(loosening.widened),
     "gate.require_model": _policy(loosening.widened),
     "gate.require_sandbox": _policy(loosening.widened),
-    "gate.require_approval": _policy(loosening.lost),
+    "gate.require_approval": _policy(loosening.fewer_approvals),
     "gate.allow_waivers": _policy(loosening.raised),
     "gate.max_waiver_days": _policy(loosening.raised),
     "gate.allow_purge": _policy(loosening.raised),
@@ -155,6 +155,8 @@ class SettingEdit(NamedTuple):
 
 def value_of(config: Config, key: str) -> Any:
     """Return a key's value: None in a section that is unset, and a list for a key with `*`."""
+    if key == "gate.require_approval" and config.gate.approvers:
+        return config.gate.approvers
     section, star, rest = key.partition(".*.")
     value: Any = config
     for name in section.split("."):

@@ -17,7 +17,7 @@ def roles_for(kind: str) -> tuple[SignerRole, ...]:
     """Any one of these roles may sign a record of this kind."""
     if kind == "receipt":
         return (SignerRole.RECEIPT,)
-    if kind in ("release", "carry"):
+    if kind in ("release", "export", "carry"):
         return (SignerRole.APPROVE, SignerRole.EVALUATE)
     return (SignerRole.APPROVE,) if kind in _GRANTS else (SignerRole.EVALUATE,)
 

@@ -15,7 +15,7 @@ from comet_git.git.repository import Repository
 from comet_git.git.snapshot import Reads, Snapshot
 from comet_git.model.agent import AgentConfig
 from comet_git.model.cell import Inputs, Setup
-from comet_git.model.codec import decode, encode
+from comet_git.model.codec import encode
 from comet_git.model.commands import comet
 from comet_git.model.config import (
     CONFIG_PATH,
@@ -23,6 +23,7 @@ from comet_git.model.config import (
     GuideConfig,
     LimitedSkillsConfig,
     SkillsConfig,
+    config_from,
 )
 from comet_git.model.errors import BadInput
 from comet_git.model.files import ROOT, covers, join
@@ -155,7 +156,7 @@ class Project:
 
     @cached_property
     def config(self) -> Config:
-        config = decode(Config, self.source.document(CONFIG_PATH, "config") or {})
+        config = config_from(self.source.document(CONFIG_PATH, "config") or {})
         if problem := config_problem(config):
             raise BadInput("invalid_file", f"{CONFIG_PATH}: {problem}")
         overrides = {posixpath.normpath(key): each for key, each in config.skills.overrides.items()}

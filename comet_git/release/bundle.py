@@ -10,13 +10,16 @@ import re
 import subprocess
 import tempfile
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
 from typing import Any
 
-from comet_git.evidence.envelopes import envelope, open_envelope, signing_keys
+from comet_git.evidence.envelopes import envelope, open_envelope, seal, signing_keys
+from comet_git.evidence.signatures import has_signing_key, sign, unarmour
+from comet_git.evidence.statements import dump
 from comet_git.evidence.trust import examine_stored
 from comet_git.evidence.view import LedgerView, Stored
 from comet_git.gate.approvals import for_publishing, given
@@ -25,27 +28,43 @@ from comet_git.gate.context import GateContext
 from comet_git.gate.gate import Gate
 from comet_git.gate.releases import gate_of_release
 from comet_git.gate.rules import NamedCommit
+from comet_git.gate.signing import require_signer, signs_kind
 from comet_git.gate.tags import normal_version
 from comet_git.git.objects import Commit, Objects, Tree
 from comet_git.git.repository import Repository
+from comet_git.model.cell import Inputs
 from comet_git.model.commands import comet
 from comet_git.model.errors import BadInput, CometError, Rejected
-from comet_git.model.files import REGULAR
+from comet_git.model.evidence import AssessedRecord
+from comet_git.model.files import REGULAR, SUBMODULE
 from comet_git.model.fingerprint import sha256
 from comet_git.model.grants import Approval
-from comet_git.model.policy import ApprovalAction, Policy
+from comet_git.model.policy import Policy
 from comet_git.model.records import Trial
-from comet_git.model.release import Release
+from comet_git.model.release import Export, Release
 from comet_git.model.skill import BASELINE
+from comet_git.model.stamps import new_id, timestamp
 from comet_git.model.values import immutable
 from comet_git.model.verdict import SkillVerdict
+from comet_git.policy.approvers import approvers, needed
 from comet_git.policy.decide import decide
 from comet_git.project.cache import Cache
 from comet_git.project.project import Projects
 from comet_git.release.package import package, zipped
+from comet_git.release.since_release import Against, known_against, later_ledger
 
 MAX_BUNDLE_BYTES = 1 << 30
 _INDEX, _PACK, _RELEASE = "bundle.json", "objects.pack", "release.dsse.json"
+_EXPORT = "export.dsse.json"
+
+
+@immutable
+class WhenExported:
+    export: AssessedRecord[Export]
+    verdict: SkillVerdict
+    against: tuple[Against, ...]
+    stands: bool
+    """False where what is known against it undoes it. A bar that was raised later does not."""
 
 
 @immutable
@@ -56,6 +75,11 @@ class Checked:
     keys: dict[str, str]
     """The fingerprint of each key with a valid signature on the release record, to the key."""
     signatures_required: bool
+    exported: WhenExported | None
+    """None in a bundle of the first release."""
+    name: str
+    files: Mapping[str, tuple[str, bytes]]
+    """What is installed, under the folder `name`: each file's mode and content."""
 
 
 class _Noting:
@@ -82,30 +106,57 @@ class _Noting:
         return self._objects.commit(self._note(object_id))
 
 
-def _gate_of(repo: Repository, objects: Objects, release: Release, baseline: str | None) -> Gate:
+def _gate_of(ledger: LedgerView, release: Release, baseline: str | None) -> Gate:
     """Return the release's gate, read with no cache. `baseline` is the commit that it had."""
-    if not (release.ledger and release.policy_commit):
+    repo = ledger.repo
+    if not (ledger.tip and release.policy_commit):
         raise Rejected("no_evidence", f"{release.tag} was published with no ledger", comet("audit"))
-    gate = gate_of_release(
-        Projects(repo, objects, Cache(None)), release, LedgerView(repo, release.ledger, objects)
-    )
+    gate = gate_of_release(Projects(repo, ledger.objects, Cache(None)), release, ledger)
     named = NamedCommit.of(baseline, repo.commit_at(baseline)) if baseline else None
     return gate.under(gate.rules.with_baseline(named))
 
 
-def _judge_again(gate: Gate, release: Release) -> tuple[SkillVerdict, bytes]:
-    """Work out the verdict and the archive, from the files and the trials alone."""
-    inputs, policy = gate.project.inputs(release.skill), gate.policy
+def _gate_at_export(then: Gate, release: Release, export: Export, baseline: str | None) -> Gate:
+    later = replace(release, policy_commit=export.policy_commit, created=export.created)
+    return _gate_of(LedgerView(then.repo, export.ledger, then.ledger.objects), later, baseline)
+
+
+def _verdict(gate: Gate, release: Release) -> tuple[Inputs, SkillVerdict]:
+    inputs = gate.project.inputs(release.skill)
     if gate.rules.baseline:
         inputs = add_baseline(inputs, gate.baseline(inputs))
+    return inputs, decide(gate.policy, inputs, gate.evidence(inputs))
+
+
+def _is_approved(gate: Gate, release: Release, digest: str, policy: Policy) -> bool:
+    """Return whether enough approvals count under the gate. `policy` says how many are enough."""
+    wanted = for_publishing(release.skill, digest, release.version)
+    wanted = wanted._replace(authors=release.authors)
+    good = approvers(policy, wanted, given(gate.ledger, gate.policy, wanted))
+    return wanted.action not in policy.require_approval or len(good) >= needed(policy, wanted)
+
+
+def _judge_again(gate: Gate, release: Release) -> tuple[SkillVerdict, bytes]:
+    """Work out the verdict and the archive, from the files and the trials alone."""
+    inputs, verdict = _verdict(gate, release)
     if _cells(inputs.fingerprints) != _cells(release.cells):
         raise ValueError("its files are not those that the release record speaks of")
-    wanted = for_publishing(release.skill, inputs.digest, release.version)
-    approvals = given(gate.ledger, policy, wanted)
-    if ApprovalAction.PUBLISH in policy.require_approval and not any(a.trusted for a in approvals):
-        raise ValueError("the policy asks for an approval, and it holds none that counts")
-    verdict = decide(policy, inputs, gate.evidence(inputs))
+    if not _is_approved(gate, release, inputs.digest, gate.policy):
+        raise ValueError("it holds fewer approvals that count than the policy asks for")
     return verdict, package(inputs.skill, gate.projects.objects)
+
+
+def _when_exported(
+    then: Gate, now: Gate, export: AssessedRecord[Export], sealed: Mapping[str, Any]
+) -> WhenExported:
+    publisher = open_envelope(now.policy, Release, sealed)
+    release = publisher.record
+    verdict = _verdict(now, release)[1]
+    against = tuple(known_against(then, now, release, publisher))
+    is_whole = publisher.trusted and _is_approved(now, release, release.inputs, then.policy)
+    return WhenExported(
+        export, verdict, against, not against or (is_whole and verdict.status.allowed)
+    )
 
 
 def _cells(fingerprints: Mapping[str, Mapping[str, str]]) -> set[tuple[str, str]]:
@@ -125,16 +176,34 @@ def export_bundle(context: GateContext, path: str, version: str) -> tuple[Releas
     gate = context.at("HEAD")
     stored = _find_release(gate, path, version)
     repo, release, objects = gate.repo, stored.record, _Noting(gate.repo.objects)
-    baseline = _baseline_of(context, release) if release.cells.get(BASELINE) else None
-    then = _gate_of(repo, objects, release, baseline)
+    gate.ledger.today = gate.policy
+    named = gate.ledger.at(release.ledger)
+    if named is None:
+        message = f"{release.tag} names a ledger that this clone lacks"
+        raise Rejected("no_evidence", message, comet("evidence", "sync"))
+    baseline = _baseline_of(context, release, named) if release.cells.get(BASELINE) else None
+    then = _gate_of(LedgerView(repo, named.tip, objects, today=gate.policy), release, baseline)
     try:
         archive = _judge_again(then, release)[1]
     except ValueError as error:
         raise Rejected("bad_release", f"{release.tag}: {error}", comet("audit")) from error
     objects.seen.update(then.project.inputs(path).manifest.values())
+    export = Export(
+        id=new_id(),
+        commit=release.commit,
+        created=timestamp(),
+        author=repo.author,
+        release=release.id,
+        policy_commit=gate.rules.source,
+        ledger=later_ledger(replace(then, ledger=named), gate.ledger, release),
+        release_ledger=then.ledger.tip or "",
+    )
+    sealed, now = envelope(gate.ledger, stored), _gate_at_export(then, release, export, baseline)
+    _when_exported(then, now, AssessedRecord(export), sealed)  # For the objects that it reads.
     documents = {
+        _EXPORT: _sealed_export(gate, export, must_sign=named.tip != release.ledger),
         _INDEX: {"version": 1, "tag": release.tag, "baseline": baseline},
-        _RELEASE: envelope(gate.ledger, stored),
+        _RELEASE: sealed,
         **_envelopes(then.ledger, release),
     }
     files = {name: json.dumps(value, indent=1).encode() for name, value in documents.items()}
@@ -145,14 +214,17 @@ def export_bundle(context: GateContext, path: str, version: str) -> tuple[Releas
     return release, zipped(contents, zipfile.ZIP_DEFLATED)
 
 
-def _baseline_of(context: GateContext, release: Release) -> str | None:
-    then = gate_of_release(
-        context.projects,
-        release,
-        LedgerView(context.repo, release.ledger),
-        context.default.ref,
-        context.source.tip_of,
-    )
+def _sealed_export(gate: Gate, export: Export, *, must_sign: bool) -> dict[str, Any]:
+    """Sign where there is a key. After a purge, that is what vouches for the rewritten ledger."""
+    if must_sign:
+        require_signer(gate, Export.KIND)
+    payload, signs = dump(export), signs_kind(gate, Export.KIND) and has_signing_key(gate.repo)
+    return seal(payload, [unarmour(sign(gate.repo, payload))] if signs else [])
+
+
+def _baseline_of(context: GateContext, release: Release, ledger: LedgerView) -> str | None:
+    source = context.source
+    then = gate_of_release(context.projects, release, ledger, source.default.ref, source.tip_of)
     frozen = then.baseline(then.project.inputs(release.skill))
     return frozen.commit if frozen else None
 
@@ -186,7 +258,8 @@ def _unpacked(pack: bytes, commit: str) -> Iterator[Repository]:
             repo.close()
 
 
-def check_bundle(data: bytes, source: str) -> Checked:
+def check_bundle(data: bytes, source: str, keys: Collection[str] | None = None) -> Checked:
+    """`keys` are those that the reader trusts, where they gave any."""
     try:
         bundle = zipfile.ZipFile(BytesIO(data))
         if sum(each.file_size for each in bundle.infolist()) > MAX_BUNDLE_BYTES:
@@ -197,22 +270,44 @@ def check_bundle(data: bytes, source: str) -> Checked:
     except (zipfile.BadZipFile, KeyError, TypeError, ValueError) as error:
         raise BadInput("not_a_bundle", f"{source} is no evidence bundle: {error}") from error
     try:
-        return _check(bundle, index.get("baseline"), sealed)
+        return _check(bundle, index.get("baseline"), sealed, keys)
     except (CometError, ValueError, KeyError, zipfile.BadZipFile) as error:
         message = f"{source} does not hold: {error}. Ask its publisher to export it again"
         raise Rejected("bundle_refused", message, comet("evidence", "export", "-h")) from error
 
 
-def _check(bundle: zipfile.ZipFile, baseline: Any, sealed: Any) -> Checked:
-    release = open_envelope(Policy(), Release, sealed).record
+def _check(
+    bundle: zipfile.ZipFile, baseline: Any, sealed: Any, keys: Collection[str] | None
+) -> Checked:
+    release, baseline = open_envelope(Policy(), Release, sealed).record, baseline and str(baseline)
+    later = json.loads(bundle.read(_EXPORT)) if _EXPORT in bundle.namelist() else None
+    export = open_envelope(Policy(), Export, later).record if later else None
+    if export and export.release != release.id:
+        raise ValueError(f"its {_EXPORT} is of another release")
     with _unpacked(bundle.read(_PACK), release.commit) as repo:
-        gate = _gate_of(repo, _Noting(repo.objects), release, baseline and str(baseline))
+        tip = export.release_ledger if export else release.ledger
+        gate, exported = (
+            _gate_of(LedgerView(repo, tip, _Noting(repo.objects)), release, baseline),
+            None,
+        )
+        if export:
+            now = _gate_at_export(gate, release, export, baseline)
+            exporter = _exporter(gate, now, later, keys)
+            if exporter.objection and tip != release.ledger:
+                raise ValueError(
+                    f"its ledger was rewritten, and its export is {exporter.objection.reason}"
+                )
+            gate.ledger.today = now.policy if exporter.trusted else None
+            exported = _when_exported(gate, now, exporter, sealed)
+        skill = gate.project.inputs(release.skill).skill
+        entries = ((path, e) for path, e in skill.files.items() if e.mode != SUBMODULE)
+        files = {path: (entry.mode, repo.objects.blob(entry.id)) for path, entry in entries}
         verdict, archive = _judge_again(gate, release)
         policy = gate.policy
         names = (name for name in bundle.namelist() if re.fullmatch("records/.*[^/]", name))
         if {n: json.loads(bundle.read(n)) for n in names} != _envelopes(gate.ledger, release):
             raise ValueError("its records/ are not those of the ledger")
-    examined = open_envelope(policy, Release, sealed)
+    examined = open_envelope(policy, Release, sealed, gate.ledger.today)
     if examined.objection:
         raise ValueError(f"its release record is {examined.objection.reason}")
     if not verdict.status.allowed:
@@ -220,6 +315,17 @@ def _check(bundle: zipfile.ZipFile, baseline: Any, sealed: Any) -> Checked:
     shipped = [bundle.read(name) for name in bundle.namelist() if name.startswith("archive/")]
     if not release.archive or shipped != [archive] or release.archive.sha256 != sha256(archive):
         raise ValueError("its archive is not the Skill that was evaluated")
+    signers, required = signing_keys(sealed), policy.require_signatures
     return Checked(
-        release, verdict, examined.signer, signing_keys(sealed), policy.require_signatures
+        release, verdict, examined.signer, signers, required, exported, skill.name, files
     )
+
+
+def _exporter(
+    then: Gate, now: Gate, sealed: Any, keys: Collection[str] | None
+) -> AssessedRecord[Export]:
+    """The later policy comes with the bundle, so a key that only it lists must be the reader's."""
+    found = open_envelope(then.policy, Export, sealed)
+    if found.trusted or not (keys is None or set(keys) & set(signing_keys(sealed).values())):
+        return found
+    return open_envelope(now.policy, Export, sealed)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from comet_git.evidence.ledger import Ledger
 from comet_git.evidence.trust import trusted
-from comet_git.gate.approvals import for_publishing, given
+from comet_git.gate.approvals import for_release, given
 from comet_git.gate.gate import Gate
 from comet_git.gate.judge import judge
 from comet_git.gate.remedies import revision_options
@@ -26,6 +26,7 @@ from comet_git.model.stamps import new_id, timestamp
 from comet_git.model.values import immutable
 from comet_git.model.verdict import CommitVerdict, SkillVerdict, Status
 from comet_git.model.wording import short, some
+from comet_git.policy.approvers import approvers
 from comet_git.release.package import package, package_name
 
 
@@ -58,7 +59,8 @@ def publish(
         inputs, policy = gate.inputs(path), gate.policy
         data = package(inputs.skill, gate.projects.objects)
         archive = Archive(package_name(inputs.skill, version), sha256(data))
-        approvals = given(gate.ledger, policy, for_publishing(path, inputs.digest, version))
+        wanted = for_release(gate, path, version)
+        approvals = approvers(policy, wanted, given(gate.ledger, policy, wanted))
         release = Release(
             id=new_id(),
             commit=gate.commit,
@@ -73,7 +75,8 @@ def publish(
             ledger=gate.ledger.tip,
             verdict=VerdictSummary.of(judgement.verdicts[0]),
             archive=archive,
-            approvals=tuple(each.record.id for each in approvals if each.trusted),
+            approvals=tuple(each.record.id for each in approvals),
+            authors=wanted.authors,
             cells=inputs.fingerprints,
             floors=gate.project.floors,
         )

@@ -33,8 +33,13 @@ def approval_report(
     is_new = any(each.approved_by is None for each in asked)
     done = "to approve" if instead else "approved"
     rows = [
-        (wanted.action, wanted.summary, f"already approved by {earlier}" if earlier else done)
-        for wanted, earlier in asked
+        (
+            wanted.action,
+            wanted.summary,
+            (f"already approved by {earlier}" if earlier else done)
+            + f"; it needs {count(lacking, 'more approver')}" * bool(lacking),
+        )
+        for wanted, earlier, lacking in asked
     ]
     heading = f"{short(commit)} needs {count(len(asked), 'approval') if asked else 'no approval'}"
     approvals = [
@@ -45,10 +50,12 @@ def approval_report(
             "content": wanted.content,
             "recorded": not earlier and not instead,
             "approved_before_by": earlier,
+            "approvers_lacking": lacking,
         }
-        for wanted, earlier in asked
+        for wanted, earlier, lacking in asked
     ]
     data = {"commit": commit, "approvals": approvals}
+    then = None if any(each.lacking for each in asked) else then
     steps = [instead] if is_new and instead else [_share(repo) if is_new else None, then]
     return Report([heading, *columns(rows)], data, " && ".join(filter(None, steps)) or None)
 

@@ -1,7 +1,7 @@
 import pytest
 
 from comet_git.model.codec import decode
-from comet_git.model.config import Config
+from comet_git.model.config import Config, config_from
 from comet_git.policy.settings import (
     SETTINGS,
     SettingRole,
@@ -85,7 +85,12 @@ ORDERED = {
     "gate.require_agent": [(["codex"], ["codex", "gemini"]), (["codex"], None)],
     "gate.require_model": [(["a"], ["a", "b"]), (["a"], [])],
     "gate.require_sandbox": [(["docker"], None)],
-    "gate.require_approval": [(["publish", "loosen_policy"], ["publish"])],
+    "gate.require_approval": [
+        (["publish", "loosen_policy"], ["publish"]),
+        ({"publish": 2}, {"publish": 1}),
+        ({"publish": 1}, ["publish"]),
+        ({"publish": 1}, None),
+    ],
     "gate.allow_purge": [(None, True)],
     "gate.allow_waivers": [(None, True)],
     "gate.max_waiver_days": [(None, 91), (1, 2)],
@@ -119,7 +124,7 @@ HARMLESS = {
 def loosens(key, before, after):
     section, name = key.split(".")
     documents = ({} if value is None else {section: {name: value}} for value in (before, after))
-    (edit,) = policy_edits(*(decode(Config, each) for each in documents))
+    (edit,) = policy_edits(*(config_from(each) for each in documents))
     assert edit.key == key and edit.before != edit.after
     return edit.loosens
 

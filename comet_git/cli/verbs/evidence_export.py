@@ -37,8 +37,9 @@ def command(skill: str, version: str, output: Path | None, offline: bool, as_jso
     release, data = export_bundle(context, path, version)
     archive = Path(release.archive.name if release.archive else "release.zip")
     output = output or repo.state_dir / "releases" / f"{archive.stem}.evidence.zip"
-    check_bundle(data, release.tag)
+    exported = check_bundle(data, release.tag).exported
     write_atomically(output, data)
     lines = [f"Wrote {output}. It holds the Skill's tasks, answers included, and the config."]
+    lines += (f"warning: {each.text}" for each in (exported.against if exported else ()))
     fields = {"bundle": str(output), "release": encode(release)}
     finish(Report(lines, fields, comet("evidence", "check", "--", str(output))), as_json)
