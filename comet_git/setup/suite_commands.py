@@ -12,6 +12,7 @@ _RUNNABLE = re.compile(
     r"|.+_spec\.rb|.+Tests?\.(java|kt|cs|php)|.+\.bats"
 )
 _FOLDERS = frozenset(("test", "tests", "__tests__", "spec", "testdata", "__snapshots__"))
+_NO_TESTS = ("conftest.py", "__init__.py")
 _SCRIPT = re.compile(r".+\.[cm]?[jt]sx?")
 _PYTHON_SETTINGS = ("pyproject.toml", "setup.cfg", "tox.ini", "requirements-dev.txt")
 
@@ -52,9 +53,23 @@ def test_command(tests: Sequence[str], read: Read) -> TestCommand | None:
         if files := ending(suffix):
             return TestCommand(f"{runner} {shlex.join(files)}")
     if files := ending(".sh"):
-        shells = ("bash" if "bash" in (read(f) or "").partition("\n")[0] else "sh" for f in files)
-        return TestCommand(" && ".join(map(shlex.join, zip(shells, files, strict=True))))
-    return _whole_suite(read)
+        return _scripts(files, read)
+    if suite := _whole_suite(read):
+        return suite
+    # Scripts of any name, in a folder of tests.
+    others = [path for path in tests if posixpath.basename(path) not in _NO_TESTS]
+    return _scripts([_as_argument(path) for path in others if path.endswith((".py", ".sh"))], read)
+
+
+def _scripts(files: Sequence[str], read: Read) -> TestCommand | None:
+    def line(path: str) -> str:
+        if path.endswith(".py"):
+            return _python([path], read)
+        return shlex.join(
+            ["bash" if "bash" in (read(path) or "").partition("\n")[0] else "sh", path]
+        )
+
+    return TestCommand(" && ".join(map(line, files))) if files else None
 
 
 def _as_argument(path: str) -> str:

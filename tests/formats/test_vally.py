@@ -159,7 +159,7 @@ def test_what_cannot_be_honoured_is_named(repo):
     ("keys", "said"),
     [
         ({"graders": [{"type": "output-matches"}]}, "has no 'pattern'"),
-        ({"graders": [{"type": "output-matches", "pattern": "a"}]}, "pattern: unknown key"),
+        ({"graders": [{"type": "output-matches", "pattern": "a"}]}, "has no 'pattern'"),
         ({"graders": [{"type": "output-matches", "config": {"pattern": "(a"}}]}, "/(a/"),
         ({"graders": [{"type": "tool-calls", "config": {}}]}, "checks nothing"),
         ({"graders": [{"type": "output-contains", "config": {"substring": ""}}]}, "is empty"),
@@ -260,3 +260,19 @@ def test_copilots_tool_names_hold_for_each_real_program(repo, kind):
         repo.configure(gate={"min_trials": 1})
         repo.commit()
         repo.comet("eval", "--trials", "1", "--no-control")
+
+
+def test_a_part_that_is_not_honoured_costs_a_grader_none_of_the_rest(repo, read):
+    calls = {
+        "required": [{"name": "bash", "final": True}],
+        "disallowed": ["web_fetch", {"name": "bash", "pattern": "a", "write_only": True}],
+        "parallel": ["view", "view"],
+    }
+    save(repo, graders=[{"type": "tool-calls", "config": calls, "weight": 2}])
+    [task] = read.inputs(SKILL).tasks
+    assert [(each.kind, (each.used or each.never).tool_like) for each in task.spec.checks] == [
+        ("used", "bash"),
+        ("never", "web_fetch"),
+    ]
+    named = [warning.split("`")[3] for warning in task.warnings]
+    assert named == ["weight", "config.parallel", "final", "write_only"]

@@ -143,6 +143,7 @@ PYTHON = "PYTHONPATH=src:. python3"
         ({"tests/test_a.py": "def test_a(): ..."}, f"{PYTHON} -m pytest -q tests/test_a.py", None),
         ({"test_a.py": "import unittest"}, f"{PYTHON} -m unittest test_a.py", None),
         ({"test_a.py": "assert 1"}, f"{PYTHON} test_a.py", None),
+        ({"tests/check.sh": "#!/bin/bash\n"}, "bash tests/check.sh", None),
         ({"pkg/a_test.go": ""}, "go test ./pkg", None),
         ({"test/a.js": ""}, "node --test test/a.js", None),
         (

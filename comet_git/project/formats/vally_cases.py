@@ -192,7 +192,7 @@ def _grade(case: Case, graders: list[Document], rubric: list[str], names: tuple[
         kind = grader["type"]
         label = f"grader {grader.get('name', number)!r}"
         try:
-            checks = vally_graders.checks_of(grader, hidden)
+            checks = vally_graders.checks_of(grader, hidden, case.warnings)
         except KeyError as key:
             raise Invalid(f"{label} ({kind}) has no {key}") from key
         except Unhonoured as reason:

@@ -4,7 +4,6 @@ import posixpath
 import re
 import shlex
 from collections.abc import Callable, Iterator
-from typing import Any
 
 from comet_git.project.formats.common import Document, Invalid, unhonoured
 from comet_git.project.formats.graders import Unhonoured, python_pattern
@@ -19,7 +18,8 @@ RECORD_START = (
 _DURATION = re.compile(r"\s*(\d+\.?\d*)\s*(ms|s|m|h|d|)\s*")
 _SECONDS = {"ms": 0.001, "s": 1, "": 1, "m": 60, "h": 3600, "d": 86400}
 _FLAGS = re.compile(r"\(\?([ims]+)\)")
-_CALL_KEYS = ("name", "command", "path", "args", "pattern", "result", "min_count")
+_GRADER_KEYS = ("type", "name", "description", "config", "turn")
+_CALL_KEYS = ("name", "description", "command", "path", "args", "pattern", "result", "min_count")
 _OLDER_FLAGS = {"output_matches": "(?i)", "output_not_matches": "(?i)"}
 
 
@@ -31,10 +31,11 @@ def seconds(duration: str | None) -> float | None:
     return float(found[1]) * _SECONDS[found[2]]
 
 
-def checks_of(grader: Document, hidden: list[str]) -> list[Document]:
-    """Return the checks that together mean the grader. `hidden` are the graders' own files.
+def checks_of(grader: Document, hidden: list[str], warnings: list[str]) -> list[Document]:
+    """Return the checks for all that can be honoured of a grader, and name the rest in `warnings`.
 
-    Raise `Unhonoured`, `Invalid`, or `KeyError` for a key that its `config` lacks.
+    `hidden` are the graders' own files. Raise `Unhonoured`, `Invalid`, or `KeyError` for a key
+    that its `config` lacks.
     """
     kind, config = grader["type"], grader.get("config", {})
     plain = kind.replace("-not-", "-")
@@ -43,21 +44,21 @@ def checks_of(grader: Document, hidden: list[str]) -> list[Document]:
     if "scope" in grader:
         raise Unhonoured("no check tells a subagent's events from its parent's")
     convert, keys = _CONVERTERS[plain]
-    if unknown := next(unhonoured(config, (*keys, "negate")), None):
-        raise Unhonoured(unknown.removesuffix(" honoured") + " understood")
     if empty := next((key for key, value in config.items() if value == ""), None):
         raise Invalid(f"the `{empty}` of a `{kind}` grader is empty")
+    unknown = [*unhonoured(grader, _GRADER_KEYS), *unhonoured(config, (*keys, "negate"), "config.")]
     negated = config.get("negate", plain != kind) or kind == "diff-not-contains"
-    checks = list(convert({**config, "negate": negated, "hidden": hidden}))
-    if not checks and convert is not _prose:
+    checks = list(convert({**config, "negate": negated, "hidden": hidden, "unknown": unknown}))
+    warnings.extend(f"in a `{kind}` grader, {each}" for each in unknown)
+    if not (checks or unknown or convert is _prose):
         raise Invalid(f"a `{kind}` grader with empty lists checks nothing")
     if "turn" in grader:
         if any({"file", "run"} & check.keys() for check in checks):
             raise Unhonoured("the workspace is checked only after the last turn")
         checks = [
-            check if "judge" in check else {**check, "turn": grader["turn"] + 1} for check in checks
+            each if "judge" in each else {**each, "turn": grader["turn"] + 1} for each in checks
         ]
-    return [{**check, "id": grader.get("name")} for check in checks] if len(checks) == 1 else checks
+    return [{**checks[0], "id": grader.get("name")}] if len(checks) == 1 else checks
 
 
 def from_assertion(assertion: Document) -> Document:
@@ -147,10 +148,7 @@ def _diff_empty(config: Document) -> Iterator[Document]:
     yield _diff(config, {"not_matches": [r"\S"]})
 
 
-def _call(entry: Any) -> Document:
-    entry = {"name": entry} if isinstance(entry, str) else entry
-    if unknown := next(unhonoured(entry, _CALL_KEYS), None):
-        raise Unhonoured(unknown.removesuffix(" honoured") + " understood")
+def _call(entry: Document) -> Document:
     arguments = {key: entry[key] for key in ("command", "path") if key in entry}
     arguments |= entry.get("args", {})
     return {
@@ -164,14 +162,17 @@ def _call(entry: Any) -> Document:
 
 
 def _tool_calls(config: Document) -> Iterator[Document]:
-    for entry in config.get("required", ()):
-        yield {
-            "used": _call(entry),
-            "min": None if isinstance(entry, str) else entry.get("min_count"),
-        }
-    for entry in config.get("disallowed", ()):
-        yield {"never": _call(entry)}
-    if steps := list(map(_call, config.get("sequence", ()))):
+    required, disallowed, sequence = (
+        [{"name": each} if isinstance(each, str) else each for each in config.get(key, ())]
+        for key in (*_LISTS, "sequence")
+    )
+    for entry in (*required, *disallowed, *sequence):
+        config["unknown"].extend(unhonoured(entry, _CALL_KEYS))
+    yield from ({"used": _call(entry), "min": entry.get("min_count")} for entry in required)
+    # Without its narrowing, a ban would fail calls that it allows.
+    exact = (each for each in disallowed if not (each.get("write_only") or each.get("read_only")))
+    yield from ({"never": _call(entry)} for entry in exact)
+    if steps := list(map(_call, sequence)):
         yield {"order": steps, "subsequence": True} if steps[1:] else {"used": steps[0]}
 
 
