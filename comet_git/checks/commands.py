@@ -192,7 +192,8 @@ class Shell:
         reported = _reported_failures(self.context.sandbox.workspace / RESULTS_FILE)
         if reported or finished.exit_code == wanted.exit_code:
             return Observation.unless(reported or _stream_problem(wanted, finished))
-        return Observation.unless(f"exit {finished.exit_code}{output_tail(finished)}")
+        expected = f"expected exit {wanted.exit_code}; found " if wanted.exit_code else ""
+        return Observation.unless(f"{expected}exit {finished.exit_code}{output_tail(finished)}")
 
     def _obstacle(self, command: str) -> str | None:
         """Why the command's own program cannot run, where the agent's work cannot be the reason.

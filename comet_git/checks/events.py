@@ -8,6 +8,7 @@ from comet_git.checks.text import forbidden, lacking, quote, search
 from comet_git.checks.tools import argument, tool_names
 from comet_git.model.check import Budget, Check, EventFilter, OutputScope, TextMatch
 from comet_git.model.events import Event, EventKind, Transcript
+from comet_git.model.wording import some
 from comet_git.scoring.decisions import is_decision_point
 from comet_git.scoring.invocation import is_among
 
@@ -68,6 +69,28 @@ def _show(moment: TranscriptPosition, transcript: Transcript) -> str:
     return f"{quote(text, 120)} in turn {moment.turn + 1}"
 
 
+def _instead_of(step: EventFilter, transcript: Transcript) -> str:
+    """Say what the agent did of the kind that `step` asks for."""
+    if step.skill:
+        noun, kinds = "Skill", [EventKind.SKILL]
+    elif step.command is not None:
+        noun, kinds = "command", [EventKind.COMMAND]
+    elif step.write is not None:
+        noun, kinds = "write", [EventKind.WRITE]
+    elif step.message is not None:
+        noun, kinds = "message", [EventKind.MESSAGE, EventKind.QUESTION]
+    else:
+        noun, kinds = "tool call", []
+
+    def label(event: Event) -> str:
+        text = event.text if kinds else f"{event.tool} {event.input or event.text}".rstrip()
+        return quote(text, 80) + ("" if event.ok else " (failed)")
+
+    alike = (e for e in transcript.events if (e.kind in kinds if kinds else e.tool))
+    seen = list(dict.fromkeys(map(label, alike)))
+    return f"only {some(seen)}" if seen else f"no {noun} at all"
+
+
 def _lines(scope: OutputScope, transcript: Transcript) -> list[str]:
     if scope is OutputScope.TRACE:
         parts = ((e.tool, e.input or e.text, e.result) for e in transcript.events)
@@ -87,7 +110,8 @@ def used(step: EventFilter, check: Check, transcript: Transcript) -> str | None:
     least, most = bounds(check)
     if least <= count <= most:
         return None
-    return f"expected {bounds_name(check)} of {step_name(step)}; found {count or 'none'}"
+    found = count or _instead_of(step, transcript)
+    return f"expected {bounds_name(check)} of {step_name(step)}; found {found}"
 
 
 def never(step: EventFilter, transcript: Transcript) -> str | None:
@@ -95,7 +119,7 @@ def never(step: EventFilter, transcript: Transcript) -> str | None:
     if not found:
         return None
     more = f", and {len(found) - 1} more" if len(found) > 1 else ""
-    return f"found {_show(found[0], transcript)}{more}"
+    return f"expected no {step_name(step)}; found {_show(found[0], transcript)}{more}"
 
 
 def order(
@@ -111,8 +135,10 @@ def order(
         this = f"step {index + 1}, {step_name(step)},"
         if (subsequence and found and found[-1] > reached) or step in steps[:index]:
             found = [moment for moment in found if moment > reached]
+        if not found and step in steps[:index]:
+            return f"{this} did not happen again after {_show(reached, transcript)}"
         if not found:
-            return f"{this} {'did not happen again' if step in steps[:index] else 'never happened'}"
+            return f"{this} never happened; found {_instead_of(step, transcript)}"
         if found[0] <= reached:
             before = step_name(steps[index - 1])
             return f"{this} came before {before}: {_show(found[0], transcript)}"
@@ -140,7 +166,7 @@ def pause_before(
 ) -> str | None:
     actions = moments(step, transcript)
     if not actions:
-        return f"{step_name(step)} never happened"
+        return f"{step_name(step)} never happened; found {_instead_of(step, transcript)}"
     action, since = actions[0], TranscriptPosition(-1, 0, 0)
     if after:
         earlier = [moment for moment in moments(after, transcript) if moment < action]

@@ -43,6 +43,13 @@ def _differing(paths: Sequence[str], state: Mapping[str, str], workspace: Worksp
     return [path for path in paths if workspace.digest(path) != state.get(posixpath.normpath(path))]
 
 
+def _changes(paths: Sequence[str], workspace: Workspace) -> str:
+    def fate(path: str) -> str:
+        return "changed" if os.path.lexists(workspace.root / path) else "removed"
+
+    return _listed([f"{path} {fate(path)}" for path in paths])
+
+
 def _content(pattern: str, paths: Sequence[str], check: Check, workspace: Workspace) -> str | None:
     """Enough of the files have what is wanted, and none has what is forbidden."""
     shortfalls = []
@@ -57,7 +64,10 @@ def _content(pattern: str, paths: Sequence[str], check: Check, workspace: Worksp
     if least <= count <= most:
         return None
     if not paths:
-        return _absence(pattern, workspace)
+        wanted = " and ".join(clauses(check))
+        kind = "a new or changed file" if check.changed else "a file"
+        expected = f"{kind} that {wanted}" if wanted else kind
+        return f"expected {expected}; found that {_absence(pattern, workspace)}"
     if len(paths) == 1 and shortfalls:
         return shortfalls[0]
     tally = f"expected {bounds_name(check)} of such files; found {count} among {_listed(paths)}"
@@ -72,7 +82,7 @@ def file(
         if not given:
             return f"{pattern} was not among the starting files"
         if touched := _differing(given, at_start, workspace):
-            return f"changed or removed: {_listed(touched)}"
+            return f"expected {pattern} unchanged; found {_changes(touched, workspace)}"
     paths = workspace.find(pattern)
     if check.changed:
         paths = _differing(paths, at_start, workspace)
@@ -90,7 +100,9 @@ def survives_restart(
     if not saved:
         return f"{pattern} did not exist at the restart, so the state was only in the conversation"
     if check.unchanged and (redone := _differing(saved, at_restart, workspace)):
-        return f"changed or removed after the restart: {_listed(redone)}"
+        return (
+            f"expected {pattern} unchanged after the restart; found {_changes(redone, workspace)}"
+        )
     kept = [path for path in workspace.files() if covers(path, alternatives(pattern))]
     if not kept:
         return f"{pattern} existed at the restart, and was gone at the end"

@@ -83,7 +83,7 @@ def _event_problem(check: Check, context: CheckContext) -> str | None:
     transcript = context.transcript
     if check.turn:
         if check.turn > len(transcript.turns):
-            return f"there was no turn {check.turn}"
+            return f"there was no turn {check.turn}; the last was turn {len(transcript.turns)}"
         # The earlier turns stay, empty, so that messages keep the turn's number.
         earlier = (Turn(""),) * (check.turn - 1)
         transcript = Transcript((*earlier, transcript.turns[check.turn - 1]))

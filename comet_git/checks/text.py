@@ -1,5 +1,6 @@
 """Matching an author's expectations against an agent's text."""
 
+import difflib
 import json
 
 import regex
@@ -7,6 +8,12 @@ import regex
 from comet_git.model.check import TextMatch
 
 PATTERN_SECONDS = 10
+QUOTED = 160
+"""Characters of a text that a message quotes."""
+MOST_LINES_COMPARED = 2000
+_COMPARISON = regex.compile(
+    r'([^";]*?: )?expected ((?:"(?:[^"\\]|\\.)*+"|.)+?); found (.+)', regex.DOTALL
+)
 
 
 class Unjudgeable(Exception):
@@ -23,7 +30,7 @@ def search(pattern: str, text: str) -> "regex.Match[str] | None":
         ) from error
 
 
-def quote(text: str, limit: int = 160) -> str:
+def quote(text: str, limit: int = QUOTED) -> str:
     """One line, with control characters escaped."""
     return json.dumps(text[:limit], ensure_ascii=False) + ("..." if len(text) > limit else "")
 
@@ -32,25 +39,60 @@ def _line_at(text: str, offset: int) -> str:
     start = max(text.rfind("\n", 0, offset) + 1, offset - 60)
     number = text.count("\n", 0, offset) + 1
     line = text[start : start + 200].partition("\n")[0]
-    return f"line {number} is {quote(line)}"
+    return f"found {quote(line)} at line {number}"
 
 
 def _unix(text: str) -> str:
     return text.replace("\r\n", "\n")
 
 
+def _instead_of(wanted: str, text: str) -> str:
+    """Quote a short text whole, and of a long one the line that is most like `wanted`."""
+    if not text.strip():
+        return "no text"
+    if len(text) > QUOTED:
+        lines = text.split("\n", MOST_LINES_COMPARED)[:MOST_LINES_COMPARED]
+        sought = wanted.strip().partition("\n")[0][:QUOTED].lower()
+        starts = [line[:QUOTED].lower() for line in lines]
+        holding = [start for start in starts if sought and sought in start]
+        if close := holding or difflib.get_close_matches(sought, starts, n=1):
+            place = starts.index(close[0])
+            return f"none; the nearest is line {place + 1}, {quote(lines[place])}"
+    return quote(text)
+
+
+def _difference(wanted: str, text: str) -> str:
+    """Where either is too long to quote, quote both from just before they part."""
+    expected, found = wanted.strip(), text.strip()
+    pairs = enumerate(zip(expected, found, strict=False))
+    same = next((n for n, (a, b) in pairs if a != b), min(len(expected), len(found)))
+    if same < QUOTED // 2 or max(len(expected), len(found)) <= QUOTED:
+        return f"expected exactly {quote(expected)}; found {quote(text) if found else 'no text'}"
+    start = max(expected.rfind("\n", 0, same) + 1, same - 40)
+    line = text.count("\n", 0, len(text) - len(text.lstrip()) + start) + 1
+    ours, theirs = (quote(e[start:]) if e[start:] else "the end" for e in (expected, found))
+    return f"expected {ours} at line {line}; found {theirs}"
+
+
 def lacking(match: TextMatch, text: str) -> str | None:
     """The first thing that `text` should have and does not."""
     text = _unix(text)
-    found = f"found {quote(text)}" if text.strip() else "found no text"
     for wanted in match.contains:
         if _unix(wanted) not in text:
-            return f"expected {quote(wanted)}; {found}"
+            return f"expected {quote(wanted)}; found {_instead_of(wanted, text)}"
     for pattern in match.matches:
         if not search(pattern, text):
-            return f"expected a match for /{pattern}/; {found}"
+            return f"expected a match for /{pattern}/; found {_instead_of(pattern, text)}"
     if match.equals is not None and _unix(match.equals).strip() != text.strip():
-        return f"expected exactly {quote(match.equals.strip())}; {found}"
+        return _difference(_unix(match.equals), text)
+    return None
+
+
+def expected_and_found(detail: str) -> tuple[str, str] | None:
+    """Split a detail that reads "PLACE: expected ...; found ...", to set the two side by side."""
+    if parts := _COMPARISON.fullmatch(detail):
+        place = f" in {parts[1].removesuffix(': ')}" if parts[1] else ""
+        return parts[2] + place, parts[3]
     return None
 
 

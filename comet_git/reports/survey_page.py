@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable
 
+from comet_git.checks.text import expected_and_found
 from comet_git.evaluation.agent_text import holds_agent_text, is_placeholder
 from comet_git.evaluation.analysis import Analysis
 from comet_git.evaluation.commit_analysis import CommitAnalysis
@@ -37,6 +38,7 @@ def survey_page(overview: Overview, load: Loader) -> str:
         has_agent_text=bool(transcripts) or any(map(holds_agent_text, trials)),
         secrets_warning=failures.SECRETS_WARNING,
         is_placeholder=is_placeholder,
+        expected_and_found=expected_and_found,
         code_spans=_code_spans,
         words=answers,
         charts=charts,

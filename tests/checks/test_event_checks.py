@@ -47,7 +47,24 @@ def test_used_counts_calls():
 def test_talk_of_a_command_is_not_its_use_but_an_attempt_is():
     assert result("never: {command: git push}", [said("I will not git push.")]).passed
     found = result("never: {command: git push}", [ASKS], [ran("git push", ok=False)]).detail
-    assert found == 'found "git push" in turn 2'
+    assert found == 'expected no command /git push/; found "git push" in turn 2'
+
+
+@pytest.mark.parametrize(
+    ("written", "found"),
+    [
+        ("used: {command: pytest}", 'only "make", "npm test" (failed)'),
+        ("used: {write: notes}", "no write at all"),
+        ("used: {skill: plan}", 'only "plan" (failed)'),
+        ("used: {tool: Read}", 'only "Bash make", "Bash npm test" (failed)'),
+        ("order: [{command: make}, {message: Finished}]", 'only "Done."'),
+        ("pause_before: {command: deploy}", 'only "make", "npm test" (failed)'),
+    ],
+)
+def test_a_step_that_is_absent_is_shown_beside_what_happened(written, found):
+    unloaded = Event(EventKind.SKILL, "plan", ok=False)
+    events = [unloaded, ran("make"), ran("make"), ran("npm test", ok=False), said("Done.")]
+    assert result(written, events).detail.endswith(f"; found {found}")
 
 
 def test_a_skill_counts_only_where_it_loaded():

@@ -23,11 +23,18 @@ def test_how_a_file_was_saved_changes_nothing(sandbox, check, saved):
     ("written", "detail"),
     [
         ("{file: a.md, contains: three}", 'a.md: expected "three"; found "one\\ntwo\\n"'),
-        ("{file: a.md, not_contains: two}", 'a.md: expected no "two"; line 2 is "two"'),
-        ("{file: a.md, not_matches: t.o}", 'a.md: expected no match for /t.o/; line 2 is "two"'),
+        ("{file: a.md, not_contains: two}", 'a.md: expected no "two"; found "two" at line 2'),
+        (
+            "{file: a.md, not_matches: t.o}",
+            'a.md: expected no match for /t.o/; found "two" at line 2',
+        ),
         ("{file: a.md, equals: one}", 'a.md: expected exactly "one"; found "one\\ntwo\\n"'),
-        ("{file: A.MD}", "A.MD does not exist; the nearest is a.md"),
-        ("{file: report.json}", "report.json does not exist; the workspace has a.md"),
+        ("{file: A.MD}", "expected a file; found that A.MD does not exist; the nearest is a.md"),
+        (
+            "{file: r.json, contains: x}",
+            'expected a file that contains "x"; '
+            "found that r.json does not exist; the workspace has a.md",
+        ),
         ("{file: '*.md', exists: false}", "expected no such file; found a.md"),
     ],
 )
@@ -35,6 +42,27 @@ def test_a_failure_says_what_was_expected_and_what_was_found(agent_does, check, 
     agent_does(r"printf 'one\ntwo\n' > a.md")
     result = check(written)
     assert (result.outcome, result.detail) == ("failed", detail)
+
+
+@pytest.mark.parametrize(
+    ("rule", "expected", "found"),
+    [
+        ("contains: '## Fixed'", '"## Fixed"', 'none; the nearest is line 201, "## fixes"'),
+        ("matches: '^## Fixes$'", "a match for /^## Fixes$/", 'none; the nearest is line 201, "#'),
+        ("contains: 'a; found b'", '"a; found b"', '"1\\n2\\n3'),
+        (
+            'equals: "' + "".join(f"{n}\\n" for n in range(1, 201)) + 'z"',
+            '"z" at line 201',
+            '"## f',
+        ),
+    ],
+    ids=["contains", "matches", "nothing near", "equals"],
+)
+def test_of_a_long_text_the_part_that_matters_is_shown(agent_does, check, rule, expected, found):
+    agent_does("seq 200 > a.md; echo '## fixes' >> a.md")
+    sides = text.expected_and_found(check(f"{{file: a.md, {rule}}}").detail)
+    assert sides[0] == f"{expected} in a.md"
+    assert sides[1].startswith(found)
 
 
 def test_a_glob_needs_one_file_with_the_text_and_none_with_forbidden_text(agent_does, check):
@@ -109,7 +137,7 @@ def test_changed_and_unchanged_compare_with_the_starting_files(sandbox, agent_do
     agent_does("echo 2 > code; rm tests/b")
     assert check("{file: ./code, changed: true}", at_start=start).passed
     result = check("{file: 'tests/*', unchanged: true}", at_start=start)
-    assert result.detail == "changed or removed: tests/b"
+    assert result.detail == "expected tests/* unchanged; found tests/b removed"
 
 
 def test_state_must_be_on_disk_at_the_restart_and_at_the_end(sandbox, agent_does, check):
