@@ -6,14 +6,16 @@ import sys
 import tempfile
 from pathlib import Path
 
+from comet_git.setup.usual_checks import NETWORK_VARIABLES
 from tests.support.programs import SEALED_PATH
 
-NAMES = ("push", "audit", "trials", "sandbox", "saved", "simulation", "improvement")
+NAMES = ("push", "audit", "trials", "sandbox", "verify", "saved", "simulation", "improvement")
 
 
 def main(names: list[str]) -> None:
     if unknown := set(names).difference(NAMES):
         sys.exit(f"no benchmark {', '.join(unknown)}; there are {', '.join(NAMES)}")
+    registry = {k: v for k, v in os.environ.items() if NETWORK_VARIABLES.fullmatch(k)}
     for name in names or NAMES:
         with tempfile.TemporaryDirectory(prefix="comet-benchmark-") as folder:
             home = Path(folder, "home")
@@ -22,7 +24,7 @@ def main(names: list[str]) -> None:
                 "[user]\nname = Author\nemail = author@example.com\n[gc]\nauto = 0\n"
             )
             os.environ.clear()
-            os.environ.update(HOME=str(home), PATH=SEALED_PATH, LANG="C.UTF-8")
+            os.environ.update(HOME=str(home), PATH=SEALED_PATH, LANG="C.UTF-8", **registry)
             print(f"\n## {name}", flush=True)
             importlib.import_module(f"benchmarks.{name}").main(Path(folder))
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from comet_git.gate.checks import CHECK
 from comet_git.gate.push import RefVerdict
 from comet_git.git.repository import Repository
 from comet_git.loop.checking import failure_lines
@@ -12,11 +13,12 @@ from comet_git.model.change_records import Verification
 from comet_git.model.codec import encode
 from comet_git.model.commands import comet
 from comet_git.model.errors import Exit
+from comet_git.model.verdict import Status
 from comet_git.model.wording import count, short, some
 from comet_git.reports.change import failed_report, record_lines
 from comet_git.reports.figures import one_line
 from comet_git.reports.report import Report, columns
-from comet_git.reports.verdicts import ref_report
+from comet_git.reports.verdicts import judgement_lines, ref_report
 
 NO_CHECKS = "comet: loop.checks names no checks to run; `git comet init` looks for the project's"
 
@@ -32,17 +34,18 @@ def head_report(
     repo: Repository, record: Verification | None, push: RefVerdict, *, dirty: bool
 ) -> Report:
     # The checks have their own rows just above.
+    repeated = (Status.PASSED, Status.FAILING)
     findings = tuple(
-        f for f in push.judgement.findings if f.kind != "check" or not f.status.allowed
+        f for f in push.judgement.findings if f.kind != CHECK or f.status not in repeated
     )
     verdict = ref_report(push, "a push")
-    shown = verdict.lines if findings or push.judgement.verdicts else verdict.lines[:1]
+    shown = [verdict.lines[0], *judgement_lines(replace(push.judgement, findings=findings))]
     lines = [*(record_lines(repo, record) if record else [NO_CHECKS]), *shown]
     data = {**verdict.data, "change": None, "verification": encode(record)}
     report = replace(verdict, lines=lines, data=data)
     if not record or not record.is_failure:
         return report
-    if not any(each.kind == "check" for each in findings):
+    if not any(each.kind == CHECK for each in push.judgement.findings):
         lines.append("note: with gate.require_checks, a push would wait for the checks")
     return failed_report(replace(report, next=comet("verify", *["--worktree"] * dirty)), record)
 

@@ -74,7 +74,9 @@ def _examine_project(exam: Examination, project: Project, offline: bool) -> None
     exam.suggestions = suggest(repo, project)
     setup = project.setup()
     agent, sandbox = setup.agent, setup.sandbox
-    if agent is None or sandbox is None:
+    if agent is None and project.config.loop.checks and not project.gated_skills:
+        exam.probe("checks", lambda: f"{count(len(project.config.loop.checks), 'check')}, no agent")
+    elif agent is None or sandbox is None:
         unset = BadInput("no_agent", "not set, so `eval` cannot run", comet("init"))
         exam.probes.append(Probe("agent" if agent is None else "sandbox", unset.message, unset))
     elif exam.probe("sandbox", lambda: diagnose(sandbox, agent.config, repo.state_dir)):

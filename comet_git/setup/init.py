@@ -13,6 +13,7 @@ from comet_git.model.agent_kinds import KINDS
 from comet_git.model.commands import comet
 from comet_git.model.config import CONFIG_PATH
 from comet_git.model.errors import BadInput
+from comet_git.model.files import ROOT
 from comet_git.model.sandbox import SandboxKind
 from comet_git.model.skill import count_kinds
 from comet_git.model.values import immutable
@@ -25,6 +26,7 @@ from comet_git.setup.config_text import set_key
 from comet_git.setup.guide_files import free_guide_name, ungated_guide_files
 from comet_git.setup.hooks.install import install
 from comet_git.setup.suggestions import Suggestion, suggest
+from comet_git.setup.usual_checks import usual_checks
 
 LOOP_SKILL = "comet-loop"
 CI_FILES = {
@@ -43,6 +45,10 @@ gate:
   min_trials: 3
   min_pass_rate: 0.8
 """
+_NEW_CHECKS_CONFIG = """\
+# comet-git. `git comet verify` runs loop.checks on a clean checkout of each commit.
+version: 1
+"""
 
 
 @immutable
@@ -57,6 +63,8 @@ class Choices:
     loop_skill: bool = False
     guides: bool | None = None
     """None gates the guide files of a repository that is new to the gate and has no Skill."""
+    checks: bool = True
+    """Whether to write the checks that are proposed."""
 
 
 @dataclass
@@ -97,10 +105,43 @@ def offer_guides(repo: Repository) -> GuideOffer:
     return GuideOffer(files, bool(files) and not project.all_skills)
 
 
+class ChecksOffer(NamedTuple):
+    loop: dict[str, Any]
+    """The section to write. Empty where none is found, or the config has its checks."""
+    notes: list[str]
+    needs_agent: bool
+    """The repository has Skills, or nothing at all to tell by."""
+
+
+def offer_checks(repo: Repository) -> ChecksOffer:
+    config, project = current_config(repo) or {}, worktree_project(Projects(repo))
+    has_code = any(not name.startswith(".") for name in project.snapshot.children(ROOT))
+    has_skills, own = bool(project.gated_skills), config.get("loop", {})
+    is_wanted = not has_skills or config.get("gate", {}).get("require_checks")
+    loop, notes = (
+        usual_checks(project.snapshot) if is_wanted and not own.get("checks") else ({}, [])
+    )
+    loop = {key: value for key, value in loop.items() if not own.get(key)}
+    return ChecksOffer(loop, notes, has_skills or "agent" in config or not has_code)
+
+
+def proposal_lines(loop: dict[str, Any]) -> list[str]:
+    rows = [("setup", loop["setup"]["run"])] if "setup" in loop else []
+    rows += [(check["id"], check["run"]) for check in loop["checks"]]
+    return [f"  {name:{max(len(name) for name, _ in rows)}}  {run}" for name, run in rows]
+
+
 def initialize(repo: Repository, choices: Choices) -> Initialized:
     done = Initialized()
     gates_guides = offer_guides(repo).by_default if choices.guides is None else choices.guides
-    config = _write_config(repo, choices, done)
+    offer, is_new = offer_checks(repo), current_config(repo) is None
+    if not choices.checks:
+        offer = offer._replace(loop={})
+    asked = choices.agent or choices.model or choices.command or choices.loop_skill
+    has_agent = bool(offer.needs_agent or gates_guides or asked)
+    config = (_write_config if has_agent else _write_plain_config)(repo, choices, done)
+    # With guides, a push is to wait for their evidence first.
+    _write_checks(repo, offer, done, required=is_new and not gates_guides)
     if choices.loop_skill:
         _install_loop_skill(repo, AgentKind(config["agent"]["kind"]), done)
     # Before adopting, since a hook manager's files may belong to a Skill at the root.
@@ -115,11 +156,18 @@ def initialize(repo: Repository, choices: Choices) -> Initialized:
         _write_ci(repo, service, done)
     gated = project.gated_skills
     when = "once edited" if choices.adopt else "to be pushed"
-    done.lines.append(f"{count_kinds(map(project.kind_of, gated))} will need evidence {when}.")
+    if has_agent:
+        done.lines.append(f"{count_kinds(map(project.kind_of, gated))} will need evidence {when}.")
+    elif not project.config.loop.checks:
+        example = "loop: {checks: [{id: tests, run: ./run-tests}]}"
+        done.lines.append(f"The config names no checks yet. Add yours, like this: {example}")
     done.suggestions = suggest(repo, project)
     edited = uncommitted(repo)
     pending = [file for file in done.files if any(path.startswith(file) for path in edited)]
-    done.next = commit_command(project, pending, "Set up comet-git") if pending else comet("status")
+    done.next = commit_command(project, pending, "Set up comet-git") if pending else None
+    if not has_agent and project.config.loop.checks:
+        done.next = " && ".join(filter(None, (done.next, comet("verify"))))
+    done.next = done.next or comet("status")
     return done
 
 
@@ -135,6 +183,37 @@ def _edit_config(repo: Repository, settings: dict[tuple[str, ...], Any]) -> dict
     if settings:
         write_atomically(path, text.encode())
     return config
+
+
+def _write_plain_config(repo: Repository, choices: Choices, done: Initialized) -> dict[str, Any]:
+    """Write a config that names no agent."""
+    before = current_config(repo)
+    if before is None:
+        write_atomically(repo.root / CONFIG_PATH, _NEW_CHECKS_CONFIG.encode())
+    done.files.append(CONFIG_PATH)
+    done.lines.append(f"{'Wrote' if before is None else 'Kept'} {CONFIG_PATH}, with no agent.")
+    return _edit_config(
+        repo, {("sandbox", "kind"): str(choices.sandbox)} if choices.sandbox else {}
+    )
+
+
+def _write_checks(
+    repo: Repository, offer: ChecksOffer, done: Initialized, *, required: bool
+) -> None:
+    done.lines += [f"  {note}" for note in offer.notes]
+    if not offer.loop:
+        return
+    settings: dict[tuple[str, ...], Any] = {
+        ("loop", key): value for key, value in offer.loop.items()
+    }
+    config = _edit_config(
+        repo, {**settings, **({("gate", "require_checks"): True} if required else {})}
+    )
+    done.lines += ["It proposes these checks; edit them there:", *proposal_lines(offer.loop)]
+    if config.get("gate", {}).get("require_checks"):
+        done.lines.append("A push will need a pass of each.")
+    else:
+        done.lines.append("With gate.require_checks, a push would need a pass of each.")
 
 
 def _write_config(repo: Repository, choices: Choices, done: Initialized) -> dict[str, Any]:

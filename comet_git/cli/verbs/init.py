@@ -11,11 +11,14 @@ from comet_git.model.wording import some
 from comet_git.reports.setup import init_report
 from comet_git.setup.init import (
     CI_FILES,
+    ChecksOffer,
     Choices,
     current_config,
     initialize,
     likely_agent,
+    offer_checks,
     offer_guides,
+    proposal_lines,
 )
 
 _AGENTS = click.Choice([kind.value for kind in AgentKind])
@@ -27,6 +30,19 @@ def _words(line: str | None) -> tuple[str, ...]:
         return tuple(shlex.split(line or ""))
     except ValueError as error:
         raise click.UsageError(f"--command: {error}") from error
+
+
+def _ask_without_skills(
+    repo: Repository, found: ChecksOffer, guides: bool | None
+) -> tuple[bool, bool | None]:
+    """Return whether to write the checks, and whether to gate the guide files."""
+    checks = False
+    if found.loop:
+        click.echo("\n".join(proposal_lines(found.loop)))
+        checks = click.confirm("Check each commit with these?", default=True)
+    if guides is None and (files := offer_guides(repo).files):
+        guides = click.confirm(f"Gate edits of {some(files)}? That takes an agent", not checks)
+    return checks, guides
 
 
 @click.command()
@@ -64,7 +80,12 @@ def command(
 ) -> None:
     """Write the config and install the hook."""
     repo = Repository()
-    if current_config(repo) is None and sys.stdin.isatty() and not (yes or as_json):
+    asks = current_config(repo) is None and sys.stdin.isatty() and not (yes or as_json)
+    checks = True
+    if asks and not (found := offer_checks(repo)).needs_agent:
+        checks, guides = _ask_without_skills(repo, found, guides)
+        asks = bool(guides or loop_skill)
+    if asks:
         agent = agent or click.prompt("Agent", likely_agent().value, type=_AGENTS)
         if agent == AgentKind.COMMAND:
             line = line or click.prompt("Command line that starts it")
@@ -84,6 +105,7 @@ def command(
         hook=hook,
         ci=ci,
         guides=guides,
+        checks=checks,
         loop_skill=bool(loop_skill),
     )
     finish(init_report(initialize(repo, choices)), as_json)
