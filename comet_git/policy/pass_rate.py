@@ -17,6 +17,7 @@ from comet_git.policy.counting import meets
 from comet_git.policy.sequential import (
     MOST_TRIES_WITHOUT_PASS,
     REFUSAL_RISK_SHARE,
+    ROUNDS_WITHOUT_PASS,
     Decision,
     SequentialTest,
     in_order,
@@ -52,8 +53,9 @@ def sequential_test(
 
 
 def without_a_pass(test: SequentialTest, tallies: Sequence[Tally]) -> list[Tally]:
-    """Return the tasks that have no pass, once that is all that holds the Skill back."""
-    return [each for each in tallies if not each.passed] if test.rounds_are_good else []
+    """Return the tasks to try alone, since further rounds are wasted while one has no pass."""
+    is_stuck = test.decision is Decision.UNDECIDED and test.rounds >= ROUNDS_WITHOUT_PASS
+    return [each for each in tallies if not each.passed] if test.rounds_are_good or is_stuck else []
 
 
 def _by_confidence(

@@ -18,8 +18,9 @@ from comet_git.model.verdict import Certainty
 from comet_git.scoring.metrics import valid
 
 REFUSAL_RISK_SHARE = Fraction(1, 10)
-MOST_TRIES_WITHOUT_PASS = 6
-"""A task with no pass, of a Skill that is otherwise good, is tried until it has so many trials."""
+ROUNDS_WITHOUT_PASS = 3
+MOST_TRIES_WITHOUT_PASS = 8
+"""After those rounds, a task with no pass is tried alone until it has one, or so many trials."""
 
 
 class Decision(Enum):

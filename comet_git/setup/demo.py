@@ -63,8 +63,8 @@ class _Stage:
         self.tell("\n".join(f"  {each}" for each in lines if not each.startswith("[")))
         return next((each[6:] for each in lines if each.startswith("next: ")), "")
 
-    def edit(self, old: str, new: str, message: str) -> None:
-        path = self.cwd / SKILL / "SKILL.md"
+    def edit(self, old: str, new: str, message: str, file: str = "SKILL.md") -> None:
+        path = self.cwd / SKILL / file
         path.write_text(path.read_text().replace(old, new))
         self.quietly(f"git commit -qam {shlex.quote(message)}")
 
@@ -101,7 +101,7 @@ def _play(stage: _Stage) -> None:
     stage.edit("> NOTES.md", "> NOTE.md", "Tidy the steps")
     remedy = stage.show("git push", succeeds=False)
 
-    stage.tell("\n4. They evaluate again. The control trials are reused; the Skill's now fail.")
+    stage.tell("\n4. They evaluate again. The trials fail, and the run stops once that is sure.")
     stage.show(remedy, succeeds=False)
     stage.show("git push", succeeds=False)
 
@@ -109,7 +109,17 @@ def _play(stage: _Stage) -> None:
     stage.edit("> NOTE.md", "> NOTES.md", "Write the notes to NOTES.md again")
     stage.show("git push")
 
-    stage.tell("\n6. A colleague clones, and reads the evidence commit by commit.")
+    stage.tell("\n6. They tighten a check, with a typo. The kept trials are graded again, and fail.")
+    task = "evals/breaking-first/task.yaml"
+    stage.edit("## Added'", "## Added.*## Fixd'", "Check the last heading too", task)
+    stage.show(stage.show("git comet eval --regrade --no-control", succeeds=False))
+
+    stage.tell("\n7. They fix the check and regrade. Two failed versions have raised the bar.")
+    stage.edit("Fixd", "Fixed", "Spell the heading right", task)
+    stage.show("git comet eval --regrade --no-control")
+    stage.show("git push")
+
+    stage.tell("\n8. A colleague clones, and reads the evidence commit by commit.")
     stage.quietly("git clone -q ../origin.git ../colleague")
     stage.cwd = stage.folder / "colleague"
     stage.show("git comet audit")
