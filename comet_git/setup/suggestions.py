@@ -24,6 +24,7 @@ from comet_git.project.skills import override_for
 from comet_git.project.unread_evals import can_be_assigned, unread_evals
 from comet_git.setup.guide_files import ungated_guide_files, why_not_read
 
+USUAL_CONFIDENCE = "{good: 0.9, bad: 0.6, risk: 0.05, max_trials: 90}"
 _NOT_SHIPPED = {"test", "tests", "testdata", "fixture", "fixtures", "template", "templates"}
 _NOT_SHIPPED |= {"examples", "node_modules", "skill-template", "template-skill"}
 
@@ -37,6 +38,7 @@ class Kind(StrEnum):
     IGNORED_TASKS = "ignored_tasks"
     GUIDES = "guides"
     JUDGED_TASKS = "judged_tasks"
+    CONFIDENCE = "confidence"
     EXCLUDE = "exclude"
     NEEDS = "needs"
     WARNING = "warning"
@@ -69,6 +71,7 @@ def suggest(repo: Repository, project: Project) -> tuple[Suggestion, ...]:
     found.extend(_guides(project))
     found.extend(_ignored_tasks(repo, project, readable))
     found.extend(_judged_tasks(project, readable))
+    found.extend(_confidence(project, readable))
     return tuple(sorted(found, key=lambda each: list(Kind).index(each.kind)))
 
 
@@ -187,4 +190,16 @@ def _judged_tasks(project: Project, skills: Sequence[Inputs]) -> Iterator[Sugges
             'unchecked", and does not satisfy the gate. Add a task with checks, or let the '
             f"judge's verdicts decide, in {CONFIG_PATH}:",
             "gate:\n  judged_tasks: true",
+        )
+
+
+def _confidence(project: Project, skills: Sequence[Inputs]) -> Iterator[Suggestion]:
+    if not project.config.gate.confidence and any(inputs.tasks for inputs in skills):
+        yield Suggestion(
+            None,
+            Kind.CONFIDENCE,
+            "a fixed count of trials states no error rate, and small edits can get a bad Skill "
+            "past it by chance. To run trials until a Skill is decided, with those that you have "
+            f"still counting, set in {CONFIG_PATH}:",
+            f"gate:\n  confidence: {USUAL_CONFIDENCE}",
         )
