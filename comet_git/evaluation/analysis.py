@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from comet_git.evaluation.history import EvaluatedVersion, TrialFilter, history, last_passed
+from comet_git.evaluation.models import ModelFigures, figures_by_model
 from comet_git.gate.baseline import Baseline, add_baseline, dropped_tasks
 from comet_git.gate.gate import Gate
 from comet_git.gate.review_notes import fork_point, with_review_notes
@@ -60,6 +61,9 @@ class Analysis:
     last_passed: EvaluatedVersion | None
     earlier: EarlierTrials | None
     """The baseline's; where there is no baseline, those of the last version that passed."""
+    models: tuple[ModelFigures, ...]
+    """Empty unless `eval --model` has tried these inputs."""
+    is_preview: bool
     eval_options: tuple[str, ...]
     """What makes an `eval` speak of these inputs."""
 
@@ -234,6 +238,8 @@ def analyse(
         older_versions=older,
         last_passed=passed,
         earlier=earlier,
+        models=tuple(figures_by_model(gate, own, evidence.other_models())),
+        is_preview=project.is_preview,
         eval_options=eval_options,
     )
 

@@ -4,9 +4,11 @@ from collections.abc import Mapping
 
 from comet_git.evaluation.analysis import Analysis, analyse
 from comet_git.evaluation.history import TrialFilter
+from comet_git.evidence.previews import load_previews
 from comet_git.gate.gate import Gate
 from comet_git.gate.remedies import revision_options
 from comet_git.gate.scope import Scope
+from comet_git.git.repository import Repository
 from comet_git.model.commands import comet
 from comet_git.model.errors import BadInput
 from comet_git.model.records import Trial
@@ -49,16 +51,18 @@ def eval_options_for(gate: Gate) -> tuple[str, ...]:
 
 def _every_trial(analysis: Analysis) -> list[Trial]:
     past = (arm.by_task for each in analysis.versions for arm in (each.skill, each.control))
-    treatments = (*analysis.trials.values(), *past)
+    others = (arm.by_task for each in analysis.models for arm in (each.skill, each.control))
+    treatments = (*analysis.trials.values(), *past, *others)
     return [trial for by_task in treatments for trials in by_task.values() for trial in trials]
 
 
-def find_trial(found: CommitAnalysis, typed: str) -> tuple[Analysis, Trial]:
-    """By its id, or a start of it that no other trial shares. It may be an earlier version's."""
+def find_trial(repo: Repository, found: CommitAnalysis, typed: str) -> tuple[Analysis, Trial]:
+    """By its id, or a start of it that no other shares. It may be a preview's, or an old one."""
     matches = {
         trial.id: (analysis, trial)
-        for analysis in found.analyses.values()
-        for trial in _every_trial(analysis)
+        for path, analysis in found.analyses.items()
+        for trials in (*(each.trials for each in load_previews(repo, path)), _every_trial(analysis))
+        for trial in trials
         if trial.id.startswith(typed)
     }
     if len(matches) == 1:

@@ -1,5 +1,6 @@
 """A Skill's figures on each model that it was tried on."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from comet_git.gate.gate import Gate
@@ -22,7 +23,7 @@ class ModelFigures(NamedTuple):
         return compare(self.skill.by_task, self.control.by_task)
 
 
-def figures_by_model(gate: Gate, inputs: Inputs, also: tuple[str, ...] = ()) -> list[ModelFigures]:
+def figures_by_model(gate: Gate, inputs: Inputs, models: Sequence[str]) -> list[ModelFigures]:
     """Return the configured model first; and nothing where no other has a trial of these inputs."""
     policy, deciding = gate.policy_for(inputs.skill.path), deciding_tasks(inputs)
 
@@ -44,7 +45,7 @@ def figures_by_model(gate: Gate, inputs: Inputs, also: tuple[str, ...] = ()) -> 
             agent.config.model if agent else None, variant is inputs, skill, control
         )
 
-    variants = map(inputs.on_model, dict.fromkeys((*also, *gate.evidence(inputs).other_models())))
+    variants = map(inputs.on_model, dict.fromkeys(models))
     others = [figures(each) for each in variants if each is not inputs]
     tried = [each for each in others if each.skill.trials or each.skill.errors]
     return [figures(inputs), *tried] if tried else []

@@ -8,10 +8,11 @@ from comet_git.gate.judge import judge
 from comet_git.gate.push import PushedRef, RefVerdict
 from comet_git.gate.scope import Scope, push_scope
 from comet_git.git.remote import HEADS, TAGS
+from comet_git.git.worktree import uncommitted
 from comet_git.model.errors import BadInput
 from comet_git.model.values import immutable
-from comet_git.model.verdict import RequirementVerdict
-from comet_git.project.worktree import commit_command, uncommitted_inputs
+from comet_git.model.verdict import CommitVerdict, RequirementVerdict
+from comet_git.project.worktree import commit_command, inputs_among, uncommitted_inputs
 
 NEW_BRANCH = f"{HEADS}HEAD"
 """Stands for the ref of a commit that is on no branch."""
@@ -34,6 +35,8 @@ def push_outlook(
     gate: Gate, revision: str | None, paths: Sequence[str], typed: Sequence[str]
 ) -> PushOutlook:
     """`paths` are the Skills in the report, and `typed` the names that the user gave for them."""
+    if gate.project.is_preview:
+        return _for_preview(gate, paths)
     scope = _scope(gate, revision)
     push = PushedRef(gate, scope).judge()
     outlook = PushOutlook(push)
@@ -58,6 +61,16 @@ def push_outlook(
         edited_skills=frozenset(touched),
         commit_command=commit_command(project, edited, "Update Skills and tasks"),
     )
+
+
+def _for_preview(gate: Gate, paths: Sequence[str]) -> PushOutlook:
+    """Only a commit can be pushed, so there is no push to judge."""
+    project = gate.project
+    edited = inputs_among(project, paths, uncommitted(gate.repo))
+    command = commit_command(project, edited, "Update Skills and tasks") if edited else None
+    unjudged = BadInput("preview", "only commits are judged", command)
+    push = RefVerdict(NEW_BRANCH, False, CommitVerdict(gate.commit), problem=unjudged)
+    return PushOutlook(push, uncommitted=tuple(edited), commit_command=command)
 
 
 def _scope(gate: Gate, revision: str | None) -> Scope:

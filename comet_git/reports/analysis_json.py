@@ -8,6 +8,7 @@ from comet_git.evaluation.history import EvaluatedVersion
 from comet_git.model.codec import encode
 from comet_git.model.skill import SKILL
 from comet_git.reports.answers import notes
+from comet_git.reports.models import models_json
 from comet_git.reports.verdicts import judgement_json, metrics_json, verdict_json
 from comet_git.scoring.arms import Arm, Failure, judge_means
 from comet_git.scoring.comparison import Comparison
@@ -29,6 +30,7 @@ def analysis_json(analysis: Analysis) -> dict[str, Any]:
         "notes": notes(analysis),
         "metrics": {name: arm_json(arm) for name, arm in analysis.arms.items()},
         "comparisons": {name: comparison_json(c) for name, c in analysis.comparisons.items()},
+        "models": models_json(analysis.models),
         "tasks": [_task(analysis, task) for task in analysis.trials[SKILL]],
         "failures": [_failure(failure) for failure in analysis.failures],
         "rubrics": [

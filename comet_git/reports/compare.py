@@ -25,6 +25,7 @@ from comet_git.reports.figures import (
     task_remarks,
     without_empty_columns,
 )
+from comet_git.reports.models import models_json, models_table
 from comet_git.reports.report import Report
 from comet_git.reports.summary import table_lines
 from comet_git.scoring.comparison import Conclusion
@@ -71,7 +72,7 @@ def _title(compared: Compared) -> str:
 
 
 def _unchanged(each: SkillComparison) -> bool:
-    return bool(each.baseline.moot and each.baseline.path)
+    return bool(each.baseline.moot and each.baseline.path and not each.analysis.models)
 
 
 def _shown(compared: Compared) -> list[SkillComparison]:
@@ -114,6 +115,11 @@ def _pairs(each: SkillComparison) -> Iterator[tuple[Tally | None, Tally, Fractio
 
 
 def _tables(each: SkillComparison, compared: Compared) -> list[Table]:
+    by_model = [models_table(each.analysis.models)] if each.analysis.models else []
+    return [*_tables_of_versions(each, compared), *by_model]
+
+
+def _tables_of_versions(each: SkillComparison, compared: Compared) -> list[Table]:
     if not each.baseline.cells or not (each.new.trials or each.old.trials):
         return []
     names, remarks = [compared.first.name, compared.second.name], task_remarks(each.analysis)
@@ -205,6 +211,7 @@ def _contrast_json(each: SkillComparison, compared: Compared) -> dict[str, Any]:
             name: {SKILL: float(new), BASELINE: float(old)}
             for name, (old, new) in _dimensions(each).items()
         },
+        "models": models_json(analysis.models),
         "changed_files": each.changed_files,
         "added_tasks": each.added_tasks,
         "dropped_tasks": analysis.dropped,

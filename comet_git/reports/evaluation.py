@@ -117,7 +117,7 @@ def eval_report(
     data = {**survey_json(found), **run, "partial": partial, "preview": request.is_preview}
     report = Report(lines, data, judgement.next)
     if request.is_preview:
-        report = replace(report, next=comet("status"))
+        report = replace(report, next=comet("show", *request.skills, "--worktree"))
     elif commit_command and judgement.allowed:
         report = replace(report, next=commit_command)
     elif request.shard and shared:

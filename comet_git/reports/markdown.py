@@ -24,6 +24,7 @@ from comet_git.reports.markdown_text import (
     prose,
     table,
 )
+from comet_git.reports.models import models_table
 from comet_git.reports.overview import Headline, Overview
 from comet_git.reports.summary import rubric_lines
 
@@ -111,6 +112,7 @@ def _details(analysis: Analysis) -> str:
         ),
         table(arms_table(analysis)) if tried else "",
         "\n".join([*advice, *(bullet(f"Note: {note}") for note in figure_notes(analysis))]),
+        folded("Models", table(models_table(analysis.models)) if analysis.models else ""),
         folded("Tasks", table(tasks_table(analysis)) if tried else ""),
         folded("Rubric", fenced(rubric_lines(analysis))),
         folded(

@@ -25,6 +25,7 @@ from comet_git.reports.figures import passes
 
 Tone = Literal["good", "bad", "unsure", "exception"]
 MOST_TASKS_IN_COMMAND = 3
+PREVIEW = "this is the work tree, with its latest preview, whose trials the gate never counts"
 
 
 class Notice(NamedTuple):
@@ -84,13 +85,18 @@ def overview(
 ) -> Overview:
     """`notices` are about the clone. `options` make a further `show` speak of the same commit."""
     judgement = found.judgement
-    push_notices = list(_push_notices(found, outlook))
+    is_preview = gate.project.is_preview
+    push_notices = [] if is_preview else list(_push_notices(found, outlook))
     is_held_up = outlook.push.refused and any(each.tone == "bad" for each in push_notices)
     headlines = [
         _headline(gate, verdict, found.analyses.get(verdict.path), outlook, is_held_up, options)
         for verdict in judgement.verdicts
     ]
     headlines.sort(key=_urgency)
+    if is_preview:
+        first = next((each.steps[0].command for each in headlines if each.steps), None)
+        step = first or outlook.commit_command or comet("status")
+        return Overview(found, outlook, (*notices, Notice(PREVIEW)), tuple(headlines), step)
     command = judgement.next
     if command and command.startswith(comet("show")):
         command = next(each.steps[0].command for each in headlines if each.steps)
@@ -168,6 +174,9 @@ def _headline(
     verdict = analysis.verdict if analysis else verdict
     refused = not verdict.status.allowed
     answer, tone = _answer(verdict, outlook, is_held_up)
+    if gate.project.is_preview:
+        answer = f"{'Does not meet' if refused else 'Meets'} the bar, in a preview"
+        tone = "bad" if refused else "unsure"
     steps = list(_steps(gate, verdict, analysis, options)) if refused else []
     if verdict.path in outlook.edited_skills:
         steps[:0] = _steps_for_edits(gate.project.handle(verdict.path), outlook)
@@ -199,7 +208,9 @@ def _steps(
     gate: Gate, verdict: SkillVerdict, analysis: Analysis | None, options: tuple[str, ...]
 ) -> Iterator[Step]:
     """Yield the gate's way out; where that is to read this report, what follows from it."""
-    scope = Scope(own=not options or gate.repo.is_ancestor(gate.commit, "HEAD"))
+    preview = ("--worktree",) * gate.project.is_preview
+    own = bool(preview) or not options or gate.repo.is_ancestor(gate.commit, "HEAD")
+    scope = Scope(own=own, eval_options=preview)
     command, _ = next_step(gate, scope, [verdict], (), ())
     if command and not command.startswith(comet("show")):
         yield Step("Run", command)
@@ -212,7 +223,7 @@ def _steps(
     if (passed := analysis.last_passed) and passed.in_clone:
         yield Step("See what changed since it passed", _diff_command(analysis, passed))
     if failures and failures[0].attribution and failures[0].attribution.cause is Cause.TASK:
-        yield Step("See whether the tasks can be passed", comet("task", "check", handle))
+        yield Step("See whether the tasks can be passed", comet("task", "check", handle, *preview))
     tasks = list(dict.fromkeys(each.task for each in failures))
     is_few = len(tasks) <= MOST_TASKS_IN_COMMAND and len(tasks) < len(analysis.skill.by_task)
     only = [word for task in tasks for word in ("--task", task)] if is_few else []
@@ -228,4 +239,5 @@ def _diff_command(analysis: Analysis, passed: EvaluatedVersion) -> str:
         next((each for each in ancestry(path) if each in folders), path) for path in changed
     )
     paths = [f":/{place}" for place in places or [CONFIG_PATH]]
-    return shlex.join(["git", "diff", run.commit[:12], inputs.commit[:12], "--", *paths])
+    now = () if analysis.is_preview else (inputs.commit[:12],)
+    return shlex.join(["git", "diff", run.commit[:12], *now, "--", *paths])

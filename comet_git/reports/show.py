@@ -12,11 +12,12 @@ from comet_git.reports.answers import doubts
 from comet_git.reports.failures import explanations, short_id
 from comet_git.reports.figures import one_line, runs_table, tasks_table, versions_table
 from comet_git.reports.markdown import survey_markdown
+from comet_git.reports.models import models_table
 from comet_git.reports.overview import Headline, Notice, Overview
 from comet_git.reports.report import Report, columns, printable
 from comet_git.reports.summary import heading_line, summary_lines, table_lines
 from comet_git.reports.survey_junit import survey_junit
-from comet_git.reports.survey_page import Loader, survey_page
+from comet_git.reports.survey_page import DiffLoader, Loader, survey_page
 from comet_git.reports.verdicts import invalid_inputs, judgement_json
 
 
@@ -36,13 +37,15 @@ def show_report(overview: Overview) -> Report:
     return replace(report, exit=Exit.BAD_INPUT, error=problem) if problem else report
 
 
-def show_document(kind: str, overview: Overview, report: Report, load: Loader) -> str:
+def show_document(
+    kind: str, overview: Overview, report: Report, load: Loader, load_diff: DiffLoader
+) -> str:
     if kind == "markdown":
         return survey_markdown(overview)
     if kind == "junit":
         return survey_junit(overview.found)
     if kind == "html":
-        return survey_page(overview, load)
+        return survey_page(overview, load, load_diff)
     return printable("\n".join(report.lines))
 
 
@@ -111,6 +114,7 @@ def _sections(analysis: Analysis) -> dict[str, list[str]]:
         "Results": summary_lines(analysis),
         "What the judge doubts, which fails no trial": [f"  {each}" for each in doubts(analysis)],
         "Tasks": table_lines(tasks_table(analysis)) if analysis.trials_of(SKILL) else [],
+        "Models": table_lines(models_table(analysis.models)),
         "Runs": table_lines(runs_table(analysis)),
         "Versions": versions + (older if analysis.older_versions else []),
     }

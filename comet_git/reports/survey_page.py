@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable
+from typing import TypeVar
 
 from comet_git.checks.text import expected_and_found
 from comet_git.evaluation.agent_text import holds_agent_text, is_placeholder
@@ -12,21 +13,26 @@ from comet_git.model.commands import comet
 from comet_git.model.events import Transcript
 from comet_git.model.records import Cause, Outcome, Trial
 from comet_git.model.skill import BASELINE, CONTROL, SKILL
-from comet_git.reports import answers, charts, failures, figures, trial
+from comet_git.reports import answers, charts, failures, figures, models, trial
+from comet_git.reports.kept_files import TrialDiff
 from comet_git.reports.overview import Overview
 from comet_git.reports.page import render_page
+
+T = TypeVar("T")
 
 MOST_TEXT = 4000
 """Characters of one message, input or result."""
 MOST_TRANSCRIPT_TEXT = 10_000_000
-"""Characters over the whole page, which a phone must still open."""
+"""Characters over the whole page, and as many of diffs, which a phone must still open."""
 
 Loader = Callable[[Trial], Transcript | None]
+DiffLoader = Callable[[Trial], TrialDiff | None]
 
 
-def survey_page(overview: Overview, load: Loader) -> str:
+def survey_page(overview: Overview, load: Loader, load_diff: DiffLoader) -> str:
     analyses, command = overview.found.analyses.values(), overview.found.judgement.next
-    transcripts = _transcripts(overview.found, load)
+    transcripts = _within_room(overview.found, load, _size)
+    diffs = _within_room(overview.found, load_diff, _diff_size)
     trials = (each for one in analyses for name in one.trials for each in one.trials_of(name))
     own_commands = {step.command for each in overview.headlines for step in each.steps}
     is_for_several = command not in own_commands and (command or "").startswith(comet("eval"))
@@ -35,7 +41,9 @@ def survey_page(overview: Overview, load: Loader) -> str:
         overview=overview,
         for_several=command if is_for_several else None,
         transcripts=transcripts,
-        has_agent_text=bool(transcripts) or any(map(holds_agent_text, trials)),
+        diffs=diffs,
+        models=models,
+        has_agent_text=bool(transcripts or diffs) or any(map(holds_agent_text, trials)),
         secrets_warning=failures.SECRETS_WARNING,
         is_placeholder=is_placeholder,
         expected_and_found=expected_and_found,
@@ -71,7 +79,14 @@ def _size(transcript: Transcript) -> int:
     return sum(min(len(text), MOST_TEXT) + markup for text in texts)
 
 
-def _transcripts(found: CommitAnalysis, load: Loader) -> dict[str, Transcript]:
+def _diff_size(diff: TrialDiff) -> int:
+    markup = 30
+    return sum(len(line) + markup for file in diff.files for line in (file.path, *file.lines))
+
+
+def _within_room(
+    found: CommitAnalysis, load: Callable[[Trial], T | None], size_of: Callable[[T], int]
+) -> dict[str, T]:
     """By trial id. The Skill's own failures have the first claim on the room."""
     trials = [
         (treatment != SKILL, each.outcome is Outcome.PASSED, each)
@@ -81,9 +96,9 @@ def _transcripts(found: CommitAnalysis, load: Loader) -> dict[str, Transcript]:
     ]
     kept, room = {}, MOST_TRANSCRIPT_TEXT
     for _, _, each in sorted(trials, key=lambda entry: entry[:2]):
-        transcript = load(each)
-        if transcript and (size := _size(transcript)) <= room:
-            kept[each.id], room = transcript, room - size
+        loaded = load(each)
+        if loaded and (size := size_of(loaded)) <= room:
+            kept[each.id], room = loaded, room - size
     return kept
 
 

@@ -1,15 +1,19 @@
 """One trial, turn by turn."""
 
+from pathlib import Path
+
 from comet_git.evaluation.analysis import Analysis
 from comet_git.model.check import CheckResult
 from comet_git.model.codec import encode
 from comet_git.model.commands import comet
 from comet_git.model.events import Ending, Event, EventKind, Transcript, Turn
+from comet_git.model.kept import KeptFiles
 from comet_git.model.records import Trial
 from comet_git.model.wording import count, short
 from comet_git.reports.answers import judge_line
 from comet_git.reports.failures import short_id
 from comet_git.reports.figures import ABSENT, Table, dollars, duration, one_line, task_remarks
+from comet_git.reports.kept_files import TrialDiff
 from comet_git.reports.report import Report
 
 NO_TRANSCRIPT = "The transcript is left out, or is not in this clone: it stays where the trial ran."
@@ -29,6 +33,8 @@ def trial_facts(analysis: Analysis, trial: Trial) -> list[tuple[str, str]]:
     facts = {
         "ran": f"{trial.created[:19].replace('T', ' ')} UTC, at {short(trial.commit)}",
         "run": trial.run[:12],
+        "regraded": trial.regraded_from
+        and f"from trial {trial.regraded_from[:8]}, with no agent run",
         "with": ", ".join(filter(None, program)),
         "used": ", ".join(each for each in used if each != ABSENT),
         "invoked": ", ".join(trial.invoked) or "no Skill",
@@ -44,7 +50,8 @@ def trial_facts(analysis: Analysis, trial: Trial) -> list[tuple[str, str]]:
 def trial_command(analysis: Analysis, trial: Trial) -> str:
     """Return the `show` that prints this trial, whatever HEAD is by then."""
     inputs = analysis.inputs
-    return comet("show", inputs.handle, "--rev", inputs.commit[:12], "--trial", short_id(trial))
+    place = ("--worktree",) if analysis.is_preview else ("--rev", inputs.commit[:12])
+    return comet("show", inputs.handle, *place, "--trial", short_id(trial))
 
 
 def check_role(check: CheckResult) -> str:
@@ -91,7 +98,9 @@ def _turn_lines(number: int, turn: Turn) -> list[str]:
     return lines + _quoted("ended", turn_ending(turn))
 
 
-def trial_report(analysis: Analysis, trial: Trial, transcript: Transcript | None) -> Report:
+def trial_report(
+    analysis: Analysis, trial: Trial, transcript: Transcript | None, diff: TrialDiff | None
+) -> Report:
     place = f"{analysis.verdict.path}, task {trial.task}, treatment {trial.treatment}"
     lines = [one_line(f"trial {trial.id} {trial.outcome}: {place}", 2000)]
     lines += [f"  {label}: {text}" for label, text in trial_facts(analysis, trial)]
@@ -105,6 +114,18 @@ def trial_report(analysis: Analysis, trial: Trial, transcript: Transcript | None
         lines += ["", NO_TRANSCRIPT, *_quoted("agent, at last", trial.summary)]
     for number, turn in enumerate(transcript.turns if transcript else (), 1):
         lines += _turn_lines(number, turn)
+    if diff:
+        lines += ["", "Files that it left; --files DIR writes them out"]
+        for file in diff.files:
+            lines += [f"  {file.change} {one_line(file.path)}", *_quoted("", "\n".join(file.lines))]
+        lines += [f"  {one_line(remark, 600)}" for remark in diff.remarks]
     record = {**encode(trial), "attribution": encode(analysis.attribution_of(trial))}
     data = {"commit": analysis.inputs.commit, "trial": record, "transcript": encode(transcript)}
+    return Report(lines, data | {"files": diff and [file._asdict() for file in diff.files]})
+
+
+def files_report(trial: Trial, kept: KeptFiles, folder: Path) -> Report:
+    lines = [f"Wrote the workspace that trial {short_id(trial)} left to {folder}."]
+    lines += [f"note: not all is there: its files {one_line(kept.gap)}"] if kept.gap else []
+    data = {"trial": encode(trial), "folder": str(folder), "complete": not kept.gap}
     return Report(lines, data)

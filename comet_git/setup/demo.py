@@ -109,7 +109,9 @@ def _play(stage: _Stage) -> None:
     stage.edit("> NOTE.md", "> NOTES.md", "Write the notes to NOTES.md again")
     stage.show("git push")
 
-    stage.tell("\n6. They tighten a check, with a typo. The kept trials are graded again, and fail.")
+    stage.tell(
+        "\n6. They tighten a check, with a typo. The kept trials are graded again, and fail."
+    )
     task = "evals/breaking-first/task.yaml"
     stage.edit("## Added'", "## Added.*## Fixd'", "Check the last heading too", task)
     stage.show(stage.show("git comet eval --regrade --no-control", succeeds=False))

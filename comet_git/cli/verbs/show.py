@@ -4,11 +4,13 @@ from pathlib import Path
 
 import click
 
-from comet_git.agents.secrets import redact_transcript
+from comet_git.agents.secrets import redact, redact_transcript
 from comet_git.cli.options import finish, json_option, offline_option, skills_argument
 from comet_git.evaluation.agent_text import text_remover
 from comet_git.evaluation.commit_analysis import analyse_commit, eval_options_for, find_trial
 from comet_git.evaluation.push_outlook import push_outlook
+from comet_git.evaluation.trial_files import with_previews, write_trial_files
+from comet_git.evidence.kept_files import load_files
 from comet_git.evidence.transcripts import load_transcript
 from comet_git.evidence.view import LedgerView
 from comet_git.gate.context import GateContext, open_context
@@ -20,10 +22,11 @@ from comet_git.model.events import Transcript
 from comet_git.model.records import Trial
 from comet_git.reports.documents import deliver, format_for
 from comet_git.reports.gate_off import with_gate_warning
+from comet_git.reports.kept_files import TrialDiff, trial_diff
 from comet_git.reports.overview import Notice, overview
 from comet_git.reports.report import say
 from comet_git.reports.show import notice_line, show_document, show_report
-from comet_git.reports.trial import trial_report
+from comet_git.reports.trial import files_report, trial_report
 
 
 def _open(repo: Repository, offline: bool) -> tuple[GateContext, list[Notice]]:
@@ -45,8 +48,18 @@ def _open(repo: Repository, offline: bool) -> tuple[GateContext, list[Notice]]:
 @click.command()
 @skills_argument
 @click.option("--rev", "revision", metavar="REV", help="Report on this commit, not HEAD.")
+@click.option(
+    "--worktree", is_flag=True, help="Report on the files as they are, with their preview."
+)
 @click.option("--baseline", metavar="REV", help="Hold the Skill against REV's, not the policy's.")
 @click.option("--trial", metavar="ID", help="Show one trial: its checks, turns and tool calls.")
+@click.option(
+    "--files",
+    "folder",
+    type=click.Path(readable=False, path_type=Path),
+    metavar="DIR",
+    help="With --trial: write the files that it left to this new folder.",
+)
 @click.option(
     "--format",
     "asked",
@@ -66,8 +79,10 @@ def _open(repo: Repository, offline: bool) -> tuple[GateContext, list[Notice]]:
 def command(
     skills: tuple[str, ...],
     revision: str | None,
+    worktree: bool,
     baseline: str | None,
     trial: str | None,
+    folder: Path | None,
     asked: str | None,
     output: Path | None,
     no_transcripts: bool,
@@ -81,14 +96,18 @@ def command(
         raise click.UsageError("--trial prints text or JSON; the HTML report holds every trial")
     if as_json and kind != "text" and not output:
         raise click.UsageError(f"--json and --format {kind} can only be combined with --output")
+    if folder and trial is None:
+        raise click.UsageError("--files needs --trial ID")
+    if worktree and revision:
+        raise click.UsageError("--worktree and --rev cannot be used together")
     repo = Repository()
     context, notices = _open(repo, offline)
-    gate = context.at(revision)
+    gate = with_previews(context.at_worktree()) if worktree else context.at(revision)
     project = gate.project
     if baseline:
         repo.resolve(baseline)
     judgement = describe(gate, skills)
-    options = eval_options_for(gate) if revision else ()
+    options = eval_options_for(gate) if revision else ("--worktree",) * worktree
     shown = text_remover() if no_transcripts else lambda record: record
     found = analyse_commit(gate, judgement, baseline=baseline, eval_options=options, shown=shown)
 
@@ -96,18 +115,26 @@ def command(
         local = None if no_transcripts else load_transcript(repo, record.transcript)
         return local and redact_transcript(local, project.config)
 
+    def diff(record: Trial) -> TrialDiff | None:
+        kept = None if no_transcripts else load_files(repo, record.files)
+        if kept is None:
+            return None
+        return trial_diff(kept, repo.objects, lambda text: redact(text, project.config))
+
     if trial is not None:
         _warn(notices)
-        analysis, record = find_trial(found, trial)
-        finish(trial_report(analysis, record, transcript(record)), as_json)
+        analysis, record = find_trial(repo, found, trial)
+        if folder:
+            finish(files_report(record, write_trial_files(repo, record, folder), folder), as_json)
+        finish(trial_report(analysis, shown(record), transcript(record), diff(record)), as_json)
     outlook = push_outlook(gate, revision, [each.path for each in judgement.verdicts], skills)
     notices += map(Notice, project.warnings)
-    same_commit = ("--rev", project.commit[:12]) if revision else ()
+    same_commit = ("--rev", project.commit[:12]) if revision else options
     result = overview(gate, found, outlook, notices, same_commit)
     report = show_report(result)
     if output or kind != "text":
         _warn(result.notices)
-        report = deliver(show_document(kind, result, report, transcript), output, report)
+        report = deliver(show_document(kind, result, report, transcript, diff), output, report)
     else:
         report = with_gate_warning(report, repo)
     finish(report, as_json)
