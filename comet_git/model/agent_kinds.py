@@ -85,6 +85,7 @@ KINDS: Mapping[AgentKind, AgentSpec] = {
         "CLAUDE_CODE_USE_BEDROCK, _VERTEX or _FOUNDRY and its keys; list other variables in "
         "agent.env.",
         retries=6,
+        names_model=True,
         tested=("2.1.274", "2.1.358"),
     ),
     AgentKind.CODEX: AgentSpec(
@@ -104,6 +105,7 @@ KINDS: Mapping[AgentKind, AgentSpec] = {
         "A ChatGPT subscription's login cannot be used.",
         tokens_only=True,
         retries=7,
+        names_model=True,
         tested=("0.177.3",),
     ),
     AgentKind.GEMINI: AgentSpec(

@@ -75,6 +75,8 @@ class AgentSpec:
     sign_in_advice: str = ""
     model_advice: str = ""
     """Set where the config must name a model."""
+    names_model: bool = False
+    """It reports which model an alias, or its default, stands for before it has an answer."""
     tokens_only: bool = False
     """It reports no cost."""
     retries: int = 0

@@ -164,4 +164,6 @@ def _agent(repo: Repository, agent: Program, sandbox: SandboxConfig, offline: bo
         raise CannotCheck(code, redact(said, [agent.config]), comet("doctor"))
     facts = " ".join(filter(None, (agent.config.kind, turn.version)))
     answered = f"{facts} answered" + (f" with {turn.model}" if turn.model else "")
+    if turn.model and turn.model not in (agent.config.model or ""):
+        answered += ", which agent.model does not pin; naming it there outdates the stored trials"
     return "; ".join(filter(None, (answered, untested_version(agent.config.kind, turn.version))))

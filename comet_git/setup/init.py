@@ -1,5 +1,6 @@
 """Getting a repository ready. Running it again changes only what it is asked to."""
 
+import contextlib
 import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,8 +9,10 @@ from typing import Any, NamedTuple
 from comet_git.git.committing import write_atomically
 from comet_git.git.repository import Repository
 from comet_git.git.worktree import require_work_tree, uncommitted
-from comet_git.model.agent import AgentKind
-from comet_git.model.agent_kinds import KINDS
+from comet_git.model.agent import AgentConfig, AgentKind
+from comet_git.model.agent_kinds import KINDS, command_of
+from comet_git.model.bars import Confidence
+from comet_git.model.codec import decode, encode
 from comet_git.model.commands import comet
 from comet_git.model.config import CONFIG_PATH
 from comet_git.model.errors import BadInput
@@ -25,7 +28,8 @@ from comet_git.project.worktree import commit_command, worktree_project
 from comet_git.setup.config_text import set_key
 from comet_git.setup.guide_files import free_guide_name, ungated_guide_files
 from comet_git.setup.hooks.install import install
-from comet_git.setup.suggestions import Suggestion, suggest
+from comet_git.setup.model_pin import reported_model
+from comet_git.setup.suggestions import USUAL_CONFIDENCE, Suggestion, suggest
 from comet_git.setup.usual_checks import usual_checks
 
 LOOP_SKILL = "comet-loop"
@@ -33,17 +37,17 @@ CI_FILES = {
     "github": ("github-actions.yml", ".github/workflows/comet-git.yml"),
     "gitlab": ("gitlab-ci.yml", ".gitlab-ci.yml"),
 }
-_NEW_CONFIG = """\
+_NEW_CONFIG = f"""\
 # comet-git. Every folder with a SKILL.md is gated; its tasks are in its evals/ folder.
 version: 1
-agent: {}
-sandbox: {}
+agent: {{}}
+sandbox: {{}}
 eval:
   trials: 3
   jobs: 4
 gate:
-  min_trials: 3
-  min_pass_rate: 0.8
+  # Trials run until a Skill that works 90% of the time is told from one that works 60%.
+  confidence: {USUAL_CONFIDENCE}
 """
 _NEW_CHECKS_CONFIG = """\
 # comet-git. `git comet verify` runs loop.checks on a clean checkout of each commit.
@@ -65,6 +69,7 @@ class Choices:
     """None gates the guide files of a repository that is new to the gate and has no Skill."""
     checks: bool = True
     """Whether to write the checks that are proposed."""
+    judged_tasks: bool | None = None
 
 
 @dataclass
@@ -223,25 +228,57 @@ def _write_config(repo: Repository, choices: Choices, done: Initialized) -> dict
     kind = str(choices.agent or implied or likely_agent())
     if kind != agent.get("kind"):
         agent = {"kind": kind}
+    keeps_model = kind == before.get("agent", {}).get("kind") and not choices.model
     given = {"model": choices.model, "command": list(choices.command)}
     agent |= {key: value for key, value in given.items() if value}
     if kind == AgentKind.COMMAND and "command" not in agent:
         raise BadInput("usage", "a command agent needs --command", comet("init", "-h"))
+    # Never for an agent that stays as it is: a new name for its model would outdate its trials.
+    remark = _pin_model(repo, agent) if agent != before.get("agent") and not keeps_model else None
     sandbox = before.get("sandbox", {})
     sandbox = {**sandbox, "kind": str(choices.sandbox or sandbox.get("kind", SandboxKind.LOCAL))}
     wanted = {"agent": agent, "sandbox": sandbox}
     settings: dict[tuple[str, ...], Any] = {
         (k,): v for k, v in wanted.items() if v != before.get(k)
     }
+    if choices.judged_tasks is not None:
+        settings["gate", "judged_tasks"] = choices.judged_tasks
+    has_bar = before.get("gate", {}).keys() & {"confidence", "min_trials", "min_pass_rate"}
+    if before and "agent" not in before and not has_bar:
+        settings["gate", "confidence"] = encode(Confidence())
     config = _edit_config(repo, settings)
     done.files.append(CONFIG_PATH)
     verb = "Wrote" if settings else "Kept"
     done.lines.append(f"{verb} {CONFIG_PATH}: agent {kind}, sandbox {sandbox['kind']}.")
+    done.lines += [f"  {remark}"] if remark else []
     if "command" not in agent and not shutil.which(program := KINDS[AgentKind(kind)].program):
         done.lines.append(f"  {program} is not on your PATH; --agent or --command names another.")
     if sandbox["kind"] == SandboxKind.LOCAL and ("sandbox",) in settings:
         done.lines.append("  A local agent runs commands as you; --sandbox docker confines it.")
     return config
+
+
+def _pin_model(repo: Repository, agent: dict[str, Any]) -> str | None:
+    """Put the model that the program reports in place of an alias. Return what to say of it."""
+    typed, config = agent.get("model"), decode(AgentConfig, agent)
+    reported = reported_model(repo, config) if shutil.which(command_of(config)[0]) else None
+    if reported is None:
+        advice = (
+            "An alias or a default moves under the evidence; `git comet doctor` names the model."
+        )
+        return advice if KINDS[config.kind].program else None
+    agent["model"] = reported
+    meant = f"{typed!r} stands for" if typed else "the agent uses"
+    return None if reported == typed else f"Pinned the model {reported}, which {meant} today."
+
+
+def prose_tasks(repo: Repository) -> int:
+    """Count the work tree's tasks that only a model could grade."""
+    project, found = worktree_project(Projects(repo)), 0
+    for path in project.gated_skills:
+        with contextlib.suppress(BadInput):
+            found += sum(task.prose_only for task in project.inputs(path).tasks)
+    return found
 
 
 def _install_hook(repo: Repository, done: Initialized) -> None:

@@ -35,7 +35,7 @@ def reported_model(repo: Repository, agent: AgentConfig) -> str | None:
     kind = KINDS[agent.kind]
     address = next((name for name in kind.sign_in.settings if name.endswith("_BASE_URL")), None)
     # A cloud provider has an address of its own, and would charge for the request.
-    if address is None or any(chosen_providers(agent)):
+    if not kind.names_model or address is None or any(chosen_providers(agent)):
         return None
     host = sandbox_host(SandboxConfig(SandboxKind.LOCAL), repo.state_dir)
     with ThreadingHTTPServer(("127.0.0.1", 0), _Refusing) as server:

@@ -7,7 +7,7 @@ from comet_git.cli.options import finish, json_option
 from comet_git.git.repository import Repository
 from comet_git.model.agent import AgentKind
 from comet_git.model.sandbox import SandboxKind
-from comet_git.model.wording import some
+from comet_git.model.wording import count, some
 from comet_git.reports.setup import init_report
 from comet_git.setup.init import (
     CI_FILES,
@@ -19,6 +19,7 @@ from comet_git.setup.init import (
     offer_checks,
     offer_guides,
     proposal_lines,
+    prose_tasks,
 )
 
 _AGENTS = click.Choice([kind.value for kind in AgentKind])
@@ -63,6 +64,11 @@ def _ask_without_skills(
     default=None,
     help="Gate AGENTS.md, CLAUDE.md and their like. Default: if there is no Skill.",
 )
+@click.option(
+    "--judged-tasks/--no-judged-tasks",
+    default=None,
+    help="Let a model decide the tasks that have only prose checks.",
+)
 @click.option("--yes", "-y", is_flag=True, help="Ask nothing; take the defaults.")
 @json_option
 def command(
@@ -75,6 +81,7 @@ def command(
     ci: tuple[str, ...],
     loop_skill: bool | None,
     guides: bool | None,
+    judged_tasks: bool | None,
     yes: bool,
     as_json: bool,
 ) -> None:
@@ -92,6 +99,9 @@ def command(
         sandbox = sandbox or click.prompt("Sandbox", "local", type=_SANDBOXES)
         if guides is None and (offer := offer_guides(repo)).files:
             guides = click.confirm(f"Gate edits of {some(offer.files)}?", offer.by_default)
+        if judged_tasks is None and (prose := prose_tasks(repo)):
+            tasks = count(prose, "task")
+            judged_tasks = click.confirm(f"Only a model can grade {tasks}. Let it decide pushes?")
         if adopt is None:
             adopt = click.confirm("Allow the Skills that are already here until each is edited?")
         if loop_skill is None:
@@ -106,6 +116,7 @@ def command(
         ci=ci,
         guides=guides,
         checks=checks,
+        judged_tasks=judged_tasks,
         loop_skill=bool(loop_skill),
     )
     finish(init_report(initialize(repo, choices)), as_json)

@@ -1,0 +1,66 @@
+"""What `init` writes about the verdict: confidence, the model, and judged tasks."""
+
+import os
+import pty
+import subprocess
+
+import pytest
+import yaml
+
+from tests.support.agents import agent_env
+from tests.support.model_server import ModelServer
+from tests.support.programs import program
+from tests.support.repos import CONFIG
+
+USUAL = {"good": 0.9, "bad": 0.6, "risk": 0.05, "max_trials": 90}
+COMMAND = ("--command", "sh agent.sh", "--sandbox", "local", "--no-hook")
+
+
+def config(repo):
+    return yaml.safe_load((repo.path / CONFIG).read_text())
+
+
+def test_a_new_repository_gets_confidence(empty_repo):
+    empty_repo.skill()
+    empty_repo.comet("init", *COMMAND)
+    assert config(empty_repo)["gate"] == {"confidence": USUAL}
+
+
+def test_an_old_one_keeps_its_rule_and_is_offered_it(repo):
+    repo.comet("init", "--no-hook")
+    assert "gate" not in config(repo)
+    repo.comet("doctor", "--offline", "--fix", "--only", "confidence", code=None)
+    assert config(repo)["gate"] == {"confidence": USUAL}
+
+
+@pytest.mark.needs("claude")
+def test_an_alias_is_pinned_to_the_model_that_trials_report(empty_repo):
+    repo = empty_repo
+    repo.skill()
+    with ModelServer(lambda request: {"say": "Done."}) as server:
+        repo.env.update(agent_env("claude-code", server.url))
+        said = repo.comet("init", "--command", program("claude"), "--model", "sonnet", "--no-hook")
+        pinned = config(repo)["agent"]["model"]
+        assert pinned.startswith("claude-sonnet-") and pinned in said.text and not server.requests
+        repo.commit()
+        ran = repo.comet("eval", "--no-control", "--trials", "1", "--json", code=1).json
+    assert ran["skills"][0]["metrics"]["skill"]["models"] == [pinned]
+    repo.configure(agent={**config(repo)["agent"], "model": "sonnet"})
+    repo.comet("init", "--no-hook")
+    assert config(repo)["agent"]["model"] == "sonnet"
+
+
+def test_it_asks_about_prose_tasks_on_a_terminal(empty_repo):
+    repo = empty_repo
+    repo.skill(task={"prompt": "Greet.", "checks": [{"judge": "It is polite."}]})
+    ours, theirs = pty.openpty()
+    os.write(ours, b"y\n")
+    options = ("--agent", "command", "--no-adopt", "--no-loop-skill", *COMMAND)
+    argv = ["git", "comet", "init", *options]
+    done = subprocess.run(argv, cwd=repo.path, stdin=theirs, capture_output=True, timeout=60)
+    os.close(ours)
+    os.close(theirs)
+    assert b"Only a model can grade 1 task" in done.stdout
+    assert config(repo)["gate"]["judged_tasks"] is True
+    repo.comet("init", "--no-judged-tasks", "--no-hook")
+    assert config(repo)["gate"] == {"confidence": USUAL, "judged_tasks": False}
