@@ -45,8 +45,9 @@ def with_review_notes(gate: Gate, verdict: SkillVerdict, base: str | None) -> Sk
     runs = [each.run for each in (passed, *reversed(failed)) if each and each.run.parts]
     evaluated = (_Version(run.commit, skill_files(run.parts), run.tasks) for run in runs)
     now = _Version.of(inputs)
-    edits = (_tasks_note(before, now) for before in (*_at_base(gate, base, inputs), *evaluated))
-    notes += list(filter(None, edits))[:1]
+    earlier = [*_at_base(gate, base, inputs), *evaluated]
+    if earlier and earlier[0].files != now.files:
+        notes += list(filter(None, (_tasks_note(before, now) for before in earlier)))[:1]
     return replace(verdict, notes=(*verdict.notes, *notes))
 
 

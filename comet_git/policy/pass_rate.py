@@ -68,13 +68,13 @@ def _by_confidence(
             return _never_passes(inputs, tallies, never)
         return _unfinished(policy, inputs, evidence, tallies, {t.task: 1 for t in unpassed})
     if test.decision is Decision.GOOD:
-        meaning = f"; works more than {bad} of the time, at a risk of {_exactly(test.risk)}"
+        risk = _exactly(test.risk)
+        meaning = f"; works more than {bad} of the time (risk of a false pass: {risk})"
         return _against_bars(policy, inputs, arms, meaning)
     if test.decision is Decision.BAD:
         risk = _exactly(confidence.risk * REFUSAL_RISK_SHARE)
-        reason = (
-            f"{_score(tallies)} passed; works less than {good} of the time, at a risk of {risk}"
-        )
+        reason = f"{_score(tallies)} passed; works less than {good} of the time"
+        reason += f" (risk of a false refusal: {risk})"
         return _failing(inputs, "low_pass_rate", reason)
     if test.rounds_to_pass is None:
         reason = (

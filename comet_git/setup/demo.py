@@ -114,7 +114,8 @@ def _play(stage: _Stage) -> None:
     )
     task = "evals/breaking-first/task.yaml"
     stage.edit("## Added'", "## Added.*## Fixd'", "Check the last heading too", task)
-    stage.show(stage.show("git comet eval --regrade --no-control", succeeds=False))
+    report = stage.quietly(stage.show("git comet eval --regrade --no-control", succeeds=False))
+    stage.show(report.rpartition("next: ")[2].strip())
 
     stage.tell("\n7. They fix the check and regrade. Two failed versions have raised the bar.")
     stage.edit("Fixd", "Fixed", "Spell the heading right", task)

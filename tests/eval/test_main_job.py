@@ -47,14 +47,15 @@ def test_the_main_job(empty_repo, model, tmp_path):
 
     refused = repo.push(code=1)
     assert "missing  never evaluated" in refused.stderr
-    assert "3/3 trials, +100 points over control" in repo.follow(refused).stdout
+    assert "8/8 trials; works more than 60% of the time" in repo.follow(refused).stdout
     repo.push()
     accepted = repo.head
     assert remote.git("rev-parse", "main") == accepted
 
+    assert "+100 points over control" in repo.comet("eval").stdout
     with_skill = [request for request in model.requests if DESCRIPTION in request.text]
     control = [request for request in model.requests if DESCRIPTION not in request.text]
-    assert sum(BODY in request.latest for request in with_skill) == 3
+    assert sum(BODY in request.latest for request in with_skill) == 8
     assert len(control) == 3
     assert not any(BODY in request.text for request in control)
 
@@ -62,9 +63,9 @@ def test_the_main_job(empty_repo, model, tmp_path):
     repo.commit("Change the greeting")
     refused = repo.push(code=1)
     assert f"stale  evaluated at {accepted[:7]}; since then SKILL.md changed" in refused.stderr
-    assert "3 trials to run, 3 reused" in repo.follow(refused, code=1).stderr
+    assert "8 trials to run, 0 reused" in repo.follow(refused, code=1).stderr
     refused = repo.push(code=1)
-    assert "failing  0/3 trials" in refused.stderr
+    assert "failing  0/4 trials" in refused.stderr
     assert "greeting.txt" in repo.follow(refused).stdout
     assert remote.git("rev-parse", "main") == accepted
 

@@ -45,7 +45,7 @@ def test_a_flawless_skill_with_three_tasks_needs_nine_trials(sure):
     assert refusal.next == "git comet eval --for-push"
     assert "9 trials to run" in sure.follow(refusal).text
     said = allowed_everywhere(sure).text
-    assert "9/9 trials; works more than 60% of the time, at a risk of 5%" in said
+    assert "9/9 trials; works more than 60% of the time (risk of a false pass: 5%)" in said
     assert ran(sure) == 0
 
 
@@ -82,7 +82,7 @@ def test_failed_versions_raise_the_bar_wherever_the_skill_goes(sure, place):
     add_tasks(sure, "b", "c", skill=place)
     edit_skill(sure, "mended", place)
     assert "1 earlier version failed or went undecided (0/6" in evaluate(sure).text
-    assert "12/12 trials; works more than 60% of the time, at a risk of 1.25%" in (
+    assert "12/12 trials; works more than 60% of the time (risk of a false pass: 1.25%)" in (
         allowed_everywhere(sure).text
     )
     edit_skill(sure, "again", place)

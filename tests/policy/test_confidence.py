@@ -80,9 +80,12 @@ def test_the_verdict_and_the_trials_due(outcomes, rules, expected, now, to_pass)
 
 def test_the_verdict_says_what_it_is_worth():
     passed, failed = verdict("PPP PPP PPP", USUAL), verdict("FFFF", USUAL)
-    assert passed.reason == "9/9 trials; works more than 60% of the time, at a risk of 5%"
+    assert passed.reason == "9/9 trials; works more than 60% of the time (risk of a false pass: 5%)"
     assert passed.certainty == Certainty(0.9, 0.6, 0.05, attempt=1, rounds=3, max_trials=90)
-    assert failed.reason == "0/4 trials passed; works less than 90% of the time, at a risk of 0.5%"
+    assert (
+        failed.reason
+        == "0/4 trials passed; works less than 90% of the time (risk of a false refusal: 0.5%)"
+    )
     assert verdict("PPF", capped(11)).reason.startswith("not shown to be good: 2/3 trials")
 
 
