@@ -14,7 +14,8 @@ def _share(value: Fraction | float) -> str:
 
 def bar_text(policy: Policy, certainty: Certainty | None) -> str:
     """`policy` is the Skill's own, from `Gate.policy_for`."""
-    return "; ".join([*_rate(policy, certainty), *_further(policy), *_trust(policy)])
+    parts = [*_rate(policy, certainty), *_further(policy), *_trust(policy)]
+    return f"the gate asks for {'; '.join(parts)}"
 
 
 def _rate(policy: Policy, certainty: Certainty | None) -> Iterator[str]:
@@ -23,7 +24,7 @@ def _rate(policy: Policy, certainty: Certainty | None) -> Iterator[str]:
         if certainty and certainty.attempt > 1:
             earlier = count(certainty.attempt - 1, "version")
             risk += f" (not {_share(confidence.risk)}, after {earlier} that did not pass)"
-        yield f"shown to work more than {_share(confidence.bad)} of the time, {risk}"
+        yield f"evidence that it works more than {_share(confidence.bad)} of the time, {risk}"
     else:
         trials = count(policy.min_trials, "trial")
         yield f"a pass rate of {_share(policy.min_pass_rate)} over {trials} of each task"

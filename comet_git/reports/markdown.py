@@ -87,7 +87,10 @@ def _quotes_agent(headline: Headline) -> bool:
 def _heading(headline: Headline) -> str:
     verdict = headline.verdict
     facts = [("Verdict", prose(verdict.reason))]
-    facts += [(label, inline(text)) for label, text in headline.facts]
+    facts += [
+        (label, (code if text == headline.failure else inline)(text))
+        for label, text in headline.facts
+    ]
     facts += [(step.purpose, code(step.command)) for step in headline.steps]
     facts += [("Note", prose(note)) for note in verdict.notes]
     return blocks(

@@ -226,7 +226,11 @@ def _steps(
         yield Step("See whether the tasks can be passed", comet("task", "check", handle, *preview))
     tasks = list(dict.fromkeys(each.task for each in failures))
     is_few = len(tasks) <= MOST_TASKS_IN_COMMAND and len(tasks) < len(analysis.skill.by_task)
-    only = [word for task in tasks for word in ("--task", task)] if is_few else []
+    only = (
+        [word for task in tasks for word in ("--task", task)]
+        if is_few and "--rev" not in options
+        else []
+    )
     yield Step("Edit, then try it before you commit", comet("eval", handle, "--worktree", *only))
 
 

@@ -137,7 +137,7 @@ def test_the_bar_is_the_skills_own_and_an_exception_is_shown_as_one(governed):
     repo = governed(skills=bars, allow_carry={}, allow_waivers=True)
     edit_skill(repo, "first", path="skills/sure")
     evaluate(repo)
-    sure = "shown to work more than 60% of the time, at a risk of 5%"
+    sure = "asks for evidence that it works more than 60% of the time, at a risk of 5%"
     all_say(repo, "May be pushed", sure, "biased by stopping early", never=["pass rate of"])
 
     skill = repo.path / "skills/sure/SKILL.md"

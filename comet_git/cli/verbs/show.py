@@ -31,7 +31,7 @@ from comet_git.reports.trial import files_report, trial_report
 
 def _open(repo: Repository, offline: bool) -> tuple[GateContext, list[Notice]]:
     """Fetch the ledger if that can be done, and otherwise say what the report may lack."""
-    why = "--offline"
+    why = "--offline was given"
     try:
         if not offline or not repo.remotes:
             context = open_context(repo, fetch=True)
@@ -131,12 +131,10 @@ def command(
     notices += map(Notice, project.warnings)
     same_commit = ("--rev", project.commit[:12]) if revision else options
     result = overview(gate, found, outlook, notices, same_commit)
-    report = show_report(result)
+    report = with_gate_warning(show_report(result), repo)
     if output or kind != "text":
         _warn(result.notices)
         report = deliver(show_document(kind, result, report, transcript, diff), output, report)
-    else:
-        report = with_gate_warning(report, repo)
     finish(report, as_json)
 
 
