@@ -1,7 +1,8 @@
 """Which of a checkout's files a command read, told by their access times."""
 
 import os
-from collections.abc import Iterable
+import re
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,6 +14,12 @@ INDEX = ".git/index"
 
 # Before the time of change, so that a mount with `relatime` notes the next read.
 _LONG_AGO_NS = 10**18
+_PATH = re.compile(r"(?<![\w.@+/$-])(?:\./)?((?:[\w.@+-]+/)*[\w.@+][\w.@+-]*)")
+_OPTIONAL_SETTINGS = (
+    *(".npmrc", ".yarnrc", ".yarnrc.yml", ".pnpmfile.cjs", "pnpm-workspace.yaml", "binding.gyp"),
+    *("package-lock.json", "npm-shrinkwrap.json", "pyproject.toml", "setup.py", "setup.cfg"),
+    *("hatch.toml", "uv.toml", ".python-version", "MANIFEST.in"),
+)
 _PROBES = ("read", "copied", "listed")
 
 
@@ -31,6 +38,19 @@ def were_read(root: Path, paths: Iterable[str]) -> list[str]:
         return False
 
     return [path for path in paths if not untouched(root / path)]
+
+
+def looked_for(
+    command: str, scripts: Iterable[str], files: Collection[str], folders: Collection[str]
+) -> list[str]:
+    """Return the paths that a setup may have tested for, which leaves no access time.
+
+    Those are the words of its command, and the absent files that its scripts or tools may want.
+    """
+    named = {path for text in scripts for path in _PATH.findall(text) if "/" in path}
+    absent = (path for path in (*named, *_OPTIONAL_SETTINGS) if path not in files)
+    paths = {*_PATH.findall(command), *absent}.difference(folders)
+    return sorted(path for path in paths if (os.path.dirname(path) or ".") in folders)
 
 
 def shows_reads(sandbox: Sandbox) -> bool:

@@ -36,13 +36,17 @@ from comet_git.project.project import Project
 from comet_git.sandbox.base import Sandbox, SandboxRequest
 from comet_git.sandbox.folders import remove_folder
 from comet_git.sandbox.hosts import sandbox_host
+from comet_git.sandbox.streams import LOG_BYTES
+
+END_BYTES = 1000
+SCRIPT_BYTES = 32_000
 
 Progress = Callable[[str], None]
 
 # What package managers download is found by its name and version, and holds no build of ours.
 DOWNLOADS = (
     *("PIP_CACHE_DIR", "UV_CACHE_DIR", "UV_PYTHON_INSTALL_DIR", "PRE_COMMIT_HOME"),
-    *("npm_config_cache", "npm_config_store_dir", "YARN_CACHE_FOLDER", "COREPACK_HOME"),
+    *("npm_config_cache", "PNPM_HOME", "YARN_CACHE_FOLDER", "COREPACK_HOME"),
     *("CARGO_HOME", "GOMODCACHE", "GOCACHE"),
 )
 
@@ -142,6 +146,12 @@ class Workspaces:
             written = log_path(Path(folder), check)
             log = written.read_bytes() if written.exists() else result.detail.encode()
         write_atomically(log_file(self.repo, sha256(log)), log)
+        how, has_output, _ = result.detail.partition("\n")
+        if has_output and len(log) < LOG_BYTES:
+            # Both streams in their order: warnings on one would crowd out the cause on the other.
+            end = redact(log[-8 * END_BYTES :].decode(errors="replace"), self.config).strip()
+            end = end.encode()[-END_BYTES:].decode(errors="ignore")
+            result = replace(result, detail=f"{how}\n{end}")
         return result, sha256(log)
 
     @contextmanager
@@ -211,7 +221,14 @@ class Workspaces:
             raise CannotCheck("setup_failed", message, comet("verify"))
         if not is_seen:
             self.progress(f"note: {root.parent.parent} does not show which files are read")
-        found = [path for path in found if not covers(path.rstrip("/"), setup.inputs)]
+        small = (
+            p for p in found if p in self.files and self.blobs.size(self.files[p].id) < SCRIPT_BYTES
+        )
+        scripts = (self.blobs.blob(self.files[path].id).decode(errors="replace") for path in small)
+        found = [*found, *reads.looked_for(setup.run, scripts, self.files, checkout.folders)]
+        found = [
+            path for path in dict.fromkeys(found) if not covers(path.rstrip("/"), setup.inputs)
+        ]
         history = [TAGS if setup.history else COMMIT] * bool(asked)
         return [*([EVERYTHING] if listed or not is_seen else found), *history]
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from comet_git.git.snapshot import Snapshot
+from comet_git.model.change.state import is_loop_path
 from comet_git.model.check import Check
 from comet_git.model.codec import encode
 from comet_git.model.errors import BadInput
@@ -62,7 +63,8 @@ class CheckInputs:
         if read == EVERYTHING:
             return self.digest()
         if read.endswith("/"):
-            return fingerprint(sorted(self.snapshot.children(read[:-1] or ROOT)))[:16]
+            names = self.snapshot.children(read[:-1] or ROOT)
+            return fingerprint(sorted(name for name in names if not is_loop_path(read + name)))[:16]
         return stamp(self.snapshot, read)
 
     def hold(self, reads: Mapping[str, str]) -> bool:

@@ -124,6 +124,16 @@ def test_a_new_file_in_a_folder_that_the_setup_listed_counts_and_no_other_does(r
     assert "again: it read src/, which changed" in repo.comet("verify", code=1).stderr
 
 
+@pytest.mark.parametrize("path", ["flag", "src/flag", ".npmrc"])
+def test_a_new_file_that_the_setup_had_looked_for_counts(repo, path):
+    repo.write("setup.sh", "if test -e ./src/flag -o -e .npmrc; then touch broken; fi")
+    setup = {"run": "sh setup.sh; test ! -e flag || touch broken", "inputs": ["lock"]}
+    with_checks(repo, {"run": "test ! -e broken", "inputs": ["lock"]}, setup=setup)
+    assert runs_of(repo) == [RAN]
+    commit_text(repo, path, "")
+    assert runs_of(repo, code=1) == [FAILED]
+
+
 def test_a_version_from_git_follows_the_commit_or_on_request_only_the_tags(repo):
     setup = {"run": "git describe --tags --dirty > version", "inputs": ["lock"]}
     with_checks(repo, 'test "$(cat version)" = "$(git describe --tags)"', setup=setup)
@@ -140,9 +150,11 @@ def test_a_version_from_git_follows_the_commit_or_on_request_only_the_tags(repo)
 
 
 def test_a_failed_setup_shows_its_end_and_names_its_log(repo):
-    with_checks(repo, "true", setup={"run": "echo the cause; seq 2000; exit 1"})
+    with_checks(
+        repo, "true", setup={"run": "echo the cause; seq 2000 >&2; sleep 0.2; echo end; exit 1"}
+    )
     said = repo.comet("verify", code=3).text
-    assert "2000" in said
+    assert "2000\nend\n" in said
     assert "the cause" in Path(said.partition("full log: ")[2].split()[0]).read_text()
 
 
@@ -201,10 +213,8 @@ def test_no_git_command_of_a_check_alters_the_repository(repo):
     before = state()
     repo.comet("verify")
     assert before.items() <= state().items()
-    assert repo.git("for-each-ref", "--format=%(refname)").split() == [
-        "refs/comet/evidence",
-        "refs/heads/main",
-    ]
+    refs = repo.git("for-each-ref", "--format=%(refname)").split()
+    assert [ref for ref in refs if not ref.startswith("refs/comet/")] == ["refs/heads/main"]
 
 
 @pytest.mark.parametrize("slip", ["scr/**", "src/**/*.{txt,js}"])

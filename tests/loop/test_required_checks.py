@@ -121,6 +121,27 @@ def test_audit_finds_a_tip_that_was_pushed_without_a_pass(gated, ref):
     assert "check tests" in said and "GOT PAST" in said
 
 
+def test_the_server_refuses_and_audit_finds_a_push_past_it(gated):
+    repo = gated()
+    repo.remote.comet("hooks", "install")
+    commit_text(repo, "src/app.txt", "good too")
+    repo.follow(refused(repo, "--no-verify", "origin", "main"))
+    repo.push("--no-verify", "origin", "main")
+    repo.comet("audit")
+    repo.remote.comet("hooks", "uninstall")
+    commit_text(repo, "src/app.txt", "bad")
+    repo.push("--no-verify", "origin", "main")
+    assert "check tests" in repo.comet("audit", code=1).text
+
+
+def test_the_checks_that_a_change_passed_still_stand_once_it_is_archived(loop, remote):
+    loop.repo.configure(gate=REQUIRED)
+    loop.configure(checks=[{"id": "tests", "run": "true"}], setup={"run": "ls -R"})
+    loop.repo.push()
+    take_through(loop, "a", "a")
+    assert listed(loop.repo.push("origin", "a:main"))["check tests"] == "passed"
+
+
 def take_through(loop, name, path):
     loop.repo.git("switch", "-q", "main")
     loop.open(name, items=1)
