@@ -94,7 +94,7 @@ def test_a_fix_that_would_break_a_skill_or_the_config_is_not_applied(repo):
         "large.bin", f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 9\n"
     )
     before = (repo.path / CONFIG).read_text()
-    assert "not applied: skills/greet" in doctor(repo, "--fix").text
+    assert "not applied: skills/greet" in doctor(repo, "--fix", "--only", "needs").text
     assert (repo.path / CONFIG).read_text() == before
     repo.skill("tests/a", task=None)
     repo.write(CONFIG, aliased := before + "skills:\n  exclude: &both [old]\n  ignore: *both\n")

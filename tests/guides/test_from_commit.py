@@ -22,6 +22,7 @@ def init(repo, *options):
 
 
 def test_from_init_to_an_accepted_push_by_next_lines_alone(project):
+    project.write("Makefile", "test:\n\tpython3 -m unittest tests/test_calc.py\n")
     project.add_remote()
     project.push()
     project.follow(init(project))
