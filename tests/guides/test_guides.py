@@ -110,6 +110,20 @@ def test_every_report_takes_a_guide(pushed, tmp_path):
     assert "house" in pushed.comet("show", "--format", "html").stdout
 
 
+def test_a_guide_is_improved(repo):
+    start = repo.head
+    for name in ("ann", "bob"):
+        repo.write(f"evals/{name}/task.yaml", {**GREETING_TASK, "prompt": name, "commit": start})
+    repo.configure(
+        improver={"kind": "command", "command": ["sh", "-c", "sed -i s/goodbye/hello/ AGENTS.md"]},
+        gate={"confidence": {}},
+    )
+    edit_guide(repo, "worse", BROKEN)
+    found = repo.comet("improve", "house", "--json").json["improvement"]
+    assert found["proven"]
+    assert repo.git("diff", "--name-only", "HEAD", found["branch"]) == "AGENTS.md"
+
+
 def test_a_small_edit_is_carried(repo):
     guided(repo, allow_carry={"max_words": 3})
     repo.comet("eval")
