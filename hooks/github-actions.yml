@@ -1,5 +1,5 @@
-# comet-git on GitHub Actions. Set these under Settings, Secrets and variables, Actions:
-#   variable COMET_GIT_SOURCE   what pip installs comet-git from: a git+https URL at a fixed commit
+# comet-git on GitHub Actions. Check COMET_GIT_SOURCE below.
+# Set these under Settings, Secrets and variables, Actions:
 #   secret COMET_RECEIPT_KEY    a private SSH key that signs the receipts of pushes; optional
 # and, for `evaluate` alone, in an environment named comet-evaluate that only the default branch
 # may use:
@@ -10,6 +10,8 @@ name: comet-git
 
 on:
   pull_request:
+    # A new base branch is an edit, and brings another policy.
+    types: [opened, synchronize, reopened, edited]
   merge_group:
   push:
     branches: [main, master]
@@ -23,9 +25,16 @@ on:
 permissions:
   contents: read
 
+env:
+  # What pip installs comet-git from: a git+https URL at a fixed commit. It stands here because
+  # a fork's pull request gets none of the repository's variables.
+  COMET_GIT_SOURCE: ""
+
 jobs:
   # Needs no secrets, and runs nothing from the commit that it judges.
   gate:
+    # A skipped job satisfies a required check, so it must not be skipped under this name.
+    name: ${{ github.event_name == 'workflow_dispatch' && 'no gate' || 'gate' }}
     if: github.event_name != 'workflow_dispatch'
     runs-on: ubuntu-latest
     permissions:
@@ -35,10 +44,8 @@ jobs:
         with:
           fetch-depth: 2
       - name: Install
-        env:
-          COMET_GIT_SOURCE: ${{ vars.COMET_GIT_SOURCE }}
         working-directory: ${{ runner.temp }}
-        run: pipx install "${COMET_GIT_SOURCE:?set this variable}"
+        run: pipx install "${COMET_GIT_SOURCE:?write it in the workflow file}"
       - name: Judge
         env:
           BEFORE: ${{ github.event.merge_group.base_sha || github.event.before }}
@@ -76,10 +83,8 @@ jobs:
         with:
           fetch-depth: 0
       - name: Install
-        env:
-          COMET_GIT_SOURCE: ${{ vars.COMET_GIT_SOURCE }}
         run: |
-          pipx install "${COMET_GIT_SOURCE:?set this variable}"
+          pipx install "${COMET_GIT_SOURCE:?write it in the workflow file}"
           npm install --global @anthropic-ai/claude-code
       - name: Evaluate and sign
         env:

@@ -1,6 +1,5 @@
-# comet-git on GitLab CI. Set these under Settings, CI/CD, Variables:
-#   COMET_GIT_SOURCE    what pip installs comet-git from: a git+https URL at a fixed commit
-# and, as protected variables, to publish trials and the receipts of pushes:
+# comet-git on GitLab CI. Check COMET_GIT_SOURCE below. To publish trials and the receipts of
+# pushes, set these as protected variables under Settings, CI/CD, Variables:
 #   COMET_PUSH_URL      this project's HTTPS URL, with a token that has write_repository
 #   COMET_RECEIPT_KEY   of type File: a private SSH key that signs those receipts; optional
 #   ANTHROPIC_API_KEY   or your agent's own variable
@@ -8,20 +7,32 @@
 # Then turn on "Pipelines must succeed". To evaluate, run a pipeline on the default branch with
 # COMET_REF set, to refs/merge-requests/12/head for example. Read that diff first.
 
+variables:
+  # What pip installs comet-git from: a git+https URL at a fixed commit. It stands here because
+  # a fork's pipeline gets none of the project's variables.
+  COMET_GIT_SOURCE: ""
+
 # Needs no secrets, and runs nothing from the commit that it judges.
 comet-gate:
+  stage: test
+  needs: []
+  inherit: {default: [tags]}
   image: python:3.12
   rules:
-    - if: $COMET_REF
+    - if: $COMET_REF && $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
       when: never
     - if: $CI_PIPELINE_SOURCE == "merge_request_event"
     - if: $CI_COMMIT_TAG
     - if: $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
   before_script:
-    - python -I -m pip install --quiet "${COMET_GIT_SOURCE:?set this variable}"
+    - python -I -m pip install --quiet "${COMET_GIT_SOURCE:?write it in the pipeline file}"
   script:
     - |
       if [ -n "$CI_MERGE_REQUEST_TARGET_BRANCH_NAME" ]; then
+        if [ "$CI_MERGE_REQUEST_PROJECT_ID" != "$CI_PROJECT_ID" ]; then
+          # This pipeline runs in a fork. The policy and the evidence are the parent's.
+          git remote set-url origin "$CI_MERGE_REQUEST_PROJECT_URL"
+        fi
         git fetch --quiet --depth=500 origin "$CI_COMMIT_SHA" \
           "+refs/heads/$CI_MERGE_REQUEST_TARGET_BRANCH_NAME:refs/target"
         set -- --base refs/target
@@ -53,13 +64,16 @@ comet-gate:
 
 # The agent, its variables and the sandbox come from the default branch, never from the ref.
 comet-evaluate:
+  stage: test
+  needs: []
+  inherit: {default: [tags]}
   image: python:3.12
   rules:
     - if: $COMET_REF && $CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH
   variables:
     GIT_DEPTH: "0"
   before_script:
-    - python -I -m pip install --quiet "${COMET_GIT_SOURCE:?set this variable}"
+    - python -I -m pip install --quiet "${COMET_GIT_SOURCE:?write it in the pipeline file}"
     - apt-get update -qq && apt-get install -qq npm
     - npm install --global @anthropic-ai/claude-code
   script:

@@ -29,7 +29,7 @@ _ALIKE = (
     ("glob", "Glob"),
     ("web_fetch", "WebFetch", "webfetch"),
     ("web_search", "WebSearch", "websearch", "google_web_search"),
-    ("task", "Task", "Agent", "spawn_agent"),
+    ("task", "Task", "Agent", "spawn_agent", "invoke_agent"),
     ("update_todo", "TodoWrite", "todowrite", "write_todos", "todo_list"),
 )
 _PATHS = ("path", "file_path", "filePath", "absolute_path", "notebook_path", "dir_path")

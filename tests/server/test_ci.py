@@ -1,5 +1,7 @@
 """The templates' own scripts, run in clones like those that the services make."""
 
+import re
+import textwrap
 from xml.etree import ElementTree
 
 import pytest
@@ -19,6 +21,31 @@ def test_init_writes_templates_that_actionlint_takes(repo):
     repo.comet("init", "--ci", "github", "--ci", "gitlab")
     assert repo.run(program("actionlint"), ".github/workflows/comet-git.yml").text == ""
     assert yaml.safe_load((repo.path / ".gitlab-ci.yml").read_text()) == GITLAB
+
+
+@pytest.mark.needs("check-jsonschema")
+def test_init_fits_the_templates_to_the_source_the_agent_and_the_pipeline(repo):
+    own = "stages: [.pre, build, deploy]\nbuild: {stage: build, script: !reference [.a, script]}\n"
+    repo.write(".gitlab-ci.yml", own)
+    repo.env["COMET_GIT_SOURCE"] = "git+https://me:secret@example.com/comet-git@abc"
+    said = repo.comet("init", "--agent", "copilot", "--ci", "github", "--ci", "gitlab").text
+    github, gitlab = ".github/workflows/comet-git.yml", ".gitlab/comet-git.yml"
+    for name, section in ((github, "env"), (gitlab, "variables")):
+        text = (repo.path / name).read_text()
+        source = yaml.safe_load(text)[section]["COMET_GIT_SOURCE"]
+        assert source == "git+https://example.com/comet-git@abc" and "vars." not in text
+        assert "@github/copilot@" in text and "COPILOT_GITHUB_TOKEN" in text
+        assert "ANTHROPIC" not in text
+    jobs = yaml.safe_load((repo.path / gitlab).read_text())
+    assert {jobs[name]["stage"] for name in ("comet-gate", "comet-evaluate")} == {"build"}
+
+    rules = re.search(r"(?ms)^ *workflow:.*?when: always", said)[0]
+    added = f"{textwrap.dedent(rules)}\ninclude: [{{local: {gitlab}}}]\n"
+    repo.write(".gitlab-ci.yml", own + added)
+    check = (program("check-jsonschema"), "--builtin-schema")
+    repo.run(*check, "github-workflows", github)
+    repo.run(*check, "gitlab-ci", "--data-transform", "gitlab-ci", gitlab, ".gitlab-ci.yml")
+    assert "workflow:" not in repo.comet("init", "--ci", "gitlab").text
 
 
 @pytest.fixture
@@ -126,6 +153,12 @@ def test_gitlab_refuses_then_evaluates_signs_and_allows(proposed, ci, tmp_path):
     secrets = {"COMET_SIGNING_KEY": str(ci.path), "COMET_PUSH_URL": proposed.remote.path.as_uri()}
     step(maintainer, GITLAB["comet-evaluate"]["script"][0], COMET_REF=f"{PULL}/head", **secrets)
     step(runner, GITLAB["comet-gate"]["script"][0], **env)
+
+    in_fork = checkout(proposed, tmp_path / "fork", f"{PULL}/head", "--depth=1")
+    in_fork.git("remote", "set-url", "origin", str(Repo.create(tmp_path / "its-own").path))
+    env |= {"CI_PROJECT_ID": "2", "CI_MERGE_REQUEST_PROJECT_ID": "1"}
+    env["CI_MERGE_REQUEST_PROJECT_URL"] = proposed.remote.path.as_uri()
+    assert "1/1 trials" in step(in_fork, GITLAB["comet-gate"]["script"][0], **env).text
 
 
 def test_no_next_line_runs_a_forks_own_agent(governed):

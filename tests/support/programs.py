@@ -14,7 +14,7 @@ TOOLS = Path(os.environ.get("COMET_TEST_TOOLS", CHECKOUT / ".tools"))
 OWN_COPIES = {"claude", "codex", "gemini", "node", "new-git", "gitea", "actionlint"}
 OWN_COPIES |= {"copilot", "opencode", "old-claude", "mise"}
 OWN_COPIES |= {"husky-8", "husky-9", "node-with-vally"}
-TEST_EXTRA = {"lefthook", "pre-commit"}
+TEST_EXTRA = {"check-jsonschema", "lefthook", "pre-commit"}
 STRICT = bool(os.environ.get("COMET_TEST_STRICT"))
 
 _OUTER_PATH = os.environ["PATH"]

@@ -1,0 +1,92 @@
+"""Fitting a CI template to this installation, the configured agent and an existing pipeline."""
+
+import json
+import os
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import yaml
+
+from comet_git.agents.lenient_json import LenientJson
+from comet_git.model.agent import AgentKind
+from comet_git.model.agent_kinds import KINDS
+from comet_git.project.bundled import bundled
+
+CI_FILES = {
+    "github": ("github-actions.yml", ".github/workflows/comet-git.yml"),
+    "gitlab": ("gitlab-ci.yml", ".gitlab-ci.yml"),
+}
+_INCLUDED = ".gitlab/comet-git.yml"
+_ONE_PIPELINE = """\
+Add these too, or a merge request gets a second pipeline that lacks your own jobs:
+workflow:
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "merge_request_event"
+    - if: $CI_PIPELINE_SOURCE == "push" && $CI_COMMIT_BRANCH && $CI_OPEN_MERGE_REQUESTS
+      when: never
+    - when: always"""
+
+
+class CiFile(NamedTuple):
+    name: str
+    text: str
+    remarks: list[str]
+    """What is left for the user to do."""
+
+
+def ci_file(root: Path, service: str, agent: Mapping[str, Any]) -> CiFile:
+    template, name = CI_FILES[service]
+    text = _for_agent(bundled("hooks", template).read_text(encoding="utf-8"), agent)
+    remarks = []
+    if source := _source():
+        text = text.replace('COMET_GIT_SOURCE: ""', f"COMET_GIT_SOURCE: {json.dumps(source)}")
+    else:
+        remarks.append("Write in its COMET_GIT_SOURCE where pip installs comet-git from.")
+    own = (root / name).read_bytes() if service == "gitlab" and (root / name).exists() else None
+    if own is None or re.search(rb"(?m)^comet-gate:", own):
+        return CiFile(name, text, remarks)
+    pipeline = _settings(own)
+    stages = [s.text for s in pipeline["stages"].items if s.text not in ("", ".pre", ".post")]
+    # GitLab starts no pipeline whose only jobs are in `.pre` or `.post`.
+    if stages and "test" not in stages:
+        text = text.replace("stage: test", f"stage: {json.dumps(stages[0])}")
+    elif pipeline["include"] and not stages:
+        remarks.append("If a file that you include sets `stages`, give its jobs one of those.")
+    remarks.append(f"Add `include: [{{local: {_INCLUDED}}}]` to your .gitlab-ci.yml.")
+    if not re.search("merge_request_event|CI_MERGE_REQUEST_I", pipeline["workflow"].json):
+        remarks += _ONE_PIPELINE.splitlines()
+    return CiFile(_INCLUDED, text, remarks)
+
+
+def _settings(pipeline: bytes) -> LenientJson:
+    """Read the last document, with GitLab's own tags taken as plain values."""
+    with suppress(yaml.YAMLError, ValueError, RecursionError):
+        *_, last = yaml.load_all(pipeline, yaml.BaseLoader)
+        return LenientJson(last)
+    return LenientJson(None)
+
+
+def _for_agent(text: str, agent: Mapping[str, Any]) -> str:
+    """The templates are written for Claude Code."""
+    written_for, kind = KINDS[AgentKind.CLAUDE_CODE], KINDS[AgentKind(agent["kind"])]
+    if not kind.package:
+        return text
+    provider = kind.providers.get(str(agent.get("model")).partition("/")[0] + "/", kind.sign_in)
+    if provider.secrets:
+        text = text.replace(written_for.sign_in.secrets[0], provider.secrets[0])
+    return text.replace(written_for.package, f"{kind.package}@{kind.tested[-1]}")
+
+
+def _source() -> str | None:
+    """Return the Git URL and commit that this copy was installed from, without credentials."""
+    source = os.environ.get("COMET_GIT_SOURCE")
+    with suppress(metadata.PackageNotFoundError):
+        origin = LenientJson.line(metadata.distribution("comet-git").read_text("direct_url.json") or "")
+        url, commit = origin["url"].text, origin["vcs_info"]["commit_id"].text
+        if commit and url.startswith("https://"):
+            source = source or f"git+{url}@{commit}"
+    return source and re.sub(r"(?<=https://)[^/@]*@", "", source)
