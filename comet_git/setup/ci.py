@@ -72,7 +72,8 @@ def _settings(pipeline: bytes) -> LenientJson:
 
 def _for_agent(text: str, agent: Mapping[str, Any]) -> str:
     """The templates are written for Claude Code."""
-    written_for, kind = KINDS[AgentKind.CLAUDE_CODE], KINDS[AgentKind(agent["kind"])]
+    written_for = KINDS[AgentKind.CLAUDE_CODE]
+    kind = KINDS[AgentKind(agent.get("kind", AgentKind.COMMAND))]
     if not kind.package:
         return text
     provider = kind.providers.get(str(agent.get("model")).partition("/")[0] + "/", kind.sign_in)
@@ -85,7 +86,9 @@ def _source() -> str | None:
     """Return the Git URL and commit that this copy was installed from, without credentials."""
     source = os.environ.get("COMET_GIT_SOURCE")
     with suppress(metadata.PackageNotFoundError):
-        origin = LenientJson.line(metadata.distribution("comet-git").read_text("direct_url.json") or "")
+        origin = LenientJson.line(
+            metadata.distribution("comet-git").read_text("direct_url.json") or ""
+        )
         url, commit = origin["url"].text, origin["vcs_info"]["commit_id"].text
         if commit and url.startswith("https://"):
             source = source or f"git+{url}@{commit}"

@@ -25,6 +25,7 @@ from comet_git.project.bundled import bundled, copy_bundled
 from comet_git.project.documents import read_yaml
 from comet_git.project.project import Project, Projects
 from comet_git.project.worktree import commit_command, worktree_project
+from comet_git.setup.ci import ci_file
 from comet_git.setup.config_text import set_key
 from comet_git.setup.guide_files import free_guide_name, ungated_guide_files
 from comet_git.setup.hooks.install import install
@@ -33,10 +34,6 @@ from comet_git.setup.suggestions import USUAL_CONFIDENCE, Suggestion, suggest
 from comet_git.setup.usual_checks import usual_checks
 
 LOOP_SKILL = "comet-loop"
-CI_FILES = {
-    "github": ("github-actions.yml", ".github/workflows/comet-git.yml"),
-    "gitlab": ("gitlab-ci.yml", ".gitlab-ci.yml"),
-}
 _NEW_CONFIG = f"""\
 # comet-git. Every folder with a SKILL.md is gated; its tasks are in its evals/ folder.
 version: 1
@@ -158,7 +155,7 @@ def initialize(repo: Repository, choices: Choices) -> Initialized:
     if choices.adopt:
         project = _adopt(repo, project, done)
     for service in choices.ci:
-        _write_ci(repo, service, done)
+        _write_ci(repo, service, config.get("agent", {}), done)
     gated = project.gated_skills
     when = "once edited" if choices.adopt else "to be pushed"
     if has_agent:
@@ -329,20 +326,13 @@ def _install_loop_skill(repo: Repository, kind: AgentKind, done: Initialized) ->
     done.lines.append(f"Installed {folder}, which teaches a coding agent `git comet change`.")
 
 
-def _write_ci(repo: Repository, service: str, done: Initialized) -> None:
-    template, name = CI_FILES[service]
-    text, remark = bundled("hooks", template).read_bytes(), ""
-    if _holds_other(repo.root / name, text) and service == "gitlab":
-        name = ".gitlab/comet-git.yml"
-        remark = f" Add `include: [{{local: {name}}}]` to your .gitlab-ci.yml."
+def _write_ci(repo: Repository, service: str, agent: dict[str, Any], done: Initialized) -> None:
+    name, text, remarks = ci_file(repo.root, service, agent)
     path = repo.root / name
-    if _holds_other(path, text):
+    if path.exists() and path.read_bytes() != text.encode():
         done.lines.append(f"Kept your {name}; delete it and run this again for a fresh one.")
         return
-    write_atomically(path, text)
+    write_atomically(path, text.encode())
     done.files.append(name)
-    done.lines.append(f"Wrote {name}; its first lines say which variables to set.{remark}")
-
-
-def _holds_other(path: Path, text: bytes) -> bool:
-    return path.exists() and path.read_bytes() != text
+    done.lines.append(f"Wrote {name}; its first lines say which secrets to set.")
+    done.lines += (f"  {remark}" for remark in remarks)

@@ -9,8 +9,8 @@ from comet_git.model.agent import AgentKind
 from comet_git.model.sandbox import SandboxKind
 from comet_git.model.wording import count, some
 from comet_git.reports.setup import init_report
+from comet_git.setup.ci import CI_FILES
 from comet_git.setup.init import (
-    CI_FILES,
     ChecksOffer,
     Choices,
     current_config,
