@@ -6,7 +6,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from comet_git.setup.usual_checks import NETWORK_VARIABLES
+from comet_git.sandbox.user_shell import certificates, proxies
+from comet_git.setup.usual_checks import REGISTRY_VARIABLES
 from tests.support.programs import SEALED_PATH
 
 NAMES = ("push", "audit", "trials", "sandbox", "verify", "saved", "simulation", "improvement")
@@ -15,7 +16,8 @@ NAMES = ("push", "audit", "trials", "sandbox", "verify", "saved", "simulation", 
 def main(names: list[str]) -> None:
     if unknown := set(names).difference(NAMES):
         sys.exit(f"no benchmark {', '.join(unknown)}; there are {', '.join(NAMES)}")
-    registry = {k: v for k, v in os.environ.items() if NETWORK_VARIABLES.fullmatch(k)}
+    registry = {k: v for k, v in os.environ.items() if REGISTRY_VARIABLES.fullmatch(k)}
+    registry |= proxies() | {name: str(path) for name, path in certificates().items()}
     for name in names or NAMES:
         with tempfile.TemporaryDirectory(prefix="comet-benchmark-") as folder:
             home = Path(folder, "home")

@@ -2,6 +2,9 @@
 
 import itertools
 import json
+import os
+import statistics
+from functools import partial
 from pathlib import Path
 
 import yaml
@@ -9,7 +12,7 @@ import yaml
 from benchmarks.timing import medians, show, timed
 from tests.support.repos import CONFIG, Repo
 
-ROUNDS, MODULES, FUNCTIONS = 7, 30, 10
+ROUNDS, MODULES, FUNCTIONS = 5, 30, 10
 
 PYPROJECT = """\
 [build-system]
@@ -96,8 +99,19 @@ def compare(repo: Repo, edited: str) -> None:
 
     files = len(repo.git("ls-files", "--others").splitlines())
     print(f"{repo.path.name}: {commands}; {files} files installed", flush=True)
-    seconds = medians({"by hand": by_hand, "verify": verify, "verify, reused": verify}, ROUNDS)
+    contenders = {"by hand": by_hand, "verify": verify, "verify, reused": verify}
+    cpu: dict[str, list[float]] = {name: [] for name in contenders}
+
+    def turn(name: str) -> float:
+        before, seconds = sum(os.times()[2:4]), contenders[name]()
+        cpu[name].append(sum(os.times()[2:4]) - before)
+        return seconds
+
+    seconds = medians({name: partial(turn, name) for name in contenders}, ROUNDS)
     show({**seconds, "the setup by hand": setup, "the first verify": first}, "by hand")
+    show(
+        {f"CPU: {name}": statistics.median(each[1:]) for name, each in cpu.items()}, "CPU: by hand"
+    )
 
 
 def main(folder: Path) -> None:

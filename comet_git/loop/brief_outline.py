@@ -19,7 +19,7 @@ MARK = re.compile(rf"(?P<indent>\s*)(?:{'|'.join(_MARKS)})(?P<box>{_BOX})?")
 _RULE = re.compile(r"\s*([-*_])(\s*\1){2,}\s*")
 _COMMENT = re.compile(r"(`[^`\n]*`)|<!--.*?-->", re.DOTALL)
 _BOLD = re.compile(r"(\*\*|__)[^*_]+\1:?")
-_TIGHT_HEADING = re.compile(r"^(#{1,6})(?=\W*acceptance)", re.IGNORECASE)
+_TIGHT_HEADING = re.compile(r"^(#{2,6}|#(?=acceptance))(?=[^#\s])", re.IGNORECASE)
 LABEL = 7
 """The level of a line such as `**Out of scope:**`, which heads a list without being a heading."""
 
@@ -50,7 +50,7 @@ def outline(text: str, is_label: re.Pattern[str]) -> Outline:
 
     # An indented list is a list, and HTML hides no item.
     parser = MarkdownIt().disable(["code", "html_block"])
-    lines = text.split("\n")
+    lines = text.replace("\u00a0", " ").split("\n")
     fences = (t.map for t in parser.parse("\n".join(_plain(lines))) if t.type == "fence" and t.map)
     code = {line for start, end in fences for line in range(start, end)}
     prose = "\n".join("" if n in code else line for n, line in enumerate(lines))

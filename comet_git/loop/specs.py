@@ -90,7 +90,7 @@ def read_spec(text: str, name: str) -> tuple[str, list[Section]]:
     front = found[0] if (found := _FRONT.match(text)) else ""
     lines = _LINE.findall(text[len(front) :])
     # A last heading of our own shows whether a code block or comment is left open.
-    seen = [*(line.rstrip("\r\n") for line in lines), "", "## ."]
+    seen = [*(line.rstrip("\r\n").replace("\u00a0", " ") for line in lines), "", "## ."]
     blocks = [token for token in MarkdownIt().parse("\n".join(seen)) if token.map]
     for token in blocks:
         if token.map and token.type == "html_block" and _VERBATIM.match(token.content):

@@ -2,9 +2,7 @@
 
 import os
 import re
-import shlex
 import shutil
-import subprocess
 import sys
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -107,9 +105,7 @@ class Surroundings:
 
     def variables(self, kept: Path, workspace: Path) -> dict[str, str]:
         """Return `PATH`, and the variables that the config forwards."""
-        # Without the user's HOME, rustup finds no toolchain.
-        rustup = os.environ.get("RUSTUP_HOME") or os.path.expanduser("~/.rustup")
-        found = {"RUSTUP_HOME": rustup} if os.path.isdir(rustup) else {}
+        found = {}
         for name, value in {**self._env, "PATH": self._path}.items():
             if name.endswith("PATH"):
                 places = (self._place(each, kept, workspace) for each in value.split(os.pathsep))
@@ -129,7 +125,7 @@ class Surroundings:
 
     def _place(self, folder: str, kept: Path, workspace: Path) -> str:
         if twin := self._twins(kept).get(folder):
-            return os.pathsep.join([str(twin / "bin"), *[folder] * folder.endswith("/shims")])
+            return str(twin / "bin")
         return self._lead(folder, workspace, True)
 
     def _lead(self, text: str, workspace: Path, any_path: bool) -> str:
@@ -192,19 +188,6 @@ class Surroundings:
                 continue
             if Path(folder).name == "bin" and Path(folder).parent != Path("/"):
                 yield folder, PythonEnvironment(Path(folder).parent)
-            elif folder.endswith("/shims") and (prefix := self._behind_shims(Path(folder))):
-                yield folder, PythonEnvironment(prefix)
-
-    def _behind_shims(self, shims: Path) -> Path | None:
-        """Return the Python that pyenv or the like starts, if any of them has the project."""
-        places = (*shims.parent.glob("versions/*"), *shims.parent.glob("installs/python/*"))
-        if not any(any(PythonEnvironment(p).installs(self._roots, self._name)) for p in places):
-            return None
-        asked = [str(shims / "python3"), "-I", "-c", "import sys; print(sys.prefix)"]
-        done = subprocess.run(asked, cwd=self._project.projects.repo.root, capture_output=True)
-        if done.returncode:
-            raise _not_assured(f"`{shlex.join(asked)}` failed")
-        return Path(os.fsdecode(done.stdout.strip()))
 
 
 def _not_assured(reason: str) -> CannotCheck:

@@ -16,9 +16,8 @@ from comet_git.model.files import ROOT
 from comet_git.project.source import decode_text
 
 # Without those of them that the user has set, a setup may not reach its registry.
-NETWORK_VARIABLES = re.compile(
-    r"(?i:(https?|no|all)_proxy|npm_config_registry)|(SSL_CERT_(FILE|DIR)|REQUESTS_CA_BUNDLE)"
-    r"|NODE_EXTRA_CA_CERTS|PIP_(CERT|(EXTRA_)?INDEX_URL)|UV_(DEFAULT_INDEX|INDEX_URL)|GOPROXY"
+REGISTRY_VARIABLES = re.compile(
+    r"(?i:npm_config_registry)|PIP_(EXTRA_)?INDEX_URL|UV_(DEFAULT_INDEX|INDEX_URL)|GOPROXY"
 )
 _ACTIVATE = ". .venv/bin/activate && "
 _TEST_GROUPS = ("test", "tests", "testing", "dev")
@@ -187,6 +186,6 @@ def _section(checks: dict[str, str], kinds: list[Found]) -> dict[str, Any]:
         "setup": setup if setups else None,
         "checks": [{"id": id, "run": run} for id, run in checks.items()],
         "caches": [path for found in kinds for path in found.caches],
-        "env": sorted(filter(NETWORK_VARIABLES.fullmatch, os.environ)),
+        "env": sorted(filter(REGISTRY_VARIABLES.fullmatch, os.environ)),
     }
     return {key: value for key, value in section.items() if value}

@@ -59,6 +59,7 @@ def test_no_way_to_mark_an_item_loses_it(mark, gap):
         "\n**Out of scope:**\n- Dark mode\n\n**Security**\n",
         "Non-goals:\n- Dark mode\n\nAlso required:\n",
         "\nThese are not in scope:\n\n- Dark mode\n\n## Acceptance (more)\n",
+        "\n###\u00a0Out\u00a0of scope\n- Dark mode\n###More\n",
         "- Out of scope:\n  - [ ] Dark mode\n",
         "\n### Open questions\n- Dark mode?\n### Notes API\n",
     ],
