@@ -38,7 +38,7 @@ def audit(
     within = parse_range(repo, selection.range)
     line = line_to(repo, within.head, *within.excluded)
     queries = AuditQueries(repo, source, within.head, remote_tips)
-    shipped = {*queries.default_tips, *queries.tags}
+    shipped = {*queries.tips, *queries.tags}
     merged: list[AuditedCommit] = []
     try:
         walks = [Walk(queries, selection, line[0][1] if line else None)]

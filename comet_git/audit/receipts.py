@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 from comet_git.evidence.names import RECEIPT_REFS
@@ -82,25 +83,28 @@ def steps_by_ref(
 
 
 def _chain(receipts: Sequence[Receipt], tip: str | None) -> Iterator[Step]:
-    """Follow the tips, since jobs end in any order and two pushes may race."""
-    leaving: dict[str | None, list[Receipt]] = defaultdict(list)
-    for each in receipts:
-        leaving[each.old].append(each)
-    reached = {each.new for each in receipts if each.new}
-    at = next((each for each in receipts if each.old not in reached), receipts[0]).old
-    last, rest = None, iter(receipts)
-    while True:
-        if not leaving[at]:
-            after = next((each for each in rest if each in leaving[each.old]), None)
-            if after is None:
-                return
-            yield Step(after.ref, at, after.old, before=last, after=after)
-            at = after.old
-        last = leaving[at].pop(0)
-        is_dead_end = bool(leaving[at]) and not leaving[last.new] and last.new != tip
-        landed = last.gate is Witness.CI or not is_dead_end
-        yield Step(last.ref, last.old, last.new, last, landed=landed)
-        at = last.new if landed else at
+    """Yield each receipt's move, and an unseen one wherever the next starts elsewhere."""
+    if any(each.gate is Witness.CI for each in receipts):
+        receipts = list(_by_tips(receipts))
+    # Of the pushes that pre-receive allowed from one tip, one at most can have landed.
+    rivals = groupby(receipts, lambda each: each.old if each.gate is Witness.PRE_RECEIVE else each)
+    groups = [list(group) for _, group in rivals]
+    last = None
+    for group, later in zip(groups, [*(each[0].old for each in groups[1:]), tip], strict=True):
+        if last and last.new != group[0].old:
+            yield Step(last.ref, last.new, group[0].old, before=last, after=group[0])
+        last = next((each for each in group if each.new == later), group[-1])
+        yield from (Step(e.ref, e.old, e.new, e, landed=False) for e in group if e is not last)
+        yield Step(last.ref, last.old, last.new, last)
+
+
+def _by_tips(receipts: Sequence[Receipt]) -> Iterator[Receipt]:
+    """Order receipts by following their tips, since jobs end in any order."""
+    rest, reached = list(receipts), {each.new for each in receipts if each.new}
+    at = next((each for each in rest if each.old not in reached), rest[0]).old
+    while rest:
+        yield (last := rest.pop(next((n for n, each in enumerate(rest) if each.old == at), 0)))
+        at = last.new
 
 
 def _to_tip(steps: list[Step], tip: str | None, current: bool) -> list[Step]:

@@ -24,6 +24,7 @@ from comet_git.model.errors import CometError
 from comet_git.model.events import Ending, Fault, FaultKind, Usage
 from comet_git.model.files import Blobs
 from comet_git.model.kept import KeptFiles
+from comet_git.model.record_text import PURGED, without_text
 from comet_git.model.records import Outcome, Trial
 from comet_git.model.skill import InstalledBlobs
 from comet_git.model.stamps import timestamp
@@ -278,4 +279,6 @@ class _RunningTrial:
         if earlier := job.earlier and job.earlier.trial:
             started = earlier.started or earlier.created
             trial = replace(trial, started=started, regraded_from=earlier.regraded_from)
+            # The transcript still has the text that was purged.
+            trial = without_text(trial, PURGED) if earlier.purged else trial
         return TrialResult(Redactor(cell.setup).trial(trial), transcript, self._files)

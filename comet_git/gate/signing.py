@@ -22,10 +22,14 @@ def append_records(gate: Gate, records: Sequence[Record]) -> None:
     Ledger(gate.repo).append([fit_to_share(gate, record) for record in records], sign=signs)
 
 
+def records_text(gate: Gate) -> bool:
+    return gate.rules.config.eval.record_text and gate.rules.proposed.eval.record_text
+
+
 def fit_to_share(gate: Gate, record: R) -> R:
     """Redact a record's text, or leave it out, as the commit or the default branch asks."""
     configs = (gate.rules.config, gate.rules.proposed)
-    if record.QUOTES_PROGRAMS and not all(config.eval.record_text for config in configs):
+    if record.QUOTES_PROGRAMS and not records_text(gate):
         return without_text(record, NOT_RECORDED)
     return map_text(record, lambda text: reduce(redact, configs, text))
 

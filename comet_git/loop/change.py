@@ -5,9 +5,10 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+from comet_git.evidence.local_text import keep_text, with_kept_text
 from comet_git.gate.changes import verifications
 from comet_git.gate.context import GateContext
-from comet_git.gate.signing import append_records
+from comet_git.gate.signing import append_records, records_text
 from comet_git.git.committing import Edits, StoppedCommit, commit_files, make_tree, store
 from comet_git.git.snapshot import Snapshot
 from comet_git.git.worktree import uncommitted
@@ -84,7 +85,7 @@ class Change:
         self.facts = ChangeFacts(
             contract=None if self.typed else contract_of(snapshot, folder),
             candidate=candidate_of(snapshot, folder),
-            records=[each.record for each in examined],
+            records=[with_kept_text(self.repo, each.record) for each in examined],
             clone=clone_id(self.repo),
             execution_alive=bool(execution and is_alive(self.repo, execution)),
             max_failures=self.config.max_verify_failures,
@@ -183,6 +184,8 @@ class Change:
 
     def add_record(self, record: Verification) -> None:
         """The state follows from it, and is still to be saved."""
+        if not records_text(self.gate):
+            keep_text(self.repo, record)  # The Builder must still learn why an item failed.
         append_records(self.gate, [record])
         self._reconcile()
 

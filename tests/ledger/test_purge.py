@@ -7,7 +7,7 @@ from comet_git.evidence.statements import record_path
 from tests.support.leaks import LEAK, leak, reaches_leak, stores_leak
 from tests.support.ledgers import ledger_files, predicates, rewrite_ledger
 from tests.support.pushes import LEDGER, edit_skill, evaluate, quick, records, refused
-from tests.support.repos import BROKEN
+from tests.support.repos import BROKEN, GREETING_TASK
 
 
 def purge(repo, *names, **options):
@@ -165,3 +165,13 @@ def test_two_clones_purge_at_once_while_a_third_publishes(governed, tmp_path):
     assert len(predicates(repo.remote, "trial")) == 3
     assert len(predicates(repo.remote, "purge")) == 2
     assert not any(map(reaches_leak, (repo.remote, repo, second, third)))
+
+
+def test_grading_a_purged_trial_again_brings_no_text_back(governed):
+    repo = governed(allow_purge=True)
+    purge(repo, leak(repo))
+    task = {**GREETING_TASK, "checks": [{"file": "greeting.txt", "contains": "hell"}]}
+    repo.write("skills/greet/evals/hello/task.yaml", task)
+    repo.commit()
+    assert evaluate(repo, "--regrade", "--json").json["regraded"] == 1
+    assert not reaches_leak(repo)

@@ -8,6 +8,7 @@ import pytest
 from comet_git.agents.secrets import redact
 from comet_git.model.agent import AgentConfig, AgentKind
 from tests.support.ledgers import ledger_files, predicates
+from tests.support.loops import Loop
 from tests.support.pushes import evaluate, quick
 from tests.support.repos import WORKING
 
@@ -115,3 +116,14 @@ def test_record_text_false_keeps_what_programs_wrote_out_of_every_record(repo):
     stored = b"".join(ledger_files(repo).values())
     assert b"6070th" not in stored
     assert b"A person's words" in stored
+
+
+def test_without_text_in_records_the_builder_still_learns_why(repo, tmp_path):
+    repo.configure(eval={"record_text": False}, skills={"exclude": ["skills/**"]})
+    loop = Loop(repo, tmp_path / "signals")
+    loop.configure()
+    loop.open()
+    loop.round(code=1, A1="wrong")
+    assert "src/A1.txt is wrong" in json.dumps(loop.change("next"))
+    assert b"is wrong" not in b"".join(ledger_files(repo).values())
+    loop.round()

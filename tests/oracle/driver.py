@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from tests.oracle import model
 from tests.oracle.edits import Draft, file_texts, merged, trial_passes
 from tests.oracle.model import MAYBE, Commit, Judge, Ledger, Push
+from tests.oracle.receipts import CI, SERVER, Landed, disagreements
 from tests.oracle.surfaces import ZERO, Called, Installed, Update
 from tests.support.pushes import LEDGER
 from tests.support.repos import Repo
@@ -41,7 +42,9 @@ class World:
         self.root, self.branch, self.default_ref = root, branch, f"refs/heads/{branch}"
         self.author, self.colleague = Author("ann"), Author("bob")
         self.refs, self.tips, self.ledger = {}, [], Ledger()
-        self.bypasses = []
+        self.bypasses, self.landed = [], []
+        self.witness = None
+        """Who writes receipts, if anyone does."""
         self.clock, self.log, self.counts = 0, [], Counter()
         self.surfaces, self.turn = Called(), None
         # The remote's HEAD names `main`, so with any other default branch it names none.
@@ -57,7 +60,7 @@ class World:
         return world
 
     def install_hooks(self):
-        self.surfaces = Installed()
+        self.surfaces, self.witness = Installed(), SERVER
         for name in ("ann", "bob", "remote.git"):
             self.repo(name).comet("hooks", "install")
 
@@ -203,7 +206,9 @@ class World:
 
     def _update(self, ref, source, new):
         old = self.refs[ref].id if ref in self.refs else ZERO
-        return Update(self.repo(), self.repo("remote.git"), source, ref, old, new)
+        return Update(
+            self.repo(), self.repo("remote.git"), source, ref, old, new, self.witness == SERVER
+        )
 
     def _try(self, update, commit, how):
         """Compare the answers for a push, and return whether it landed."""
@@ -231,7 +236,13 @@ class World:
             self.bypasses.append(push)
         elif answer.code:
             return False
+        old = self.refs.get(update.ref)
         self._land(update, commit)
+        if self.witness:
+            self.landed.append(Landed(update.ref, old, commit, bool(answer.code)))
+        if self.witness == CI and (update.ref == self.default_ref or "/tags/" in update.ref):
+            job = ("gate", commit.id, "--ref", update.ref, "--receipt", update.old)
+            self.repo("auditor").comet(*job, code=answer.code)
         return True
 
     def _ask(self, update):
@@ -249,6 +260,8 @@ class World:
                     break
         if "warm" not in answers:
             answers["warm"] = self.surfaces.warm(update)
+        if self.witness == SERVER and "pre_receive" not in answers:
+            answers["pre_receive"] = self.surfaces.pre_receive(update)
         self.counts.update(f"asked: {name}" for name in answers)
         return answers
 
@@ -272,6 +285,21 @@ class World:
             self.tips.append(commit)
             self.author.seen = len(self.tips)
         self.repo("auditor").git("fetch", "-q", "--prune", "--tags", "origin")
+
+    def audit_receipts(self):
+        if not (self.witness and self.tip.config):
+            return
+        fresh = self.repo("remote.git").clone(self.root / "fresh", "--branch", self.branch)
+        result = fresh.comet("audit", "--json", code=None)
+        listed = result.json["pushes"]
+        wrong = list(disagreements(self.witness, self.landed, self.default_ref, listed))
+        if result.code and not self.bypasses:
+            wrong.append("every push was allowed")
+        if wrong:
+            text = fresh.comet("audit", code=None).text
+            raise Disagreement("audit by receipts", "\n".join([*wrong, text]))
+        self.counts.update(f"receipts: {self.witness}, {p['standing']}" for p in listed)
+        self.counts.update(f"receipts: {name}" for p in listed for name in p["findings"])
 
     def audit(self):
         certain = {

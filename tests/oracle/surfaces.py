@@ -2,7 +2,7 @@
 
 import shutil
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 
 from tests.support.pushes import listed
@@ -29,6 +29,7 @@ class Update:
     ref: str
     old: str
     new: str
+    leaves_receipt: bool = False
 
     @property
     def refspec(self):
@@ -52,7 +53,7 @@ def _answer(result, statuses=None):
 @contextmanager
 def _copy_of(clone):
     """Yield a copy, since what one surface fetches must not help the next."""
-    copy = Repo(clone.path.with_name("copy"))
+    copy = Repo(clone.path.with_name(f"copy-of-{clone.path.name}"))
     copy.env = clone.env
     clone.run("cp", "-a", clone.path, copy.path)
     try:
@@ -119,16 +120,17 @@ class Called:
         return answer
 
     def pre_receive(self, update):
-        with _copy_of(update.clone) as clone:
+        served = nullcontext(update.remote) if update.leaves_receipt else _copy_of(update.remote)
+        with _copy_of(update.clone) as clone, served as remote:
             incoming = str(clone.path / ".git/objects")
             quarantine = {
                 "GIT_DIR": ".",
                 "GIT_QUARANTINE_PATH": incoming,
                 "GIT_OBJECT_DIRECTORY": incoming,
-                "GIT_ALTERNATE_OBJECT_DIRECTORIES": str(update.remote.path / "objects"),
+                "GIT_ALTERNATE_OBJECT_DIRECTORIES": str(remote.path / "objects"),
             }
             given = {"stdin": f"{update.old} {update.new} {update.ref}\n", "env": quarantine}
-            return _answer(update.remote.comet("hooks", "run", "pre-receive", **given, code=None))
+            return _answer(remote.comet("hooks", "run", "pre-receive", **given, code=None))
 
 
 class Installed(Called):

@@ -8,6 +8,7 @@ import pytest
 
 from tests.oracle.driver import Disagreement, World
 from tests.oracle.histories import EVAL, PUSH, README, STARTS, histories
+from tests.oracle.receipts import CI, SERVER
 
 LONG_RUN = int(os.environ.get("COMET_TEST_HISTORIES", 0))
 SEED = int(os.environ.get("COMET_TEST_SEED", 0))
@@ -26,35 +27,36 @@ class Player:
             self.starts[start] = world
         return self.starts[start].copy_to(self.folder / "played")
 
-    def play(self, start, steps, turn=None, installed=False):
+    def play(self, start, steps, turn=None, installed=False, witness=None):
         """Return the world at the end, and the disagreement that ended it early, if any."""
         world = self.begin(start)
-        world.turn = turn
+        world.turn, world.witness = turn, witness if world.tip.config else None
         try:
             if installed:
                 world.install_hooks()
             world.play(steps)
             world.audit()
+            world.audit_receipts()
         except AssertionError as error:
             return world, error if isinstance(error, Disagreement) else Disagreement("step", error)
         finally:
             world.discard()
         return world, None
 
-    def shorten(self, start, steps):
+    def shorten(self, start, steps, witness):
         """Drop each step that the disagreement does not need, asking every surface."""
-        world, error = self.play(start, steps)
+        world, error = self.play(start, steps, witness=witness)
         steps = steps[: len(world.log)]
         for index in reversed(range(len(steps))):
             fewer = steps[:index] + steps[index + 1 :]
-            shorter, other = self.play(start, fewer)
+            shorter, other = self.play(start, fewer, witness=witness)
             if error and other and other.kind == error.kind:
                 steps, world, error = fewer, shorter, other
         return describe(start, steps, world, error)
 
 
 def describe(start, steps, world, error):
-    return "\n".join([repr((start, steps)), *world.log, str(error)])
+    return "\n".join([repr((start, steps, world.witness)), *world.log, str(error)])
 
 
 @pytest.fixture
@@ -65,14 +67,17 @@ def player(tmp_path):
 def test_made_histories(player, capsys):
     counts, failures, began = Counter(), [], time.monotonic()
     for number, (start, steps) in enumerate(histories(LONG_RUN or 8, SEED)):
-        world, error = player.play(start, steps, turn=number if LONG_RUN else None)
+        witness = (None, SERVER, CI)[number % 3]
+        world, error = player.play(start, steps, number if LONG_RUN else None, witness=witness)
         counts.update(world.counts + Counter(["histories", f"start: {start}"]))
         if error:
             counts[f"DISAGREEMENT: {error.kind}"] += 1
             shorten = LONG_RUN and len(failures) < MOST_SHORTENED
             failures.append(describe(start, steps, world, error))
             with capsys.disabled():
-                print(f"\n---- {player.shorten(start, steps) if shorten else failures[-1]}")
+                print(
+                    f"\n---- {player.shorten(start, steps, witness) if shorten else failures[-1]}"
+                )
     if LONG_RUN:
         with capsys.disabled():
             print("", *(f"{counts[name]:7}  {name}" for name in sorted(counts)), sep="\n")
@@ -80,6 +85,7 @@ def test_made_histories(player, capsys):
     assert not failures, f"{len(failures)} histories disagree; the first:\n{failures[0]}"
     outcomes = {name.split()[-1] for name in counts if name.startswith("verdict: ")}
     assert {"allowed", "refused"} <= outcomes
+    assert counts[f"receipts: {SERVER}, allowed"] and counts[f"receipts: {CI}, allowed"]
 
 
 BREAK, FORCE = ("edit", 0, "broken"), ("push", None, 0, "force")
@@ -95,6 +101,19 @@ REAL_PUSHES = {
         {"verdict: branch refused": 1, "verdict: tag allowed": 1, "audit: clean": 1},
     ),
 }
+
+
+@pytest.mark.parametrize(("witness", "finding"), [(SERVER, "unseen"), (CI, "late_evidence")])
+def test_receipts_show_a_bypass_whose_evidence_came_later(player, witness, finding):
+    working = ("edit", 0, "working")
+    steps = [README, PUSH, working, ("push", None, 0, "bypass"), EVAL, working, EVAL, PUSH]
+    world, error = player.play("plain", steps, turn=0, witness=witness)
+    assert not error, describe("plain", steps, world, error)
+    assert (
+        world.counts[f"receipts: {witness}, got_past_gate"]
+        == world.counts[f"receipts: {finding}"]
+        == 1
+    )
 
 
 @pytest.mark.parametrize("name", REAL_PUSHES)

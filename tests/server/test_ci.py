@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from tests.support.programs import CHECKOUT, program
-from tests.support.pushes import edit_skill, listed
+from tests.support.pushes import edit_skill, listed, script, ship
 from tests.support.repos import SHELL_AGENT, Repo
 
 GITHUB = yaml.safe_load((CHECKOUT / "hooks/github-actions.yml").read_text())["jobs"]
@@ -71,8 +71,8 @@ def checkout(repo, folder, ref, *options):
     return runner
 
 
-def step(runner, script, code=0, **env):
-    return runner.run("bash", "-e", "-c", script, code=code, env=env)
+def step(runner, text, code=0, **env):
+    return runner.run("bash", "-e", "-c", text, code=code, env=env)
 
 
 def test_github_refuses_then_evaluates_signs_and_allows(proposed, ci, tmp_path):
@@ -98,8 +98,9 @@ def test_github_refuses_then_evaluates_signs_and_allows(proposed, ci, tmp_path):
     assert "1/1 trials" in on_push("github", runner, MAIN, before).text
 
 
-def on_push(service, runner, ref, before, code=0):
+def on_push(service, runner, ref, before, code=0, **more):
     env = {
+        **more,
         "GITHUB_EVENT_NAME": "push",
         "GITHUB_REF": ref,
         "GITHUB_SHA": runner.head,
@@ -174,3 +175,22 @@ def test_no_next_line_runs_a_forks_own_agent(governed):
         assert "+# Edited" in repo.follow(refusal).text
     repo.run("sh", "-c", refusal.text.partition("its diff, run: ")[2].splitlines()[0])
     repo.push("origin", "fork")
+
+
+@pytest.mark.parametrize("service", ["github", "gitlab"])
+def test_a_push_leaves_a_signed_receipt_or_only_warns(governed, ci, tmp_path, service):
+    repo = governed(signers=[ci.signer("receipt")])
+    before, bad = repo.head, edit_skill(repo, "unevaluated")
+    repo.push("--no-verify", "origin", "main")
+    key = ci.path.read_text() if service == "github" else str(ci.path)
+    runner = checkout(repo, tmp_path / "push", "main", "--depth=2")
+    on_push(service, runner, MAIN, before, 1, COMET_RECEIPT_KEY=key, RUNNER_TEMP=str(tmp_path))
+    ship(repo, "mended")
+    report = repo.remote.clone(tmp_path / "auditor").comet("audit", "--json", code=1).json
+    assert [(p["new"], p["verdict"], p["signer"]) for p in report["pushes"]] == [
+        (repo.head, None, None),
+        (bad, "refused", "ci"),
+    ]
+    script(repo.remote, "hooks/pre-receive", "exit 1")
+    runner = checkout(repo, tmp_path / "read-only", "main", "--depth=2")
+    assert "no receipt was published" in on_push(service, runner, MAIN, bad).text

@@ -6,13 +6,15 @@ import socket
 import subprocess
 import tempfile
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
+from tests.support.leaks import leak, reaches_leak
 from tests.support.processes import wait_for
 from tests.support.programs import program
-from tests.support.pushes import LEDGER, edit_skill, listed, quick, refused
+from tests.support.pushes import LEDGER, edit_skill, evaluate, listed, quick, refused, ship
 from tests.support.repos import Repo
 
 pytestmark = pytest.mark.needs("gitea", "unshare")
@@ -86,3 +88,39 @@ def test_gitea_refuses_no_verify_and_keeps_the_ledger(empty_repo, gitea):
     repo.push("--no-verify", "origin", "HEAD")
     assert hosted.git("rev-parse", "main") == repo.head
     assert "only grows" in refused(repo, "--no-verify", "origin", f":{LEDGER}").text
+
+
+def test_gitea_keeps_receipts_and_takes_a_purge_while_clones_race(empty_repo, gitea, tmp_path):
+    repo, (url, hosted) = empty_repo, gitea
+    quick(repo, allow_purge=True)
+    repo.commit()
+    repo.git("remote", "add", "origin", url)
+    repo.push()
+    for each in (hosted, repo):
+        each.comet("hooks", "install")
+    leaked = leak(repo)
+    repo.push()
+    repo.comet("publish", "greet", "1.0.0")
+    repo.push("--tags")
+    repo.git("clone", "-q", url, tmp_path / "other")
+    other = Repo(tmp_path / "other")
+    other.comet("hooks", "install")
+    edit_skill(other, "second", "skills/other")
+    evaluate(other, "other")
+    with ThreadPoolExecutor() as pool:
+        purging = pool.submit(repo.comet, "evidence", "purge", leaked, "--reason", "A token")
+        other.push()
+        purging.result()
+    other.push("origin", ":refs/tags/skills/greet/v1.0.0")
+    other.comet("evidence", "sync")
+    assert not any(map(reaches_leak, (hosted, repo, other)))
+
+    bad = edit_skill(other, "never evaluated")
+    hosted.git("fetch", "-q", other.path, "main:main")
+    ship(other, "mended")
+    repo.git("clone", "-q", url, tmp_path / "auditor")
+    report = Repo(tmp_path / "auditor").comet("audit", "--json", code=1).json
+    found = [(push["new"], push["findings"]) for push in report["pushes"] if push["findings"]]
+    assert found == [(bad, ["unseen"]), (None, ["deleted"])]
+    assert [(r["standing"], r["tag_state"]) for r in report["releases"]] == [("allowed", "missing")]
+    assert len(report["purges"]) == 1
