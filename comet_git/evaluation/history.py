@@ -115,7 +115,7 @@ def _version(
         }
         return Arm(name, trials, 1 if attempt and name == SKILL else policy.min_trials)
 
-    arms = {name: arm(name) for name in (SKILL, CONTROL, *first.cells)}
+    arms = {name: arm(name) for name in {SKILL, CONTROL, *first.cells}}
     # A version whose trials were all voided, or are not trusted, is still listed.
     skill = arms[SKILL] if arms[SKILL].trials else arm(SKILL, counted=False)
     if not skill.trials:
@@ -143,8 +143,7 @@ def _gate_verdict(gate: Gate, run: Run) -> SkillVerdict | None:
             then = replace(gate, project=project)
             if gate.rules.is_own:
                 then = Gate.of(PolicySource(gate.rules.default), project, gate.ledger)
-            is_there = run.skill in then.project.all_skills
-            if is_there and then.project.inputs(run.skill).digest == run.inputs:
+            if then.project.inputs(run.skill).digest == run.inputs:
                 return then.verdict(run.skill)
     return None
 
