@@ -15,6 +15,7 @@ _OUTPUT = re.compile(r"<local-command-std(?:out|err)>(.*)</local-command-std", r
 # A subagent's failure comes as text alone.
 _API_ERROR = re.compile(r"^(?:Agent terminated early due to an API error: |API Error: ).*", re.M)
 _STATUS = re.compile(r"(?:API Error: |HTTP |\()([45]\d\d)\b")
+_NO_CONNECTION = re.compile(r"connect|timed out|socket|network|overloaded", re.IGNORECASE)
 _FORKED = "forked-command-"
 _INPUT_TOKENS = ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
 _FAULTS = {
@@ -118,8 +119,8 @@ class ClaudeReader(Reader):
         """Take the last words of a subagent that failed."""
         if said := _API_ERROR.search(text):
             status = _STATUS.search(said[0])
-            if "prompt is too long" not in said[0].lower():
-                self.lasting_fault = fault_for_status(int(status[1]) if status else 0, said[0])
+            if (status or _NO_CONNECTION.search(said[0])) and "is too long" not in said[0]:
+                self.subagent_failed(fault_for_status(int(status[1]) if status else 0, said[0]))
 
     def _event(self, tool: str, given: LenientJson) -> Event:
         kind, text = EventKind.TOOL, tool

@@ -121,10 +121,10 @@ class CodexReader(Reader):
         self.call(Event(EventKind.WRITE, path, "apply_patch", change.json, ok=ok))
 
     def _finished(self, item: LenientJson) -> None:
-        output, ok = item["aggregated_output"].text, _succeeded(item)
-        self.settle(item["id"].text, output, ok=ok)
+        output = item["aggregated_output"].text
+        self.settle(item["id"].text, output, ok=_succeeded(item))
         # It has no Skill tool. Listing or searching for the file is not reading it.
-        if ok and "SKILL.md" in item["command"].json:
+        if "SKILL.md" in item["command"].json:
             for skill in self._skills:
                 if skill.is_shown_in(output):
                     self.call(Event(EventKind.SKILL, skill.folder, "command_execution"))
@@ -174,7 +174,7 @@ class CodexReader(Reader):
                 self.delegated += Usage(used["input_tokens"].count, used["output_tokens"].count)
                 self.delegated_cached_tokens += used["cached_input_tokens"].count
             case "event_msg", "task_complete" if payload["error"]:
-                self.lasting_fault = _fault(payload["error"]) or self.lasting_fault
+                self.subagent_failed(_fault(payload["error"]))
 
     def _subagent_item(self, item: LenientJson) -> None:
         kind = item["type"].text

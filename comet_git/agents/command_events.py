@@ -26,14 +26,15 @@ class CommandReader(ChunkReader):
     def __init__(self) -> None:
         super().__init__()
         self.began = self.completed = True
+        self._line = ""
 
     def feed(self, line: str) -> None:
-        data = LenientJson.line(line)
-        if not (data and self._understood(data)):
-            self.add_chunk(line.rstrip("\r\n") + "\n")
+        self._line = line.rstrip("\r\n")
+        self.take(LenientJson.line(line))
 
     def take(self, data: LenientJson) -> None:
-        self.feed(data.json)
+        if not self._understood(data):
+            self.add_chunk(self._line + "\n")
 
     def _understood(self, data: LenientJson) -> bool:
         name = data["type"].text

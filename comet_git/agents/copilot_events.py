@@ -66,8 +66,8 @@ class CopilotReader(Reader):
 
     def _message(self, data: LenientJson, nested: bool) -> None:
         self.request_succeeded()
-        self._requested |= {call["toolCallId"].text for call in data["toolRequests"].items}
         if not nested:
+            self._requested |= {call["toolCallId"].text for call in data["toolRequests"].items}
             self.model = data["model"].text or self.model
             self.say(data["content"].text)
 
@@ -98,15 +98,19 @@ class CopilotReader(Reader):
         elif data["errorType"].text == "rate_limit":
             fault = Fault(FaultKind.RATE_LIMIT, words)
         if nested:
-            self.lasting_fault = fault or self.lasting_fault
+            self.subagent_failed(fault)
         else:
             self.fault, self.failure = fault, words
 
     def _result(self) -> None:
         self.completed = True
-        if self.failure is None and not self.answered:
+        if self.failure is not None:
+            return
+        # A request that failed without ending the turn was one of its own errands.
+        self.fault = None
+        if not self.answered:
             self.cannot_read("it has a result, but no message of the model's")
-        elif self.failure is None and not all(map(self.knows, self._requested)):
+        elif not all(map(self.knows, self._requested)):
             self.cannot_read("the model called a tool, and no event says what came of it")
 
     def take_usage(self, data: LenientJson) -> None:

@@ -23,7 +23,7 @@ _STATUSES = {
 }
 _LOGGED_ERROR = re.compile(r"^Error when talking to Gemini API .*?\.json (\w+)", re.MULTILINE)
 _RETRY = re.compile(r"^Attempt \d+ failed(?: with status (\d+))?.*", re.MULTILINE)
-_SUBAGENT_ERROR = re.compile(r"Error: (\w*(?:Error|ApiError)): (.*)", re.DOTALL)
+_SUBAGENT_ERROR = re.compile(r"Error: (\w*Error): (.*)", re.DOTALL)
 _EXIT_CODE = re.compile(r"^Exit Code: [1-9]", re.MULTILINE)
 _FAILED_COMMAND = re.compile(r"Command exited with code: [1-9]")
 
@@ -70,9 +70,9 @@ class GeminiReader(ChunkReader):
             return
         status = LenientJson.line(found[2])["error"]["code"].count
         if kind := _FAULTS.get(found[1]):
-            self.lasting_fault = Fault(kind, words)
+            self.subagent_failed(Fault(kind, words))
         elif status or "fetch failed" in words:
-            self.lasting_fault = fault_for_status(status, words)
+            self.subagent_failed(fault_for_status(status, words))
 
     def take_subagents(self, data: LenientJson) -> None:
         """Take a line of a subagent's chat file, which repeats a call at each change of state."""

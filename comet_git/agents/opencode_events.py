@@ -114,7 +114,7 @@ class OpenCodeReader(Reader):
         if table == "message" and session == self.session:
             self.model = data["modelID"].text or self.model
         elif table == "message" and self.began:
-            self.lasting_fault = _fault(data["error"]) or self.lasting_fault
+            self.subagent_failed(_fault(data["error"]))
         elif data["type"].text == "tool":
             self._tool(LenientJson({**data.fields, "id": record}))
         elif data["type"].text == "step-finish":

@@ -130,6 +130,12 @@ class Reader(ABC):
         self.failed_tries += 1
         self.fault = self.setback = fault
 
+    def subagent_failed(self, fault: Fault | None) -> None:
+        """A model that only a subagent uses may be refused, and other trials be fine."""
+        if fault and fault.stops_run and fault.kind is not FaultKind.QUOTA:
+            fault = replace(fault, one_off=True)
+        self.lasting_fault = self.lasting_fault or fault
+
     def request_succeeded(self) -> None:
         if self.failed_tries:
             self.seconds_waited += self.now - self._failing_since

@@ -97,7 +97,7 @@ def offer_problem(cell: Cell, transcript: Transcript, sandbox: Sandbox, blobs: B
     Only the first turn speaks for the harness: later, the agent may have written a Skill.
     """
     treatment = cell.treatment
-    if foreign := lacking(_offered(transcript) or (), skills_of(treatment)):
+    if foreign := lacking(_offered(transcript) or (), _own_names(treatment, blobs)):
         return _foreign("was offered", foreign, treatment)
     installed = sandbox.workspace / _loading(cell).folders[0]
     for name in unlisted(treatment, transcript, blobs):
@@ -119,15 +119,27 @@ def unlisted(treatment: Treatment, transcript: Transcript, blobs: Blobs) -> tupl
     )
 
 
+def _own_names(treatment: Treatment, blobs: Blobs) -> list[str]:
+    """Include a SKILL.md deeper in a Skill's folder, such as a template: some programs load it."""
+    names = list(skills_of(treatment))
+    for path, entry in treatment.files.items():
+        *folders, file = path.split("/")
+        if file == "SKILL.md" and len(folders) > 1:
+            names += (folders[-1], read_frontmatter(blobs.blob(entry.id)).name)
+    return names
+
+
 def _offered(transcript: Transcript) -> tuple[str, ...] | None:
     return transcript.turns[0].offered_skills if transcript.turns else None
 
 
-def use_problem(treatment: Treatment, transcript: Transcript, sandbox: Sandbox) -> str | None:
+def use_problem(
+    treatment: Treatment, transcript: Transcript, sandbox: Sandbox, blobs: Blobs
+) -> str | None:
     """A Skill that the agent wrote for itself is its work, not a leak."""
     foreign = [
         name
-        for name in lacking(transcript.invoked, skills_of(treatment))
+        for name in lacking(transcript.invoked, _own_names(treatment, blobs))
         if not any(_holds_skill(sandbox, folder, name) for folder in SKILL_FOLDERS)
     ]
     return _foreign("invoked", foreign, treatment) if foreign else None

@@ -195,7 +195,7 @@ class _RunningTrial:
         problem = skill_isolation.offer_problem(self._cell, transcript, sandbox, self._blobs)
         # What the agent says that it invoked instead must not turn its failure into an error.
         if not problem and not lacking(self._facts.required, transcript.invoked):
-            problem = skill_isolation.use_problem(treatment, transcript, sandbox)
+            problem = skill_isolation.use_problem(treatment, transcript, sandbox, self._blobs)
         if problem:
             self.void(FaultKind.WRONG_SKILLS, problem)
 

@@ -194,6 +194,7 @@ KINDS: Mapping[AgentKind, AgentSpec] = {
         "List the key of a rarer provider in agent.env.",
         # It would choose a free hosted model, and send the Skill there.
         model_advice="Set agent.model to PROVIDER/MODEL; `opencode models` lists them.",
+        downloads=("rg",),
         retries=5,
         tested=("1.19.5",),
     ),

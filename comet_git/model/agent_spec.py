@@ -77,6 +77,8 @@ class AgentSpec:
     """Set where the config must name a model."""
     names_model: bool = False
     """It reports which model an alias, or its default, stands for before it has an answer."""
+    downloads: tuple[str, ...] = ()
+    """Programs that it downloads into HOME, and so in every trial, unless they are on PATH."""
     tokens_only: bool = False
     """It reports no cost."""
     retries: int = 0

@@ -1,6 +1,7 @@
 """Trying each thing that an evaluation and a push depend on."""
 
 import re
+import shutil
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from comet_git.gate.remotes import current_source, sync_ledger
 from comet_git.git.remote import HEADS, usual_remote
 from comet_git.git.repository import Repository
 from comet_git.model.agent import AgentConfig, Role
-from comet_git.model.agent_kinds import command_of, untested_version
+from comet_git.model.agent_kinds import KINDS, command_of, untested_version
 from comet_git.model.cell import Program
 from comet_git.model.commands import comet
 from comet_git.model.config import CONFIG_PATH
@@ -166,4 +167,8 @@ def _agent(repo: Repository, agent: Program, sandbox: SandboxConfig, offline: bo
     answered = f"{facts} answered" + (f" with {turn.model}" if turn.model else "")
     if turn.model and turn.model not in (agent.config.model or ""):
         answered += ", which agent.model does not pin; naming it there outdates the stored trials"
-    return "; ".join(filter(None, (answered, untested_version(agent.config.kind, turn.version))))
+    warnings = [untested_version(agent.config.kind, turn.version)]
+    for name in KINDS[agent.config.kind].downloads:
+        if sandbox.kind is SandboxKind.LOCAL and not shutil.which(name):
+            warnings.append(f"warning: install {name}, or each trial downloads it")
+    return "; ".join(filter(None, (answered, *warnings)))

@@ -10,9 +10,11 @@ from hypothesis import strategies as st
 from comet_git.agents.claude_events import ClaudeReader
 from comet_git.agents.codex_events import CodexReader
 from comet_git.agents.command_events import CommandReader
+from comet_git.agents.copilot_events import CopilotReader
 from comet_git.agents.gemini_events import GeminiReader
 from comet_git.agents.installed import installed_skills
 from comet_git.agents.lenient_json import LenientJson
+from comet_git.agents.opencode_events import OpenCodeReader
 from comet_git.agents.replies import json_reply
 from comet_git.agents.secrets import redact
 from comet_git.model.agent import AgentConfig, AgentKind
@@ -58,6 +60,12 @@ LINES = [
     },
     {"type": "tool_result", "tool_id": "1", "status": "success", "output": "x"},
     {"type": "result", "status": "error", "stats": {"models": {"m": {"output_tokens": 1}}}},
+    {"type": "session.skills_loaded", "data": {"skills": [{"name": "a", "path": "a/SKILL.md"}]}},
+    {"type": "tool.execution_start", "data": {"toolName": "apply_patch", "arguments": "x"}},
+    {"type": "session.error", "agentId": "1", "data": {"statusCode": 404, "message": "x"}},
+    {"type": "tool_use", "part": {"tool": "bash", "state": {"time": {"start": 1}, "error": "x"}}},
+    {"type": "step_finish", "timestamp": 1, "part": {"tokens": {"input": 1}, "cost": 1}},
+    {"timestamp": "2026-01-01", "toolCalls": [{"id": "1", "name": "a", "result": [{}]}]},
     {"type": "usage", "input_tokens": 1, "cost_usd": 1.5, "model": "m"},
     {"type": "skill", "name": "a", "input": {"a": 1}},
 ]
@@ -79,6 +87,7 @@ def damaged(value):
 def test_no_output_breaks_a_reader_or_yields_unstorable_values(lines, noise):
     codex, gemini = CodexReader((), "", set()), GeminiReader(())
     readers = (ClaudeReader("", {}), CommandReader(), codex, gemini)
+    readers += (CopilotReader((), None), OpenCodeReader((), set()))
     for line in (*lines, noise, '{"a":' * 5000):
         for reader in (codex, gemini):
             reader.take_own(LenientJson.line(line))
@@ -98,6 +107,7 @@ def test_no_output_breaks_a_reader_or_yields_unstorable_values(lines, noise):
     [
         ("cat SKILL.md", "---\nname: greet\n---\nAlways say ahoy.\n", 0, True),
         ("nl .agents/skills/*/SKILL.md", "2 name: greet\n5 Always say ahoy.\n", 0, True),
+        ("cat SKILL.md; ls absent", "name: greet\nAlways say ahoy.\nNo such file\n", 2, True),
         ("cat other/SKILL.md", "---\nname: greet-all\n---\nAlways say ahoy.\n", 0, False),
         ("ls .agents/skills/greet/SKILL.md", ".agents/skills/greet/SKILL.md\n", 0, False),
         ("grep name .agents/skills/greet/SKILL.md", "name: greet\n", 0, False),
@@ -151,3 +161,11 @@ def test_secrets_are_redacted_and_the_rest_is_kept(leak, monkeypatch):
     config = AgentConfig(AgentKind.COMMAND, env=("SERVICE_TOKEN", "SWITCH"))
     ordinary = "a task-with-a-very-long-hyphenated-name on https://example.com:8080/a@b"
     assert redact(f"{ordinary} {leak} end", [config]) == f"{ordinary} [redacted] end"
+
+
+def test_a_patch_is_one_write_for_each_of_its_files():
+    patch = "*** Begin Patch\n*** Add File: a\n+x\n*** Update File: b\n*** Move to: c\n"
+    reader, call = CopilotReader((), None), {"toolCallId": "1", "toolName": "apply_patch"}
+    reader.feed(json.dumps({"type": "tool.execution_start", "data": {**call, "arguments": patch}}))
+    reader.feed(json.dumps({"type": "tool.execution_complete", "data": {**call, "success": True}}))
+    assert [(e.kind, e.text, e.ok) for e in reader.events()] == [("write", n, True) for n in "abc"]
