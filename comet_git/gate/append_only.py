@@ -86,7 +86,7 @@ def _after_purges(
         if old and not added and repo.is_ancestor(old, new):
             rewriter.settled.add(old)
         if rewriter.rewrite(new) != new:
-            return old, "brings back text that was purged"
+            return old, "brings back text that was purged. If a sync sent it, upgrade comet-git"
         cleaned = old and rewriter.rewrite(old)
     if cleaned != old and len(taken) < len(added):
         return old, "rewrites it for a purge that the policy does not allow"

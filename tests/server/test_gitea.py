@@ -116,11 +116,11 @@ def test_gitea_keeps_receipts_and_takes_a_purge_while_clones_race(empty_repo, gi
     assert not any(map(reaches_leak, (hosted, repo, other)))
 
     bad = edit_skill(other, "never evaluated")
-    hosted.git("fetch", "-q", other.path, "main:main")
+    hosted.git("fetch", "-q", "--no-tags", other.path, "main:main")
     ship(other, "mended")
     repo.git("clone", "-q", url, tmp_path / "auditor")
     report = Repo(tmp_path / "auditor").comet("audit", "--json", code=1).json
     found = [(push["new"], push["findings"]) for push in report["pushes"] if push["findings"]]
-    assert found == [(bad, ["unseen"]), (None, ["deleted"])]
+    assert found == [(None, ["deleted"]), (bad, ["unseen"])]
     assert [(r["standing"], r["tag_state"]) for r in report["releases"]] == [("allowed", "missing")]
     assert len(report["purges"]) == 1
