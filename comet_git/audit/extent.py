@@ -46,6 +46,12 @@ class Extent:
         is_later = not self._within.excluded or not self._base or time >= self._time_of(self._base)
         return is_later and self._selection.covers(time)
 
+    def days(self) -> tuple[str, str]:
+        """Return the first and the last day of the range and the filters; empty for no limit."""
+        selection, base = self._selection, self._base if self._within.excluded else None
+        first = max(selection.since or "", self._time_of(base) if base else "")
+        return first[:10], (selection.until or "")[:10]
+
     def pushes(self) -> tuple[AuditedPush, ...]:
         log, selection = self._queries.pushes, self._selection
         steps = (step for step in log.all_steps() if self._has(step.new, _time(step)))

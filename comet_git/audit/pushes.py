@@ -173,7 +173,9 @@ class PushLog:
             findings.append(PushFinding.LATE_EVIDENCE)
         if receipt and receipt.previous and receipt.previous not in self._found.paths:
             findings.append(PushFinding.RECEIPT_MISSING)
-        if receipt and step.new and step.landed and self._judge(receipt, receipt.ledger) is None:
+        # Other branches are squashed and deleted all the time.
+        is_due = guarded and step.new and step.landed
+        if receipt and is_due and self._judge(receipt, receipt.ledger) is None:
             findings.append(PushFinding.NOT_REJUDGED)
         return AuditedPush(
             ref=step.ref,

@@ -52,7 +52,7 @@ def draft_commit(
 
 
 def signs_commits(repo: Repository) -> bool:
-    return repo.switch("commit.gpgsign", False)
+    return repo.switch("comet.gpgsign", repo.switch("commit.gpgsign", False))
 
 
 def signed_commit(repo: Repository, tree: str, parents: Iterable[str], message: str) -> str | None:

@@ -118,9 +118,10 @@ class Rewriter:
         text = path_text(message).rstrip()
         text += "\n" if _EARLIER.search(text) else "\n\n"
         text += f"{_TRAILER}{commit}\n"
-        if self.signs:
-            if signed := signed_commit(self._repo, tree, parents, text):
-                return signed
+        if self.signs and (signed := signed_commit(self._repo, tree, parents, text)):
+            return signed
+        self.signs = False
+        if unsigned_too:
             problem = "cannot sign the ledger's commits, as git config commit.gpgsign asks"
             raise CannotCheck("cannot_sign", problem, "git config --global --edit")
         people = [

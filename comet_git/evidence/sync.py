@@ -55,6 +55,7 @@ def sync(
     """Unite the remote's ledger `name` with ours. `also` are refs to fetch in the same trip."""
     ledger = Ledger(remote.repo)
     before, removed, said = ledger.tip, set[str](), ""
+    refused_at = None
     for theirs in attempts(remote, name, allows, also):
         removed.update(theirs.lost)
         received = ledger.tip != before
@@ -63,8 +64,10 @@ def sync(
             return Synced(received, False, name, sorted(removed))
         if not (said := push_ledger(remote, name, ours, theirs.tips, theirs.unpurged)):
             return Synced(received, True, name, sorted(removed))
-        if signs_commits(remote.repo) and not only:
+        # A second refusal at the same tips was no race.
+        if theirs.tips == refused_at and signs_commits(remote.repo) and not only:
             _sign_unpublished(ledger, theirs.tip)
+        refused_at = theirs.tips
     raise CannotCheck("ledger_refused", said)
 
 

@@ -94,6 +94,8 @@ def purge(
         # Another clone may have purged some of them meanwhile.
         due = [each for each in chosen if view.entry(each.path)]
         if not due:
+            if remote and theirs and theirs.unpurged:
+                sync(remote, name, allows=allows)
             return PurgeResult(())
         record, files = _purge_files(gate, view, due, why)
         draft = draft_commit(repo, "Record purge", [view.tip], writing(files))

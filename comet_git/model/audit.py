@@ -281,6 +281,9 @@ class Spent:
 
 @immutable
 class Spending:
+    since: str | None
+    until: str | None
+    """The first and the last day that is counted."""
     total: Spent
     by_skill: tuple[Spent, ...]
     by_person: tuple[Spent, ...]

@@ -229,6 +229,8 @@ def audit_json(audit: Audit) -> dict[str, Any]:
         "releases": [release_json(each) for each in audit.releases],
         "purges": [with_nulls(each) for each in audit.purges],
         "cost": {
+            "since": audit.spending.since,
+            "until": audit.spending.until,
             "total": with_nulls(audit.spending.total),
             **{
                 f"by_{name.lower()}": [with_nulls(each) for each in group]

@@ -150,8 +150,14 @@ def spending_lines(spending: Spending) -> list[str]:
         for name, group in spending_groups(spending)
         for place, each in enumerate(group)
     ]
-    total = f"{count(spending.total.trials, 'trial')}, cost {cost(spending.total)}"
-    return [f"Trials and cost, on all branches: {total}", *columns(rows)]
+    return [f"Trials and cost {spending_total(spending)}", *columns(rows)]
+
+
+def spending_total(spending: Spending) -> str:
+    days = (("from", spending.since), ("until", spending.until))
+    period = "".join(f" {word} {day}" for word, day in days if day)
+    total = spending.total
+    return f"on all branches{period}: {count(total.trials, 'trial')}, cost {cost(total)}"
 
 
 def limits(audit: Audit) -> Iterator[str]:
