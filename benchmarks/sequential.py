@@ -73,8 +73,8 @@ def print_tables(chance: random.Random) -> None:
     print("| True rate |", *(f"{tasks} task{'s' * (tasks > 1)} |" for tasks in TASKS))
     for rate in RATES:
         row(f"{rate:.0%}", rate, 0)
-    row("60%, within eleven versions", 0.6, 0, within, 11)
+    row("60%, within ten edits", 0.6, 0, within, 11)
     row("90%, as the sixth version", 0.9, 0, evaluate, 6)
     row("60%, unlike tasks", 0.6, 0.4)
-    row("60%, unlike tasks, within eleven versions", 0.6, 0.4, within, 11)
+    row("60%, unlike tasks, within ten edits", 0.6, 0.4, within, 11)
     row("90%, unlike tasks", 0.9, 0.4)

@@ -25,8 +25,8 @@ def draw(chance: random.Random, tasks: int, trials: int, rate: float) -> list[Ta
 
 
 def main(folder: Path) -> None:
+    sequential.print_tables(random.Random(SEED))
     chance = random.Random(SEED)
-    sequential.print_tables(chance)
     print("\nA fixed count:\n")
     print(
         "| Tasks x trials |", *(f"{rate:.0%} |" for rate in RATES), "Rate covered | Lift covered |"

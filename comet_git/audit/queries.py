@@ -45,6 +45,7 @@ from comet_git.model.skill import BASELINE
 from comet_git.model.stamps import timestamp
 from comet_git.model.values import immutable
 from comet_git.model.verdict import RequirementVerdict
+from comet_git.policy.skill_bars import for_skill
 
 MOST_EARLIER_VERSIONS = 20
 
@@ -203,15 +204,16 @@ class AuditQueries:
         self, version: AuditedVersion, passed: set[str]
     ) -> tuple[FailedVersion, ...]:
         """`passed` holds digests that are known to have passed, where the search ends."""
-        attempts, places = self._attempts(version.verdict.path)
+        path = version.verdict.path
+        (attempts, places), policy = self._attempts(path), for_skill(self.policy, path)
         place, failures = places.get(version.inputs, 0), []
         for attempt in reversed(attempts.each[max(0, place - MOST_EARLIER_VERSIONS) : place]):
             if attempt.inputs in passed:
                 break
             result = self.cache.recall(
                 AttemptResult,
-                f"result {self._key} {attempt.inputs} {attempt.commit}",
-                lambda: attempt_result(self.ledger, self.policy, attempt),  # noqa: B023
+                f"result {self._key} {attempt.inputs} {attempt.commit} {path}",
+                lambda: attempt_result(self.ledger, policy, attempt),  # noqa: B023
             )
             if result.met:
                 break

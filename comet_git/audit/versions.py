@@ -13,14 +13,14 @@ from comet_git.model.evidence import AssessedRecord
 from comet_git.model.grants import Approval, Void, Waiver
 from comet_git.model.policy import Freshness, Policy
 from comet_git.model.records import RUN_DIGITS, Outcome, Run, Trial
-from comet_git.model.skill import SKILL
 from comet_git.model.stamps import timestamp
 from comet_git.model.values import immutable
 from comet_git.model.wording import count
-from comet_git.policy.counting import meets
+from comet_git.policy.attempts import has_passed
+from comet_git.policy.counting import under_share
 from comet_git.policy.decide import decide
 from comet_git.policy.waivers import WAIVERS_OFF, waiver_problem
-from comet_git.scoring.metrics import tally
+from comet_git.scoring.metrics import tally, valid
 
 
 def describe_version(gate: Gate, path: str) -> AuditedVersion:
@@ -100,6 +100,8 @@ class Attempt:
     commit: str
     created: str
     cells: tuple[str, ...]
+    number: int | None = None
+    """As `Run.attempt`."""
 
 
 @immutable
@@ -111,8 +113,9 @@ class Attempts:
 def attempts_at(ledger: LedgerView, path: str) -> Attempts:
     first: dict[str, Attempt] = {}
     for run in ledger.read(Run, path):
-        cells = tuple(dict.fromkeys(run.cells.get(SKILL, {}).values()))
-        first.setdefault(run.inputs, Attempt(run.inputs, run.commit, run.created, cells))
+        if run.other_model is None:
+            attempt = Attempt(run.inputs, run.commit, run.created, run.deciding_cells, run.attempt)
+            first.setdefault(run.inputs, attempt)
     return Attempts(tuple(first.values()))
 
 
@@ -123,10 +126,10 @@ class AttemptResult:
 
 
 def attempt_result(ledger: LedgerView, policy: Policy, attempt: Attempt) -> AttemptResult:
-    """By the pass rate alone, since the attempt's commit may be in no clone."""
-    tallies = [tally(cell, ledger.read(Trial, cell)) for cell in attempt.cells]
-    tried = [each for each in tallies if each.trials]
-    trials, passed = sum(t.trials for t in tried), sum(t.passed for t in tried)
-    return AttemptResult(
-        meets(policy, tried), FailedVersion(attempt.commit, attempt.created, trials, passed)
-    )
+    """Judge a version by the cells that it began."""
+    cells = (valid(ledger.read(Trial, cell)) for cell in attempt.cells)
+    tried = [trials for trials in cells if trials]
+    total = tally("", (under_share(policy, trial) for trials in tried for trial in trials))
+    figures = FailedVersion(attempt.commit, attempt.created, total.trials, total.passed)
+    is_flawless = total.trials > 0 and total.passed == total.trials
+    return AttemptResult(is_flawless or has_passed(policy, attempt.number, tried), figures)

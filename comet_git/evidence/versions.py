@@ -9,7 +9,6 @@ from comet_git.model.cell import Inputs
 from comet_git.model.evidence import AssessedRecord, EarlierVersion
 from comet_git.model.policy import Freshness, Policy
 from comet_git.model.records import Run, Trial
-from comet_git.model.skill import SKILL
 from comet_git.policy.staleness import is_current
 
 TrialsOf = Callable[[Sequence[str]], Sequence[Sequence[Trial]]]
@@ -40,9 +39,7 @@ def earlier_versions(
             groups.setdefault((run.inputs, run.commit if by_commit else None), []).append(run)
 
     def trials(run: Run) -> list[list[Trial]]:
-        tasks = run.cells.get(SKILL, {}).items()
-        cells = dict.fromkeys(cell for task, cell in tasks if task not in run.unchecked)
-        found = trials_of(list(cells))
+        found = trials_of(run.deciding_cells)
         return [[t for t in each if not by_commit or t.commit == run.commit] for each in found]
 
     return [

@@ -7,6 +7,7 @@ from typing import ClassVar
 
 from comet_git.model.check import CheckResult
 from comet_git.model.events import Ending, Fault, Usage
+from comet_git.model.skill import SKILL
 from comet_git.model.values import immutable
 
 RUN_DIGITS = 12
@@ -155,6 +156,11 @@ class Run(Record):
     """Each cell's fingerprint, to its `Cell.stimulus`."""
     other_model: str | None = None
     """From `eval --model`."""
+
+    @property
+    def deciding_cells(self) -> tuple[str, ...]:
+        tasks = self.cells.get(SKILL, {}).items()
+        return tuple(dict.fromkeys(cell for task, cell in tasks if task not in self.unchecked))
 
     @property
     def key(self) -> str:

@@ -10,17 +10,17 @@ from comet_git.policy.sequential import Decision, SequentialTest, in_order
 from comet_git.scoring.metrics import tally, valid
 
 
-def has_passed(policy: Policy, version: EarlierVersion) -> bool:
+def has_passed(policy: Policy, attempt: int | None, by_task: Sequence[Sequence[Trial]]) -> bool:
     """Judge by the pass rate alone, since the version's commit may be in no clone.
 
-    A version that was evaluated under a fixed count keeps that rule.
+    A version with no `attempt` was evaluated under a fixed count, and keeps that rule.
     """
-    cells = [[under_share(policy, trial) for trial in each] for each in version.trials()]
+    cells = [[under_share(policy, trial) for trial in each] for each in by_task]
     if not cells or not all(any(t.outcome is Outcome.PASSED for t in each) for each in cells):
         return False
     if policy.confidence:
-        test = SequentialTest(policy.confidence, version.attempt or 1, list(map(in_order, cells)))
-        if version.attempt or test.decision is Decision.GOOD:
+        test = SequentialTest(policy.confidence, attempt or 1, list(map(in_order, cells)))
+        if attempt or test.decision is Decision.GOOD:
             return test.decision is Decision.GOOD
     tallies = [tally("", each) for each in cells]
     return meets(policy, tallies) and all(each.trials >= policy.min_trials for each in tallies)
@@ -40,7 +40,7 @@ def since_last_pass(
     for version in reversed(versions):
         if moment and version.run.created > moment:
             continue
-        if has_passed(policy, version):
+        if has_passed(policy, version.attempt, version.trials()):
             return failed, version
         if any(map(valid, version.trials())):
             failed.append(version)
