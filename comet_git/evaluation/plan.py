@@ -172,17 +172,10 @@ def estimate(target: EvalTarget, plan: Plan) -> Estimate | None:
         arm = [trial for trial in task if trial.treatment == planned.cell.treatment.name]
         alike = arm or task or own or everything
         seconds += planned.due * fmean(trial.seconds for trial in alike)
-        if priced := [cost for trial in alike if (cost := cost_of(trial)) is not None]:
+        if priced := [cost for trial in alike if (cost := trial.spent.cost_usd) is not None]:
             costs.append(planned.due * fmean(priced))
     lanes = min(plan.jobs, plan.due)
     return Estimate(seconds / lanes, sum(costs) if costs else None, len(everything))
-
-
-def cost_of(trial: Trial) -> float | None:
-    """Return it with what the simulator and the judge cost. Grading again costs the judge's."""
-    if trial.regraded_from:
-        return (trial.overhead and trial.overhead.cost_usd) or 0.0
-    return (trial.usage + trial.overhead if trial.overhead else trial.usage).cost_usd
 
 
 def _earlier(target: EvalTarget, path: str, cells: Sequence[PlannedCell]) -> list[Trial]:

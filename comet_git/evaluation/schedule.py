@@ -9,7 +9,7 @@ from typing import Protocol
 
 from comet_git.evaluation.cell_locks import CellLocks
 from comet_git.evaluation.job import TrialJob, TrialResult
-from comet_git.evaluation.plan import Plan, PlannedCell, cost_of, plan_skill, valid_now
+from comet_git.evaluation.plan import Plan, PlannedCell, plan_skill, valid_now
 from comet_git.evaluation.recorder import TrialRecorder
 from comet_git.evaluation.request import Request
 from comet_git.evaluation.target import EvalTarget
@@ -199,7 +199,7 @@ class Schedule:
         return replace(result, trial=replace(trial, started=self._start_times.pop(trial.id)))
 
     def _charge(self, trial: Trial) -> None:
-        cost = cost_of(trial)
+        cost = trial.spent.cost_usd
         self.totals.cost_usd += cost or 0.0
         if cost is None and self.request.max_cost is not None and not trial.fault:
             self._remark_once("a trial reported no cost, so --max-cost cannot count it")

@@ -13,14 +13,17 @@ from comet_git.project.skills import load_skill
 from comet_git.project.source import Source
 
 
-def is_unedited(project: Project, path: str, source: str, adopted: Collection[str]) -> bool:
-    """Return whether the Skill is the same as at a commit where it had an adopted digest.
+def adopted_at(
+    project: Project, path: str, adopted: Collection[str], source: str, known: str | None
+) -> str | None:
+    """Return a commit where the Skill had an adopted digest, and was the same as it is now.
 
     Both are read with `project`'s config, so new `needs` or `ignore` lists are no edit, while
-    an edit of a needed file is one. Only the history of `source`, the policy's commit, is trusted.
+    an edit of a needed file is one. Only the history of `source`, the policy's commit, is trusted;
+    `known` stands in for that history where it is not at hand.
     """
     if path in project.guides:
-        return False
+        return None
     projects, config = project.projects, project.skills_config
 
     def digests(commit: str, settings: SkillsConfig | None) -> list[str]:
@@ -41,16 +44,18 @@ def is_unedited(project: Project, path: str, source: str, adopted: Collection[st
 
     today = load_skill(project.source, config, path).digest
     try:
-        for commit, is_edit in _around_config_edits(projects.repo, source):
+        for commit, is_edit in (
+            [(known, True)] if known else _around_config_edits(projects.repo, source)
+        ):
             if digests(commit, config)[:1] != [today]:
-                return False
+                return None
             # `init --adopt` and the edits that it suggests may have been one commit.
             then = digests(commit, None) + (digests(commit, SkillsConfig()) if is_edit else [])
             if any(digest in adopted for digest in then):
-                return True
+                return commit
     except CannotCheck:  # The history is not here.
-        return False
-    return False
+        return None
+    return None
 
 
 def _around_config_edits(repo: Repository, tip: str) -> Iterator[tuple[str, bool]]:

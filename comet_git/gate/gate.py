@@ -36,6 +36,8 @@ class Gate:
     """A preview's trials, by cell fingerprint."""
     formerly: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """Earlier paths of Skills, which `eval` has found and is about to record."""
+    known_adoption: str | None = None
+    """For a bundle, which has no history to find `adopted_at` in."""
 
     @staticmethod
     def of(source: PolicySource, project: Project, ledger: LedgerView) -> "Gate":
@@ -100,17 +102,19 @@ class Gate:
                 self.check_carry(each, inputs)
                 for each in examine(self.ledger, self.policy, Carry, inputs.digest)
             ],
-            is_unedited=lambda: self._is_unedited(path),
+            is_unedited=lambda: self.adopted_at(path) is not None,
         )
         if not self.unrecorded:
             return evidence
         trials = {c: [*found, *self.unrecorded.get(c, ())] for c, found in evidence.trials.items()}
         return replace(evidence, trials=trials)
 
-    def _is_unedited(self, path: str) -> bool:
-        from comet_git.gate.adoption import is_unedited
+    def adopted_at(self, path: str) -> str | None:
+        """Return the commit that shows a Skill unedited since adoption, whatever its config."""
+        from comet_git.gate.adoption import adopted_at
 
-        return is_unedited(self.project, path, self.rules.source, self.policy.legacy.values())
+        digests = self.policy.legacy.values()
+        return adopted_at(self.project, path, digests, self.rules.source, self.known_adoption)
 
     def check_carry(self, carry: AssessedRecord[Carry], inputs: Inputs) -> CheckedCarry:
         from comet_git.gate.carries import check_carry

@@ -125,6 +125,11 @@ class Trial(Record):
         return self.cell
 
     @property
+    def spent(self) -> Usage:
+        """Return what was paid for this record: for a regraded trial, the judge alone."""
+        return (Usage() if self.regraded_from else self.usage) + (self.overhead or Usage())
+
+    @property
     def is_failure(self) -> bool:
         return self.outcome is Outcome.FAILED
 

@@ -53,6 +53,8 @@ class Release(Record):
     """Treatment, then task, to cell fingerprint."""
     floors: tuple[str, ...] = ()
     """The rubric dimensions whose checks were inputs of the verdict."""
+    adopted_at: str | None = None
+    """For a legacy Skill: a commit where it was the same, and had its adopted digest."""
 
     @property
     def key(self) -> str:

@@ -113,7 +113,7 @@ def _gate_of(ledger: LedgerView, release: Release, baseline: str | None) -> Gate
         raise Rejected("no_evidence", f"{release.tag} was published with no ledger", comet("audit"))
     gate = gate_of_release(Projects(repo, ledger.objects, Cache(None)), release, ledger)
     named = NamedCommit.of(baseline, repo.commit_at(baseline)) if baseline else None
-    return gate.under(gate.rules.with_baseline(named))
+    return replace(gate.under(gate.rules.with_baseline(named)), known_adoption=release.adopted_at)
 
 
 def _gate_at_export(then: Gate, release: Release, export: Export, baseline: str | None) -> Gate:

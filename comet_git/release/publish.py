@@ -79,6 +79,7 @@ def publish(
             authors=wanted.authors,
             cells=inputs.fingerprints,
             floors=gate.project.floors,
+            adopted_at=gate.adopted_at(path) if path in policy.legacy else None,
         )
         file = (folder or repo.state_dir / "releases") / archive.name
         if folder and file.exists() and file.read_bytes() != data:

@@ -34,6 +34,7 @@ def test_a_typo_in_a_check_costs_no_trial_again(repo, calls, typo):
     assert {each["regraded_from"] for each in new} == old
     assert (repo.statuses(), calls.read_text()) == ({"skills/greet": "passed"}, paid)
     assert counts(repo)[:2] == (0, 0)
+    assert "all branches: 6 trials" in repo.comet("audit").text
 
 
 def test_failures_come_along_and_no_run_of_the_agent_counts_twice(repo, calls):

@@ -160,6 +160,8 @@ def test_the_suggested_needs_and_ignore_keep_a_skill_adopted(repo, in_one_commit
     assert repo.statuses("--worktree") == {"skills/greet": "legacy"}
     adopted = repo.commit()
     assert repo.statuses() == {"skills/greet": "legacy"}
+    repo.comet("publish", "greet", "1.0.0")
+    assert "legacy" in repo.follow(repo.comet("evidence", "export", "greet", "1.0.0")).text
     for path in ("shared/style.md", FILE):
         substitute(repo, "\n", "\n\n", path)
         assert repo.statuses() == {"skills/greet": "missing"}

@@ -18,7 +18,7 @@ from comet_git.evaluation.commit_analysis import analyse_commit
 from comet_git.evaluation.evaluate import evaluate, regrade
 from comet_git.evaluation.forecast import shortfalls
 from comet_git.evaluation.models import figures_by_model
-from comet_git.evaluation.plan import Plan, cost_of, estimate, make_plan
+from comet_git.evaluation.plan import Plan, estimate, make_plan
 from comet_git.evaluation.regrade import plan_regrading
 from comet_git.evaluation.request import Request, Shard
 from comet_git.evaluation.target import EvalTarget, open_target
@@ -120,7 +120,7 @@ def command(
     with showing_progress(plan.due) as progress:
         totals = evaluate(target, request, plan, progress, exports.context)
     totals.regraded = regraded
-    totals.cost_usd += sum(cost_of(trial) or 0.0 for trial in regraded)
+    totals.cost_usd += sum(trial.spent.cost_usd or 0.0 for trial in regraded)
     found = analyse_commit(
         target.gate,
         target.judgement(),
