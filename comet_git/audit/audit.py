@@ -10,8 +10,8 @@ from comet_git.audit.queries import AuditQueries
 from comet_git.audit.selection import Selection, select
 from comet_git.audit.spending import spending
 from comet_git.audit.walk import Walk
-from comet_git.gate.rules import PolicySource
-from comet_git.git.remote import TAGS
+from comet_git.gate.rules import PolicySource, Rules
+from comet_git.git.remote import HEADS, TAGS
 from comet_git.git.repository import Repository
 from comet_git.model.audit import (
     Audit,
@@ -125,6 +125,15 @@ def _blind_spots(queries: AuditQueries, within: Range, line: Line) -> Iterator[s
     judged = {tag.name for tag in chain(*queries.tags.values()) if not today.is_draft(tag.ref)}
     if tags := sorted(judged.intersection(listing.split())):
         yield f"these tags are on other branches, and `audit TAG` judges one: {some(tags)}"
+    options = ("--format=%(refname:strip=2)", f"--no-merged={within.head}", "refs/remotes/")
+    pushed = queries.projects.repo.git("for-each-ref", *options).split()
+    if branches := [name for name in pushed if _is_gated_branch(today, name.partition("/")[2])]:
+        yield f"these branches have other commits, and `audit BRANCH` judges one: {some(branches)}"
+
+
+def _is_gated_branch(rules: Rules, branch: str) -> bool:
+    ref = HEADS + branch
+    return branch != "HEAD" and ref != rules.ledger_ref and not rules.is_draft(ref)
 
 
 def _with_approvals(commit: AuditedCommit, given: Sequence[Grant]) -> AuditedCommit:

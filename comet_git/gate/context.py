@@ -65,13 +65,21 @@ class GateContext:
 
 
 def open_context(
-    repo: Repository, *, fetch: bool, pushed: Collection[str] = (), remote: Remote | None = None
+    repo: Repository,
+    *,
+    fetch: bool,
+    pushed: Collection[str] = (),
+    remote: Remote | None = None,
+    revision: str = "HEAD",
 ) -> GateContext:
-    """With `fetch`, first bring the ledger and the default branch up to date."""
+    """With `fetch`, first bring the ledger and the default branch up to date.
+
+    As in the hook, that takes in the ledger of each remote that has new commits of `revision`.
+    """
     projects, remote = Projects(repo), remote or usual_remote(repo)
     if remote and fetch:
         source = current_source(projects, remote, pushed)
-        warnings = read_other_ledgers(remote, source)
+        warnings = read_other_ledgers(remote, source, [*filter(None, [repo.commit_at(revision)])])
         warnings += loss_notes(sync_ledger(remote, source, publish=False).removed)
         context = GateContext(projects, source, tuple(warnings), remote.refs.tips)
     else:

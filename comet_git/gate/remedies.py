@@ -5,11 +5,13 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from comet_git.gate.gate import Gate
-from comet_git.gate.scope import Scope
+from comet_git.gate.rules import PolicySource
+from comet_git.gate.scope import Scope, find_candidates
 from comet_git.git.remote import HEADS, usual_remote
 from comet_git.model.commands import comet
 from comet_git.model.config import CONFIG_PATH
 from comet_git.model.errors import CannotCheck
+from comet_git.model.files import covers
 from comet_git.model.verdict import (
     BASELINE_UNAVAILABLE,
     INVALID_INPUTS,
@@ -44,6 +46,12 @@ def next_step(
     if is_branch and gate.rules.lacks_gate:
         why = f"this branch is from before {CONFIG_PATH}; merge the default branch, then evaluate"
         return _merge_command(gate, scope), (*notes, why)
+    if is_branch and not gate.project.has_config and not gate.rules.is_own:
+        why = f"this commit has no {CONFIG_PATH}, so no trial can run"
+        restore = _restore_config(gate, "Restore the config")
+        return _on_commit(gate, scope, restore), (*notes, why)
+    if command := _push_in_two_steps(gate, scope, refused):
+        return command, notes
     if kept := {name for name, *_ in gate.rules.options.guides} & {v.path for v in refused}:
         why = (
             f"the default branch gates files that this commit's config omits: {some(sorted(kept))}"
@@ -61,6 +69,37 @@ def next_step(
         return command, notes
     command, cautions = _skill_command(gate, scope, _remedy_for(refused))
     return command, (*notes, *cautions)
+
+
+def _push_in_two_steps(gate: Gate, scope: Scope, refused: Sequence[SkillVerdict]) -> str | None:
+    """Return the pushes that bring a new `skills.exclude` first, if one commit does just that."""
+    repo, default, paths = gate.repo, gate.rules.default, [verdict.path for verdict in refused]
+    if not (scope.ref and scope.ref == default.ref and default.tip) or gate.rules.is_own:
+        return None
+    if not all(covers(path, gate.rules.proposed.skills.exclude) for path in paths):
+        return None
+    for commit in repo.commits_editing(gate.commit, [CONFIG_PATH], f"^{default.tip}"):
+        then = Gate.of(
+            PolicySource(default, gate.rules.config), gate.projects.at(commit), gate.ledger
+        )
+        if (
+            all(covers(path, then.rules.proposed.skills.exclude) for path in paths)
+            and repo.is_ancestor(default.tip, commit)
+            and not set(paths) & set(find_candidates(then, scope).changed)
+        ):
+            remote = None if repo.bare else usual_remote(repo)
+            push = ("git", "push", remote.name if remote else "origin")
+            tips = (commit, gate.commit)
+            return " && ".join(shlex.join([*push, f"{tip[:12]}:{scope.ref}"]) for tip in tips)
+    return None
+
+
+def _restore_config(gate: Gate, message: str) -> str:
+    source = gate.rules.source
+    paths = shlex.join(f":/{path}" for path in gate.projects.at(source).config_paths)
+    return (
+        f"git checkout {source[:12]} -- {paths} && git commit -m {shlex.quote(message)} -- {paths}"
+    )
 
 
 def _restore_command(gate: Gate, guides: Collection[str]) -> str:
@@ -154,11 +193,7 @@ def unreadable_policy(gate: Gate) -> CannotCheck | None:
     )
     steps = [f"git switch -c mend-config-{short(tip)} {tip[:12]}", comet("status", "--worktree")]
     if not rules.is_own:
-        paths = shlex.join(f":/{path}" for path in gate.projects.at(rules.source).config_paths)
-        steps[1:] = [
-            f"git checkout {rules.source[:12]} -- {paths}",
-            f"git commit -m 'Restore the last config that could be read' -- {paths}",
-        ]
+        steps[1:] = [_restore_config(gate, "Restore the last config that could be read")]
     elif gate.repo.is_shallow:
         steps = ["git fetch --unshallow"]
     fetch = ["git fetch origin"] if gate.repo.bare else []

@@ -1,5 +1,6 @@
 """What a Skill's trials say of it: under `gate.confidence`, or else under a fixed count."""
 
+from comet_git.model.commands import comet
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
@@ -22,7 +23,7 @@ from comet_git.policy.sequential import (
     SequentialTest,
     in_order,
 )
-from comet_git.policy.staleness import is_current, staleness
+from comet_git.policy.staleness import is_current, only_checks_changed, staleness
 from comet_git.scoring.metrics import ByTask, lift, pass_rate, tallies_of
 
 NEAR_MISS_ROUNDS = 3
@@ -112,7 +113,10 @@ def _unfinished(
     path, evaluate = inputs.skill.path, ("eval", inputs.handle)
     untried = any(not each.trials and not each.errors for each in tallies)
     if untried and (stale := staleness(policy, inputs, evidence)):
-        return SkillVerdict(path, Status.STALE, *stale, evaluate)
+        regrade = comet(*evaluate, "--regrade")
+        notes = (f"only checks changed, so `{regrade}` can reuse the trials that are kept",)
+        is_regradable = only_checks_changed(inputs, evidence)
+        return SkillVerdict(path, Status.STALE, *stale, evaluate, notes=notes * is_regradable)
     errors = sum(each.errors for each in tallies)
     if errors or _valid(tallies) or any(is_current(policy, inputs, run) for run in evidence.runs()):
         reason = "undecided: at least " if policy.confidence else ""

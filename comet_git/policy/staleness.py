@@ -98,6 +98,15 @@ def staleness(policy: Policy, inputs: Inputs, evidence: Evidence) -> tuple[str, 
     return "inputs_changed", f"{evaluated}; since then {what} changed"
 
 
+def only_checks_changed(inputs: Inputs, evidence: Evidence) -> bool:
+    """Return whether each cell without a trial gives the agent what another cell has given it."""
+    untried = [cell for cell in inputs.cells[SKILL] if not evidence.trials.get(cell.fingerprint)]
+    current = {cell.fingerprint for cell in inputs.cells[SKILL]}
+    pairs = (pair for run in evidence.runs() for pair in run.stimuli.items())
+    met = {stimulus for cell, stimulus in pairs if cell not in current}
+    return bool(untried) and all(cell.stimulus in met for cell in untried)
+
+
 def _causes(inputs: Inputs, run: Run) -> list[str]:
     """Name what keeps a run's trials from counting for these inputs."""
     had = set(run.cells.get(SKILL, {}).values())

@@ -68,7 +68,8 @@ def load_guide(source: Source, name: str, guide: GuideConfig) -> Skill:
         found = [each for each in _files(source, pattern) if not is_task_file(each[0], guide)]
         if not found:
             problem = (
-                f"{pattern!r} in the files of the guide {name} names nothing that is committed"
+                f"{pattern!r} in the files of the guide {name} names nothing that is committed; "
+                f"restore that file, or take it out of guides.{name}.files"
             )
             raise BadInput("missing_path", f"{CONFIG_PATH}: {problem}")
         for path, origin, entry in found:

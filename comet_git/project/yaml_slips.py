@@ -21,6 +21,9 @@ _CHARACTER_CLASS = re.compile(r"\[\^?(?:\w-\w|\\\w)+[\w.-]?\]")
 _ENTRY = re.compile(r"\s*(?:- +)*([\w-]+): +(\S.*?)\s*")
 _NEEDS_QUOTES = re.compile(r"""[*&!%@`>|?-].*|\[.*\].+|["'].*["'].+|[^"'{\[].*:( .*)?""")
 
+_OWN_COMMAND = re.compile(r"(test|\[\[?|grep|diff|cmp|exit) ")
+_GOES_ON = re.compile(r"""([&|;({!"']|\b(if|then|else|do|xargs|exec|run|git|npm|go|cargo|make))$""")
+
 _TEXT_RULES = frozenset(
     (
         "contains",
@@ -126,6 +129,8 @@ class TypedYaml:
     ) -> Iterator[tuple[str, str]]:
         if node.style == '"' and "\b" in node.value and _is_pattern(rules, key):
             yield r"in double quotes, \b is a backspace", typed[1:-1].replace("\\\\", "\\")
+        if key in ("run", "setup") and node.style in (">", "") and self._joins_commands(node):
+            yield f"YAML joins these lines into one command. Write {key}: |", ""
         if node.style:
             return
         if (anchor := _ANCHOR.match(typed)) and f"*{anchor[1]}" not in self._text:
@@ -142,6 +147,18 @@ class TypedYaml:
             yield f"{key} has no value, so it would check nothing", ""
         if is_rule and typed in ("null", "~") and "array" in rules.get("type", ()):
             yield f"YAML reads {typed} as no value, so it would check nothing", typed
+
+    def _joins_commands(self, node: yaml.ScalarNode) -> bool:
+        """Return whether a line that is a test of its own was folded onto the line before it."""
+        lines = (
+            line.strip() for line in self._lines[node.start_mark.line : node.end_mark.line + 1]
+        )
+        return any(
+            _OWN_COMMAND.match(line)
+            and not _GOES_ON.search(before)
+            and f"{before.split()[-1]} {line}" in node.value
+            for before, line in pairwise(filter(None, lines))
+        )
 
     def _in_brackets(
         self, node: yaml.CollectionNode, rules: Schema, key: str, typed: str
@@ -203,9 +220,9 @@ def _is_pattern(rules: Schema, key: str) -> bool:
 def _runs_on(value: str, gap: str, comment: str) -> bool:
     """Return whether a comment reads as the rest of the value.
 
-    It does in `issue #12`, and where it closes a quote or bracket that the value opened.
+    It does in `issue #12` and `step # 3`, and where it closes a quote or bracket left open.
     """
-    if len(gap) <= 1 and comment[:1].strip():
+    if len(gap) <= 1 and re.match(r"\S| \d", comment):
         return True
     opened = (q for q in "\"'`" if value.count(q) % 2 and re.search(rf"(^|[\s=(]){q}", value))
     brackets = (b for a, b in ("()", "[]") if value.count(a) > value.count(b))

@@ -232,6 +232,8 @@ def _steps(
         else []
     )
     yield Step("Edit, then try it before you commit", comet("eval", handle, "--worktree", *only))
+    if failures and len(analysis.skill.by_task) > 1 and not options:
+        yield Step("Or have an agent mend it", comet("improve", handle))
 
 
 def _diff_command(analysis: Analysis, passed: EvaluatedVersion) -> str:

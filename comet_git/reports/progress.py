@@ -26,6 +26,7 @@ class PlainProgress:
 
     def saved(self, trial: Trial) -> None:
         self._valid += trial.outcome is not Outcome.ERROR
+        self._due = max(self._due, self._valid)
         place = f"[{self._valid:>{len(str(self._due))}}/{self._due}]"
         line = f"{place} {trial.outcome:6} {trial.skill} {trial.task} ({trial.treatment})"
         line += f" {trial.seconds:.1f} s"

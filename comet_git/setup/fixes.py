@@ -63,8 +63,10 @@ def apply_fixes(repo: Repository, only: Collection[str] = ()) -> Fixed:
     path, before = repo.root / config, start.config
     original = path.read_bytes()
     tried: set[Suggestion] = set()
+    # A fix can bring up another kind of suggestion, which the user has not seen yet.
+    kinds = only or {each.kind for each in suggest(repo, project)}
     for _ in range(ROUNDS):
-        wanted = (each for each in suggest(repo, project) if not only or each.kind in only)
+        wanted = (each for each in suggest(repo, project) if each.kind in kinds)
         due = [each for each in wanted if is_applicable(each) and each not in tried]
         if not due:
             break
@@ -136,8 +138,9 @@ def _edited(data: bytes, due: Sequence[Suggestion]) -> bytes:
     text = data.decode()
     mark, text = ("\ufeff", text[1:]) if text.startswith("\ufeff") else ("", text)
     wanted = read_yaml(data, CONFIG_PATH, "config")
-    for suggestion in due:
-        for keys, value in _leaves(yaml.load(suggestion.fix or "", yaml.CSafeLoader), ()):
+    fixes = (yaml.load(suggestion.fix or "", yaml.CSafeLoader) for suggestion in due)
+    try:
+        for keys, value in (leaf for fix in fixes for leaf in _leaves(fix, ())):
             section = wanted
             for key in keys[:-1]:
                 section = section.setdefault(key, {})
@@ -145,9 +148,8 @@ def _edited(data: bytes, due: Sequence[Suggestion]) -> bytes:
             new = [*old, *(v for v in value if v not in old)] if isinstance(value, list) else value
             section[keys[-1]] = new
             text = set_key(text, keys, new)
-    try:
         is_exact = read_yaml(text.encode(), CONFIG_PATH, "config") == wanted
-    except BadInput:
+    except (BadInput, yaml.YAMLError):
         is_exact = False
     if not is_exact:
         problem = (

@@ -180,7 +180,10 @@ def _ignored_tasks(
 
 def _judged_tasks(project: Project, skills: Sequence[Inputs]) -> Iterator[Suggestion]:
     prose = [task for inputs in skills for task in inputs.tasks if task.prose_only]
-    if prose and not project.judge_decides:
+    is_chosen = "judged_tasks" in (project.source.document(CONFIG_PATH, "config") or {}).get(
+        "gate", {}
+    )
+    if prose and not project.judge_decides and not is_chosen:
         owners = [each.handle for each in skills if any(task.prose_only for task in each.tasks)]
         yield Suggestion(
             None,

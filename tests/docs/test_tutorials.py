@@ -15,7 +15,9 @@ NEXT_BLOCK = "--- next block ---"
 @pytest.mark.parametrize("page", TUTORIALS, ids=lambda page: page.stem)
 def test_a_tutorial_runs_from_nothing(page, tmp_path):
     blocks = re.findall(r"^```(sh|text)\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
-    commands = [FAILING.sub(r"if \1; then exit 9; fi", text) for kind, text in blocks if kind == "sh"]
+    commands = [
+        FAILING.sub(r"if \1; then exit 9; fi", text) for kind, text in blocks if kind == "sh"
+    ]
     # `set -e` lets the first half of an `&&` fail.
     script = f"echo {NEXT_BLOCK}\n".join(commands).replace(" && ", "; ")
     outputs = iter(Repo(tmp_path).run("sh", "-ec", f"exec 2>&1\n{script}").stdout.split(NEXT_BLOCK))

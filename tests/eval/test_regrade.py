@@ -29,6 +29,7 @@ def test_a_typo_in_a_check_costs_no_trial_again(repo, calls, typo):
     repo.comet("eval", "--jobs", "6", code=None)
     old, paid = {each["id"] for each in predicates(repo, "trial").values()}, calls.read_text()
     with_checks(repo, RIGHT)
+    assert ("--regrade" in repo.comet("status").text) == (typo == TYPO)
     assert repo.comet("eval", "--regrade", "--json").json["regraded"] == len(old) == 6
     new = [each for each in predicates(repo, "trial").values() if each["id"] not in old]
     assert {each["regraded_from"] for each in new} == old

@@ -73,8 +73,11 @@ def test_fix_applies_each_suggestion_and_keeps_every_comment(repo, read):
     assert "+      needs:" in fixed.text
     assert "+    - tests" not in fixed.text
     fixed = doctor(repo, "--fix")
-    assert "+    - tests" in fixed.text
-    assert "Review gate.judged_tasks, skills.exclude" in fixed.text
+    assert "judged_tasks: true" not in (repo.path / CONFIG).read_text()
+    assert "+    - tests" in fixed.text and "Review skills.exclude" in fixed.text
+    repo.follow(fixed)
+    fixed = doctor(repo, "--fix")
+    assert "Review gate.judged_tasks" in fixed.text
     repo.follow(fixed)
     assert not repo.git("status", "--porcelain")
     text = (repo.path / CONFIG).read_text()
@@ -136,3 +139,10 @@ def test_on_350_skills_the_output_fits_two_screens(repo):
 def test_a_key_is_set_with_the_layout_and_comments_kept(before, after):
     assert set_key(before, ("a", "b"), ["x", "y"]) == after
     assert yaml.safe_load(after)["a"]["b"] == ["x", "y"]
+
+
+def test_fix_leaves_a_choice_that_the_config_makes(repo):
+    repo.skill(task={"prompt": "Greet.", "checks": [{"judge": "It is polite."}]})
+    repo.configure(gate={"judged_tasks": False})
+    doctor(repo, "--fix")
+    assert "judged_tasks: false" in (repo.path / ".comet-git/config.yaml").read_text()

@@ -276,3 +276,18 @@ def test_a_part_that_is_not_honoured_costs_a_grader_none_of_the_rest(repo, read)
     ]
     named = [warning.split("`")[3] for warning in task.warnings]
     assert named == ["weight", "config.parallel", "final", "write_only"]
+
+
+@pytest.mark.parametrize(
+    ("grader", "meant"),
+    [
+        ({"type": "output-not-contain", "config": {"substring": "a"}}, "output-not-contains"),
+        (
+            {"type": "run-command", "config": {"command": "a", "stdout_contain": "b"}},
+            "stdout_contains",
+        ),
+    ],
+)
+def test_a_misspelt_grader_is_not_passed_over(repo, read, grader, meant):
+    save(repo, graders=[grader])
+    assert f"did you mean `{meant}`?" in read.refusal(SKILL).message

@@ -24,6 +24,7 @@ SWALLOWED = [
     (FILE + "contains: !important rule", 4, "contains: '!important rule'"),
     (FILE + "contains: !!loud words", 4, "contains: '!!loud words'"),
     (FILE + "contains: é issue #12", 4, "contains: 'é issue #12'"),
+    (FILE + "contains: Step # 3 done", 4, "contains: 'Step # 3 done'"),
     (FILE + "contains: ## Fixed", 4, "contains: '## Fixed'"),
     (FILE + "contains: # Title", 4, "contains: '# Title'"),
     (FILE + "contains:\n      - a\n      - # Title", 6, "'# Title'"),
@@ -134,3 +135,16 @@ def test_a_skills_description_that_is_cut_short_is_a_warning(repo, read):
     repo.write("skills/greet/SKILL.md", "---\nname: greet\ndescription: For issue #12 only\n---\n")
     [warning] = read.inputs().skill.warnings
     assert "YAML drops the rest; put it in quotes" in warning
+
+
+@pytest.mark.parametrize(
+    "lines", ["make &&\n      test -f a", "npm\n      test -- a", "a\n\n      test b"]
+)
+def test_a_command_may_be_folded_over_lines(lines):
+    assert "test" in task(f"run: >\n      {lines}")["run"]
+
+
+@pytest.mark.parametrize("typed", [">\n      echo a\n      test -f b", "echo a\n      grep -q a b"])
+def test_two_commands_that_are_folded_into_one_are_refused(typed):
+    with pytest.raises(BadInput, match=r"Write run: \|"):
+        task(f"run: {typed}")

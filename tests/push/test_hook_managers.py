@@ -284,3 +284,24 @@ def test_the_pre_commit_recipe_of_the_docs(author, remote):
     author.comet("hooks", "install")
     author.run("pre-commit", "install", "-f")
     assert_gated(author, env=NO_COMET)
+
+
+@pytest.mark.needs("husky-9")
+@pytest.mark.parametrize("npm_install", [9], indirect=True)
+def test_an_edit_that_keeps_the_push_from_huskys_block_is_noticed(author, remote, npm_install):
+    npm_install(author)
+    author.comet("hooks", "install")
+    script = author.path / ".husky/pre-push"
+    block = script.read_text()
+    script.write_text(f"# Ours\nexport CI=1\n{block}")
+    assert not gate_off(author)
+    commented = "".join(f"# {line}" for line in block.splitlines(keepends=True)[1:-1])
+    for text in (
+        f"while read line; do :; done\n{block}",
+        f"exit 0\n{block}",
+        f"# >>> comet-git\n{commented}# <<< comet-git\n",
+    ):
+        script.write_text(text)
+        assert gate_off(author)
+        author.comet("hooks", "install")
+        assert not gate_off(author)

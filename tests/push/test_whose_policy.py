@@ -219,3 +219,30 @@ def test_a_fork_needs_no_trial_that_upstream_has(hooked, remote, tmp_path, name)
     clone.git("pull", name, "main")
     assert listed(clone.push()) == {"skills/greet": "passed"}
     Repo(fork.path).comet("gate", "main")
+
+
+def test_an_exclusion_that_came_first_is_pushed_first(governed):
+    repo = governed()
+    repo.configure(skills={"exclude": ["vendor/**"]})
+    repo.commit()
+    edit_skill(repo, "theirs", "vendor/other")
+    repo.follow(refused(repo))
+    assert repo.remote.git("rev-parse", "main") == repo.head
+
+
+def test_a_commit_that_deletes_the_config_is_told_to_restore_it(governed):
+    repo = governed()
+    repo.git("rm", "-q", ".comet-git/config.yaml")
+    edit_skill(repo, "first")
+    repo.follow(refused(repo))
+    through_the_gate(repo)
+
+
+def test_gate_reads_the_ledgers_that_the_hook_would(governed, tmp_path):
+    canon = governed()
+    fork = canon.remote.clone(tmp_path / "fork.git", "--bare").clone(tmp_path / "fork")
+    edit_skill(canon, "first")
+    through_the_gate(canon)
+    fork.git("remote", "add", "canon", canon.remote.path)
+    fork.git("pull", "-q", "canon", "main")
+    fork.comet("gate", "HEAD", "--ref", "refs/heads/main")

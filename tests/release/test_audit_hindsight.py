@@ -64,3 +64,11 @@ def test_asking_for_signatures_accuses_no_change_that_was_verified(governed, ci,
     repo.push()
     later(repo, require_signatures=True, signers=[ci.signer()])
     repo.comet("audit")
+
+
+def test_branches_that_an_audit_leaves_out_are_named(governed):
+    repo = governed()
+    broken_beside_main(repo, "bypass")
+    repo.push("--no-verify", "origin", "bypass", "bypass:wip/draft")
+    assert "judges one: origin/bypass\n" in repo.comet("audit").text
+    repo.comet("audit", "origin/bypass", code=1)

@@ -67,7 +67,7 @@ def command(
         raise click.UsageError(
             "--receipt takes a full id and --ref, and neither --base nor --offline"
         )
-    context = open_context(repo, fetch=not offline, pushed=[ref] if ref else ())
+    context = open_context(repo, fetch=not offline, pushed=[ref] if ref else (), revision=revision)
     if ref:
         if before is not None:
             context, pushed = judge_landed(

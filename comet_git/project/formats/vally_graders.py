@@ -1,5 +1,6 @@
 """Vally's graders, and the assertions of its older dialect, as checks."""
 
+import difflib
 import posixpath
 import re
 import shlex
@@ -40,12 +41,17 @@ def checks_of(grader: Document, hidden: list[str], warnings: list[str]) -> list[
     kind, config = grader["type"], grader.get("config", {})
     plain = kind.replace("-not-", "-")
     if plain not in _CONVERTERS:
+        _refuse_misspelling(
+            kind, [*_CONVERTERS, *(k.replace("-", "-not-", 1) for k in _CONVERTERS)]
+        )
         raise Unhonoured(f"there is no check like `{kind}`")
     if "scope" in grader:
         raise Unhonoured("no check tells a subagent's events from its parent's")
     convert, keys = _CONVERTERS[plain]
     if empty := next((key for key, value in config.items() if value == ""), None):
         raise Invalid(f"the `{empty}` of a `{kind}` grader is empty")
+    for key in config.keys() - {*keys, "negate"}:
+        _refuse_misspelling(key, [*keys, "negate"])
     unknown = [*unhonoured(grader, _GRADER_KEYS), *unhonoured(config, (*keys, "negate"), "config.")]
     negated = config.get("negate", plain != kind) or kind == "diff-not-contains"
     checks = list(convert({**config, "negate": negated, "hidden": hidden, "unknown": unknown}))
@@ -71,6 +77,12 @@ def from_assertion(assertion: Document) -> Document:
             flags, config["pattern"] = f"(?i{own[1]})", config["pattern"][own.end() :]
         config["pattern"] = flags + config["pattern"]
     return {"type": assertion["type"].replace("_", "-"), "config": config}
+
+
+def _refuse_misspelling(name: str, known: list[str]) -> None:
+    """A slip of one letter is no feature to pass over: it would drop a check."""
+    if close := difflib.get_close_matches(name.lower(), known, n=1, cutoff=0.9):
+        raise Invalid(f"a grader has `{name}`; did you mean `{close[0]}`?")
 
 
 def _pattern(text: str) -> str:

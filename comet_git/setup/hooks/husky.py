@@ -9,6 +9,7 @@ from comet_git.setup.hooks.places import content, is_executable, is_lefthook
 
 _BLOCK = re.compile(rb"# >>> comet-git.*?# <<< comet-git\r?\n", re.DOTALL)
 _PREAMBLE = re.compile(rb"(?s:.*)/_/husky\.sh.*\n|#!.*\n")
+_HARMLESS = re.compile(rb"\s*(#.*|(export +)?\w+=.*|(\.|source|set) .*|.*/_/husky\.sh.*)?")
 _INSTALLERS = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock": "bun", "bun.lockb": "bun"}
 
 
@@ -32,6 +33,17 @@ def script_to_come(repo: Repository) -> Path | None:
 
 def has_block(script: Path) -> bool:
     return bool(_BLOCK.search(content(script)))
+
+
+def why_unreached(script: Path) -> str | None:
+    """Return how an edit of the script can keep the push from the gate's block."""
+    text = content(script)
+    block = _BLOCK.search(text)
+    if block is None or not re.search(rb"^[^#\n]*comet", block[0], re.MULTILINE):
+        return "husky has the hooks, and its pre-push script does not call the gate"
+    if not all(map(_HARMLESS.fullmatch, text[: block.start()].splitlines())):
+        return f"a command above the gate in {script} can end the hook, or take the gate's input"
+    return None
 
 
 def is_current(script: Path) -> bool:

@@ -64,8 +64,8 @@ def gate_state(repo: Repository) -> On | Off:
 
 
 def _under_husky(repo: Repository, folder: Path, script: Path) -> On | Off:
-    if not husky.has_block(script):
-        return Off("husky has the hooks, and its pre-push script does not call the gate")
+    if reason := husky.why_unreached(script):
+        return Off(reason)
     if husky.is_set_up(folder):
         return On(script, "husky")
     if script.parent == folder:
