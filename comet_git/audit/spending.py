@@ -7,7 +7,6 @@ from comet_git.audit.selection import Selection
 from comet_git.evidence.history import differences
 from comet_git.evidence.view import LedgerView
 from comet_git.model.audit import Spending, Spent
-from comet_git.model.events import Usage
 from comet_git.model.records import Trial
 from comet_git.project.cache import Cache
 
@@ -80,7 +79,7 @@ def _amounts(view: LedgerView, cells: Iterable[str]) -> Iterator[tuple[Group, li
     for cell in sorted(cells):
         for trial in {each.record.id: each.record for each in view.every(Trial, [cell])}.values():
             ran = trial.regraded_from is None  # Grading a trial again runs no agent.
-            used = (trial.usage if ran else Usage()) + (trial.overhead or Usage())
+            used = trial.spent
             tokens, micros = used.input_tokens + used.output_tokens, (used.cost_usd or 0) * _MICRO
             sums = [int(ran), int(ran and trial.usage.cost_usd is None), tokens, round(micros)]
             yield (trial.skill, trial.author, trial.created[:10]), sums

@@ -1,12 +1,12 @@
 """What a Skill's trials say of it: under `gate.confidence`, or else under a fixed count."""
 
-from comet_git.model.commands import comet
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 
 from comet_git.model.bars import Confidence
 from comet_git.model.cell import Inputs
+from comet_git.model.commands import comet
 from comet_git.model.evidence import Evidence
 from comet_git.model.policy import Policy
 from comet_git.model.skill import CONTROL, SKILL
