@@ -207,7 +207,7 @@ def test_the_shortcut_misses_nothing_that_a_skill_depends_on(hooked):
         "mkdir new && echo Hello > new/skill.MD",
         "echo more >> real/style.md",
         "ln -sfn other shared",
-        "cp -r tasks/a tasks/b",
+        "cp -r tasks/a tasks/b && echo timeout: 9 >> tasks/b/greet/task.yaml",
         "echo '# more' >> agent.sh",
         "echo 'unknown: key' >> .comet-git/config.yaml",
     ]
