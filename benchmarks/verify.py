@@ -12,7 +12,7 @@ import yaml
 from benchmarks.timing import medians, show, timed
 from tests.support.repos import CONFIG, Repo
 
-ROUNDS, MODULES, FUNCTIONS = 5, 30, 10
+ROUNDS, FUNCTIONS = 3, 10
 
 PYPROJECT = """\
 [build-system]
@@ -41,11 +41,11 @@ TSCONFIG = {
 }
 
 
-def python_project(repo: Repo) -> str:
+def python_project(repo: Repo, modules: int) -> str:
     repo.write("pyproject.toml", PYPROJECT)
     repo.write(".gitignore", ".venv/\n__pycache__/\n")
     repo.write("src/app/__init__.py", "")
-    for m in range(MODULES):
+    for m in range(modules):
         code, tests = "import numpy\n", f"import pytest\nfrom app import m{m}\n"
         for f in range(FUNCTIONS):
             code += f"def f{f}(x: int) -> int:\n    return int(numpy.add(x, {f}))\n"
@@ -56,14 +56,14 @@ def python_project(repo: Repo) -> str:
     return "src/app/m0.py"
 
 
-def node_project(repo: Repo) -> str:
+def node_project(repo: Repo, modules: int) -> str:
     repo.write("package.json", json.dumps(PACKAGE))
     repo.write("tsconfig.json", json.dumps(TSCONFIG))
     repo.write(".gitignore", "node_modules/\ndist/\n")
     repo.write(
         "eslint.config.js", "import ts from 'typescript-eslint'; export default ts.configs.strict"
     )
-    for m in range(MODULES):
+    for m in range(modules):
         code, tests = (
             "",
             f"import {{test, expect}} from 'vitest'\nimport * as m from '../src/m{m}'\n",
@@ -81,7 +81,8 @@ def compare(repo: Repo, edited: str) -> None:
     repo.commit()
     repo.git("tag", "v1.0")
     repo.add_remote()
-    repo.follow(repo.comet("init"))
+    repo.comet("init")
+    repo.commit()
     repo.push("--no-verify", "origin", "main")
     loop = yaml.safe_load((repo.path / CONFIG).read_text())["loop"]
     setup = timed(repo.path, "sh", "-c", loop["setup"]["run"])
@@ -115,6 +116,6 @@ def compare(repo: Repo, edited: str) -> None:
 
 
 def main(folder: Path) -> None:
-    for make in (python_project, node_project):
-        repo = Repo.create(folder / make.__name__)
-        compare(repo, make(repo))
+    for make, modules in ((python_project, 150), (python_project, 30), (node_project, 30)):
+        repo = Repo.create(folder / f"{make.__name__}-{modules}")
+        compare(repo, make(repo, modules))

@@ -6,7 +6,7 @@ import shutil
 import stat
 import subprocess
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -59,7 +59,8 @@ class Checkout:
         self.git = GitFolder(history, kept, self.workspace)
         self.setup: dict[str, Any] = _load(kept / "setup.json")
         """What `keep_setup` was given, and under `made` what the setup added."""
-        self.folders = {above for path in files for above in list(ancestry(path))[1:]}
+        parents = {path.rpartition("/")[0] or ROOT for path in files}
+        self.folders = {above for parent in parents for above in ancestry(parent)}
         self._modules = {path for path, entry in files.items() if entry.mode == SUBMODULE}
         self.folders |= {ROOT, *self._modules}
         self._blobs, self._share_objects = blobs, share_objects
@@ -77,18 +78,20 @@ class Checkout:
         for path in self.files:
             os.utime(self.workspace / path, (earlier, earlier), follow_symlinks=False)
         self._note_files({})
-        self.git.write(share_objects=self._share_objects)
+        self.git.write(share_objects=self._share_objects, rewritten=True)
 
     def keep_setup(self, facts: Mapping[str, Any]) -> None:
         """Note what the setup added, with a spare copy of it for what a check will alter."""
-        made = {}
-        for path, entry in self._walk(lambda path: os.path.basename(path) != BYTECODE):
-            if path not in self.files and path not in self.folders and entry.name != BYTECODE:
-                made[path] = _stat(entry.stat(follow_symlinks=False))
+        made = {
+            path: _stat(now)
+            for path, now in self._sweep(None).items()
+            if path not in self.files and path not in self.folders
+        }
+        tops = {path.rpartition("/")[0] or ROOT for path in made} - made.keys()
         if made:
             # Whatever it could not copy, `_restore` will miss.
             subprocess.run(["cp", "-a", self.workspace, self._spare], capture_output=True)
-        self.setup = {**facts, "made": made}
+        self.setup = {**facts, "made": made, "above": sorted(tops)}
         write_atomically(self.kept / "setup.json", json.dumps(self.setup).encode())
 
     def reset(self, caches: Sequence[str], *, bytecode: bool = True) -> None:
@@ -107,12 +110,12 @@ class Checkout:
             raise Spoiled("its checkout was replaced")
         noted = _load(self.kept / "files.json")
         intact = {p: was[2:] for p, was in noted.items() if tuple(was[:2]) == self.files.get(p)}
-        tops = {path.rpartition("/")[0] or ROOT for path in made} - made.keys()
-        folders = self.folders.union(*map(ancestry, tops))
+        folders = self.folders.union(*map(ancestry, self.setup["above"])) - {ROOT}
         wanted = {**dict.fromkeys(folders, _FOLDER), **made, **intact}
-        found, extra = self._sweep(wanted)
+        extra = self._sweep(wanted)
+        found = intact.keys() - wanted.keys()
         cached = self._clear(extra, made, caches, bytecode)
-        for path in sorted(wanted.keys() - found - self.files.keys() - {ROOT}):
+        for path in sorted(wanted.keys() - self.files.keys()):
             self._restore(path, wanted[path])
         if lacking := {path: entry for path, entry in self.files.items() if path not in found}:
             if cached:
@@ -120,32 +123,39 @@ class Checkout:
             write_files(lacking, self._blobs, self.workspace)
         if lacking or noted.keys() != self.files.keys():
             self._note_files({path: noted[path] for path in intact if path in found})
-        self._reset_git()
-        compiled = [p for p in cached if p.endswith(BYTECODE) and os.path.dirname(p) not in made]
+        self._reset_git(rewritten=bool(lacking))
+        compiled = [p for p in cached if p.endswith(BYTECODE) and p.rpartition("/")[0] not in made]
         for path in set(compiled).difference(self._ignored(compiled)):
             _remove(self.workspace / path)
 
-    def _walk(self, enters: Any) -> Iterator[tuple[str, os.DirEntry[str]]]:
-        pending = [""]
+    def _sweep(self, wanted: dict[str, Stat] | None) -> dict[str, os.stat_result]:
+        """Take out of `wanted` what is there as it should be, and return all else that is there.
+
+        With None, return everything but bytecode. This is most of a warm run's own time.
+        """
+        others, pending = {}, [""]
+        expected = (wanted or {}).get
         while pending:
             prefix = pending.pop()
-            with os.scandir(f"{self.workspace}/{prefix}") as entries:
-                for entry in entries:
-                    if (path := prefix + entry.name) != ".git":
-                        yield path, entry
-                        if entry.is_dir(follow_symlinks=False) and enters(path):
-                            pending.append(f"{path}/")
-
-    def _sweep(self, wanted: Mapping[str, Stat]) -> tuple[set[str], dict[str, float]]:
-        """Return the paths that are as wanted, and the others with their times."""
-        found, extra = set[str](), {}
-        for path, entry in self._walk(found.__contains__):
-            now = entry.stat(follow_symlinks=False)
-            if wanted.get(path) == _stat(now):
-                found.add(path)
-            else:
-                extra[path] = now.st_mtime
-        return found, extra
+            # By a descriptor, the kernel need not walk each file's whole path.
+            folder = os.open(f"{self.workspace}/{prefix}", os.O_RDONLY)
+            try:
+                for name in os.listdir(folder):
+                    path, now = prefix + name, os.lstat(name, dir_fd=folder)
+                    is_folder = stat.S_ISDIR(now.st_mode)
+                    facts = _FOLDER if is_folder else [now.st_mode, now.st_size, now.st_mtime_ns]
+                    if wanted and expected(path) == facts:
+                        del wanted[path]
+                    elif path == ".git" or (wanted is None and name == BYTECODE):
+                        continue
+                    else:
+                        others[path] = now
+                        is_folder &= wanted is None
+                    if is_folder:
+                        pending.append(f"{path}/")
+            finally:
+                os.close(folder)
+        return others
 
     def _clear(
         self, paths: Collection[str], made: Collection[str], caches: Sequence[str], bytecode: bool
@@ -153,12 +163,15 @@ class Checkout:
         """Remove all but the caches, and return those."""
         cached = []
         for path in paths:
-            place = self.workspace / path
             is_ours = path in self.files or path in self.folders or path in made
+            if bytecode and not is_ours and path.rpartition("/")[2] == BYTECODE:
+                cached.append(path)
+                continue
+            place = self.workspace / path
             is_folder = place.is_dir() and not place.is_symlink()
             if is_ours:
                 _remove(place)
-            elif covers(path, caches) or (bytecode and is_folder and place.name == BYTECODE):
+            elif covers(path, caches):
                 cached.append(path)
             elif is_folder and any(each.startswith(f"{path}/") for each in caches):
                 inside = [f"{path}/{name}" for name in os.listdir(place)]
@@ -175,9 +188,11 @@ class Checkout:
         else:
             raise Spoiled(f"{path} has changed")
 
-    def _wait_for_new_second(self, noted: Mapping[str, Any], extra: Mapping[str, float]) -> None:
+    def _wait_for_new_second(
+        self, noted: Mapping[str, Any], extra: Mapping[str, os.stat_result]
+    ) -> None:
         """Python and mypy take a file for unchanged if its size and its whole second are."""
-        altered = (when for path, when in extra.items() if path in noted)
+        altered = (now.st_mtime for path, now in extra.items() if path in noted)
         last = max([os.path.getmtime(self.kept / "files.json"), *altered])
         time.sleep(min(1, max(0, int(last) + 1.02 - time.time())))
 
@@ -188,7 +203,7 @@ class Checkout:
         }
         write_atomically(self.kept / "files.json", json.dumps(files).encode())
 
-    def _reset_git(self) -> None:
+    def _reset_git(self, *, rewritten: bool) -> None:
         """The setup's submodules keep their Git folders, which no command of ours enters."""
         modules, aside = self.workspace / _MODULES, self.kept / "modules"
         keeps = self._modules and not self.git.path.is_symlink() and modules.is_dir()
@@ -196,7 +211,7 @@ class Checkout:
             _remove(aside)
             modules.rename(aside)
         _remove(self.git.path)
-        self.git.write(share_objects=self._share_objects)
+        self.git.write(share_objects=self._share_objects, rewritten=rewritten)
         if keeps:
             aside.rename(modules)
 
@@ -205,5 +220,5 @@ class Checkout:
         if not folders:
             return []
         asked = b"".join(os.fsencode(f"./{path}/x.pyc\0") for path in folders)
-        found = self.git.git.attempt("check-ignore", "--no-index", "-z", "--stdin", stdin=asked)
+        found = self.git.attempt("check-ignore", "--no-index", "-z", "--stdin", stdin=asked)
         return [os.path.dirname(path)[2:] for path in found.stdout.split("\0")[:-1]]

@@ -2,10 +2,12 @@
 
 import os
 import shutil
-from functools import cached_property
+import subprocess
+from functools import cache, cached_property
 from pathlib import Path
 
-from comet_git.git.repository import Repository
+from comet_git.git.repository import Completed, Repository
+from comet_git.model.errors import CannotCheck
 from comet_git.model.fingerprint import fingerprint
 
 BRANCH = "refs/heads/verify"
@@ -36,6 +38,7 @@ class History:
 
     def __init__(self, repo: Repository, commit: str) -> None:
         self.repo, self.commit = repo, commit
+        self.stamp = cache(self._stamp)
 
     @cached_property
     def refs(self) -> list[str]:
@@ -43,7 +46,7 @@ class History:
         form = "--format=%(objectname) %(refname)"
         return self.repo.git("for-each-ref", form, "refs/tags", "refs/remotes").splitlines()
 
-    def stamp(self, read: str) -> str:
+    def _stamp(self, read: str) -> str:
         if read == TAGS:
             asked = (f"--{relation}={self.commit}" for relation in ("merged", "points-at"))
             return fingerprint([self.repo.git("for-each-ref", a, "refs/tags") for a in asked])
@@ -66,7 +69,7 @@ class GitFolder:
             "GIT_INDEX_FILE": str(kept / "index"),
         }
 
-    def write(self, *, share_objects: bool) -> None:
+    def write(self, *, share_objects: bool, rewritten: bool) -> None:
         """Make it anew, so that no setting that a check left is ever obeyed here.
 
         Git never writes to objects that it borrows. A container cannot see them, and gets copies.
@@ -86,16 +89,35 @@ class GitFolder:
             (self.path / name).write_bytes(os.fsencode(text and f"{text}\n"))
         if (shallow := self._repo.common_dir / "shallow").exists():
             shutil.copyfile(shallow, self.path / "shallow")
-        self.git = Repository(self._workspace, self._env)
-        if self.git.attempt("read-tree", "--reset", self._history.commit).code:
-            (self._kept / "index").unlink(missing_ok=True)
-            self.git.git("read-tree", self._history.commit)
-        self.git.attempt("update-index", "-q", "--ignore-submodules", "--refresh")
+        indexed = self._kept / "indexed"
+        if rewritten or not indexed.exists() or indexed.read_text() != self._history.commit:
+            indexed.unlink(missing_ok=True)
+            self._index()
+            indexed.write_text(self._history.commit)
         shutil.copyfile(self._kept / "index", self.path / "index")
         if not share_objects:
             (self.path / "objects/info/alternates").unlink()
             for file in self._packs().glob("pack-*"):
                 shutil.copyfile(file, self.path / "objects/pack" / file.name)
+
+    def attempt(self, *arguments: str, stdin: bytes = b"") -> Completed:
+        done = subprocess.run(
+            ["git", *arguments],
+            cwd=self._workspace,
+            env=self._env,
+            input=stdin,
+            capture_output=True,
+        )
+        return Completed(done.returncode, os.fsdecode(done.stdout), os.fsdecode(done.stderr))
+
+    def _index(self) -> None:
+        """The kept index remembers the files that did not change, so they are not read again."""
+        if self.attempt("read-tree", "--reset", self._history.commit).code:
+            for name in ("index", "index.lock"):
+                (self._kept / name).unlink(missing_ok=True)
+            if (done := self.attempt("read-tree", self._history.commit)).code:
+                raise CannotCheck("git_failed", f"git read-tree failed: {done.stderr.strip()}")
+        self.attempt("update-index", "-q", "--ignore-submodules", "--refresh")
 
     def _packs(self) -> Path:
         """Return a folder of packs, to which each new commit adds only what is new."""

@@ -57,9 +57,12 @@ class PythonEnvironment:
     def installs(self, roots: Collection[Path], name: str | None) -> Iterator[Install]:
         """Yield what came from one of these work trees, or has the project's name."""
         for site in self.sites:
-            for metadata in site.glob("*.dist-info"):
+            for entry in (each for each in os.listdir(site) if each.endswith(".dist-info")):
+                is_named = normal_name(entry.partition("-")[0]) == name
+                if not (is_named or os.path.exists(f"{site}/{entry}/direct_url.json")):
+                    continue
+                metadata = site / entry
                 source, editable = _source_of(metadata)
-                is_named = normal_name(metadata.name.partition("-")[0]) == name
                 if self._is_within(source, roots) or (is_named and site.name == "site-packages"):
                     yield Install(metadata, source, editable)
 

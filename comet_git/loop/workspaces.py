@@ -38,6 +38,8 @@ from comet_git.sandbox.folders import remove_folder
 from comet_git.sandbox.hosts import sandbox_host
 from comet_git.sandbox.streams import LOG_BYTES
 
+LAYOUT = 1
+"""Of a kept checkout. One of another layout is made anew."""
 END_BYTES = 1000
 SCRIPT_BYTES = 32_000
 
@@ -170,7 +172,10 @@ class Workspaces:
         setup, kept = self.loop.setup, checkout.setup
         own = setup and [encode(setup), self.inputs.digest(setup.inputs)]
         machine = setup and self.surroundings and self.surroundings.setup_key(setup.run)
-        key, why = fingerprint([own, self.env, encode(self.sandbox), machine, self.loop.caches]), ""
+        key, why = (
+            fingerprint([LAYOUT, own, self.env, encode(self.sandbox), machine, self.loop.caches]),
+            "",
+        )
         if kept.get("key") == key and (checkout.kept in self._set_up_here or not self._fresh):
             if changed := self.changed(kept["reads"]):
                 why = f" again: {_why_again(changed)}"
