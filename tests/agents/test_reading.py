@@ -17,6 +17,7 @@ from comet_git.agents.lenient_json import LenientJson
 from comet_git.agents.opencode_events import OpenCodeReader
 from comet_git.agents.replies import json_reply
 from comet_git.agents.secrets import redact
+from comet_git.agents.session import _service_fault
 from comet_git.model.agent import AgentConfig, AgentKind
 from comet_git.model.events import Event, EventKind, Turn
 from comet_git.sandbox.base import Finished
@@ -169,3 +170,13 @@ def test_a_patch_is_one_write_for_each_of_its_files():
     reader.feed(json.dumps({"type": "tool.execution_start", "data": {**call, "arguments": patch}}))
     reader.feed(json.dumps({"type": "tool.execution_complete", "data": {**call, "success": True}}))
     assert [(e.kind, e.text, e.ok) for e in reader.events()] == [("write", n, True) for n in "abc"]
+
+
+@pytest.mark.parametrize(("waited", "is_error"), [(5, False), (30, True)])
+def test_a_time_out_is_an_error_only_where_waiting_for_the_service_used_the_time(waited, is_error):
+    reader = ClaudeReader("", {})
+    reader.feed(json.dumps({"type": "system", "subtype": "api_retry", "error_status": 529}))
+    reader.now += waited
+    reader.feed(json.dumps({"type": "assistant", "message": {"id": "1", "content": []}}))
+    assert bool(_service_fault(reader, Finished(None, 100, timed_out=True), 100)) is is_error
+    assert _service_fault(reader, Finished(0, 50), 100) is None

@@ -21,7 +21,7 @@ from comet_git.sandbox.hosts import sandbox_host
 from tests.support.agents import REAL_KINDS, agent_env, agent_section
 from tests.support.model_server import ModelServer
 from tests.support.programs import program
-from tests.support.sandboxes import BLOBS, files
+from tests.support.sandboxes import BLOBS, files, sh
 
 pytestmark = pytest.mark.docker
 
@@ -159,3 +159,13 @@ def test_an_agent_that_does_not_run_in_the_image_is_installed_in_a_layer(
         )
     finally:
         docker_engine.client.api.remove_image(NODE_IMAGE)
+
+
+def test_a_build_has_the_users_proxy_and_the_image_does_not(
+    docker_host, docker_engine, monkeypatch
+):
+    monkeypatch.setenv("https_proxy", "http://proxy.invalid:3128")
+    build = files(Dockerfile=f"FROM {docker_engine.image}\nRUN echo $https_proxy > /seen")
+    with docker_host.open(SandboxRequest(build=build), BLOBS) as sandbox:
+        assert sh(sandbox, "cat /seen").stdout == "http://proxy.invalid:3128\n"
+        assert "proxy.invalid" not in str(docker_engine.client.api.history(sandbox.image))
