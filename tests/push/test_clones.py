@@ -68,7 +68,9 @@ def test_sha256_and_reftable_on_both_sides(option, tmp_path, monkeypatch):
     assert listed(through_the_gate(repo, "--no-verify", "origin", "main")) == {
         "skills/greet": "stale"
     }
-    assert refs(remote)[LEDGER] == refs(repo)[LEDGER]
+    assert records(remote) > records(repo)
+    pushes = repo.comet("audit", "--json").json["pushes"]
+    assert [push["findings"] for push in pushes] == [[]] * 4
 
 
 def test_spaces_accents_and_quotes_with_a_path_for_a_remote(tmp_path):
@@ -80,7 +82,7 @@ def test_spaces_accents_and_quotes_with_a_path_for_a_remote(tmp_path):
     remote.comet("hooks", "install")
     result = through_the_gate(repo, remote.path, "main", "main:refs/heads/été", env={"LANG": "C"})
     assert listed(result) == {"mes compétences/salué l'ami": "missing"}
-    assert set(refs(remote)) == {"refs/heads/main", "refs/heads/été", LEDGER}
+    assert set(refs(remote)) > {"refs/heads/main", "refs/heads/été", LEDGER}
 
 
 def test_the_ledger_goes_where_the_push_goes(hooked, remote, tmp_path):
@@ -88,7 +90,8 @@ def test_the_ledger_goes_where_the_push_goes(hooked, remote, tmp_path):
     mirror.comet("hooks", "install")
     hooked.git("config", "remote.origin.pushurl", mirror.path)
     hooked.push()
-    assert refs(mirror) == refs(remote)
+    assert refs(mirror)["refs/heads/main"] == hooked.head
+    assert records(mirror) > records(remote)
 
 
 def test_a_renamed_default_branch_is_followed(hooked, remote):
