@@ -3,6 +3,7 @@
 import hashlib
 import os
 import stat
+import time
 from collections import deque
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -33,18 +34,20 @@ class Capture:
         self._room = limit
         self._contents: dict[str, bytes] = {}
         self._permissions: dict[str, int] = {}
+        self._times: dict[str, int] = {}
         self._gap: str | None = None
         self._start = self._read_all()
 
     def finish(self) -> KeptFiles:
         self._permissions.clear()
-        end = self._read_all()
+        end, now = self._read_all(), time.time_ns()
         absent = (path for path in self._start if path not in end)
         return KeptFiles(
             start=self._start,
             changed={path: entry for path, entry in end.items() if self._start.get(path) != entry},
             removed=tuple(p for p in absent if not (self._gap and os.path.lexists(self._root / p))),
             permissions=self._permissions,
+            ages={path: now - self._times[path] for path in end},
             contents=self._contents,
             gap=self._gap,
             names_workspace=any(self._alias in data for data in self._contents.values()),
@@ -58,7 +61,7 @@ class Capture:
                 break
             try:
                 if entry := self._entry(path, facts):
-                    found[path] = entry
+                    found[path], self._times[path] = entry, facts.st_mtime_ns
             except OSError as error:
                 self._gap = f"include {path}, which cannot be kept: {error.strerror}"
         return found
@@ -137,6 +140,9 @@ def write_changes(kept: KeptFiles, blobs: Blobs, folder: Path) -> None:
     for path, permissions in kept.permissions.items():
         if path in end and not (folder / path).is_symlink():
             (folder / path).chmod(permissions)
+    now = time.time_ns()
+    for path, age in kept.ages.items():
+        os.utime(folder / path, ns=(now - age, now - age), follow_symlinks=False)
 
 
 def _remove(path: Path, entry: Entry) -> None:

@@ -133,6 +133,7 @@ def _describe_run(gate: Gate, inputs: Inputs) -> Run:
         unchecked=tuple(task.id for task in inputs.tasks if task.id not in deciding),
         formerly=gate.formerly.get(path, ()),
         attempt=attempt_number(gate.policy_for(path), inputs, gate.evidence(inputs)),
+        confidence=gate.policy_for(path).confidence,
         stimuli={c.fingerprint: c.stimulus for cells in inputs.cells.values() for c in cells},
         other_model=inputs.other_model,
     )

@@ -97,7 +97,13 @@ class _History:
                     yield old
 
     def why_none(self, cell: Cell) -> str:
-        ran = [run for run in self._runs if cell.task.id in run.cells.get(cell.treatment.name, {})]
+        previewed = {trial.cell for trial in self._previewed}
+        ran = [
+            run
+            for run in self._runs
+            if (old := run.cells.get(cell.treatment.name, {}).get(cell.task.id))
+            and (old in previewed or self._gate.ledger.stored(Trial, old))
+        ]
         if any(run.stimuli.get(cell.fingerprint) for run in ran):
             return "it needs more trials than were kept"
         if not ran:

@@ -37,7 +37,7 @@ class Progress(Protocol):
     def remark(self, text: str) -> None: ...
 
     def expect(self, more: int) -> None:
-        """Take note that so many valid trials are still to come, at least."""
+        """Take note that the total of valid trials has grown by so many, or shrunk."""
 
 
 @dataclass
@@ -84,6 +84,7 @@ class Schedule:
         self.totals = RunTotals()
         self._settings = self.target.project.config.eval
         self._cells = _open_cells(self.plan.cells)
+        self._expected = {p.cell.fingerprint: p.reused + p.due for p in self.plan.cells}
         self._abandoned: set[str] = set()
         """The Skills with a cell that was given up for its errors: no round of theirs can end."""
         self._running: dict[Future[TrialResult], _Cell] = {}
@@ -166,7 +167,10 @@ class Schedule:
             return
         rounds = [p for p in plan_skill(self.target, self.request, inputs) if p.batch is not None]
         self._cells[:0] = _open_cells(rounds)
-        self.progress.expect(sum(c.due + c.running + c.planned.later for c in self._cells))
+        for planned in rounds:
+            cell, total = planned.cell.fingerprint, planned.reused + planned.due
+            self.progress.expect(total - self._expected.get(cell, total))
+            self._expected[cell] = total
 
     def _collect(self, timeout: float | None) -> None:
         if not self._running:

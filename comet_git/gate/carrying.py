@@ -39,7 +39,7 @@ def prepare_carry(gate: Gate, path: str, reason: str) -> Carry | None:
         try:
             carry = _carry_from(gate, earlier, inputs, reason)
             checked = gate.check_carry(AssessedRecord(carry), inputs)
-            problem = carry_problem(policy, checked, verdict.tallies[SKILL])
+            problem = carry_problem(policy, gate.evidence(inputs), checked, verdict.tallies[SKILL])
         except NotProse as error:
             problem = f"since it passed at {short(earlier.commit)}, {error}"
         if problem is None:
@@ -50,12 +50,11 @@ def prepare_carry(gate: Gate, path: str, reason: str) -> Carry | None:
 
 
 def _versions_that_passed(gate: Gate, inputs: Inputs) -> Iterator[Inputs]:
-    """Yield them newest first: from the commit's history, and from runs that an amend left."""
+    """Yield them newest first: those that runs name, then others of the commit's history."""
     repo, path, seen = gate.repo, inputs.skill.path, set()
-    commits = repo.commits_editing(gate.commit, [path, *inputs.manifest], f"-{MOST_COMMITS}")
-    commits += [run.commit for run in reversed(gate.evidence(inputs).runs())][:MOST_COMMITS]
-    present = filter(repo.has_commit, dict.fromkeys(commits))
-    for commit in sorted(present, key=lambda each: -repo.objects.commit(each).time):
+    commits = [run.commit for run in reversed(gate.evidence(inputs).runs())][:MOST_COMMITS]
+    commits += repo.commits_editing(gate.commit, [path, *inputs.manifest], f"-{MOST_COMMITS}")
+    for commit in filter(repo.has_commit, dict.fromkeys(commits)):
         then = gate.read_alike(commit)
         for place in earlier_paths(then, gate.project, path):
             with contextlib.suppress(BadInput):

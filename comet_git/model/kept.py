@@ -19,6 +19,8 @@ class KeptFiles:
     removed: tuple[str, ...] = ()
     permissions: Mapping[str, int] = field(default_factory=dict)
     """Of the files that ended with others than a checkout would give them."""
+    ages: Mapping[str, int] = field(default_factory=dict)
+    """How many nanoseconds before the end each file was last modified."""
     contents: Mapping[str, bytes] = field(default_factory=dict)
     """By blob id: those that the repository does not have."""
     gap: str | None = None

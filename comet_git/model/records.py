@@ -5,6 +5,7 @@ from dataclasses import field
 from enum import StrEnum
 from typing import ClassVar
 
+from comet_git.model.bars import Confidence
 from comet_git.model.check import CheckResult
 from comet_git.model.events import Ending, Fault, Usage
 from comet_git.model.skill import SKILL
@@ -157,6 +158,8 @@ class Run(Record):
     """The Skill's paths before a move or a rename."""
     attempt: int | None = None
     """As `Certainty.attempt`; None under a fixed count."""
+    confidence: Confidence | None = None
+    """The test of its day."""
     stimuli: Mapping[str, str] = field(default_factory=dict)
     """Each cell's fingerprint, to its `Cell.stimulus`."""
     other_model: str | None = None

@@ -1,12 +1,13 @@
 """A Skill's earlier versions, and which of them raise the bar for this one."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from comet_git.model.evidence import EarlierVersion
 from comet_git.model.policy import Policy
 from comet_git.model.records import Outcome, Trial
 from comet_git.policy.counting import meets, under_share
-from comet_git.policy.sequential import Decision, SequentialTest, in_order
+from comet_git.policy.sequential import Decision, SequentialTest, contradiction, in_order
 from comet_git.scoring.metrics import tally, valid
 
 
@@ -40,7 +41,14 @@ def since_last_pass(
     for version in reversed(versions):
         if moment and version.run.created > moment:
             continue
-        if has_passed(policy, version.attempt, version.trials()):
+        # A higher bar since then makes no failure of a pass.
+        own_day = version.run.confidence
+        then = (
+            replace(policy, confidence=own_day)
+            if own_day and not contradiction(own_day)
+            else policy
+        )
+        if any(has_passed(each, version.attempt, version.trials()) for each in (policy, then)):
             return failed, version
         if any(map(valid, version.trials())):
             failed.append(version)

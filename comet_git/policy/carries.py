@@ -7,12 +7,14 @@ from comet_git.model.evidence import CheckedCarry, Evidence
 from comet_git.model.policy import Policy
 from comet_git.model.verdict import SkillVerdict, Status, Tally
 from comet_git.model.wording import count, short
+from comet_git.policy.attempts import since_last_pass
+from comet_git.policy.counting import under_share
 
 
 def with_carries(
     policy: Policy, evidence: Evidence, refusal: SkillVerdict, tallies: Sequence[Tally]
 ) -> SkillVerdict:
-    judged = [(each, carry_problem(policy, each, tallies)) for each in evidence.carries()]
+    judged = [(each, carry_problem(policy, evidence, each, tallies)) for each in evidence.carries()]
     for each, problem in judged:
         if problem is None:
             record = each.carry.record
@@ -25,7 +27,9 @@ def with_carries(
     return replace(refusal, notes=(*refusal.notes, *notes))
 
 
-def carry_problem(policy: Policy, checked: CheckedCarry, tallies: Sequence[Tally]) -> str | None:
+def carry_problem(
+    policy: Policy, evidence: Evidence, checked: CheckedCarry, tallies: Sequence[Tally]
+) -> str | None:
     """Return why a carry does not hold. `tallies` are the edited version's own."""
     if checked.carry.objection:
         return f"it is {checked.carry.objection.reason}"
@@ -38,4 +42,11 @@ def carry_problem(policy: Policy, checked: CheckedCarry, tallies: Sequence[Tally
         return f"{words} changed since it passed at {since}; gate.allow_carry.max_words is {limit}"
     if any(each.passed < each.trials for each in tallies):
         return "this version has failed a trial"
+    # Or one more word would carry the very edit that failed.
+    before = [v for v in evidence.versions() if v.run.created <= checked.carry.record.created]
+    for version in since_last_pass(policy, before, [])[0]:
+        if any(under_share(policy, t).is_failure for trials in version.trials() for t in trials):
+            return (
+                f"a version since its last pass has failed a trial, at {short(version.run.commit)}"
+            )
     return None

@@ -16,6 +16,7 @@ _WORD = re.compile(rf"[{_UNSPACED}]|[^\s{_UNSPACED}]{{1,24}}")
 _TOKEN = re.compile(rf"\s+|{_WORD.pattern}")
 _CODE = re.compile(
     r"^[ \t>]*(?P<fence>`{3,}|~{3,})[^\n`]*\n.*?(?:^[ \t>]*(?P=fence)[`~ \t]*$|\Z)"
+    r"|^[ \t]*\n(?:(?: {4}|\t)(?![ \t]*(?:[-*+]|\d+\.) )[^\n]*(?:\n|\Z))+"
     r"|!?(?P<ticks>`+)[^`\n]+(?P=ticks)",
     re.DOTALL | re.MULTILINE,
 )

@@ -47,6 +47,8 @@ def passes_needed(confidence: Confidence, attempt: int = 1) -> int:
 def contradiction(confidence: Confidence) -> str | None:
     """Return why no Skill could pass under these settings."""
     good, bad, cap = confidence.good, confidence.bad, confidence.max_trials
+    if not (0 < bad < 1 and 0 < good < 1 and 0 < confidence.risk < 1 and 0 < cap <= 1000):
+        return "it is out of range"
     if bad >= good:
         return f"bad ({float(bad):g}) must be below good ({float(good):g})"
     if likelihood_ratio(confidence, cap, 0) * confidence.risk < 1:

@@ -166,10 +166,15 @@ class Project:
     def warnings(self) -> tuple[str, ...]:
         """About the config, where it is valid and still cannot mean what it says."""
         unknown = set(self.config.skills.overrides).difference(self.all_skills)
+        idle = [("the override", key) for key in sorted(unknown)]
+        idle += [
+            ("the pattern of gate.skills", pattern)
+            for pattern in self.config.gate.skills
+            if not any(covers(path, [pattern]) for path in self.all_skills)
+        ]
         return tuple(
-            f"{CONFIG_PATH}: the override {key!r} names no Skill, so it has no effect"
-            + self._hint(key)
-            for key in sorted(unknown)
+            f"{CONFIG_PATH}: {what} {key!r} names no Skill, so it has no effect{self._hint(key)}"
+            for what, key in idle
         )
 
     def _hint(self, given: str) -> str:

@@ -22,7 +22,7 @@ class PlainProgress:
         """Plain output has a line only for a trial that has ended."""
 
     def expect(self, more: int) -> None:
-        self._due = self._valid + more
+        self._due += more
 
     def saved(self, trial: Trial) -> None:
         self._valid += trial.outcome is not Outcome.ERROR

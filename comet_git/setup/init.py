@@ -10,7 +10,7 @@ from comet_git.git.committing import write_atomically
 from comet_git.git.repository import Repository
 from comet_git.git.worktree import require_work_tree, uncommitted
 from comet_git.model.agent import AgentConfig, AgentKind
-from comet_git.model.agent_kinds import KINDS, command_of
+from comet_git.model.agent_kinds import KINDS
 from comet_git.model.bars import Confidence
 from comet_git.model.codec import decode, encode
 from comet_git.model.commands import comet
@@ -230,10 +230,11 @@ def _write_config(repo: Repository, choices: Choices, done: Initialized) -> dict
     agent |= {key: value for key, value in given.items() if value}
     if kind == AgentKind.COMMAND and "command" not in agent:
         raise BadInput("usage", "a command agent needs --command", comet("init", "-h"))
-    # Never for an agent that stays as it is: a new name for its model would outdate its trials.
-    remark = _pin_model(repo, agent) if agent != before.get("agent") and not keeps_model else None
     sandbox = before.get("sandbox", {})
     sandbox = {**sandbox, "kind": str(choices.sandbox or sandbox.get("kind", SandboxKind.LOCAL))}
+    # Never for an agent that stays as it is: a new name for its model would outdate its trials.
+    is_new = agent != before.get("agent") and not keeps_model
+    remark = _pin_model(repo, agent, SandboxKind(sandbox["kind"])) if is_new else None
     wanted = {"agent": agent, "sandbox": sandbox}
     settings: dict[tuple[str, ...], Any] = {
         (k,): v for k, v in wanted.items() if v != before.get(k)
@@ -255,10 +256,12 @@ def _write_config(repo: Repository, choices: Choices, done: Initialized) -> dict
     return config
 
 
-def _pin_model(repo: Repository, agent: dict[str, Any]) -> str | None:
+def _pin_model(repo: Repository, agent: dict[str, Any], sandbox: SandboxKind) -> str | None:
     """Put the model that the program reports in place of an alias. Return what to say of it."""
     typed, config = agent.get("model"), decode(AgentConfig, agent)
-    reported = reported_model(repo, config) if shutil.which(command_of(config)[0]) else None
+    # A program of the user's own that is meant for a container must not run outside one.
+    may_run = KINDS[config.kind].program or sandbox is SandboxKind.LOCAL
+    reported = reported_model(repo, config) if may_run else None
     if reported is None:
         advice = (
             "An alias or a default moves under the evidence; `git comet doctor` names the model."

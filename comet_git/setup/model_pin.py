@@ -1,6 +1,7 @@
-"""Asking an agent program which model a name stands for, with no key and at no cost."""
+"""Asking an agent program which model a name stands for."""
 
 import threading
+from collections.abc import Mapping
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -13,6 +14,9 @@ from comet_git.model.agent_kinds import KINDS
 from comet_git.model.cell import Program
 from comet_git.model.errors import CometError
 from comet_git.model.sandbox import SandboxConfig, SandboxKind
+from comet_git.project.project import Projects
+from comet_git.project.setups import load_program
+from comet_git.project.worktree import worktree_project
 from comet_git.sandbox.hosts import sandbox_host
 
 SECONDS = 20
@@ -30,14 +34,16 @@ class _Refusing(BaseHTTPRequestHandler):
 def reported_model(repo: Repository, agent: AgentConfig) -> str | None:
     """Return the model that the program names as it starts; None where it names none.
 
-    Its request goes to a server on loopback, which refuses it.
+    A known program's request goes to a server on loopback, which refuses it. A `command` agent
+    can only be given a real turn, so it gets one only where a model was named.
     """
     kind = KINDS[agent.kind]
+    if not kind.program:
+        return _ask(repo, agent, {}) if agent.model else None
     address = next((name for name in kind.sign_in.settings if name.endswith("_BASE_URL")), None)
     # A cloud provider has an address of its own, and would charge for the request.
     if not kind.names_model or address is None or any(chosen_providers(agent)):
         return None
-    host = sandbox_host(SandboxConfig(SandboxKind.LOCAL), repo.state_dir)
     with ThreadingHTTPServer(("127.0.0.1", 0), _Refusing) as server:
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         env = {
@@ -45,11 +51,21 @@ def reported_model(repo: Repository, agent: AgentConfig) -> str | None:
             address: f"http://127.0.0.1:{server.server_port}",
             **dict.fromkeys(("NO_PROXY", "no_proxy"), "127.0.0.1"),
         }
-        options = SessionOptions(Role.SUBJECT, Access.NO_TOOLS, env=env, retries=0)
         try:
-            return ask(Program(agent), options, host, repo.objects, "Hello.", SECONDS).model
-        except CometError:
-            return None
+            return _ask(repo, agent, env)
         finally:
-            host.stop()
             server.shutdown()
+
+
+def _ask(repo: Repository, agent: AgentConfig, env: Mapping[str, str]) -> str | None:
+    host = sandbox_host(SandboxConfig(SandboxKind.LOCAL), repo.state_dir)
+    options = SessionOptions(Role.SUBJECT, Access.NO_TOOLS, env=env, retries=0)
+    try:
+        program = load_program(worktree_project(Projects(repo)).source, agent) or Program(agent)
+        return ask(
+            program, options, host, repo.objects, "Reply with the word ready.", SECONDS
+        ).model
+    except CometError:
+        return None
+    finally:
+        host.stop()

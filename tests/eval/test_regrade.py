@@ -92,12 +92,13 @@ def test_the_workspace_comes_back_as_the_agent_left_it(repo, request, sandbox):
     for name in ("same", "edited", "gone/inner", "swap"):
         repo.write(f"skills/greet/evals/hello/workspace/{name}", "start\n")
     steps = "echo new > edited; rm -r gone swap; mkdir empty swap; touch swap/in; ln -s same link"
+    steps += "; touch -d 2001-01-01 zzz"
     edit_skill(repo, "busy", step=f"{steps}; chmod 600 made; echo : > run; chmod +x run")
     setup = {"setup": "echo $$ > made"}
     with_checks(repo, TYPO, **setup)
     evaluate(repo, "--trials", "1", code=1)
     shape = "test -d empty -a -L link -a ! -e gone -a -f swap/in && ./run"
-    shape += " && stat -c %a made | grep -x 600"
+    shape += " && stat -c %a made | grep -x 600 && test zzz -ot same"
     checks = [
         {"run": shape},
         {"file": "same", "unchanged": True},
@@ -112,10 +113,10 @@ def test_pruning_keeps_the_last_version_and_changes_no_verdict(repo):
     evaluate(repo)
     edit_skill(repo, "second", step=f"touch other; {WORKING}")
     evaluate(repo)
-    assert repo.comet("evidence", "prune", "--json").json["removed"] == 1
+    assert repo.comet("evidence", "prune", "--json").json["removed"] == 3
     with_checks(repo, [{"file": "other"}])
     assert counts(repo)[:2] == (3, 0)
-    assert repo.comet("evidence", "prune", "--all", "--json").json["removed"] == 1
+    assert repo.comet("evidence", "prune", "--all", "--json").json["removed"] == 3
     assert repo.statuses() == {"skills/greet": "passed"}
 
 
@@ -124,7 +125,7 @@ def test_the_oldest_files_go_past_the_total_limit(repo):
     for mark in "ab":
         edit_skill(repo, mark, step=f"touch {mark}; {WORKING}")
         evaluate(repo)
-    assert len(list(repo.path.glob(".git/comet/trial-files/*"))) == 1
+    assert len(list(repo.path.glob(".git/comet/trial-files/*"))) == 3
 
 
 def test_a_preview_is_regraded_only_into_another_preview(repo):

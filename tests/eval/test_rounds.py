@@ -43,7 +43,8 @@ def test_a_flawless_skill_with_three_tasks_needs_nine_trials(sure):
     edit_skill(sure, "first")
     refusal = refused(sure)
     assert refusal.next == "git comet eval --for-push"
-    assert "9 trials to run" in sure.follow(refusal).text
+    said = sure.follow(refusal).stderr
+    assert "9 trials to run" in said and said.count("/9] passed") == 9
     said = allowed_everywhere(sure).text
     assert "9/9 trials; works more than 60% of the time (risk of a false pass: 5%)" in said
     assert ran(sure) == 0
@@ -163,6 +164,12 @@ def test_a_move_meets_the_bars_of_its_new_place_and_a_looser_one_needs_approval(
     assert "moves core/greet to skills/greet, where gate.skills asks less" in refusal.text
     repo.follow(refusal)
     repo.push()
+
+
+def test_a_pattern_that_covers_no_skill_is_pointed_out(repo):
+    repo.configure(gate={"skills": {"greet": {"min_trials": 9}}})
+    repo.commit()
+    assert "no effect; did you mean 'skills/greet'?" in repo.comet("status").text
 
 
 def test_a_large_run_asks_on_a_terminal(repo):

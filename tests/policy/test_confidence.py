@@ -4,6 +4,7 @@ from itertools import product
 
 import pytest
 
+from comet_git.model.bars import Confidence
 from comet_git.model.check import CheckOutcome, CheckResult
 from comet_git.model.codec import decode
 from comet_git.model.config import Config
@@ -155,6 +156,14 @@ def test_versions_that_did_not_pass_raise_the_bar(earlier, attempt):
 def test_a_version_with_a_task_still_untried_comes_after_every_other():
     assert attempt_number(*state("PPP -", earlier=[version("F", created="9999")])) == 2
     assert attempt_number(*state("PPP", {}, [FAILED])) is None
+
+
+@pytest.mark.parametrize(
+    ("then", "attempt"), [(Confidence(), 1), (None, 2), (Confidence(bad=0), 2)]
+)
+def test_a_higher_bar_makes_no_failure_of_an_earlier_pass(then, attempt):
+    earlier = replace(GOOD, run=replace(GOOD.run, confidence=then))
+    assert attempt_number(*state("-", {"confidence": {"risk": 0.01}}, [earlier])) == attempt
 
 
 def test_the_cap_never_stops_a_flawless_skill():

@@ -45,6 +45,8 @@ def test_the_edits_hold_only_what_changed():
         ("````\n```\n```\nrm X\n````\n", "code"),
         ("```\nnever closed X", "code"),
         ("Run `rm X` now.", "code"),
+        ("Run:\n\n    ls\n    rm X\n\nDone.", "code"),
+        ("- a\n\n    - nested X\n- b\n    goes on X", None),
         ("State: !`git X`", "code"),
     ],
 )

@@ -115,9 +115,11 @@ def test_a_carry_ends_with_a_failed_trial_or_a_lower_limit(passed):
     carry(passed)
     evaluate(passed, code=1)
     assert "this version has failed a trial" in refused(passed).text
-    substitute(
-        passed, "goodbye > greeting.txt\nGreet teh usr", "hello > greeting.txt\nGreet a user"
-    )
+    substitute(passed, "teh", "the")
+    assert "a version since its last pass has failed a trial" in carry(passed, code=1).text
+    substitute(passed, "goodbye >", "hello >")
+    evaluate(passed)
+    substitute(passed, "usr nicly", "user nicely")
     carry(passed)
     passed.git("remote", "remove", "origin")
     passed.configure(gate={"min_trials": 1, "allow_carry": {"max_words": 1}})

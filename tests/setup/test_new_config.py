@@ -64,3 +64,10 @@ def test_it_asks_about_prose_tasks_on_a_terminal(empty_repo):
     assert config(repo)["gate"]["judged_tasks"] is True
     repo.comet("init", "--no-judged-tasks", "--no-hook")
     assert config(repo)["gate"] == {"confidence": USUAL, "judged_tasks": False}
+
+
+def test_a_command_agent_is_asked_for_the_model_that_was_named(empty_repo):
+    empty_repo.skill()
+    empty_repo.write("agent.sh", """echo '{"type": "usage", "model": "'$COMET_MODEL-2'"}'""")
+    empty_repo.comet("init", *COMMAND, "--model", "big")
+    assert config(empty_repo)["agent"]["model"] == "big-2"

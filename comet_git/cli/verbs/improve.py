@@ -42,7 +42,7 @@ def command(
         (skill,), offline=offline, jobs=jobs, max_trials=max_trials, max_cost=max_cost
     )
     target = open_target(repo, request)
-    with showing_progress(1) as progress:
+    with showing_progress(0) as progress:
         done = improve(target, progress)
     inputs, winner = target.project.inputs(target.skills[0]), done.result.winner
     diff = repo.git("diff-tree", "-p", inputs.commit, winner.gate.commit) if winner else ""
