@@ -1,7 +1,6 @@
 """What a bundle tells of the time between a release and its export."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 from comet_git.evidence.commits import draft_commit, placing
@@ -38,12 +37,7 @@ def later_ledger(then: Gate, today: LedgerView, release: Release) -> str:
 
 
 def _trials(gate: Gate, ledger: LedgerView, release: Release) -> list[AssessedRecord[Trial]]:
-    """Return the trials of the release's cells, and of those that a carry rests on."""
-    noting = NotingLedger(gate.ledger, lambda record: not isinstance(record, Run | Release))
-    replace(gate, ledger=noting).evidence(gate.project.inputs(release.skill)).carries()
-    read = gate.ledger.every(Trial, (path for path in noting.seen if path.startswith(Trial.KIND)))
     cells = {cell for tasks in release.cells.values() for cell in tasks.values()}
-    cells.update(each.record.cell for each in read)
     return [
         t
         for cell in sorted(cells)

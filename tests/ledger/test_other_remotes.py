@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.leaks import leak, reaches_leak
 from tests.support.ledgers import ledger_files, predicates
-from tests.support.pushes import LEDGER, edit_skill, evaluate, records, refused, script
+from tests.support.pushes import LEDGER, edit_skill, evaluate, quick, records, refused, script
 from tests.support.repos import BROKEN, Repo
 
 
@@ -127,3 +127,23 @@ def test_ledger_commits_are_signed_as_the_users_are(governed, ci):
     repo.comet("evidence", "purge", leaked, "--reason", "A token")
     assert not reaches_leak(repo.remote)
     assert len(predicates(repo.remote, "trial")) == 2
+
+
+def test_a_carry_and_the_checks_reach_a_mirror(governed, tmp_path):
+    repo = governed(allow_carry={})
+    repo.skill()
+    skill = repo.path / "skills/greet/SKILL.md"
+    skill.write_text(skill.read_text() + "\nAlways gret the user warmly.\n")
+    quick(repo, allow_carry={}, require_checks=True)
+    repo.configure(loop={"checks": [{"id": "unit", "run": "true"}]})
+    repo.commit()
+    evaluate(repo)
+    skill.write_text(skill.read_text().replace("gret ", "greet "))
+    repo.commit()
+    repo.comet("evidence", "carry", "greet", "--reason", "A typo")
+    repo.comet("verify")
+    repo.push()
+    public = Repo.create(tmp_path / "public.git", "--bare")
+    public.comet("hooks", "install")
+    repo.push(public.path, "main")
+    assert {"carry", "check", "trial"} <= {path.split("/")[0] for path in records(public)}
