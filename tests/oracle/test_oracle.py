@@ -129,3 +129,11 @@ def test_a_made_history_through_git_push_and_pre_commit(player):
     [(start, steps)] = histories(1, SEED + 1)
     world, error = player.play(start, steps, installed=True)
     assert not error, describe(start, steps, world, error)
+
+
+def test_a_bypass_on_a_branch_that_was_then_merged(player):
+    working = ("edit", 1, "working")
+    steps = [working, ("push", "topic", 0, "bypass"), ("reset",), ("pull", "topic"), working]
+    world, error = player.play("plain", [*steps, EVAL, PUSH], turn=0)
+    assert not error, describe("plain", steps, world, error)
+    assert world.counts["audit: accused"] == 1
