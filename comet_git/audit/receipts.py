@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from comet_git.evidence.names import RECEIPT_REFS
-from comet_git.evidence.receipts import held_back, place_of, server_of
+from comet_git.evidence.receipts import place_of, receipt_refs, server_of
 from comet_git.evidence.view import LedgerView
 from comet_git.git.remote import usual_remote
 from comet_git.model.receipts import Receipt, Sighting, Witness
@@ -32,7 +32,7 @@ class Found(NamedTuple):
 def find_receipts(ledger: LedgerView) -> Found:
     repo = ledger.repo
     remote = None if repo.bare else usual_remote(repo)
-    held = held_back(repo, remote.tracking(RECEIPT_REFS) if remote else RECEIPT_REFS)
+    held = receipt_refs(repo, remote.tracking(RECEIPT_REFS) if remote else RECEIPT_REFS)
     views = [*(LedgerView(repo, tip, ledger.objects) for tip in held.values()), ledger]
     every = {s.path: Filed(view, s.path, s.record) for view in views for s in view.every(Receipt)}
     ordered = sorted(every.values(), key=lambda each: each.receipt.created)

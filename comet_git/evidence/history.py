@@ -22,10 +22,12 @@ class Difference(NamedTuple):
     new: str | None
 
 
-def differences(repo: Repository, old: str | None, new: str | None) -> Iterator[Difference]:
-    """Between two ledgers. None is the empty one."""
+def differences(
+    repo: Repository, old: str | None, new: str | None, *kinds: str
+) -> Iterator[Difference]:
+    """Yield the files that differ between two ledgers, of all or some kinds. None is empty."""
     sides = (side or repo.git("hash-object", "-t", "tree", "--stdin") for side in (old, new))
-    return _parse(repo.git("diff-tree", *_RAW, *sides))
+    return _parse(repo.git("diff-tree", *_RAW, *sides, "--", *kinds))
 
 
 def removals(repo: Repository, old: str | None, new: str | None) -> list[str]:

@@ -35,16 +35,14 @@ def signature_files(repo: Repository, files: Mapping[str, bytes]) -> dict[str, b
 class Ledger:
     """A repository's ledger. Each write starts from wherever the ref is at that moment."""
 
-    def __init__(self, repo: Repository, served_as: str | None = None) -> None:
-        """`served_as` is the ref's name on a server, where pushes move it too."""
-        self.repo, self._ref = repo, served_as or LEDGER_REF
-        self._is_own = served_as is None and not repo.bare
+    def __init__(self, repo: Repository) -> None:
+        self.repo, self._is_own = repo, not repo.bare
 
     @property
     def tip(self) -> str | None:
         if self._is_own and dropped_tip(self.repo):
             self.move(lambda tip: tip)
-        return self.repo.commit_at(self._ref)
+        return self.repo.commit_at(LEDGER_REF)
 
     def append(self, records: Sequence[Record], *, sign: bool = False) -> None:
         """Add the records in one commit: all of them or none."""
@@ -104,11 +102,11 @@ class Ledger:
         repo = self.repo
         with locked(repo, "ledger"):
             for tries in range(WRITE_TRIES):
-                tip = repo.commit_at(self._ref)
+                tip = repo.commit_at(LEDGER_REF)
                 said = self._swap(tip, step(self._with_dropped(tip)))
                 if said is None:
                     return
-                if "lock" not in said and repo.commit_at(self._ref) == tip:
+                if "lock" not in said and repo.commit_at(LEDGER_REF) == tip:
                     break
                 time.sleep(0.05 * tries)
                 clear_dead_ref_locks(repo, "refs/comet")
@@ -131,7 +129,7 @@ class Ledger:
         """Return what Git said, if it did not move the ref."""
         if new is None or new == old:
             return None
-        commands = f"update {self._ref} {new} {old or '0' * len(new)}\n"
+        commands = f"update {LEDGER_REF} {new} {old or '0' * len(new)}\n"
         if self._is_own:
             commands += f"update {KEPT_REF} {new}\n"
             # Or a kill just after a purge would bring the earlier history back.

@@ -1,16 +1,15 @@
 """Where receipts are kept.
 
-A server cannot move its ledger during a push that moves it too. It then holds the receipts back
-in a ref of their own, whose name is the server's id, until the next push.
+A server never moves its ledger: the next `git push` of that ref would be rejected as behind. It
+writes to a ref of its own, whose name has its id, and clients copy the receipts into the ledger.
 """
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from comet_git.evidence.commits import draft_commit, placing, writing
-from comet_git.evidence.history import differences
+from comet_git.evidence.history import differences, is_intact
 from comet_git.evidence.ledger import Ledger
 from comet_git.evidence.names import RECEIPT_REFS
-from comet_git.evidence.view import LedgerView
 from comet_git.git.remote import Remote
 from comet_git.git.repository import Repository
 from comet_git.model.fingerprint import sha256
@@ -36,8 +35,8 @@ def place_of(remote: Remote) -> str:
     return sha256(remote.location[1].lower().encode(errors="replace"))[:16]
 
 
-def held_back(repo: Repository, prefix: str = RECEIPT_REFS) -> dict[str, str]:
-    """Return each ref of held-back receipts, with its commit."""
+def receipt_refs(repo: Repository, prefix: str = RECEIPT_REFS) -> dict[str, str]:
+    """Return each ref of a server's receipts, with its commit."""
     listing = repo.git("for-each-ref", "--format=%(refname) %(objectname)", prefix)
     pairs = (line.split(" ") for line in listing.splitlines())
     return {ref: commit for ref, commit in pairs if repo.has_commit(commit)}
@@ -47,27 +46,39 @@ def server_of(ref: str) -> str:
     return ref.split("/")[-2]
 
 
-def store_receipts(
-    repo: Repository, name: str, files: Mapping[str, bytes], pushed: Collection[str]
-) -> None:
-    """Add receipts to the server's ledger `name`, or hold them back. Leave `pushed` refs alone."""
+def store_receipts(repo: Repository, files: Mapping[str, bytes], pushed: Collection[str]) -> None:
+    """Add files to this server's receipts.
+
+    A push that moves or deletes their ref, as `--mirror` does, leaves them under a new name.
+    """
     prefix = f"{RECEIPT_REFS}{server_id(repo)}/"
-    held, view = held_back(repo, prefix), LedgerView(repo, repo.commit_at(name))
-    waiting = {path: blob for path, blob in _files_of(repo, held.values()) if not view.entry(path)}
-    changes = placing(waiting) + writing(files)
-    if name not in pushed:
-        if changes:
-            Ledger(repo, name).move(lambda tip: draft_commit(repo, _MESSAGE, [tip], changes))
-        if not waiting and held.keys() - pushed:
-            return
-        changes = b""
-    commands = [f"create {prefix}{new_id()[:16]} {draft_commit(repo, _MESSAGE, [], changes)}"]
-    commands += (f"delete {ref}" for ref in held if ref not in pushed)
+    refs = receipt_refs(repo, prefix)
+    base, others = next(iter(refs.values()), None), list(refs.values())[1:]
+    changes = placing(_lacking(repo, base, others)) + writing(files)
+    name, *extra = [ref for ref in refs if ref not in pushed] or [prefix + new_id()[:16]]
+    commands = [f"update {name} {draft_commit(repo, _MESSAGE, [base], changes)}"]
+    commands += (f"delete {ref}" for ref in extra)
     repo.git("update-ref", "--stdin", stdin="".join(f"{line}\n" for line in commands).encode())
 
 
-def _files_of(repo: Repository, commits: Collection[str]) -> Iterator[tuple[str, str]]:
-    for commit in commits:
-        for path, _, blob in differences(repo, None, commit):
-            if blob and path.startswith(f"{Receipt.KIND}/"):
-                yield path, blob
+def copy_receipts(remote: Remote) -> None:
+    """Add to this clone's ledger the receipts that were fetched from a remote."""
+    repo = remote.repo
+    fetched = receipt_refs(repo, remote.tracking(RECEIPT_REFS)).values()
+
+    def with_receipts(tip: str | None) -> str | None:
+        blobs = _lacking(repo, tip, fetched)
+        return draft_commit(repo, "Copy receipts", [tip], placing(blobs)) if blobs else tip
+
+    if fetched:
+        Ledger(repo).move(with_receipts)
+
+
+def _lacking(repo: Repository, base: str | None, others: Iterable[str]) -> dict[str, str]:
+    """Return the blob of each receipt that one of `others` has and `base` lacks, by path."""
+    return {
+        path: blob
+        for commit in others
+        for path, old, blob in differences(repo, base, commit, Receipt.KIND)
+        if blob and not old and is_intact(repo, path, blob)
+    }

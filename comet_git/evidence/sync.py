@@ -62,6 +62,12 @@ def sync(
         ours = _offer(ledger, theirs, only) if publish else None
         if ours is None or (ours == theirs.tip and not theirs.unpurged):
             return Synced(received, False, name, sorted(removed))
+        if only is None:
+            from comet_git.evidence.receipts import copy_receipts
+
+            # Only beside new records, so that no receipt alone puts other clones behind.
+            copy_receipts(remote)
+            ours = ledger.tip or ours
         if not (said := push_ledger(remote, name, ours, theirs.tips, theirs.unpurged)):
             return Synced(received, True, name, sorted(removed))
         # A second refusal at the same tips was no race.

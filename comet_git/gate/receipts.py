@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from comet_git.evidence.ledger import Ledger, record_files, signature_files
 from comet_git.evidence.names import RECEIPT_REFS
-from comet_git.evidence.receipts import held_back, place_of, server_id, store_receipts
+from comet_git.evidence.receipts import place_of, receipt_refs, server_id, store_receipts
 from comet_git.evidence.signatures import has_signing_key
 from comet_git.evidence.view import LedgerView
 from comet_git.gate.default_branch import DefaultBranch
@@ -121,10 +121,10 @@ def record_on_server(
         return
     with locked(repo, "receipts"):
         place = server_id(repo)
-        tips = (repo.commit_at(name), *held_back(repo).values())
+        tips = (repo.commit_at(name), *receipt_refs(repo).values())
         views = [LedgerView(repo, tip) for tip in tips]
         receipts = [_chained(replace(each, place=place), views) for each in receipts]
-        store_receipts(repo, name, _files(repo, receipts), pushed)
+        store_receipts(repo, _files(repo, receipts), pushed)
     repo.close()
 
 

@@ -170,7 +170,8 @@ class World:
 
     def _publish_ledger(self):
         """Keep all records on the remote, where the other clone's hook must go for them."""
-        self.repo().push("-q", *NO_HOOKS, "origin", LEDGER)
+        if self.repo().git("for-each-ref", LEDGER):
+            self.repo().push("-q", *NO_HOOKS, "origin", LEDGER)
 
     def push_without_hooks(self):
         """Push the default branch as one did before the gate."""

@@ -68,7 +68,7 @@ def test_sha256_and_reftable_on_both_sides(option, tmp_path, monkeypatch):
     assert listed(through_the_gate(repo, "--no-verify", "origin", "main")) == {
         "skills/greet": "stale"
     }
-    assert records(remote) > records(repo)
+    assert refs(remote)[LEDGER] == refs(repo)[LEDGER]
     pushes = repo.comet("audit", "--json").json["pushes"]
     assert [push["findings"] for push in pushes] == [[]] * 4
 
@@ -90,8 +90,7 @@ def test_the_ledger_goes_where_the_push_goes(hooked, remote, tmp_path):
     mirror.comet("hooks", "install")
     hooked.git("config", "remote.origin.pushurl", mirror.path)
     hooked.push()
-    assert refs(mirror)["refs/heads/main"] == hooked.head
-    assert records(mirror) > records(remote)
+    assert refs(mirror).items() > refs(remote).items()
 
 
 def test_a_renamed_default_branch_is_followed(hooked, remote):

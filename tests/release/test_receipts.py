@@ -7,10 +7,11 @@ import pytest
 
 from tests.support.leaks import leak
 from tests.support.ledgers import ledger_files, predicates, rewrite_ledger
-from tests.support.pushes import LEDGER, NO_HOOKS, edit_skill, evaluate, quick, ship
+from tests.support.pushes import LEDGER, NO_HOOKS, edit_skill, evaluate, quick, refs, ship
 from tests.support.repos import BROKEN, Repo
 
 MAIN = "refs/heads/main"
+EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 
 
 @pytest.fixture
@@ -49,16 +50,17 @@ def test_receipts_chain_and_clear_a_version_that_was_pushed_with_its_fix(served,
     first = served.head
     edit_skill(served, "bad", step=BROKEN)
     evaluate(served, code=1)
-    second = ship(served, "mended")
+    second, ledger = ship(served, "mended"), served.git("rev-parse", LEDGER)
+    third = ship(served, "its records take the receipts into the ledger")
     receipts = {
         each["new"]: (path, each) for path, each in predicates(served.remote, "receipt").items()
     }
     receipt = receipts[second][1]
     assert (receipt["ref"], receipt["old"], receipt["verdict"]) == (MAIN, first, "allowed")
     assert receipt["previous"] == receipts[first][0]
-    assert receipt["ledger"] == served.git("rev-parse", LEDGER)
+    assert receipt["ledger"] == ledger
     report = audit(served)
-    assert [push["new"] for push in report["pushes"]] == [second, first]
+    assert [push["new"] for push in report["pushes"]] == [third, second, first]
     assert report["found"] == report["doubts"] == []
 
 
@@ -74,11 +76,17 @@ def test_a_mended_bypass_of_the_server(served, audit):
     assert [c["commit"] for c in report["commits"] if c["got_past_gate"]] == [bad]
     assert "the gate never saw this push" in report["text"]
     assert not audit(served, f"{bad}..HEAD")["found"]
-    # The receipt of a push that carried the ledger reaches it with the next push.
-    held = served.head
+
+
+def test_receipts_outlast_a_push_that_deletes_their_ref(served, audit):
+    first = served.head
+    (ref,) = (each for each in refs(served.remote) if "/receipts/" in each)
+    served.push("--no-verify", "origin", f":{ref}")
     served.commit("Touch nothing")
     served.push()
-    assert held in [each["new"] for each in predicates(served.remote, "receipt").values()]
+    report = audit(served)
+    assert [push["new"] for push in report["pushes"]] == [served.head, first]
+    assert report["found"] == []
 
 
 @pytest.mark.parametrize("mend", ["edit", "remove"])
@@ -161,12 +169,17 @@ def test_only_a_listed_key_vouches_for_a_push(governed, audit, ci, tmp_path):
 
 def test_a_removed_receipt_breaks_the_chain(served, audit):
     first, second = served.head, ship(served, "second")
-    served.comet("evidence", "sync")
+    third = ship(served, "third")
+    (ref,) = (each for each in refs(served.remote) if "/receipts/" in each)
+    served.remote.git("update-ref", ref, served.remote.git("commit-tree", "-m", "None", EMPTY_TREE))
     (path,) = (p for p, each in predicates(served, "receipt").items() if each["new"] == first)
     kept = {p: data for p, data in ledger_files(served).items() if p != path}
     rewrite_ledger(served, kept, afresh=True)
     served.push(*NO_HOOKS, "--force", "origin", LEDGER)
-    assert audit(served)["found"] == [(second, ["receipt_missing", "not_rejudged"], "allowed")]
+    assert audit(served)["found"] == [
+        (third, ["unseen"], "allowed"),
+        (second, ["receipt_missing", "not_rejudged"], "allowed"),
+    ]
 
 
 def test_a_mirrors_receipts_are_not_this_repositorys(served, audit, tmp_path):
@@ -174,8 +187,9 @@ def test_a_mirrors_receipts_are_not_this_repositorys(served, audit, tmp_path):
     mirror.comet("hooks", "install")
     served.git("remote", "add", "mirror", mirror.path)
     served.push("mirror", "main")
-    served.comet("evidence", "sync", "mirror")
     ship(served, "second")
+    served.comet("evidence", "sync", "mirror")
+    ship(served, "third")
     report = audit(served)
     assert (report["found"], report["receipts"]["foreign"]) == ([], 1)
 

@@ -31,6 +31,14 @@ def test_no_verify_is_refused_and_the_printed_command_recovers(served):
     served.push(*SKIP, "HEAD")
 
 
+def test_a_receipt_puts_no_client_behind(served):
+    evaluate(served)
+    for number in range(3):
+        served.commit(f"Touch nothing, {number}")
+        served.push("--no-verify", "--atomic", "origin", "HEAD", LEDGER)
+    assert refs(served.remote)[LEDGER] == refs(served)[LEDGER]
+
+
 def test_ledger_and_branch_in_one_atomic_push(served):
     evaluate(served)
     refused(served, *SKIP, "HEAD")
@@ -42,7 +50,6 @@ def test_ledger_and_branch_in_one_atomic_push(served):
 def test_the_ledger_only_grows(served, hook):
     evaluate(served)
     served.push()
-    served.comet("evidence", "sync")
     whole = refs(served.remote)[LEDGER]
     thinner = ledger_without(served, predicates(served, "trial"))
     for update in (f":{LEDGER}", f"+{LEDGER}~:{LEDGER}", f"{thinner}:{LEDGER}"):
@@ -69,8 +76,10 @@ def test_the_ledger_can_be_a_branch(governed, tmp_path):
     edit_skill(repo, "first")
     evaluate(repo)
     repo.push()
-    assert LEDGER not in refs(repo.remote)
-    assert {path.split("/")[0] for path in records(repo.remote, "evidence")} >= {"trial", "receipt"}
+    assert sorted(ref for ref in refs(repo.remote) if "/receipts/" not in ref) == [
+        "refs/heads/evidence",
+        "refs/heads/main",
+    ]
     repo.remote.clone(tmp_path / "other").comet("gate")
     refused(repo, *SKIP, ":evidence")
 
