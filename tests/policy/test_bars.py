@@ -155,3 +155,4 @@ def test_what_the_bars_need():
     assert treatments_wanted(policy(min_lift=0)) == {"skill", "control"}
     assert treatments_wanted(policy(no_regression=True)) == {"skill", "baseline"}
     assert floored_dimensions(policy(rubric_floors={"c": 1, "b": 0, "a": 0.1})) == ("a", "c")
+    assert floored_dimensions(policy(skills={"x": {"rubric_floors": {"d": 1}}, "y": {}})) == ("d",)

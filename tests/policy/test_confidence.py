@@ -9,13 +9,15 @@ from comet_git.model.check import CheckOutcome, CheckResult
 from comet_git.model.codec import decode
 from comet_git.model.config import Config
 from comet_git.model.events import Ending
-from comet_git.model.evidence import EarlierVersion, Evidence
+from comet_git.model.evidence import AssessedRecord, EarlierVersion, Evidence, Objection
 from comet_git.model.records import Outcome
+from comet_git.model.rubric import FlooredCheck
 from comet_git.model.verdict import Certainty
 from comet_git.policy.contradictions import config_problem
 from comet_git.policy.counting import under_share
 from comet_git.policy.decide import decide
 from comet_git.policy.due import attempt_number, can_still_pass, rounds_due
+from comet_git.policy.sequential import contradiction, passes_needed
 from comet_git.policy.skill_bars import for_skill
 from tests.support.ledgers import make_trial
 from tests.support.verdicts import inputs, policy, run_of, said, trials, verdict
@@ -119,7 +121,7 @@ def test_a_bad_skill_passes_within_the_risk_however_unlike_its_tasks(rates):
 
 
 def version(outcomes, attempt=1, created="2000"):
-    found = inputs(*"ab"[: len(outcomes.split())], version="0")
+    found = inputs(*"abcdefghijklmno"[: len(outcomes.split())], version="0")
     cells = list(trials(found, outcomes).values())
     return EarlierVersion(run_of(found, created), attempt, lambda: cells)
 
@@ -143,6 +145,8 @@ FAILED, GOOD = version("FFFF"), version("P" * 8)
         ([FAILED, version("PPF", attempt=None)], 3),
         ([FAILED, version("PPP")], 3),
         ([FAILED, version("PPPP F")], 3),
+        ([FAILED, version("P " * 14 + "F")], 3),
+        ([FAILED, version("P " * 10, attempt=None)], 1),
         ([FAILED, version("FFFF", created="9999")], 2),
     ],
 )
@@ -166,8 +170,40 @@ def test_a_higher_bar_makes_no_failure_of_an_earlier_pass(then, attempt):
     assert attempt_number(*state("-", {"confidence": {"risk": 0.01}}, [earlier])) == attempt
 
 
-def test_the_cap_never_stops_a_flawless_skill():
-    assert said(decide(*state("P" * 11, capped(8), [FAILED]))) == PASSED
+@pytest.mark.parametrize(("failures", "needed"), [(1, 11), (2, 13), (9, 19)])
+def test_the_cap_never_stops_a_flawless_skill_and_allows_no_more(failures, needed):
+    given = state("P" * (needed - 1), capped(8), [FAILED] * failures)
+    assert (rounds_due(*given)["t0"], can_still_pass(*given, 1)) == ((1, 1), True)
+    assert said(decide(*state("P" * needed, capped(8), [FAILED] * failures))) == PASSED
+    assert said(decide(*state("F" + "P" * 40, capped(8), [FAILED] * failures))) == NOT_SHOWN
+
+
+def test_a_bar_that_is_met_exactly_needs_no_further_trial():
+    exact = Confidence(Fraction(4, 5), Fraction(2, 5), Fraction(1, 4), 2)
+    assert (passes_needed(exact), contradiction(exact)) == (2, None)
+    assert passes_needed(replace(exact, risk=Fraction(1, 2))) == 1
+
+
+def test_a_version_that_began_with_this_ones_first_trial_came_before_it():
+    found = inputs("a")
+    evidence = Evidence(trials(found, "P", created="2000"), versions=lambda: [FAILED])
+    assert attempt_number(policy(**USUAL), found, evidence) == 2
+
+
+def test_trials_are_due_for_a_floored_check_that_the_earlier_ones_lacked():
+    found = inputs("a", floored={"a": (FlooredCheck("manners", "new", "new"),)})
+    given = policy(**USUAL), found, Evidence(trials(found, "P" * 8))
+    assert rounds_due(*given) == {"a": (3, 3)}
+    assert can_still_pass(policy(), inputs(), Evidence(), 1)
+
+
+def test_a_pass_that_only_untrusted_trials_give_is_held_to_the_raised_bar():
+    found, unsigned = inputs("a"), Objection("unsigned", "not signed")
+    ((cell, passes),) = trials(found, "P" * 8).items()
+    evidence = Evidence(untrusted={cell: [AssessedRecord(t, None, unsigned) for t in passes]})
+    assert decide(policy(**USUAL), found, evidence).status == "untrusted"
+    raised = replace(evidence, versions=lambda: [FAILED])
+    assert decide(policy(**USUAL), found, raised).status == "missing"
 
 
 @pytest.mark.parametrize(
@@ -184,6 +220,14 @@ def test_the_cap_never_stops_a_flawless_skill():
         (
             {"gate": {"skills": {"a": capped(9), "a/b": {"confidence": {"risk": 0.01}}}}},
             "'a' with 'a/b'",
+        ),
+        (
+            {"gate": {"skills": {"./a/": capped(9), "a*": {"confidence": {"risk": 0.01}}}}},
+            "too low",
+        ),
+        (
+            {"gate": {"skills": {"/a": capped(9), "a*": {"confidence": {"risk": 0.01}}}}},
+            "too low",
         ),
         ({"gate": {"skills": {"a": capped(9), "b": {"confidence": {"risk": 0.01}}}}}, None),
         ({"skills": {"ignore_frontmatter": ["metadata", "license"]}}, None),
@@ -207,6 +251,29 @@ def test_the_most_specific_pattern_sets_each_bar():
     assert for_skill(general, "skills/pay/refund") == refund
     assert for_skill(general, "skills/toys") == policy(min_trials=1, min_lift=0.1)
     assert for_skill(general, "other") == policy(confidence={"risk": 0.01})
+
+
+@pytest.mark.parametrize(
+    ("entries", "expected"),
+    [
+        ({"z*/pay": {"min_lift": 0.1}, "*oo/pay": {"min_lift": 0.2}}, {"min_lift": 0.2}),
+        ({"zoo": {"min_lift": 0.1}}, {"min_lift": 0.1}),
+        ({"zoo": {"min_pass_rate": 0.5}}, {"min_pass_rate": 0.5, "confidence": None}),
+        ({"zoo": {"min_trials": 5}}, {"min_trials": 5, "confidence": None}),
+        (
+            {"zoo": {"min_trials": 5}, "zoo/pay": {"confidence": {"bad": 0.7}}},
+            {"min_trials": 5, "confidence": {"risk": 0.01, "bad": 0.7}},
+        ),
+    ],
+)
+def test_what_an_entry_replaces(entries, expected):
+    general = {"confidence": {"risk": 0.01}}
+    assert for_skill(policy(**general, skills=entries), "zoo/pay") == policy(**general | expected)
+
+
+@pytest.mark.parametrize(("pattern", "expected"), [("skills/greet", PASSED), ("other", DUE)])
+def test_a_skill_is_judged_by_its_own_entry(pattern, expected):
+    assert said(verdict("P", {**USUAL, "skills": {pattern: {"min_trials": 1}}})) == expected
 
 
 def judged(letters, **fields):

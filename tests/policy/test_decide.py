@@ -121,6 +121,12 @@ def test_adoption_goes_by_content(outcomes, legacy, expected):
     assert (found.path, said(found)) == (PATH, expected)
 
 
+@pytest.mark.parametrize(("path", "status"), [(PATH, "legacy"), ("skills/other", "missing")])
+def test_an_adopted_skill_outlasts_an_edit_of_the_config(path, status):
+    evidence = Evidence(is_unedited=lambda: True)
+    assert decide(policy(legacy={path: "digest-0"}), inputs("a"), evidence).status == status
+
+
 @pytest.mark.parametrize(
     ("freshness", "commit", "expected"),
     [

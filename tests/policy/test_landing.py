@@ -37,6 +37,10 @@ PASS, EDITED = record("1"), {"a.py": "0"}
         ([record("0", Result.FAILED), PASS], "failing verification_failed"),
         ([PASS, record("2", Result.FAILED)], "failing verification_failed"),
         (
+            [record("0", Result.FAILED), record("1", candidate="rebased")],
+            "failing verification_failed",
+        ),
+        (
             [record("1", Result.FAILED, candidate="old", paths=EDITED)],
             "failing verification_failed",
         ),

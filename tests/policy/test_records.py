@@ -6,7 +6,14 @@ import pytest
 
 from comet_git.model.change_records import CheckRecord
 from comet_git.model.check import CheckOutcome
-from comet_git.model.evidence import AssessedRecord, CheckedCarry, Evidence, Objection, Signature
+from comet_git.model.evidence import (
+    AssessedRecord,
+    CheckedCarry,
+    EarlierVersion,
+    Evidence,
+    Objection,
+    Signature,
+)
 from comet_git.model.grants import Approval, Carry, RequiredApproval
 from comet_git.model.policy import ApprovalAction
 from comet_git.model.records import Outcome, Purged
@@ -15,7 +22,7 @@ from comet_git.policy.decide import decide
 from comet_git.policy.loop.checks import standing
 from comet_git.policy.trust import assess, assess_purged
 from tests.support.ledgers import make_trial
-from tests.support.verdicts import COMMIT, PATH, inputs, policy, said, trials
+from tests.support.verdicts import COMMIT, PATH, inputs, policy, run_of, said, trials
 
 UNSIGNED = Objection("unsigned", "not signed")
 STAMP = {"id": "1", "commit": COMMIT, "created": "2030"}
@@ -45,6 +52,21 @@ def test_when_a_carry_counts(carries, limit, outcomes, status, problem):
     if status == "carried":
         assert said(decided) == "carried carried"
         assert decided.reason.endswith("3 words changed since it passed at aaaaaaa; by ann: Typos")
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "created", "status"),
+    [("PF", "2030", "stale"), ("PP", "2030", "carried"), ("PF", "2031", "carried")],
+)
+def test_no_carry_passes_over_a_version_that_failed_a_trial(outcomes, created, status):
+    between = inputs("a", version="0")
+    run, cells = run_of(between, created), list(trials(between, outcomes).values())
+    evidence = Evidence(
+        runs=lambda: [run],
+        versions=lambda: [EarlierVersion(run, None, lambda: cells)],
+        carries=lambda: [SOUND],
+    )
+    assert decide(policy(allow_carry={}), inputs("a"), evidence).status == status
 
 
 SIGNERS = [
@@ -141,6 +163,16 @@ def test_whose_word_a_purged_record_stands_on(rules, today, outcome, original, p
     )
     signer, objection = assess_purged(*policies, trial, signed_by(*original), signed_by(*purger))
     assert (signer, objection and objection.code) == ("ci" if original else None, code)
+
+
+@pytest.mark.parametrize(
+    ("original", "purger", "code"),
+    [((), ("ann",), "unsigned"), (("ann",), (), "untrusted_purge"), (("ann",), ("bob",), None)],
+)
+def test_a_purged_approval_needs_signatures_where_a_trial_does_not(original, purger, code):
+    rules, record = policy(signers=SIGNERS, allow_purge=True), approval("a").record
+    _, objection = assess_purged(rules, None, record, signed_by(*original), signed_by(*purger))
+    assert (objection and objection.code) == code
 
 
 @pytest.mark.parametrize(

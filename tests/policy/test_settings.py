@@ -152,6 +152,12 @@ def test_confidence_loosens_a_strict_count_that_it_replaces(fixed):
     assert [edit.loosens for edit in policy_edits(before, after)] == [True]
 
 
+def test_a_stricter_entry_is_no_loosening_for_the_carry_that_it_keeps():
+    gates = ({"allow_carry": {}}, {"allow_carry": {}, "skills": {"a": {"min_trials": 9}}})
+    edits = policy_edits(*(decode(Config, {"gate": gate}) for gate in gates))
+    assert [edit.loosens for edit in edits] == [False]
+
+
 def test_the_tables_hold_every_policy_key():
     assert {
         *ORDERED,
@@ -185,6 +191,7 @@ SETUP = {"run": "make deps", "inputs": ["lock"]}
         ({"setup": {**SETUP, "run": "make fake"}}, "setup"),
         ({"setup": {**SETUP, "history": "tags"}}, "setup"),
         ({"setup": {**SETUP, "inputs": ["lock", "more"], "timeout": 9}}, None),
+        ({"setup": {**SETUP, "inputs": ["other"]}}, "setup"),
         ({"caches": ["dist"]}, "caches"),
         ({"jobs": 2}, None),
     ],

@@ -188,7 +188,7 @@ def test_a_mirrors_receipts_are_not_this_repositorys(served, audit, tmp_path):
     served.git("remote", "add", "mirror", mirror.path)
     served.push("mirror", "main")
     ship(served, "second")
-    served.comet("evidence", "sync", "mirror")
+    served.comet("evidence", "sync", "mirror", "--all")
     ship(served, "third")
     report = audit(served)
     assert (report["found"], report["receipts"]["foreign"]) == ([], 1)

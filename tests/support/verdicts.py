@@ -42,7 +42,7 @@ def inputs(*tasks, version="1", arms=(SKILL, CONTROL), setup=SETUP, **fields):
     files = {"greet/SKILL.md": Entry(REGULAR, version)}
     manifest = {f"{PATH}/SKILL.md": version}
     skill = Skill(PATH, "greet", files, ("greet",), f"digest-{version}", manifest)
-    treatments = [Treatment(arm, {} if arm == CONTROL else files) for arm in arms]
+    treatments = [Treatment(arm, {} if arm == CONTROL else files, entry="greet") for arm in arms]
     cells = {t.name: tuple(Cell(each, t, setup) for each in tasks) for t in treatments}
     manifest = manifest | {path: id for each in tasks for path, id in each.manifest.items()}
     return replace(Inputs(COMMIT, skill, tasks, setup, cells, manifest, "greet"), **fields)
