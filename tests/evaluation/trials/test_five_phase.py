@@ -10,10 +10,10 @@ import yaml
 from comet_git.evidence.transcripts import load_transcript
 from comet_git.git.repository import Repository
 from comet_git.project.bundled import bundled
+from tests.evaluation.trials.five_phase_model import EXAMPLE, reply
 from tests.support.agents import DUMMY_KEY, use_agent
 from tests.support.model_server import ModelServer
 from tests.support.trials import recorded_trials
-from tests.trials.five_phase_model import EXAMPLE, reply
 
 SKILL = "skills/five-phase/SKILL.md"
 PHASE = ("python3", EXAMPLE / "skills/five-phase/scripts/phase.py")
