@@ -1,4 +1,4 @@
-"""Making ledger commits that no ref points at yet."""
+"""Make ledger commits that no ref points at yet."""
 
 import os
 import re
@@ -13,7 +13,7 @@ _DRAFT = "refs/comet/draft"
 
 
 def placing(blobs: Mapping[str, str]) -> bytes:
-    """Return the changes that put these blobs at these paths."""
+    """Return the fast-import commands that put these blobs at these paths."""
     return "".join(f"M {REGULAR} {blob} {path}\n" for path, blob in blobs.items()).encode()
 
 
@@ -47,7 +47,8 @@ def draft_commit(
     commit = done.stdout.strip()
     if not signs_commits(repo):
         return commit
-    # A key that is locked must not cost a trial. A remote that minds is answered at the push.
+    # A locked key must not lose a trial, so fall back on the unsigned commit. If the remote refuses
+    # it, it is signed at the push.
     return signed_commit(repo, repo.objects.commit(commit).tree, known, message) or commit
 
 
@@ -56,7 +57,7 @@ def signs_commits(repo: Repository) -> bool:
 
 
 def signed_commit(repo: Repository, tree: str, parents: Iterable[str], message: str) -> str | None:
-    """Return None where Git cannot sign."""
+    """Write a signed commit and return its id, or None if Git cannot sign."""
     options = [word for parent in parents for word in ("-p", parent)]
     done = repo.attempt("commit-tree", "-S", *options, tree, stdin=os.fsencode(message))
     return None if done.code else done.stdout.strip()

@@ -31,7 +31,10 @@ def seal(payload: bytes, signatures: Iterable[bytes]) -> dict[str, Any]:
 def open_envelope(
     policy: Policy, kind: type[R], sealed: Mapping[str, Any], today: Policy | None = None
 ) -> AssessedRecord[R]:
-    """Raises ValueError where it is no envelope, or holds no record of this kind."""
+    """Return the record in an envelope, with its signatures checked under the policy.
+
+    Raise ValueError if it is no envelope, or holds no record of this kind.
+    """
     try:
         if sealed["payloadType"] != PAYLOAD_TYPE:
             raise ValueError("it holds no in-toto Statement")
@@ -45,7 +48,7 @@ def open_envelope(
 
 
 def signing_keys(sealed: Mapping[str, Any]) -> dict[str, str]:
-    """Fingerprint to key, for each valid signature of an envelope that `open_envelope` took."""
+    """Return the key of each valid signature, by fingerprint. Call `open_envelope` first."""
     payload = base64.b64decode(sealed["payload"])
     blobs = (base64.b64decode(each["sig"]) for each in sealed["signatures"])
     checked = (check(payload, blob, Cache(None)) for blob in blobs)

@@ -1,4 +1,4 @@
-"""Looking up the records for one Skill's verdict, by key: no verdict scans the ledger."""
+"""Look up the records for one Skill's verdict, by key: no verdict scans the ledger."""
 
 from collections.abc import Sequence
 from functools import cache, lru_cache, partial
@@ -25,7 +25,10 @@ def gather(
     now: str | None = None,
     formerly: Sequence[str] = (),
 ) -> Evidence:
-    """`formerly` are earlier paths of the Skill that no run has recorded yet."""
+    """Return the evidence for one version of a Skill.
+
+    `formerly` are earlier paths of the Skill that no run has recorded yet.
+    """
     cells = [cell.fingerprint for cells in inputs.cells.values() for cell in cells]
     found, voids, damaged = gather_trials(ledger, policy, cells)
     # A Skill that was only moved has no run of its own, but its trials say where they ran.
@@ -68,7 +71,10 @@ def _was_tried(ledger: LedgerView, run: Run) -> bool:
 
 
 def _is_later(repo: Repository, one: str, other: str) -> bool:
-    """By commit time, since asking Git for ancestry would start a process for each."""
+    """Return whether `one` has a later commit time than `other`.
+
+    Asking Git for ancestry would start a process for each pair.
+    """
     return 0 < _time_of(repo, other) < _time_of(repo, one)
 
 
@@ -79,13 +85,13 @@ def _is_ancestor(repo: Repository, one: str, other: str) -> bool:
 
 @lru_cache(maxsize=4096)
 def _time_of(repo: Repository, commit: str) -> int:
-    """0 where this clone lacks it."""
+    """Return a commit's time, or 0 if this clone lacks it."""
     return repo.objects.commit(commit).time if repo.has_commit(commit) else 0
 
 
 class GatheredTrials(NamedTuple):
     by_cell: dict[str, list[AssessedRecord[Trial]]]
-    """Without the trials of voided runs."""
+    """Each cell's trials, without those of voided runs."""
     voids: list[AssessedRecord[Void]]
     damaged: dict[str, str]
 

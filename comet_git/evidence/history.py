@@ -1,4 +1,4 @@
-"""Comparing ledgers: what one has that another lacks, and what was taken out along the way."""
+"""Compare ledgers: find the files that differ, and those that a commit removed."""
 
 import re
 from collections.abc import Iterator
@@ -31,7 +31,7 @@ def differences(
 
 
 def removals(repo: Repository, old: str | None, new: str | None) -> list[str]:
-    """The files of `old` that `new` lacks or has altered. Repairing a damaged one is neither."""
+    """Return the files of `old` that `new` lacks or has altered, other than by a repair."""
     return [
         each.path
         for each in differences(repo, old, new)
@@ -40,7 +40,7 @@ def removals(repo: Repository, old: str | None, new: str | None) -> list[str]:
 
 
 def displaced(repo: Repository, *revisions: str) -> Iterator[Difference]:
-    """Each file that a commit in a range removed or overwrote. Takes rev-list's arguments."""
+    """Yield each file that a commit in a range removed or overwrote. Takes rev-list arguments."""
     commits = repo.git("rev-list", *revisions)
     if commits:
         options = ("--stdin", "-m", "--diff-filter=DMT", *_RAW)

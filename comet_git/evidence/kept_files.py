@@ -34,7 +34,10 @@ def save_files(repo: Repository, kept: KeptFiles) -> str:
 
 
 def load_files(repo: Repository, digest: str | None) -> KeptFiles | None:
-    """Return None if the trial ran elsewhere, or its files were pruned or altered."""
+    """Return the files that a trial left, or None if it ran elsewhere or they are not intact.
+
+    They may have been pruned or altered.
+    """
     path = _folder(repo) / f"{digest}.zip"
     if not re.fullmatch(r"[0-9a-f]{64}", digest or "") or not path.is_file():
         return None
@@ -47,7 +50,7 @@ def load_files(repo: Repository, digest: str | None) -> KeptFiles | None:
 
 
 def prune_files(repo: Repository, most_bytes: int = 0, keep: Collection[str] = ()) -> list[int]:
-    """Remove the oldest, but for `keep`, until the rest fit. Return the sizes removed."""
+    """Remove the oldest archives, except `keep`, until the rest fit. Return the sizes removed."""
     files = []
     for path in _folder(repo).glob("*.zip"):
         with suppress(FileNotFoundError):  # Another run may be pruning too.

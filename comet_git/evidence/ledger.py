@@ -1,4 +1,4 @@
-"""Writing the ledger: one ref whose tree holds immutable records. It only grows."""
+"""Write the ledger: one ref whose tree holds immutable records. It only grows."""
 
 import contextlib
 import time
@@ -25,7 +25,10 @@ def record_files(records: Sequence[Record]) -> dict[str, bytes]:
 
 
 def signature_files(repo: Repository, files: Mapping[str, bytes]) -> dict[str, bytes]:
-    """Sign files that were made here. A key must never vouch for one that it was handed."""
+    """Return a signature file for each of `files`, by its path in the ledger.
+
+    Pass only files that were made here: a key must never sign a record from elsewhere.
+    """
     from comet_git.evidence.signatures import sign
 
     signatures = ((path, sign(repo, data)) for path, data in files.items())
@@ -58,7 +61,7 @@ class Ledger:
         self.add_files(files, message)
 
     def begin(self) -> None:
-        """Give even an empty ledger a commit, by which a release can name it."""
+        """Create an empty commit if the ledger has none, so that a release can name one."""
         self.move(lambda tip: tip or draft_commit(self.repo, "Begin", [], b""))
 
     def add_files(self, files: Mapping[str, bytes], message: str) -> None:
@@ -98,7 +101,7 @@ class Ledger:
             self.move(lambda tip: draft_commit(self.repo, message, [tip], changes))
 
     def move(self, step: Callable[[str | None], str | None]) -> None:
-        """Set the ref to `step` of its tip, and again while another process gets in between."""
+        """Set the ref to `step(tip)`, and retry if another process moves it meanwhile."""
         repo = self.repo
         with locked(repo, "ledger"):
             for tries in range(WRITE_TRIES):
@@ -113,7 +116,7 @@ class Ledger:
         raise CannotCheck("ledger_write_failed", f"cannot write the ledger: {said}")
 
     def _with_dropped(self, tip: str | None) -> str | None:
-        """Return `tip` with the records that a fetch onto the ref took from this clone."""
+        """Return `tip` united with the records that a fetch onto the ref took from this clone."""
         dropped = dropped_tip(self.repo) if self._is_own else None
         if dropped is None:
             return tip
@@ -126,13 +129,13 @@ class Ledger:
         return self._union(dropped, tip) if tip else dropped
 
     def _swap(self, old: str | None, new: str | None) -> str | None:
-        """Return what Git said, if it did not move the ref."""
+        """Move the ref from `old` to `new`. Return Git's error, or None on success."""
         if new is None or new == old:
             return None
         commands = f"update {LEDGER_REF} {new} {old or '0' * len(new)}\n"
         if self._is_own:
             commands += f"update {KEPT_REF} {new}\n"
-            # Or a kill just after a purge would bring the earlier history back.
+            # Clear the note first, or a kill just after a purge would restore the old history.
             note_tip(self.repo, None)
         stdin = f"start\n{commands}commit\n".encode()
         env = {"LC_ALL": "C"}

@@ -1,4 +1,4 @@
-"""Removing purged text from this clone, where the ledger no longer holds it."""
+"""Remove purged text from the places in this clone, outside the ledger, that still hold it."""
 
 import shutil
 from collections.abc import Collection
@@ -30,7 +30,10 @@ def drop_leftovers(repo: Repository, rewriter: PurgeRewriter, name: str) -> None
 
 
 def _delete_blobs(repo: Repository, blobs: Collection[str]) -> None:
-    """Delete just these, if nothing reaches them. `git gc --prune=now` would take a user's too."""
+    """Delete these blobs if they are unreachable.
+
+    `git gc --prune=now` would delete the user's unreachable objects too.
+    """
     store = repo.common_dir / "objects"
     holds = {
         index: not set(blobs).isdisjoint(

@@ -1,4 +1,4 @@
-"""The text that `eval.record_text: false` keeps out of a record, for this clone's own use."""
+"""Local copies of the text that `eval.record_text: false` keeps out of a record."""
 
 import contextlib
 from pathlib import Path

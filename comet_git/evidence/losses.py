@@ -1,4 +1,7 @@
-"""Records that left a ledger. The server refuses such a push; a client reports and undoes it."""
+"""Find records that were removed from a ledger.
+
+The server refuses such a push; a client reports and undoes it.
+"""
 
 from collections.abc import Sequence
 
@@ -10,12 +13,12 @@ from comet_git.model.wording import count, some
 
 
 def since(old: str | None, new: str) -> tuple[str, ...]:
-    """As rev-list's arguments."""
+    """Return rev-list's arguments for the commits of `new` that `old` lacks."""
     return (new, f"^{old}") if old else (new,)
 
 
 def lost_files(repo: Repository, old: str | None, new: str | None) -> list[str]:
-    """What `old` held, or a commit after it, and `new` lacks or has altered."""
+    """Return the files that `old` or a later commit held, and `new` lacks or has altered."""
     if old == new:
         return []
     lost = set(removals(repo, old, new) if old else ())

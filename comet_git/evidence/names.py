@@ -9,9 +9,9 @@ from comet_git.model.files import TREE
 from comet_git.model.policy import Policy
 
 RECEIPT_REFS = "refs/comet/receipts/"
-"""On a server: its id, and the receipts that its ledger does not have yet."""
+"""The prefix of a server's refs, which name its id and hold receipts not yet in its ledger."""
 WHOLE = "refs/whole"
-"""Among a remote's tracking refs: its newest ledger that was seen to have lost nothing."""
+"""A tracking ref for each remote: the newest ledger seen there that had lost no record."""
 _LAYOUT = (".*", "[0-9a-f]", "[0-9a-f]", r"[0-9a-f]{14}\.[0-9a-f]{32}\.json")
 
 
@@ -21,7 +21,10 @@ def ledger_name(policy: Policy, default_branch: str | None) -> str:
 
 
 def is_ledger(objects: Objects, commit: str) -> bool:
-    """False for a branch of ordinary work, whose files a union would replace with records."""
+    """Return whether a commit has a ledger's layout.
+
+    A branch of ordinary work has not, and a union would replace its files with records.
+    """
 
     def holds(tree: str, patterns: tuple[str, ...]) -> bool:
         return any(

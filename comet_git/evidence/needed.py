@@ -14,7 +14,7 @@ class NotingLedger(LedgerView):
         super().__init__(view.repo, view.tip, view.objects)
         self._shows = shows
         self.seen: set[str] = set()
-        """Paths, those of signatures too."""
+        """The paths of the records that were looked up, and of their signatures."""
 
     def lookup(self, kind: type[R], key: str) -> Lookup[R]:
         intact, damaged = super().lookup(kind, key)

@@ -1,4 +1,4 @@
-"""Noticing that a forced or pruning `git fetch` took records from this clone's ledger.
+"""Detect that a forced or pruning `git fetch` removed records from this clone's ledger.
 
 Each write leaves the tip in a second ref and in a file, since a fetch can overwrite any ref.
 """
@@ -20,7 +20,7 @@ def note_tip(repo: Repository, tip: str | None) -> None:
 
 
 def dropped_tip(repo: Repository) -> str | None:
-    """Return the last tip that was written here, if a fetch has taken the ledger from it."""
+    """Return the last tip that was written here, if a fetch has moved the ledger off it."""
     tip, kept = repo.commit_at(LEDGER_REF), repo.commit_at(KEPT_REF)
     written = kept
     with contextlib.suppress(OSError, ValueError):
@@ -29,7 +29,7 @@ def dropped_tip(repo: Repository) -> str | None:
     if written is None or written == tip:
         return None
     if tip is None:
-        # Whoever deletes that one ref means to. A pruning fetch takes both.
+        # If only the ledger's ref is gone, the user deleted it. A pruning fetch deletes both.
         return None if kept else written
     shared = repo.merge_base(written, tip)
     return written if shared != written and (shared or _was_fetched(repo, tip)) else None

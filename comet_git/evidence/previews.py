@@ -13,7 +13,7 @@ from comet_git.model.records import Run, Trial
 from comet_git.model.values import immutable
 
 MOST_PREVIEWS = 20
-"""For each Skill."""
+"""How many previews are kept for each Skill."""
 
 
 @immutable

@@ -1,6 +1,6 @@
-"""Following the purges that a ledger records: each names files, and what stands for them.
+"""Apply the purges that a ledger records: each names files, and their replacements.
 
-A purge is followed only as far as it removes text, so it can change no outcome.
+A replacement is applied only if it just removes text, so a purge can change no outcome.
 """
 
 import contextlib
@@ -22,14 +22,14 @@ from comet_git.model.records import PURGES, Purge
 from comet_git.project.cache import Cache
 
 Allows = Callable[[LedgerView, Stored[Purge]], bool]
-"""Whether the policy takes a purge."""
+"""Returns whether the policy allows a purge."""
 
 _SETTLED = "purged-tips"
 _KEPT_TIPS = 8
 
 
 def replacements(view: LedgerView, allows: Allows) -> dict[str, Files]:
-    """Return, by the path of each purged record, the files that stand for it."""
+    """Return the replacement files of each purged record, by the record's path."""
     found: dict[str, Files] = {}
     purges = sorted(view.stored(Purge, PURGES), key=lambda each: each.record.created)
     for purge in (each for each in purges if allows(view, each)):
@@ -65,10 +65,10 @@ class PurgeRewriter(Rewriter):
         super().__init__(views[0].repo, writer, lambda tree: self._without(tree, ""))
         self.purged, self._views = purged, views
         self.removed: set[str] = set()
-        """The blobs that were met and replaced."""
+        """The blobs that have been replaced so far."""
         self._folders = {path[: n + 1] for path in purged for n, c in enumerate(path) if c == "/"}
         self._without = cache(self._edit_folder)
-        self._faithful: dict[tuple[str, str], bool] = {}
+        self._checked: dict[tuple[str, str], bool] = {}
 
     def _edit_folder(self, tree: str, folder: str) -> str:
         listed = map(parse_entry, raw_entries(self._repo.objects, tree))
@@ -78,9 +78,9 @@ class PurgeRewriter(Rewriter):
             if entry.mode == TREE and f"{path}/" in self._folders:
                 after[path] = Entry(TREE, self._without(entry.id, f"{path}/"))
             elif entry.mode == REGULAR and path in self.purged:
-                if (path, entry.id) not in self._faithful:
-                    self._faithful[path, entry.id] = self._is_faithful(path, entry.id, before)
-                if self._faithful[path, entry.id]:
+                if (path, entry.id) not in self._checked:
+                    self._checked[path, entry.id] = self._only_removes_text(path, entry.id, before)
+                if self._checked[path, entry.id]:
                     self.removed.add(after.pop(path).id)
                     after |= self.purged[path]
         if after == before:
@@ -93,8 +93,8 @@ class PurgeRewriter(Rewriter):
         )
         return self._writer.write("tree", b"".join(entries))
 
-    def _is_faithful(self, path: str, blob: str, beside: Files) -> bool:
-        """Return whether the replacement says all that the record did, but for its text."""
+    def _only_removes_text(self, path: str, blob: str, beside: Files) -> bool:
+        """Return whether the replacement equals the record, signers included, but for its text."""
         repo, kind = self._repo, record_kinds().get(path.partition("/")[0])
         records = [entry for name, entry in self.purged[path].items() if name.endswith(".json")]
         if kind is None or len(records) != 1 or not is_intact(repo, path, blob):

@@ -1,4 +1,4 @@
-"""Where receipts are kept.
+"""Store a server's receipts, and copy them into a clone's ledger.
 
 A server never moves its ledger: the next `git push` of that ref would be rejected as behind. It
 writes to a ref of its own, whose name has its id, and clients copy the receipts into the ledger.
@@ -22,7 +22,7 @@ _MESSAGE = "Record receipt"
 
 def server_id(repo: Repository) -> str:
     """Return the `place` of the receipts that this repository's pre-receive hook writes."""
-    # Asked anew, since another push may have made it after this process read the config.
+    # Ask Git again: another push may have set it after this process read the config.
     if known := repo.attempt("config", "--local", _SERVER_ID).stdout.strip():
         return known
     made = new_id()[:16]
@@ -31,7 +31,10 @@ def server_id(repo: Repository) -> str:
 
 
 def place_of(remote: Remote) -> str:
-    """Return the `place` for what a clone records of a remote. Hosts have aliases; paths do not."""
+    """Return the `place` that identifies a remote in records.
+
+    It is a hash of the URL's path alone, since a host may have several names.
+    """
     return sha256(remote.location[1].lower().encode(errors="replace"))[:16]
 
 

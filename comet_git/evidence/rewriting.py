@@ -1,4 +1,4 @@
-"""Rewriting the ledger's history, commit for commit.
+"""Rewrite the ledger's history, commit for commit.
 
 Releases and receipts name ledger commits, so a rewritten commit lists the ids that it has had.
 """
@@ -38,7 +38,7 @@ def rewritten_commits(repo: Repository, *revisions: str) -> Iterator[Rewritten]:
 
 
 def successor(repo: Repository, tip: str | None, named: str) -> str | None:
-    """Return the commit that a record names, or what a rewrite has made of it in `tip`."""
+    """Return the commit `named`, or its rewritten form if `tip`'s history has that instead."""
     later = _successors(repo, tip).get(named) if tip else None
     if not repo.has_commit(named):
         return later
@@ -86,7 +86,7 @@ class ObjectWriter:
 
 class Rewriter:
     def __init__(self, repo: Repository, writer: ObjectWriter, edit: Callable[[str], str]) -> None:
-        """`edit` takes a tree to the one that shall stand for it."""
+        """Set up a rewrite in which `edit` maps each tree id to that of its replacement."""
         self._repo, self._writer, self._edit = repo, writer, edit
         self.settled: set[str] = set()
         """Tips whose histories need no rewriting."""
@@ -97,7 +97,7 @@ class Rewriter:
         self._known: dict[tuple[str, str], list[str]] = defaultdict(list)
 
     def rewrite(self, tip: str, *, unsigned_too: bool = False) -> str:
-        """Return `tip` itself where nothing in its history changes."""
+        """Rewrite a history and return its new tip, which is `tip` itself if nothing changes."""
         if tip not in self.settled and tip not in self._done:
             limits = (f"^{each}" for each in self.settled)
             listing = self._repo.git("rev-list", "--topo-order", "--reverse", tip, *limits, "--")

@@ -26,7 +26,7 @@ _UNREADABLE = Signature("", "", valid=False)
 
 
 def signed_bytes(payload: bytes) -> bytes:
-    """DSSE's pre-authentication encoding."""
+    """Return the bytes that are signed for a payload: DSSE's pre-authentication encoding."""
     kind = PAYLOAD_TYPE.encode()
     return b"DSSEv1 %d %b %d %b" % (len(kind), kind, len(payload), payload)
 
@@ -36,7 +36,7 @@ def armour(blob: bytes) -> bytes:
 
 
 def unarmour(text: bytes) -> bytes:
-    """Empty for anything that is not a signature file."""
+    """Decode a signature file. Return empty bytes for anything else."""
     try:
         return base64.b64decode(text.strip().removeprefix(_BEGIN).removesuffix(_END))
     except ValueError:
@@ -44,7 +44,7 @@ def unarmour(text: bytes) -> bytes:
 
 
 def claimed_key(blob: bytes) -> Signature:
-    """The key that a signature names, not yet checked."""
+    """Return the key that a signature names, without checking the signature."""
     start = len(_PREAMBLE) + 4
     key = blob[start : start + int.from_bytes(blob[start - 4 : start])]
     if not blob.startswith(_PREAMBLE) or not key:
@@ -54,13 +54,16 @@ def claimed_key(blob: bytes) -> Signature:
 
 
 def key_fingerprint(key_data: str) -> str:
-    """Return what `ssh-keygen -l` calls a public key."""
+    """Return a public key's fingerprint, as `ssh-keygen -l` prints it."""
     digest = hashlib.sha256(unarmour(key_data.encode(errors="replace"))).digest()
     return f"SHA256:{base64.b64encode(digest).decode().rstrip('=')}"
 
 
 def check(payload: bytes, blob: bytes, cache: Cache) -> Signature:
-    """Only mathematics is remembered, never trust: a revocation takes effect at once."""
+    """Check a signature, and return its key and whether it is valid.
+
+    Only validity is cached, never trust, so a revocation takes effect at once.
+    """
     claim = claimed_key(blob)
     if claim is _UNREADABLE:
         return claim
@@ -92,7 +95,7 @@ def _verifies(payload: bytes, blob: bytes) -> bool:
 
 
 def sign(repo: Repository, payload: bytes) -> bytes:
-    """An armoured signature, by the key and the program that Git would sign a commit with."""
+    """Return an armoured signature, by the key and program that Git signs commits with."""
     key = _signing_key(repo)
     with tempfile.TemporaryDirectory() as folder:
         message = Path(folder, "record")
@@ -104,7 +107,7 @@ def sign(repo: Repository, payload: bytes) -> bytes:
         argv = [program, "-Y", "sign", "-n", NAMESPACE, "-f", os.path.expanduser(key), str(message)]
         done = _run_signer(repo, argv)
         if done.returncode == -signal.SIGINT:
-            # The Ctrl-C was for the run; the trial that had finished still deserves its signature.
+            # Ctrl-C was meant for the run. Sign again, for the trial that had already finished.
             done = _run_signer(repo, argv)
         if done.returncode:
             raise _cannot_sign(path_text(done.stderr).strip() or f"{program} failed")

@@ -32,10 +32,10 @@ def predicate_type(kind: str) -> str:
 
 
 def prefix_for(kind: str, key: str) -> str:
-    """What the paths of a key's files start with.
+    """Return the prefix of the paths of a key's files.
 
-    Keys share 256 folders, and names are short, because the Git that receives a ledger reads
-    every one of its trees. They are on two levels so that a write rewrites little.
+    Keys share 256 folders, and names are short, because the Git that receives a ledger reads every
+    one of its trees. They are on two levels so that a write rewrites little.
     """
     digest = sha256(key.encode("utf-8", "surrogateescape"))
     return f"{kind}/{digest[0]}/{digest[1]}/{digest[2:16]}."
@@ -50,7 +50,7 @@ def record_path(prefix: str, data: bytes) -> str:
 
 
 def signature_path(signed: str, data: bytes) -> str:
-    """Named by its own bytes too, so that no signature can take another's place."""
+    """Return a signature's path. It has the signature's digest, so none can replace another."""
     return f"{signed.removesuffix('.json')}.{_digest(data)}.sig"
 
 
@@ -77,7 +77,7 @@ def dump(record: Record) -> bytes:
 
 
 def load(kind: type[R], data: bytes) -> R:
-    """Raises ValueError, saying what is wrong with the file."""
+    """Parse a record's file. Raise ValueError with what is wrong with it."""
     try:
         statement = json.loads(data)
     except (ValueError, RecursionError) as error:
@@ -93,7 +93,10 @@ def load(kind: type[R], data: bytes) -> R:
 
 
 def one_per_id(copies: Iterable[AssessedRecord[R]]) -> list[AssessedRecord[R]]:
-    """Oldest first. A copy never counts twice, and never hides a trusted record or a failure."""
+    """Return one copy of each record, oldest first.
+
+    A trusted copy is preferred, then a failure, so that a copy can hide neither.
+    """
 
     def precedence(copy: AssessedRecord[R]) -> tuple[bool, bool, bool]:
         return not copy.trusted, not copy.record.is_failure, copy.signer is None

@@ -1,4 +1,4 @@
-"""Sharing the ledger through a remote: fetch, unite, publish. Only a purge is ever forced."""
+"""Share the ledger through a remote: fetch, unite, publish. Only a purge is ever forced."""
 
 import os
 import shlex
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 PUBLISH_TRIES = 40
 
 Selector = Callable[[LedgerView], Iterable[str]]
-"""From this clone's ledger to the paths that a remote shall get."""
+"""Returns the paths of this clone's ledger that a remote is to get."""
 
 
 class Synced(NamedTuple):
@@ -39,7 +39,7 @@ class Received(NamedTuple):
     tip: str | None
     """Its ledger, without purged text."""
     unpurged: Sequence[str] = ()
-    """The refs whose history has such text."""
+    """The refs whose history still has purged text."""
     lost: Sequence[str] = ()
 
 
@@ -59,18 +59,19 @@ def sync(
     for theirs in attempts(remote, name, allows, also):
         removed.update(theirs.lost)
         received = ledger.tip != before
-        ours = _offer(ledger, theirs, only) if publish else None
+        ours = _commit_to_publish(ledger, theirs, only) if publish else None
         if ours is None or (ours == theirs.tip and not theirs.unpurged):
             return Synced(received, False, name, sorted(removed))
         if only is None:
             from comet_git.evidence.receipts import copy_receipts
 
-            # Only beside new records, so that no receipt alone puts other clones behind.
+            # Copy them only when there are new records to publish, so that a receipt alone never
+            # puts other clones behind.
             copy_receipts(remote)
             ours = ledger.tip or ours
         if not (said := push_ledger(remote, name, ours, theirs.tips, theirs.unpurged)):
             return Synced(received, True, name, sorted(removed))
-        # A second refusal at the same tips was no race.
+        # Refused twice at the same tips, so not by a race: try with signed commits.
         if theirs.tips == refused_at and signs_commits(remote.repo) and not only:
             _sign_unpublished(ledger, theirs.tip)
         refused_at = theirs.tips
@@ -80,7 +81,7 @@ def sync(
 def attempts(
     remote: Remote, name: str, allows: "Allows", also: Sequence[str] = ()
 ) -> Iterator[Received]:
-    """Receive the remote's ledger, and again for as long as a refusal may be a lost race."""
+    """Yield the remote's ledger, fetched anew for as long as a refusal may be a lost race."""
     theirs, refusals = _receive(remote, name, allows, also), 0
     for attempt in range(PUBLISH_TRIES):
         yield theirs
@@ -95,7 +96,10 @@ def attempts(
 def push_ledger(
     remote: Remote, name: str, commit: str, tips: Mapping[str, str], forced: Sequence[str]
 ) -> str:
-    """Return why the remote refused, if it did. The `forced` refs must still be at `tips`."""
+    """Push the ledger, and return why the remote refused it, or "" if it did not.
+
+    The `forced` refs are overwritten only if they are still at `tips`.
+    """
     specs = [f"{commit}:{ref}" for ref in dict.fromkeys((name, *forced))]
     refused, said = remote.push(*specs, leases={ref: tips[ref] for ref in forced})
     if not refused:
@@ -111,7 +115,7 @@ def push_ledger(
     return message
 
 
-def _offer(ledger: Ledger, theirs: Received, only: Selector | None) -> str | None:
+def _commit_to_publish(ledger: Ledger, theirs: Received, only: Selector | None) -> str | None:
     """Return the commit to publish. With `only`, none of this clone's history is in it."""
     repo, tip = ledger.repo, ledger.tip
     if only is None or tip is None:

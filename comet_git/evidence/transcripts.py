@@ -1,4 +1,4 @@
-"""Transcripts may hold secrets, so they stay in local state, named by the digest in their trial."""
+"""Store transcripts locally, named by the digest in their trial: they may hold secrets."""
 
 import json
 import re
@@ -19,7 +19,7 @@ def save_transcript(repo: Repository, transcript: Transcript) -> str:
 
 
 def load_transcript(repo: Repository, digest: str | None) -> Transcript | None:
-    """None if the trial ran elsewhere, or the file is no longer what was recorded."""
+    """Return a trial's transcript, or None if it ran elsewhere or the file was altered."""
     path = repo.state_dir / "transcripts" / f"{digest}.json"
     if not re.fullmatch(r"[0-9a-f]{64}", digest or "") or not path.is_file():
         return None

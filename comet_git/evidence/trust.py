@@ -1,4 +1,4 @@
-"""Reading records under a policy: is this one trusted, and who signed it?"""
+"""Read records under a policy, finding for each whether it is trusted and who signed it."""
 
 from collections.abc import Iterable, Sequence
 
@@ -13,7 +13,7 @@ from comet_git.project.cache import Cache
 def examine(
     ledger: LedgerView, policy: Policy, kind: type[R], key: str, *, identify: bool = False
 ) -> list[AssessedRecord[R]]:
-    """The intact records of one kind and key, oldest first, each with its standing.
+    """Return the intact records of one kind and key, oldest first, marked trusted or not.
 
     Signatures that the policy does not ask for are checked only to `identify` their signers.
     """
@@ -25,7 +25,7 @@ def examine_results(
 ) -> tuple[list[AssessedRecord[R]], dict[str, str]]:
     """Return the records as `examine` does, and what is wrong with each damaged file.
 
-    Damaged failures are among the records: damage must not be a way to be rid of one.
+    A damaged failure is recovered from history and included, so that damage cannot hide it.
     """
     intact, damaged = ledger.lookup(kind, key)
     failures = (each for each in ledger.originals(kind, key, damaged) if each.record.is_failure)
@@ -33,7 +33,7 @@ def examine_results(
 
 
 def trusted(ledger: LedgerView, policy: Policy, kind: type[R], key: str) -> list[R]:
-    """As `LedgerView.read`, without the records that the policy does not take."""
+    """Return the records of one kind and key that the policy trusts, oldest first."""
     return [each.record for each in examine(ledger, policy, kind, key) if each.trusted]
 
 

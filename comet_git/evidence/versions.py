@@ -12,7 +12,7 @@ from comet_git.model.records import Run, Trial
 from comet_git.policy.staleness import is_current
 
 TrialsOf = Callable[[Sequence[str]], Sequence[Sequence[Trial]]]
-"""From cell fingerprints to the trials that count in each."""
+"""Maps cell fingerprints to the trials that count in each."""
 
 
 def runs_from(

@@ -1,4 +1,4 @@
-"""Reading the ledger as it stood at one commit."""
+"""Read the ledger as it was at one commit."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -39,11 +39,11 @@ class Lookup(NamedTuple, Generic[R]):
 
     intact: list[Stored[R]]
     damaged: dict[str, str]
-    """Path to what is wrong with it."""
+    """What is wrong with each damaged file, by path."""
 
 
 def current_tip(repo: Repository) -> str | None:
-    """Return the tip of this clone's ledger, with what a fetch took from it put back."""
+    """Return the tip of this clone's ledger, after restoring records that a fetch removed."""
     if not repo.bare and dropped_tip(repo):
         from comet_git.evidence.ledger import Ledger
 
@@ -60,9 +60,10 @@ class LedgerView:
         as_of: str | None = None,
         today: Policy | None = None,
     ) -> None:
-        """`tip` is None for the empty ledger. `as_of` hides the records dated after that time.
+        """Open the ledger at `tip`, or the empty ledger for None.
 
-        `today` says who may purge, for a reader under a policy from before the purge.
+        `as_of` hides the records dated after that time. `today` is the policy that says who may
+        purge, for a reader under a policy from before the purge.
         """
         self.repo, self.tip, self.as_of, self.today = repo, tip, as_of, today
         self.objects = objects or repo.objects
@@ -127,7 +128,7 @@ class LedgerView:
         return [copy.record for copy in one_per_id(copies)]
 
     def originals(self, kind: type[R], key: str, damaged: dict[str, str]) -> list[Stored[R]]:
-        """Return what these damaged files said, as far as the ledger's history still knows."""
+        """Return the intact versions of these damaged files that the ledger's history has."""
         if not self.tip or not damaged:
             return []
         prefix = prefix_for(kind.KIND, key)
@@ -138,7 +139,7 @@ class LedgerView:
         return self._load(kind, key, prefix, files).intact
 
     def signatures(self, stored: Stored[R]) -> list[bytes]:
-        """Return a record's signatures, out of their armour and unchecked."""
+        """Return a record's signatures, decoded but not checked."""
         from comet_git.evidence.signatures import MAX_SIGNATURE_BYTES, unarmour
 
         blobs = (b for b in stored.signatures if self.objects.size(b) <= MAX_SIGNATURE_BYTES)

@@ -1,1 +1,1 @@
-"""Internal. What a commit or a push must show."""
+"""Internal. The gate: judging commits and pushes against the policy and the ledger."""

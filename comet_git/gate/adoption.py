@@ -1,4 +1,4 @@
-"""Whether an adopted Skill is unedited, where the config has since changed its digest."""
+"""Find whether an adopted Skill is unedited, when a config edit has changed its digest."""
 
 from collections.abc import Collection, Iterator
 from functools import lru_cache
@@ -27,10 +27,13 @@ def adopted_at(
     projects, config = project.projects, project.skills_config
 
     def digests(commit: str, settings: SkillsConfig | None) -> list[str]:
-        """Return its digest, then the one from when an eval.yaml beside it was installed too."""
+        """Return the Skill's digest at `commit`, and its digest with its eval.yaml installed.
+
+        The second is how a digest was made when that file was still installed with the Skill.
+        """
         then = projects.at(commit)
         try:
-            # A source of its own: what a project has read holds for its own config alone.
+            # Use a new Source: the project's own caches what it read under the project's config.
             files = Source(then.snapshot, projects.cache)
             skill = load_skill(files, settings or then.config.skills, path)
         except BadInput:
@@ -53,7 +56,7 @@ def adopted_at(
             then = digests(commit, None) + (digests(commit, SkillsConfig()) if is_edit else [])
             if any(digest in adopted for digest in then):
                 return commit
-    except CannotCheck:  # The history is not here.
+    except CannotCheck:  # This clone lacks the history.
         return None
     return None
 

@@ -1,4 +1,4 @@
-"""The tags that this clone's hook allowed. Git keeps no reflog of them for an audit to go by."""
+"""A log of the tags that this clone's hook allowed, for the audit: Git keeps no tag reflog."""
 
 import contextlib
 from collections import defaultdict

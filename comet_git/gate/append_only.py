@@ -1,4 +1,4 @@
-"""What a push may do to the ledger: add to it, or carry out a purge."""
+"""The rule for pushes to the ledger: they may only add records, or carry out a purge."""
 
 from comet_git.evidence.losses import lost_files, since
 from comet_git.evidence.names import is_ledger
@@ -15,7 +15,10 @@ from comet_git.project.project import Projects
 
 
 def moves_ledger(repo: Repository, update: Update, name: str) -> bool:
-    """`name` is the ledger's on the remote. Other work under that name is an ordinary branch."""
+    """Return whether an update is to the ledger, whose name on the remote is `name`.
+
+    A branch of that name that holds other work is an ordinary branch.
+    """
     if update.ref != name or name == LEDGER_REF:
         return update.ref == LEDGER_REF
     commit = repo.commit_at(update.old or update.new or name)
@@ -28,7 +31,7 @@ def takes_purge(source: PolicySource, view: LedgerView, purge: Stored[Purge]) ->
 
 
 def allows_purge(source: PolicySource, view: LedgerView, purge: Stored[Purge]) -> bool:
-    """Return whether a clone follows a purge: today's policy takes it, or that of its day did."""
+    """Return whether today's policy, or the policy when it was made, allows a purge."""
     if takes_purge(source, view, purge):
         return True
     repo, then, today = view.repo, purge.record.commit, source.default.tip
@@ -40,7 +43,10 @@ def allows_purge(source: PolicySource, view: LedgerView, purge: Stored[Purge]) -
 def require_growth(
     repo: Repository, source: PolicySource, update: Update, inherits: str | None = None
 ) -> None:
-    """`inherits` is the ledger that a new ledger branch takes over from."""
+    """Raise `Rejected` if an update removes or alters records, other than by an allowed purge.
+
+    `inherits` is the earlier ledger that a new ledger branch must contain.
+    """
     if fault := _fault(repo, source, update, inherits):
         message = f"push to {update.ref} refused: the ledger only grows, and this {fault}"
         raise Rejected("ledger_shrinks", message, comet("evidence", "sync"))
@@ -71,7 +77,7 @@ def _fault(
 def _after_purges(
     repo: Repository, source: PolicySource, old: str | None, new: str
 ) -> tuple[str | None, str | None]:
-    """Return `old` as the purges of `new` leave it, and what is wrong with those."""
+    """Return `old` with the purges of `new` applied, and the problem with those purges, if any."""
     from comet_git.evidence.purges import purging
 
     before, after = LedgerView(repo, old), LedgerView(repo, new)
@@ -94,7 +100,7 @@ def _after_purges(
 
 
 def _misnamed_rewrite(repo: Repository, old: str | None, new: str) -> str | None:
-    """Return the fault of a commit that claims another's place, and has other files."""
+    """Return the problem if a commit claims to be a rewrite of one that has different files."""
     from comet_git.evidence.rewriting import rewritten_commits
 
     claims = list(rewritten_commits(repo, *since(old, new)))

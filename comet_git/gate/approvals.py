@@ -1,4 +1,4 @@
-"""What a commit needs approved, and whether it has been."""
+"""Find the approvals that a commit needs, and judge whether they were given."""
 
 import contextlib
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -34,7 +34,7 @@ from comet_git.scoring.metrics import tally
 
 
 def for_publishing(path: str, digest: str, version: str) -> RequiredApproval:
-    """`digest` is that of the Skill's inputs."""
+    """Return the approval needed to publish a version. `digest` is that of the Skill's inputs."""
     return RequiredApproval(
         ApprovalAction.PUBLISH, path, f"publishes {path} {version}", [version, digest]
     )
@@ -63,7 +63,10 @@ def for_release(gate: Gate, path: str, version: str) -> RequiredApproval:
 
 
 def _edited_from(gate: Gate, scope: Scope) -> Project | None:
-    """Return what a commit's edits are measured from. A tag off the default branch has some too."""
+    """Return the project to compare a commit with, to find the edits that need approval.
+
+    A tag on a commit outside the default branch has such edits too.
+    """
     rules = gate.rules
     if rules.is_own:
         return None
@@ -98,7 +101,7 @@ def for_edits(
 def _before_and_after(
     policy: Policy, base: Project, tip: Project, paths: Sequence[str]
 ) -> Iterator[tuple[list[Inputs], Inputs]]:
-    """Yield each changed Skill's inputs, after those of the Skills that it may have been."""
+    """Yield, for each changed Skill, the inputs that it may have had before, and its new ones."""
     for path in changed_skills(policy, tip, base, paths):
         earlier = []
         for place in earlier_paths(base, tip, path):
@@ -108,7 +111,7 @@ def _before_and_after(
         try:
             yield earlier, tip.inputs(path)
         except BadInput:
-            # An adopted Skill is allowed even so, and has then lost all its tasks.
+            # An adopted Skill passes with unreadable tasks, so count them all as removed.
             with contextlib.suppress(BadInput):
                 yield earlier, tip.without_tasks(path)
 
@@ -116,7 +119,8 @@ def _before_and_after(
 def _for_loosening(base: Project, tip: Project) -> Iterator[RequiredApproval]:
     edits = policy_edits(base.config, tip.config)
     if loosened := [_describe(edit) for edit in edits if edit.loosens]:
-        # The other edits are bound too: a lower bar may have been traded for a higher one.
+        # The approval covers the other edits too: it may have been given for a lower bar only
+        # because another bar was raised.
         details = [edit[:3] for edit in edits]
         summary = f"loosens {', '.join(loosened)}"
         yield RequiredApproval(ApprovalAction.LOOSEN_POLICY, CONFIG_PATH, summary, details)
@@ -206,7 +210,7 @@ def _was_failing(gate: Gate, cell: Cell, before: Inputs, after: Inputs) -> bool:
     tallies = [tally_of(each) for each in {cell.fingerprint, *today}]
     paths = {before.skill.path, after.skill.path}
     runs = [run for path in paths for run in trusted(ledger, policy, Run, path)]
-    # The runs of this very task come first: a later run may have had it gutted already.
+    # Prefer runs of this exact task: a later run may have used a weakened version of it.
     runs.sort(key=lambda run: (_ran_task(run, cell, before), run.created), reverse=True)
     ran_as = filter(None, (run.cells.get(SKILL, {}).get(cell.task.id) for run in runs))
     mended = {other.fingerprint for other in after.cells[SKILL]}
@@ -217,7 +221,7 @@ def _was_failing(gate: Gate, cell: Cell, before: Inputs, after: Inputs) -> bool:
 
 
 def _ran_task(run: Run, cell: Cell, inputs: Inputs) -> bool:
-    """Return whether a run had this task unedited. Its control cell says so, or its files do."""
+    """Return whether a run used this exact task, going by its control cell or its files."""
     control = inputs.fingerprints.get(CONTROL, {}).get(cell.task.id)
     if control and run.cells.get(CONTROL, {}).get(cell.task.id) == control:
         return True
@@ -227,7 +231,7 @@ def _ran_task(run: Run, cell: Cell, inputs: Inputs) -> bool:
 def given(
     ledger: LedgerView, policy: Policy, wanted: RequiredApproval
 ) -> list[AssessedRecord[Approval]]:
-    """The approvals of exactly this, trusted or not, oldest first."""
+    """Return the recorded approvals of exactly `wanted`, trusted or not, oldest first."""
     files = ledger.stored(Approval, wanted.subject)
     fitting = (stored for stored in files if stored.record.content == wanted.content)
     return examine_stored(ledger, policy, fitting, identify=True)

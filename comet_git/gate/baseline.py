@@ -24,7 +24,7 @@ class Baseline:
     name: str
     """The revision as it was given, or the tag of a release."""
     commit: str | None = None
-    """None where this clone lacks it."""
+    """None if this clone lacks the commit."""
     cells: tuple[Cell, ...] = ()
     moot: str | None = None
     """Why there is nothing to compare: the Skill is new, unchanged, or has no tasks."""
@@ -32,13 +32,16 @@ class Baseline:
     """Why it cannot be run, although there may be something to compare."""
     project: Project | None = None
     path: str | None = None
-    """Where the Skill was then."""
+    """The Skill's path at the baseline commit."""
 
 
 def find_baseline(
     project: Project, ledger: LedgerView, rules: Rules, inputs: Inputs
 ) -> Baseline | None:
-    """Return None where the rules name no baseline and the Skill was never published."""
+    """Return a Skill's baseline: the one that the rules name, or else its last release.
+
+    Return None if there is neither.
+    """
     projects = project.projects
     if rules.baseline:
         name, commit, _ = rules.baseline
@@ -48,7 +51,7 @@ def find_baseline(
         return None
     if commit is None:
         return Baseline(name, problem=f"this clone lacks the baseline, {name}")
-    # A guide's files have a past from before the config named them.
+    # A guide's files may be older than its entry in the config, so read them by today's.
     guide = project.guides.get(inputs.skill.path)
     kept = ((inputs.skill.path, guide.files, guide.tasks),) if guide else ()
     frozen = projects.at(commit, ReadOptions(guides=kept))
@@ -60,10 +63,11 @@ def find_baseline(
         if frozen.has_config:
             source, config = frozen.source, frozen.config.skills
         else:
-            # From before `init`, so it gets today's `needs` and `ignore`, and shares no reading.
+            # The baseline is from before `init`, so it gets today's `needs` and `ignore`, and a
+            # Source of its own.
             source = Source(frozen.snapshot, projects.cache)
             config = project.config.skills
-        # It meets the agent as today's version does.
+        # Install it with the same frontmatter keys removed as today's version.
         config = replace(config, ignore_frontmatter=inputs.skill.ignored_keys)
         skill = (
             frozen.skill(path, source)
@@ -89,7 +93,10 @@ def find_baseline(
 
 
 def add_baseline(inputs: Inputs, baseline: Baseline | None) -> Inputs:
-    """A baseline that cannot be run becomes a treatment with no cells, which meets no bar."""
+    """Return the inputs with the baseline's cells added.
+
+    A baseline that cannot be run becomes a treatment with no cells, which meets no bar.
+    """
     if baseline is None:
         return inputs
     cells = {name: cells for name, cells in inputs.cells.items() if name != BASELINE}
@@ -97,7 +104,7 @@ def add_baseline(inputs: Inputs, baseline: Baseline | None) -> Inputs:
 
 
 def dropped_tasks(baseline: Baseline, inputs: Inputs) -> list[str]:
-    """The baseline's tasks that are gone: a regression could hide behind their removal."""
+    """Return the baseline's tasks that were removed since, which could hide a regression."""
     return sorted((_tasks_then(baseline) or set()) - set(inputs.as_written))
 
 
@@ -116,7 +123,10 @@ def _tasks_then(baseline: Baseline) -> set[str] | None:
 
 
 def _last_release(project: Project, ledger: LedgerView, rules: Rules, path: str) -> Release | None:
-    """Pass over releases from this commit's future, so that an audit keeps its verdicts."""
+    """Return a Skill's last release, ignoring any made from a descendant of this commit.
+
+    Later releases must not change the audit's verdict on an old commit.
+    """
     projects, commit = project.projects, project.commit
     releases = trusted(ledger, rules.policy, Release, path)
     if not releases and for_skill(rules.policy, path).no_regression and ledger.has_any(Release):
@@ -130,7 +140,7 @@ def _last_release(project: Project, ledger: LedgerView, rules: Rules, path: str)
 
 
 def _place_of(frozen: Project, project: Project, path: str) -> str | None:
-    """Return the same path, the one Skill with that folder name, or the one that was renamed."""
+    """Return a Skill's path at the baseline commit, following a move or a rename."""
     name = posixpath.basename(path)
     namesakes = [other for other in frozen.all_skills if posixpath.basename(other) == name]
     if path in namesakes:
@@ -140,12 +150,15 @@ def _place_of(frozen: Project, project: Project, path: str) -> str | None:
 
 
 def _with_version(today: Treatment, now: Skill, then: Skill, override: SkillOverride) -> Treatment:
-    """Only the Skill goes back in time: a trigger task keeps today's distractors."""
-    rivals = {path: file for path, file in today.files.items() if path not in now.files}
+    """Return today's treatment with the earlier version of the Skill in place of the current.
+
+    All else stays: a trigger task keeps today's distractors.
+    """
+    other_files = {path: file for path, file in today.files.items() if path not in now.files}
     names = (name for name in today.installed if name not in now.installed)
     return replace(
         today,
-        files={**rivals, **then.files},
+        files={**other_files, **then.files},
         installed=tuple(dict.fromkeys((*then.installed, *names))),
         plugins=then.plugins,
         substitutes=then.substitutes,

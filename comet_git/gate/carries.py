@@ -1,4 +1,4 @@
-"""Checking a carry. The earlier text is rebuilt and judged again, so no word of it is trusted."""
+"""Check a carry by rebuilding the earlier text and judging it again: no claim of it is trusted."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -20,7 +20,7 @@ MAX_PROSE_BYTES = 1 << 20
 
 
 class NotProse(Exception):
-    """Says what changed, other than prose."""
+    """Raised for an edit that is more than prose. The message says what changed."""
 
 
 def installed_text(skill: Skill, place: str, blobs: Objects) -> str:

@@ -1,4 +1,4 @@
-"""`evidence carry`: finding the version that last passed, and recording the edit since."""
+"""`evidence carry`: find the version that last passed, and record the edit since."""
 
 import contextlib
 from collections.abc import Iterator
@@ -23,7 +23,10 @@ MOST_COMMITS = 50
 
 
 def prepare_carry(gate: Gate, path: str, reason: str) -> Carry | None:
-    """Return a carry that would count; None for a Skill that is allowed. Raise `Rejected`."""
+    """Return a carry that would count, or None if the Skill is allowed without one.
+
+    Raise `Rejected` if the Skill cannot be carried.
+    """
     policy, inputs, verdict = gate.policy_for(path), gate.inputs(path), gate.verdict(path)
     if verdict.status.allowed:
         return None
@@ -50,7 +53,7 @@ def prepare_carry(gate: Gate, path: str, reason: str) -> Carry | None:
 
 
 def _versions_that_passed(gate: Gate, inputs: Inputs) -> Iterator[Inputs]:
-    """Yield them newest first: those that runs name, then others of the commit's history."""
+    """Yield earlier versions that passed: from runs, then from history, each newest first."""
     repo, path, seen = gate.repo, inputs.skill.path, set()
     commits = [run.commit for run in reversed(gate.evidence(inputs).runs())][:MOST_COMMITS]
     commits += repo.commits_editing(gate.commit, [path, *inputs.manifest], f"-{MOST_COMMITS}")

@@ -17,11 +17,14 @@ def changed_skills(policy: Policy, tip: Project, base: Project, paths: Sequence[
     # With the same files, a fixture becomes a Skill once the SKILL.md above it is gone.
     earlier, reads = set(base.all_skills), reads_by_skill(tip, paths)
     touched = (p for p in paths if p not in earlier or not base.snapshot.holds(reads[p]))
-    return [path for path in touched if not _has_twin(policy, tip, base, path)]
+    return [path for path in touched if not _gated_at_base(policy, tip, base, path)]
 
 
 def reads_by_skill(project: Project, paths: Sequence[str]) -> dict[str, Reads]:
-    """Return what each Skill's inputs derive from. While that holds, no file need be parsed."""
+    """Return the paths that each Skill's inputs were read from, with their object ids.
+
+    They are cached, so that no file is parsed while they are unchanged.
+    """
     cache, key = project.projects.cache, f"reads-{fingerprint(project.options)[:16]}"
     index = cache.get(key) or {}
     outdated = [p for p in paths if p not in index or not project.snapshot.holds(index[p])]
@@ -31,7 +34,7 @@ def reads_by_skill(project: Project, paths: Sequence[str]) -> dict[str, Reads]:
     return {path: index[path] for path in paths}
 
 
-def _has_twin(policy: Policy, tip: Project, base: Project, path: str) -> bool:
+def _gated_at_base(policy: Policy, tip: Project, base: Project, path: str) -> bool:
     """Return whether the base gated the same version, here or elsewhere under the same bars."""
     name, version = posixpath.basename(path), tip.version(path)
     return version is not None and any(

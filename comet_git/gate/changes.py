@@ -1,4 +1,4 @@
-"""What a commit must show for the changes that it lands."""
+"""Judge the changes that a commit brings to the default branch or a tag."""
 
 from collections.abc import Sequence
 
@@ -21,12 +21,15 @@ from comet_git.project.project import Project
 def verifications(
     ledger: LedgerView, policy: Policy, name: str
 ) -> list[AssessedRecord[Verification]]:
-    """A change's records, oldest first."""
+    """Return a change's verification records, oldest first."""
     return examine_results(ledger, policy, Verification, change_key(name))[0]
 
 
 def changes_at_stake(policy: Policy, tip: Project, base: Project | None) -> bool:
-    """Cheap, and reads no record: a hook asks this to learn whether it must sync."""
+    """Return whether there is any change or guarded edit to judge.
+
+    This is cheap and reads no record: a hook calls it to learn whether it must sync.
+    """
     return bool(_open(tip, base) or _archived(tip, base) or _guarded(policy, tip, base))
 
 
@@ -37,7 +40,7 @@ def lands_a_change(tip: Project, base: Project | None) -> bool:
 def judge_changes(
     ledger: LedgerView, policy: Policy, tip: Project, base: Project | None
 ) -> tuple[RequirementVerdict, ...]:
-    """For a commit that goes to the default branch or gets a tag."""
+    """Judge the changes of a commit that goes to the default branch or gets a tag."""
     landings = _landings(ledger, policy, tip.snapshot, ARCHIVE, _archived(tip, base))
     findings = _judged(landings, tip.snapshot)
     if base is None:
@@ -53,7 +56,7 @@ def judge_changes(
 def landed_changes(
     ledger: LedgerView, policy: Policy, commit: Project, parent: Project | None
 ) -> tuple[RequirementVerdict, ...]:
-    """For `audit`: the changes that this very commit archived."""
+    """Judge the changes that this one commit archived, for `audit`."""
     landings = _landings(ledger, policy, commit.snapshot, ARCHIVE, _archived(commit, parent))
     return tuple(_judged(landings, commit.snapshot))
 
@@ -61,7 +64,7 @@ def landed_changes(
 def unverified_edits(
     ledger: LedgerView, policy: Policy, tip: Project, base: Project
 ) -> list[RequirementVerdict]:
-    """For `audit`: guarded paths that no change since `base` left as they stand."""
+    """Return the refusal of guarded edits since `base` that no change verified, for `audit`."""
     if not _guarded(policy, tip, base):
         return []
     landings = _landings(ledger, policy, tip.snapshot, ARCHIVE, _archived(tip, base))
@@ -121,7 +124,10 @@ def _judged(landings: Sequence[Landing], snapshot: Snapshot) -> list[Requirement
 def _where_they_landed(
     ledger: LedgerView, policy: Policy, tip: Project, at_tip: Sequence[RequirementVerdict]
 ) -> list[RequirementVerdict]:
-    """Later work may edit a change's paths, so one that fails at the tip is judged in its day."""
+    """Judge each change that fails at the tip again, at the commit that archived it.
+
+    Later work may have edited its paths.
+    """
     findings = {finding.name: finding for finding in at_tip}
     if all(finding.status.allowed for finding in at_tip):
         return list(at_tip)

@@ -1,4 +1,4 @@
-"""What a commit must show for the project's own checks."""
+"""Judge a commit by the recorded results of the project's own checks."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -30,7 +30,7 @@ class ProjectCheck:
     check: Check
     files: CheckInputs
     borrowed: bool = False
-    """The commit's own config does not have it."""
+    """True for a check of the default branch that the commit's own config lacks."""
 
     @cached_property
     def definition(self) -> str:
@@ -64,11 +64,15 @@ def checks_of(gate: Gate) -> list[ProjectCheck]:
     have = {each.definition for each in checks}
     required = (ProjectCheck(theirs.loop, c, files, True) for c in theirs.loop.checks if c.decides)
     dropped = [each for each in required if each.definition not in have]
-    return checks if not dropped or _answers_for_its_own(gate) else checks + dropped
+    return checks if not dropped or _needs_only_own_checks(gate) else checks + dropped
 
 
-def _answers_for_its_own(gate: Gate) -> bool:
-    """An old commit keeps the checks of its day, and a broken check can be mended by itself."""
+def _needs_only_own_checks(gate: Gate) -> bool:
+    """Return whether a commit is exempt from the default branch's checks.
+
+    An old commit keeps the checks that it had. So does one that edits only the config, so that a
+    broken check can be fixed.
+    """
     projects, source = gate.projects, gate.projects.at(gate.rules.source)
     edits = changed_paths(projects.objects, source.snapshot.tree, gate.project.snapshot.tree)
     if all(path in source.config_paths for path in edits):
@@ -77,7 +81,10 @@ def _answers_for_its_own(gate: Gate) -> bool:
 
 
 def checks_at_stake(gate: Gate, scope: Scope) -> bool:
-    """Read no record: a hook asks this to learn whether it must sync."""
+    """Return whether any check must be judged.
+
+    This reads no record: a hook calls it to learn whether it must sync.
+    """
     if scope.only is not None or scope.before_gate:
         return False
     if gate.policy.require_checks:
@@ -89,9 +96,10 @@ def checks_at_stake(gate: Gate, scope: Scope) -> bool:
 
 
 def judge_checks(gate: Gate, scope: Scope, *, ever: bool = False) -> tuple[RequirementVerdict, ...]:
-    """Without `gate.require_checks`, only a known failure counts, where a change lands.
+    """Return the verdict on each check that the commit must pass.
 
-    With `ever`, for a past push, a pass counts although a failure may have come after it.
+    Without `gate.require_checks`, only known failures are returned, and only where a change lands.
+    With `ever`, for a past push, a pass counts even if a failure came after it.
     """
     if not checks_at_stake(gate, scope):
         return ()
@@ -126,7 +134,10 @@ def _judge(gate: Gate, each: ProjectCheck, command: str, ever: bool) -> Requirem
 
 
 def _failed_as_commit(gate: Gate, each: ProjectCheck) -> bool:
-    """The first release recorded results only by commit."""
+    """Return whether the check failed on this commit, in a record of the first release.
+
+    That release stored results by commit, not by the check's inputs.
+    """
     found: Sequence[Verification] = trusted(
         gate.ledger, gate.policy, Verification, commit_key(gate.commit)
     )

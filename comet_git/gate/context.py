@@ -1,4 +1,4 @@
-"""Gates for a command typed in a clone, under the policy that a push would meet."""
+"""Build gates for a command typed in a clone, under the policy that a push would meet."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -27,9 +27,9 @@ class GateContext:
     projects: Projects
     source: PolicySource
     warnings: tuple[str, ...] = ()
-    """From fetching the ledgers."""
+    """Problems met while fetching the ledgers."""
     remote_tips: Mapping[str, str] | None = None
-    """The remote's branches and tags, where it was asked."""
+    """The remote's branches and tags. None if the remote was not contacted."""
 
     @property
     def repo(self) -> Repository:
@@ -72,9 +72,10 @@ def open_context(
     remote: Remote | None = None,
     revision: str = "HEAD",
 ) -> GateContext:
-    """With `fetch`, first bring the ledger and the default branch up to date.
+    """Return a context with the remote's policy, as last seen or, with `fetch`, as it is now.
 
-    As in the hook, that takes in the ledger of each remote that has new commits of `revision`.
+    `fetch` also updates the ledger. As in the hook, that includes the ledger of each remote that
+    has new commits of `revision`.
     """
     projects, remote = Projects(repo), remote or usual_remote(repo)
     if remote and fetch:
@@ -125,7 +126,7 @@ def judge_landed(
 
 
 def judge_push_of_head(context: GateContext) -> RefVerdict:
-    """Return what `git push` would meet now. A detached HEAD is taken for a new branch."""
+    """Return the verdict that `git push` would get now. A detached HEAD counts as a new branch."""
     return judge_push(context, "HEAD", context.repo.branch() or f"{HEADS}HEAD", own=True)
 
 

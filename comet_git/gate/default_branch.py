@@ -1,4 +1,4 @@
-"""A remote's default branch, and where it stands before a push. Every push imports this."""
+"""Find a remote's default branch and its tip before a push. Every push imports this."""
 
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
@@ -13,7 +13,7 @@ class DefaultBranch(NamedTuple):
     ref: str | None = None
     tip: str | None = None
     guessed: bool = False
-    """The remote's HEAD names no branch."""
+    """True if the remote's HEAD names no branch, so that `ref` is a guess."""
 
     @property
     def is_arbitrary(self) -> bool:
@@ -25,7 +25,7 @@ class DefaultBranch(NamedTuple):
         return ref == self.ref or self.is_arbitrary or (self.guessed and ref in USUAL_DEFAULTS)
 
     def base_for(self, repo: Repository, ref: str | None, commit: str) -> str | None:
-        """Return the commit whose Skills a branch is excused."""
+        """Return the base of a push to `ref`: Skills unchanged since that commit are excused."""
         if ref == self.ref or self.tip is None:
             return self.tip
         return None if self.guessed and self.is_arbitrary else repo.merge_base(self.tip, commit)
@@ -78,7 +78,10 @@ def _choose(repo: Repository, refs: RemoteRefs, pushed: Collection[str]) -> Defa
 
 
 def _any_with_config(repo: Repository, refs: RemoteRefs, pushed: Collection[str]) -> str | None:
-    """Return a branch that can supply a policy. Never a draft, whose config nothing has judged."""
+    """Return a branch with a config, to supply the policy.
+
+    Drafts are skipped, since nothing has judged their config.
+    """
     from comet_git.model.config import CONFIG_PATH
     from comet_git.model.files import matches
     from comet_git.model.policy import Policy

@@ -1,4 +1,4 @@
-"""Most pushes touch no Skill. This proves that from tree ids alone, before the rules are loaded.
+"""Allow a push that touches no Skill from tree ids alone, before the rules are loaded.
 
 A full judgement leaves a note: a tree, its ledger's name, and every path that its config and its
 Skills' inputs were derived from. Any tree that differs from it only elsewhere has the same rules
@@ -24,7 +24,7 @@ def note_inputs(cache: Cache, tree: str, ledger_ref: str, paths: Iterable[str]) 
 
 
 def nothing_to_judge(repo: Repository, updates: Sequence[Update], default: DefaultBranch) -> bool:
-    """Return True where the gate would allow the push. False means only that it must look."""
+    """Return True if the gate would surely allow the push, and False if it must be judged."""
     note = Cache(repo.state_dir).get(_KEY)
     if not note or not default.tip:
         return False

@@ -1,4 +1,4 @@
-"""One commit under its rules, with the ledger to judge it by."""
+"""`Gate`: a commit, its rules and the ledger, which together give each Skill's verdict."""
 
 import contextlib
 from collections.abc import Mapping, Sequence
@@ -28,7 +28,7 @@ from comet_git.project.project import Project, Projects
 class Gate:
     rules: Rules
     project: Project
-    """Read with `rules.options`."""
+    """The commit, read with `rules.options`."""
     ledger: LedgerView
     now: str | None = None
     """The time that waivers expire against, for judging as of some earlier day."""
@@ -37,7 +37,7 @@ class Gate:
     formerly: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """Earlier paths of Skills, which `eval` has found and is about to record."""
     known_adoption: str | None = None
-    """For a bundle, which has no history to find `adopted_at` in."""
+    """The result of `adopted_at`, as stored in a bundle, which has no history to search."""
 
     @staticmethod
     def of(source: PolicySource, project: Project, ledger: LedgerView) -> "Gate":

@@ -1,4 +1,4 @@
-"""Recording what a person allows: `approve`, `evidence waive` and `evidence void`."""
+"""Record approvals, waivers and voids: `approve`, `evidence waive` and `evidence void`."""
 
 import contextlib
 import re
@@ -32,7 +32,7 @@ FEWEST_RUN_DIGITS = 6
 class ApprovalStatus(NamedTuple):
     wanted: RequiredApproval
     approved_by: str | None
-    """Set where it had been approved before, by enough people or by this user."""
+    """Who has approved it, if enough people or this user already have."""
     lacking: int = 0
     """How many approvers it still needs after this user."""
 
@@ -100,7 +100,7 @@ def waive(gate: Gate, path: str, reason: str, expires: str | None) -> Waiver:
 
 
 def _length(policy: Policy, typed: str | None, seconds: float) -> timedelta:
-    """From `14d`, or from a date, at whose start in UTC the waiver ends."""
+    """Parse `--expires` into a waiver's length: days, as in `14d`, or a date (00:00 UTC)."""
     usage = comet("evidence", "waive", "-h")
     if typed is None:
         return timedelta(days=min(USUAL_WAIVER_DAYS, policy.max_waiver_days))
@@ -124,7 +124,7 @@ def _length(policy: Policy, typed: str | None, seconds: float) -> timedelta:
 
 
 def runs_of(gate: Gate, path: str) -> list[RunSummary]:
-    """Oldest first: the Skill's own runs, and any other whose trials it reuses."""
+    """Return the Skill's own runs and any other whose trials it reuses, oldest first."""
     ledger, policy = gate.ledger, gate.policy
     cells = {c.fingerprint for cells in gate.inputs(path).cells.values() for c in cells}
     reused = [trial for cell in cells for trial in ledger.read(Trial, cell)]
@@ -145,7 +145,7 @@ def runs_of(gate: Gate, path: str) -> list[RunSummary]:
 
 
 def void(gate: Gate, path: str, typed: Sequence[str], reason: str) -> list[RunSummary]:
-    """Returns the runs that were named, as they stood before."""
+    """Void the runs whose ids start with `typed`, and return them as they were before."""
     _require_waivers(gate, "voids")
     known, chosen = runs_of(gate, path), {}
     for prefix in typed:

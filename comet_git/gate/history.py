@@ -1,4 +1,4 @@
-"""What the gate said, or could have said, of a commit in the default branch's past."""
+"""Judge a commit in the default branch's history as the gate could have at the time."""
 
 from dataclasses import replace
 
@@ -16,7 +16,7 @@ from comet_git.model.verdict import SkillVerdict, Status
 
 
 def is_before_gate(repo: Repository, commit: str, tip: str) -> bool:
-    """Return whether `commit` leads to the one that first brought a config to `tip`'s history."""
+    """Return whether `commit` is an ancestor of the first commit with a config in `tip`."""
     if repo.objects.lookup(f"{commit}:{CONFIG_PATH}"):
         return False
     edits = config_edits(repo, tip)
@@ -43,7 +43,10 @@ def best_since(gate: Gate, path: str, since: str) -> SkillVerdict:
 
 
 def best_without_baseline(gate: Gate, path: str, since: str) -> SkillVerdict:
-    """Return as `best_since`, where the baseline of that day is unknown: it need have no trials."""
+    """Return the verdict of `best_since`, but without requiring trials of the baseline.
+
+    This is for a time at which the baseline is unknown.
+    """
     verdict = best_since(gate, path, since)
     if verdict.status.allowed or verdict.status is Status.FAILING or not gate.rules.baseline:
         return verdict
@@ -66,7 +69,7 @@ def _moments(gate: Gate, path: str, since: str) -> list[str]:
 
 
 def gate_of_its_day(gate: Gate, commit: str, path: str) -> tuple[Gate, str]:
-    """Return `commit` under the policy from just before a Skill's last edit, and that time."""
+    """Return the gate of `commit` under the policy before a Skill's last edit, and its time."""
     repo, project = gate.repo, gate.projects.at(commit)
     try:
         files = [path, *project.inputs(path).manifest]
@@ -79,7 +82,7 @@ def gate_of_its_day(gate: Gate, commit: str, path: str) -> tuple[Gate, str]:
 
 
 def stood_at(gate: Gate, path: str, commit: str, place: str) -> bool:
-    """Return whether a Skill's version, at `place` in `commit`, could have been on a pushed tip."""
+    """Return whether the gate could have allowed the Skill's version at `place` in `commit`."""
     if _by_content(gate).verdict(path).status.allowed:
         return True
     then, since = gate_of_its_day(gate, commit, place)
@@ -89,6 +92,9 @@ def stood_at(gate: Gate, path: str, commit: str, place: str) -> bool:
 
 
 def _by_content(gate: Gate) -> Gate:
-    """Count the trials of any commit, since those of the pushed tip are what is asked about."""
+    """Return the gate with `freshness: content`, so that the trials of any commit count.
+
+    The trials that matter are those of the pushed tip, which may be another commit.
+    """
     config = replace(gate.rules.config, gate=replace(gate.policy, freshness=Freshness.CONTENT))
     return gate.under(replace(gate.rules, config=config))

@@ -1,4 +1,4 @@
-"""Judging a commit. The hooks, `status`, `gate`, `eval`, `verify` and `publish` all come here."""
+"""Judge a commit, for the hooks, `status`, `gate`, `eval`, `verify` and `publish` alike."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -26,7 +26,10 @@ def needs_evidence(gate: Gate, scope: Scope) -> bool:
 
 
 def judge(gate: Gate, scope: Scope) -> CommitVerdict:
-    """Raise `BadInput` for a broken config, and `CannotCheck` for one on the default branch."""
+    """Return the verdict on a commit's Skills, changes, checks and approvals.
+
+    Raise `BadInput` if its config is broken, and `CannotCheck` if the default branch's is.
+    """
     unreadable = unreadable_policy(gate)
     if unreadable and scope.binding:
         raise unreadable
@@ -60,7 +63,10 @@ def judge(gate: Gate, scope: Scope) -> CommitVerdict:
 
 
 def approvals_for(gate: Gate, scope: Scope, paths: Sequence[str]) -> list[RequiredApproval]:
-    """Return none for a branch's own push: an approver must be able to fetch it first."""
+    """Return the approvals that a commit needs to reach the default branch or get a tag.
+
+    A push to another branch needs none: an approver must be able to fetch it first.
+    """
     if not gate.policy.require_approval or not scope.lands:
         return []
     from comet_git.gate.approvals import required_approvals

@@ -1,4 +1,7 @@
-"""`git push --mirror` deletes the refs that a clone lacks, and Git tells no hook of those."""
+"""Keep `git push --mirror` from deleting the remote's ledger.
+
+It deletes the refs that the clone lacks, and Git tells no hook of those.
+"""
 
 import os
 import shlex

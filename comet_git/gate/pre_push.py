@@ -1,4 +1,4 @@
-"""The client's hook. It reads evidence and never evaluates."""
+"""The client's pre-push hook. It reads evidence and never evaluates."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -74,7 +74,8 @@ def _sync(
     """Fetch and publish the evidence, and return warnings."""
     repo, name = remote.repo, source.ledger_ref
     warnings = read_other_ledgers(remote, source, commits)
-    # A push from here would land first, and the outer one would then find the ledger moved.
+    # If the user's push includes the ledger, do not publish it here: this push would land first,
+    # and theirs would then find the ledger moved.
     carried = any(each.ref == name and moves_ledger(repo, each, name) for each in updates)
     publish = repo.switch("comet.publish", True) and not carried
     pushed = [each for each in updates if not moves_ledger(repo, each, name)]
@@ -84,14 +85,14 @@ def _sync(
 
 
 def _drafts_only(refs: Sequence[PushedRef], error: CannotCheck) -> JudgedPush:
-    """Let drafts go ahead on what this clone knows, and refuse anything else with `error`."""
+    """Judge drafts by what this clone knows. Raise `error` if any ref is not a draft."""
     if not refs or not all(each.scope.draft for each in refs):
         raise error
     return JudgedPush(list(map(_judge, refs)), [str(error)])
 
 
 def _note_for_fast_path(gate: Gate) -> None:
-    """Note a tree's inputs, if its own rules are those that it was read under."""
+    """Cache a tree's input paths for the fast path, if it was judged under its own config."""
     rules, project = gate.rules, gate.project
     if not is_readable(project) or rules.lacks_gate or policy_edits(rules.config, rules.proposed):
         return

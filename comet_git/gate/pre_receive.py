@@ -1,4 +1,4 @@
-"""The server's hook: the client's rules, on the ledger that the server will hold after the push."""
+"""The server's pre-receive hook: the client's rules, applied to the ledger after the push."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -52,7 +52,10 @@ def pre_receive(repo: Repository, updates: Sequence[Update]) -> JudgedPush:
 
 
 def _then_publish(judged: RefVerdict) -> RefVerdict:
-    """Whoever gets this far has no client hook to publish the records for them."""
+    """Add `evidence sync` to a next command that writes records.
+
+    A user whom the server refuses has no client hook to publish them.
+    """
     command = judged.judgement.next
     if not command or not command.startswith(_RECORDING):
         return judged

@@ -1,4 +1,4 @@
-"""`evidence purge`: choosing the records, and rewriting the ledger without their text.
+"""`evidence purge`: choose the records, and rewrite the ledger without their text.
 
 The remote is rewritten first, and this clone then follows like any other. So a refusal changes
 nothing, and after a kill the next sync finishes the work.
@@ -33,7 +33,7 @@ FEWEST_DIGITS = 6
 
 class PurgeResult(NamedTuple):
     records: Sequence[Record]
-    """As they were. Empty where none had text left."""
+    """The purged records as they were before. Empty if none had text left."""
     purge: Purge | None = None
     left: Sequence[str] = ()
     """The blobs of those records that this clone still stores."""

@@ -1,4 +1,4 @@
-"""Judging the refs of a push: the same for the client's hook, the server's, `gate` and `verify`."""
+"""Judge the refs of a push, for the client's hook, the server's, `gate` and `verify` alike."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

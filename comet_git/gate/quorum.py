@@ -1,4 +1,4 @@
-"""Approvals by several people, none of whom wrote what is approved."""
+"""Find the authors of what needs an approval, since they may not approve it themselves."""
 
 from collections.abc import Iterable, Sequence
 
@@ -15,7 +15,10 @@ def authors_since(gate: Gate, base: str) -> tuple[str, ...]:
 
 
 def authors_of_release(gate: Gate, path: str) -> tuple[str, ...]:
-    """Return the addresses of those who edited a Skill since its last release, and last of all."""
+    """Return the addresses of a Skill's authors since its last release.
+
+    The author of its last edit is always included.
+    """
     repo, files = gate.repo, [path, *gate.project.inputs(path).skill.manifest]
     (last,) = repo.commits_editing(gate.commit, files, "--max-count=1") or [gate.commit]
     released = (each.commit for each in trusted(gate.ledger, gate.policy, Release, path))

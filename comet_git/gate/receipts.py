@@ -1,4 +1,4 @@
-"""Writing a receipt for each ref of a push, and judging a push again from its receipt."""
+"""Write a receipt for each ref of a push, and judge a push again from its receipt."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -44,7 +44,10 @@ def _receipt(
     judged: tuple[Gate, RefVerdict] | None,
     witness: tuple[Witness, str],
 ) -> Receipt | None:
-    """Return None for what is no branch or tag of a commit, or is from before any config."""
+    """Return the receipt for one ref of a push.
+
+    Return None if it is not a branch or tag of a commit, or if there is no config yet.
+    """
     repo, ref = ledger.repo, update.ref
     old = update.old and (repo.commit_at(update.old) or update.old)
     gate, verdict = judged or (None, None)
@@ -85,7 +88,7 @@ def _chained(receipt: Receipt, views: Sequence[LedgerView]) -> Receipt:
         each
         for view in views
         for each in view.stored(Receipt, key)
-        # A repository that was renamed has another place for CI, and the same chain.
+        # Renaming a repository changes its `place` in CI, but the chain of receipts goes on.
         if each.record.place == receipt.place or each.record.gate is receipt.gate is Witness.CI
     ]
     last = max(

@@ -1,4 +1,4 @@
-"""The gate as `publish` met it, from a release's record."""
+"""Rebuild the gate that judged a release, from the release's record."""
 
 from dataclasses import replace
 

@@ -1,4 +1,4 @@
-"""The one command that a refusal ends in, and what to know before running it."""
+"""Choose the next command of a refusal, and the notes to read before running it."""
 
 import shlex
 from collections.abc import Collection, Sequence
@@ -72,7 +72,10 @@ def next_step(
 
 
 def _push_in_two_steps(gate: Gate, scope: Scope, refused: Sequence[SkillVerdict]) -> str | None:
-    """Return the pushes that bring a new `skills.exclude` first, if one commit does just that."""
+    """Return two pushes, of which the first lands a new `skills.exclude` entry.
+
+    Return None unless some commit adds the entry without changing the refused Skills.
+    """
     repo, default, paths = gate.repo, gate.rules.default, [verdict.path for verdict in refused]
     if not (scope.ref and scope.ref == default.ref and default.tip) or gate.rules.is_own:
         return None
@@ -103,7 +106,7 @@ def _restore_config(gate: Gate, message: str) -> str:
 
 
 def _restore_command(gate: Gate, guides: Collection[str]) -> str:
-    """Return what sets aside the edits of files that a commit has also stopped gating."""
+    """Return a command that undoes the edits of guides that the commit also stopped gating."""
     patterns = (p for name, files, _ in gate.rules.options.guides if name in guides for p in files)
     paths = shlex.join(f":(top,glob){pattern}" for pattern in patterns)
     restore = f"git restore --source={gate.rules.source[:12]} --staged --worktree -- {paths}"
@@ -156,7 +159,7 @@ def _skill_command(gate: Gate, scope: Scope, remedy: tuple[str, ...]) -> NextSte
 
 
 def revision_options(gate: Gate, scope: Scope) -> dict[str, tuple[str, ...]]:
-    """Return, by verb, what makes a command speak of this commit where it is not HEAD."""
+    """Return, by verb, the options that point a command at this commit if it is not HEAD."""
     if _is_head(gate):
         return {"eval": scope.eval_options}
     revision = ("--rev", gate.commit[:12])
@@ -205,7 +208,10 @@ def _is_head(gate: Gate) -> bool:
 
 
 def _on_commit(gate: Gate, scope: Scope, command: str) -> str:
-    """Return `command` after the switch that it needs. A server cannot tell if it needs one."""
+    """Prefix `command` with a `git switch` to the commit, unless that is HEAD.
+
+    A server cannot know the user's HEAD, so it adds nothing.
+    """
     repo = gate.repo
     if repo.bare or _is_head(gate):
         return command
@@ -232,7 +238,10 @@ def _refs_at(gate: Gate, commit: str, prefix: str) -> list[str]:
 
 
 def _baseline_command(gate: Gate, path: str) -> str | None:
-    """Return what brings an absent baseline here. None for one that is here and cannot be read."""
+    """Return a command that brings a missing baseline into this repository.
+
+    Return None if the baseline is present but cannot be read.
+    """
     baseline, repo = gate.baseline(gate.project.inputs(path)), gate.repo
     if baseline is None or baseline.commit:
         return None

@@ -1,4 +1,4 @@
-"""Bringing a clone up to date with its remotes: the policy, and the evidence."""
+"""Fetch the policy and the evidence from a clone's remotes."""
 
 from collections.abc import Collection, Iterable, Sequence
 from functools import partial

@@ -1,4 +1,4 @@
-"""What a reviewer should know beside a verdict: failed versions, and tasks that changed too."""
+"""Notes for a reviewer: a Skill's failed versions, and tasks that changed along with it."""
 
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence

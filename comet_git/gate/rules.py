@@ -1,4 +1,4 @@
-"""Which rules judge a commit. Every surface gets them from `resolve_rules`."""
+"""The rules that judge a commit. Every command and hook gets them from `resolve_rules`."""
 
 import re
 from collections.abc import Callable
@@ -25,7 +25,7 @@ from comet_git.project.guides import dropped, edited
 from comet_git.project.project import Project, Projects, ReadOptions
 
 TipOf = Callable[[str], str | None]
-"""From the full name of a branch or tag to its commit on the remote, before the push."""
+"""Maps the full name of a branch or tag to its commit on the remote, before the push."""
 
 
 class NamedCommit(NamedTuple):
@@ -46,18 +46,18 @@ class UnreadablePolicy(NamedTuple):
 
 @immutable
 class PolicySource:
-    """What the default branch has to say about any commit."""
+    """The default branch and its config, which supply the policy for any commit."""
 
     default: DefaultBranch
     """Where its tip's config cannot be read, `tip` is the last commit whose config could."""
     config: Config | None = None
-    """None where that commit has none."""
+    """None if that commit has no config."""
     unreadable: UnreadablePolicy | None = None
     tip_of: TipOf = lambda ref: None
 
     @property
     def ledger_ref(self) -> str:
-        """Return the ledger's name on the remote, which no pushed commit has a say in."""
+        """Return the ledger's name on the remote. A pushed commit cannot change it."""
         return ledger_name(self.config.gate if self.config else Policy(), self.default.ref)
 
 
@@ -69,9 +69,9 @@ class Rules:
     """The default branch has no config, so `source` is the judged commit."""
     default: DefaultBranch
     config: Config
-    """That of `source`."""
+    """The config of `source`."""
     proposed: Config
-    """The judged commit's own; the defaults where it has none that can be read."""
+    """The judged commit's config, or the defaults if it has none that can be read."""
     options: ReadOptions
     """How the judged commit, and those that it is compared with, are read."""
     baseline: NamedCommit | None
@@ -81,7 +81,7 @@ class Rules:
     lent_setup: str | None = None
     """For such a commit, the digest of the default branch's agents and sandbox."""
     unreadable: UnreadablePolicy | None = None
-    """Set where no push may be allowed, since these rules only stand in for the real ones."""
+    """Set if the default branch's config cannot be read. No push may be allowed then."""
 
     @property
     def policy(self) -> Policy:
@@ -139,26 +139,33 @@ def resolve_rules(source: PolicySource, project: Project) -> Rules:
     """Return the rules for a commit, or for the work tree."""
     projects, default = project.projects, source.default
     proposed = project.config if is_readable(project) else Config()
-    lender = default.tip if source.config else None
+    policy_tip = default.tip if source.config else None
     config = source.config or proposed
-    lacks_gate = bool(lender) and not project.has_config and not projects.had_config(project.commit)
+    lacks_gate = (
+        bool(policy_tip) and not project.has_config and not projects.had_config(project.commit)
+    )
 
     def limit(own: tuple[str, ...], allowed: tuple[str, ...]) -> tuple[str, ...] | None:
-        # An old commit's release keeps the files that it had.
-        if not lender or set(own) <= set(allowed) or projects.contains(lender, project.commit):
+        # A commit already on the default branch keeps its own list, so that its release has the
+        # same files.
+        if (
+            not policy_tip
+            or set(own) <= set(allowed)
+            or projects.contains(policy_tip, project.commit)
+        ):
             return None
         return allowed
 
     kept_guides = dropped(config.guides, proposed.guides)
-    if kept_guides and lender:
-        is_past = projects.contains(lender, project.commit)
+    if kept_guides and policy_tip:
+        is_past = projects.contains(policy_tip, project.commit)
         kept_guides = (
-            () if is_past else edited(kept_guides, projects.at(lender).source, project.source)
+            () if is_past else edited(kept_guides, projects.at(policy_tip).source, project.source)
         )
     unreadable = source.unreadable
     return Rules(
-        source=lender or project.commit,
-        is_own=lender is None,
+        source=policy_tip or project.commit,
+        is_own=policy_tip is None,
         default=default,
         config=config,
         proposed=proposed,
@@ -169,13 +176,13 @@ def resolve_rules(source: PolicySource, project: Project) -> Rules:
             ignore_frontmatter=limit(
                 proposed.skills.ignore_frontmatter, config.skills.ignore_frontmatter
             ),
-            setup_from=lender if lacks_gate else None,
+            setup_from=policy_tip if lacks_gate else None,
             guides=kept_guides,
         ),
         baseline=_find_baseline(projects.repo, source, config.gate.baseline),
         ledger_ref=source.ledger_ref,
         lacks_gate=lacks_gate,
-        lent_setup=_setup_digest(projects.at(lender)) if lender and lacks_gate else None,
+        lent_setup=_setup_digest(projects.at(policy_tip)) if policy_tip and lacks_gate else None,
         unreadable=None if unreadable and _mends(project, source, unreadable.tip) else unreadable,
     )
 
@@ -205,7 +212,7 @@ def _mends(project: Project, source: PolicySource, broken: str) -> bool:
     if not (project.has_config and is_readable(project)):
         return False
     if source.default.tip is None and projects.repo.is_shallow:
-        return False  # The last config that could be read is out of sight.
+        return False  # The last readable config is beyond the shallow history.
     before = projects.at(broken)
     edits = changed_paths(projects.objects, before.snapshot.tree, project.snapshot.tree)
     return set(edits) <= set(before.config_paths) and projects.contains(project.commit, broken)

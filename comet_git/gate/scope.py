@@ -1,4 +1,4 @@
-"""What a commit must answer for: its base, and the Skills that are not excused."""
+"""The scope of a verdict: a commit's base, and the Skills that are not excused."""
 
 import posixpath
 from collections.abc import Sequence
@@ -27,9 +27,9 @@ class Scope:
     binding: bool = True
     """False for a report, which goes on where the remote's policy cannot be read."""
     own: bool = False
-    """The user's own commit, so that a `next:` line may run the agent that it names."""
+    """True for the user's own commit, whose agent a `next:` line may then run."""
     eval_options: tuple[str, ...] = ()
-    """To add to an `eval` in a `next:` line."""
+    """Options to add to an `eval` in a `next:` line."""
     notes: tuple[str, ...] = ()
 
     @property
@@ -75,7 +75,10 @@ class Candidates(NamedTuple):
 
 
 def find_candidates(gate: Gate, scope: Scope, among: Sequence[str] | None = None) -> Candidates:
-    """Read no record. `among` narrows the search to some of the commit's Skills."""
+    """Return the Skills that may need evidence, without reading any record.
+
+    `among` narrows the search to some of the commit's Skills.
+    """
     if scope.only is not None:
         return Candidates(scope.only)
     if scope.before_gate:
@@ -97,7 +100,7 @@ def find_candidates(gate: Gate, scope: Scope, among: Sequence[str] | None = None
 
 
 def _is_past_fixture(gate: Gate, path: str) -> bool:
-    """Return whether an old commit's Skill was excluded in its day, and is gone by now."""
+    """Return whether an old commit's Skill was excluded at the time, and is now deleted."""
     rules = gate.rules
     if not gate.project.excludes(path) or not gate.projects.contains(rules.source, gate.commit):
         return False

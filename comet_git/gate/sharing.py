@@ -1,4 +1,4 @@
-"""Which records a remote gets that the ledger is not shared with."""
+"""Select the records to send to a remote that does not get the whole ledger."""
 
 import contextlib
 from collections.abc import Iterator, Sequence
@@ -37,7 +37,7 @@ def needed_files(
 
 
 class _Needs:
-    """Sorts out what a lookup by a Skill's path brings from other branches."""
+    """Filters out the records of other branches, which a lookup by a Skill's path finds too."""
 
     def __init__(self, gate: Gate, scope: Scope) -> None:
         self._gate, self._scope = gate, scope

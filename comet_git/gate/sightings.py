@@ -1,6 +1,6 @@
-"""Recording a remote's tip that got there without the gate, when a later push replaces it.
+"""Record a remote's tip that bypassed the gate, when a later push replaces it.
 
-Once it is replaced, no new clone could tell that the branch ever stood there.
+Once it is replaced, no new clone could tell that the branch ever pointed there.
 """
 
 import contextlib
@@ -22,7 +22,7 @@ from comet_git.policy.settings import policy_edits
 def record_sightings(
     remote: Remote, source: PolicySource, updates: Sequence[Update], refs: Sequence[PushedRef]
 ) -> None:
-    """Try to publish a sighting of each doubtful old tip. A failure never stops the push."""
+    """Publish a sighting of each old tip that bypassed the gate. A failure never stops the push."""
     olds, seen = {update.ref: update.old for update in updates}, dict[str, str]()
     if source.ledger_ref in olds or not remote.repo.switch("comet.publish", True):
         return
@@ -31,12 +31,12 @@ def record_sightings(
             ref, old = scope.ref or "", olds.get(scope.ref or "")
             if old and ref.startswith(HEADS) and not scope.draft:
                 with contextlib.suppress(CometError):
-                    seen |= {ref: old} if _is_doubtful(source, gate, ref, old) else {}
+                    seen |= {ref: old} if _replaces_bypass(source, gate, ref, old) else {}
         if seen and remote.shares_ledger:
             _publish(remote, source, seen)
 
 
-def _is_doubtful(source: PolicySource, gate: Gate, ref: str, old: str) -> bool:
+def _replaces_bypass(source: PolicySource, gate: Gate, ref: str, old: str) -> bool:
     """Return whether this push replaces something that the gate would not have let in."""
     repo, key, is_default = gate.repo, tip_key(ref, old), ref == source.default.ref
     if not (source.config and repo.has_commit(old)):
@@ -52,7 +52,7 @@ def _is_doubtful(source: PolicySource, gate: Gate, ref: str, old: str) -> bool:
 
 
 def _publish(remote: Remote, source: PolicySource, seen: dict[str, str]) -> None:
-    """Keep the records only if the remote takes them, which it may from CI alone."""
+    """Push the sightings, and keep them only if the remote accepts: it may let only CI write."""
     from comet_git.evidence.commits import draft_commit, writing
     from comet_git.evidence.ledger import Ledger, record_files
     from comet_git.evidence.receipts import place_of

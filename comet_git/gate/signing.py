@@ -1,4 +1,4 @@
-"""Writing records, signed where the rules ask; and finding out first whether they would count."""
+"""Write records, signed if the rules ask, and check beforehand that they would count."""
 
 from collections.abc import Sequence
 from functools import reduce
@@ -35,13 +35,16 @@ def fit_to_share(gate: Gate, record: R) -> R:
 
 
 def signs_kind(gate: Gate, kind: str) -> bool:
-    """Sign also where only the commit's own policy asks, so that it counts once that lands."""
+    """Return whether to sign a kind of record: if `comet.sign` says so, or a policy asks.
+
+    The commit's own policy is included, so that the record still counts once that lands.
+    """
     asked = any(needs_signature(each, kind) for each in (gate.policy, gate.rules.proposed.gate))
     return gate.repo.switch("comet.sign", asked)
 
 
 def require_countable(gate: Gate, setup: Setup) -> None:
-    """Raise where trials of this set-up, run by this user, would be paid for in vain."""
+    """Raise `Rejected` if this user's trials of this set-up would not count."""
     if objection := setup_objection(gate.policy, setup):
         message = f"these trials would not count, being {objection.reason}"
         raise Rejected(objection.code, message, comet("eval", "--worktree"))

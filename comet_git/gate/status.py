@@ -1,4 +1,4 @@
-"""Where every Skill stands, with no network."""
+"""`status`: judge every Skill, with no network."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,7 +14,7 @@ from comet_git.project.project import Project
 from comet_git.project.worktree import commit_command, uncommitted_inputs
 
 MANY_SKILLS = 100
-"""From here on, reading records in this process repays the import of pygit2."""
+"""Above this many Skills, reading records with pygit2 saves more time than its import costs."""
 
 
 def describe(gate: Gate, skills: Sequence[str]) -> CommitVerdict:
@@ -32,7 +32,10 @@ def describe(gate: Gate, skills: Sequence[str]) -> CommitVerdict:
 def with_pending_edits(
     judgement: CommitVerdict, head: Project, skills: Sequence[str]
 ) -> tuple[CommitVerdict, list[str]]:
-    """Committing comes before any `eval`, which would only stop and say so."""
+    """Make committing the next command if inputs are uncommitted. Return a note on them too.
+
+    An `eval` would only stop and ask for that commit.
+    """
     edited = uncommitted_inputs(head, skills)
     if not edited:
         return judgement, []
@@ -41,7 +44,7 @@ def with_pending_edits(
 
 
 def after_committing_config(judgement: CommitVerdict, gate: Gate) -> CommitVerdict:
-    """Straight after `init`, the way out starts with committing the config that it wrote."""
+    """Prefix the next command with a commit of the config, if `init` left it uncommitted."""
     repo, tip = gate.repo, gate.project
     if not judgement.next or tip.has_config or not (repo.root / CONFIG_PATH).exists():
         return judgement

@@ -15,7 +15,7 @@ _ESCAPED = re.compile(r"[^\w./-]|(?<![^/])([.-]|v(?=[0-9]))|\.(?=\.|lock(/|$))")
 
 
 def normal_version(typed: str) -> str:
-    """`1.2.0` for both `1.2.0` and `v1.2.0`."""
+    """Return a version without its leading `v`. Raise `BadInput` if it is not a version."""
     version = typed.removeprefix("v")
     if len(version) > 100 or not _VERSION.fullmatch(version):
         message = f"{typed!r} is not a version such as 1.2.0 or 2.0.0-rc.1"
@@ -24,12 +24,12 @@ def normal_version(typed: str) -> str:
 
 
 def release_tag(skill_path: str, version: str) -> str:
-    """The tag's name, without `refs/tags/`. For a Skill at the top of the repository, `v1.2.0`."""
+    """Return a release tag's name, without `refs/tags/`. A top-level Skill gets `v1.2.0`."""
     return f"{_prefix(skill_path)}v{normal_version(version)}"
 
 
 def released_by(ref: str, skill_paths: Iterable[str]) -> tuple[str, str] | None:
-    """The Skill and version, if `ref` is the release tag of one of these Skills."""
+    """Return the Skill and version, if `ref` is the release tag of one of these Skills."""
     last = ref.rpartition("/")[2]
     if not last.startswith("v") or len(last) > 101 or not _VERSION.fullmatch(last[1:]):
         return None

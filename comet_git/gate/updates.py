@@ -1,4 +1,4 @@
-"""A hook's input. Every push imports this."""
+"""Parse a hook's input into ref updates. Every push imports this."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -41,7 +41,7 @@ def is_under_pre_commit(env: Mapping[str, str]) -> bool:
 
 
 def pre_commit_updates(remote: Remote, env: Mapping[str, str]) -> list[Update]:
-    """pre-commit keeps the input from its hooks, and names the first ref in variables instead."""
+    """Return the first ref of a push from pre-commit's variables: it hides Git's own input."""
     ref = env["PRE_COMMIT_REMOTE_BRANCH"]
     local = env.get("PRE_COMMIT_TO_REF") or env.get("PRE_COMMIT_LOCAL_BRANCH") or "HEAD"
     # Its PRE_COMMIT_FROM_REF is the remote's tip only where this clone has that commit.
