@@ -1,1 +1,1 @@
-"""Internal. The only door to Git."""
+"""Internal. All access to Git."""

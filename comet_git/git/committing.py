@@ -1,7 +1,7 @@
 """Commits and tags made for the user, with their identity and signing settings.
 
-A commit is built beside the index, so nothing that the user has staged gets into it. The branch
-moves first and the work tree follows; a note of what is left to do outlives a kill between the two.
+A commit is built in a temporary index, so nothing that the user has staged gets into it. The branch
+moves first and the work tree follows; a note of what is left to do survives a kill between the two.
 """
 
 import json
@@ -22,18 +22,18 @@ from comet_git.model.errors import BadInput, CannotCheck
 from comet_git.model.files import REGULAR, Entry
 
 Edits = Mapping[str, Entry | None]
-"""Path to what shall stand there; None deletes it."""
+"""Each path's new entry; None deletes the path."""
 
 _UNFINISHED = {"MERGE_HEAD": "merge", "CHERRY_PICK_HEAD": "cherry-pick", "REVERT_HEAD": "revert"}
 _LITERAL = {"GIT_LITERAL_PATHSPECS": "1"}
 
 
 class StoppedCommit(NamedTuple):
-    """A commit whose command did not get to its end."""
+    """A commit whose command was stopped before it had finished."""
 
     subject: str
     taken_back: bool
-    """The user has since committed the index that lagged behind it."""
+    """Whether the user has since undone it, by committing the index that lagged behind it."""
 
 
 def store(repo: Repository, data: bytes, mode: str = REGULAR) -> Entry:
@@ -86,7 +86,7 @@ def _scratch_index(repo: Repository, commit: str) -> Iterator[dict[str, str]]:
 
 
 def make_tree(repo: Repository, parent: str, edits: Edits, typed: Collection[str] = ()) -> str:
-    """The `typed` paths are taken from the work tree."""
+    """Return the tree of `parent` with `edits`, and the `typed` paths as in the work tree."""
     lines = [
         f"{entry.mode} {entry.id}\t{path}" if entry else f"0 {'0' * len(parent)}\t{path}"
         for path, entry in sorted(edits.items(), key=lambda pair: pair[1] is not None)
@@ -102,7 +102,7 @@ def make_tree(repo: Repository, parent: str, edits: Edits, typed: Collection[str
 def make_commit(
     repo: Repository, parent: str, message: str, edits: Edits, typed: Collection[str] = ()
 ) -> str:
-    """`parent` itself if nothing differs."""
+    """Create a commit on `parent` and return its id; or `parent` itself if nothing differs."""
     tree = make_tree(repo, parent, edits, typed)
     if tree == repo.objects.commit(parent).tree:
         return parent
@@ -112,7 +112,7 @@ def make_commit(
 
 
 def commit_files(repo: Repository, message: str, edits: Edits, typed: Collection[str] = ()) -> None:
-    """Commits on HEAD, and brings just these paths of the index and work tree along."""
+    """Commit on HEAD, and update only these paths in the index and work tree."""
     if verb := unfinished_operation(repo):
         raise BadInput("operation_unfinished", f"finish or abort the {verb} first", "git status")
     parent = repo.resolve("HEAD")
@@ -141,7 +141,7 @@ def _signals_put_off() -> Iterator[None]:
 
 
 def _check_out(repo: Repository, written: Collection[str], typed: Collection[str]) -> None:
-    """Gives the index HEAD's version of all these paths, and the work tree that of `written`."""
+    """Set these paths to HEAD's version in the index, and those of `written` in the work tree."""
     from_stdin = ("--pathspec-from-file=-", "--pathspec-file-nul")
     # Git refuses a path that is in neither the commit nor the index.
     known = _paths(repo, "ls-files", "--with-tree=HEAD").intersection(written)
@@ -161,7 +161,7 @@ def _paths(repo: Repository, verb: str, *arguments: str) -> set[str]:
 
 
 def catch_up(repo: Repository) -> StoppedCommit | None:
-    """Does what the last `commit_files` left undone, and keeps what the user has done since."""
+    """Finish what the last `commit_files` left undone, keeping what the user has done since."""
     path, stopped = checkout_note(repo), None
     if not path.exists():
         return None
@@ -190,7 +190,7 @@ def _shielded(repo: Repository, *arguments: str, stdin: bytes = b"") -> str:
 
 
 def ignored_in(repo: Repository, folder: Path, paths: Collection[str]) -> set[str]:
-    """Those of `paths` that Git would ignore if `folder` were the work tree."""
+    """Return those of `paths` that Git would ignore if `folder` were the work tree."""
     if not paths:
         return set()
     place = ("-C", str(folder), f"--git-dir={repo.common_dir}", f"--work-tree={folder}")

@@ -21,7 +21,7 @@ class Edit(NamedTuple):
 
 
 class HistoryObjects(CatFileObjects):
-    """Through `git cat-file`, so it opens whatever Git opens."""
+    """A reader that uses `git cat-file`, so it opens every repository that Git opens."""
 
     def __init__(self, repo: Repository) -> None:
         super().__init__(repo.start_pipe)
@@ -45,7 +45,9 @@ class HistoryObjects(CatFileObjects):
         return tree
 
     def edits(self, old: str | None, new: str | None) -> Iterator[Edit]:
-        """Between two trees, a folder before its content. None is the empty tree.
+        """Yield the differences between two trees, a folder before its content.
+
+        None is the empty tree.
 
         Only the entries that differ are parsed, so one edit among 350 Skills costs one, not 350.
         """
@@ -73,7 +75,7 @@ class HistoryObjects(CatFileObjects):
 
 
 class Pygit2Objects(HistoryObjects):
-    """In this process, through libgit2. Git is asked for what that cannot find."""
+    """A reader that uses libgit2 in this process, and asks Git for what libgit2 cannot find."""
 
     def __init__(self, repo: Repository) -> None:
         import pygit2
@@ -101,7 +103,10 @@ class Pygit2Objects(HistoryObjects):
 
 
 def open_history(repo: Repository) -> HistoryObjects:
-    """libgit2 cannot open SHA-256 or reftable repositories, nor fetch for a partial clone."""
+    """Return the libgit2 reader where it can be used, or else the `git cat-file` one.
+
+    libgit2 cannot open SHA-256 or reftable repositories, nor fetch for a partial clone.
+    """
     extensions = repo.attempt(
         "config",
         "--get-regexp",

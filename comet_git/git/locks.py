@@ -25,7 +25,7 @@ def locked(repo: Repository, name: str) -> Iterator[None]:
 
 
 def clear_dead_ref_locks(repo: Repository, prefix: str) -> None:
-    """Removes what a killed Git left on refs that only we write. Hold our own lock first."""
+    """Remove the locks that a killed Git left on refs that only we write. Call inside `locked`."""
     for lock in (repo.common_dir / prefix).glob("**/*.lock"):
         with contextlib.suppress(FileNotFoundError):
             if time.time() - lock.stat().st_mtime > STALE_LOCK_SECONDS:

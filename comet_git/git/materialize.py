@@ -8,7 +8,7 @@ from comet_git.model.files import EXECUTABLE, SUBMODULE, SYMLINK, Blobs, Files
 
 
 def write_files(files: Files, blobs: Blobs, folder: Path, *, within: Path | None = None) -> None:
-    """Writes `files` below `folder`. No `..` or link leads out of `within` (or `folder`)."""
+    """Write `files` below `folder`. Refuse a `..` or link that leaves `within` (or `folder`)."""
     folder.mkdir(parents=True, exist_ok=True)
     boundary = (within or folder).resolve()
     for path, entry in files.items():

@@ -42,7 +42,7 @@ def path_text(raw: bytes) -> str:
 
 
 def raw_entries(objects: Objects, tree_id: str) -> list[bytes]:
-    """A tree's entries as Git stores them, for a reader that parses only a few."""
+    """Return a tree's entries as Git stores them, for a reader that parses only a few."""
     return re.findall(rb"(?s)[0-7]+ [^\0]*\0.{%d}" % (len(tree_id) // 2), objects.blob(tree_id))
 
 
@@ -72,7 +72,7 @@ def _from_name(raw: bytes) -> bytes:
 
 
 class CatFileObjects:
-    """One `git cat-file` pipe. Starts in a millisecond, and sees whatever Git sees."""
+    """A reader over one `git cat-file` pipe. It starts in a millisecond and sees all Git sees."""
 
     def __init__(self, start: Callable[..., "subprocess.Popen[bytes]"]) -> None:
         self._start = start
@@ -125,7 +125,7 @@ class CatFileObjects:
         return self._trees[object_id]
 
     def remember_listing(self, tree_id: str, listing: str) -> None:
-        """Takes `ls-tree -r -t -z` output: far quicker than a round trip for each folder."""
+        """Cache trees from `ls-tree -r -t -z` output: far quicker than a request per folder."""
         folders: dict[str, dict[str, Entry]] = {"": {}}
         trees: dict[str, Tree] = {tree_id: folders[""]}
         for line in listing.split("\0")[:-1]:

@@ -42,7 +42,7 @@ class RemoteRefs(NamedTuple):
 
 
 def usual_remote(repo: Repository) -> "Remote | None":
-    """Where a plain `git push` would go."""
+    """Return the remote that a plain `git push` would go to."""
     remotes = repo.remotes
     if len(remotes) <= 1:
         return Remote(repo, remotes[0]) if remotes else None
@@ -76,7 +76,7 @@ class Remote:
     def __init__(
         self, repo: Repository, name: str, push_url: str | None = None, *, read_only: bool = False
     ) -> None:
-        """`name` is a remote's name, a URL or a path. `read_only` passes over its push URL."""
+        """Open a remote by its name, a URL or a path. `read_only` ignores its push URL."""
         self.repo = repo
         self.name = name
         # Evidence must be read from the place that the push goes to.
@@ -105,14 +105,14 @@ class Remote:
         return host.lower(), path.strip("/").removesuffix(".git").rstrip("/")
 
     def tracking(self, ref: str) -> str:
-        """Where `fetch` keeps our own copy of one of the remote's refs."""
+        """Return the local ref in which `fetch` keeps our copy of one of the remote's refs."""
         return f"{TRACKING}/{self._key}/{ref.removeprefix('refs/')}"
 
     def fetched(self, ref: str) -> str | None:
         return self.repo.commit_at(self.tracking(ref))
 
     def note(self, ref: str, commit: str) -> None:
-        """Keeps a commit among the tracking refs."""
+        """Set our tracking ref for `ref` to a commit."""
         with self._writing_refs():
             self.repo.git("update-ref", self.tracking(ref), commit)
 
@@ -139,7 +139,7 @@ class Remote:
     def push(
         self, *refspecs: str, leases: Mapping[str, str] | None = None
     ) -> tuple[dict[str, str], str]:
-        """Pushes atomically past the hooks. Returns each refused ref's summary, and Git's words.
+        """Push atomically, without hooks. Return each refused ref's summary, and Git's stderr.
 
         A ref of `leases` is forced, if it is still at that commit.
         """
@@ -187,7 +187,7 @@ class Remote:
             self.repo.remember(self._default_key, branch)
 
     def known_tip(self, branch: str) -> str | None:
-        """The newest commit that this clone has seen on one of the remote's branches."""
+        """Return the newest commit that this clone has seen on one of the remote's branches."""
         ours = self.fetched(branch)
         gits = self.repo.commit_at(f"refs/remotes/{self.name}/{branch.removeprefix(HEADS)}")
         if ours and gits and ours != gits and self.repo.is_ancestor(gits, ours):

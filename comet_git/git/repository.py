@@ -54,12 +54,12 @@ class Repository:
 
     @property
     def state_dir(self) -> Path:
-        """Logs, transcripts, locks and caches: never pushed, shared by all work trees."""
+        """Return the unpushed folder of logs, transcripts, locks and caches of all work trees."""
         return self.common_dir / "comet"
 
     @cached_property
     def own_dir(self) -> Path:
-        """The Git folder of this work tree alone."""
+        """Return the Git folder of this work tree alone."""
         return Path(self.git("rev-parse", "--absolute-git-dir"))
 
     def start_pipe(self, *arguments: str) -> "subprocess.Popen[bytes]":
@@ -81,7 +81,7 @@ class Repository:
         env: Mapping[str, str] | None = None,
         shielded: bool = False,
     ) -> Completed:
-        """Runs Git and leaves the exit code to the caller. `shielded` keeps Ctrl-C from it."""
+        """Run Git and leave the exit code to the caller. `shielded` keeps Ctrl-C from it."""
         try:
             done = subprocess.run(
                 ["git", *arguments],
@@ -98,7 +98,7 @@ class Repository:
         return Completed(done.returncode, path_text(done.stdout), path_text(done.stderr))
 
     def git(self, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> str:
-        """Git's output without its last newline. A failure is `CannotCheck`."""
+        """Run Git and return its output without the last newline; `CannotCheck` if it fails."""
         done = self.attempt(*arguments, stdin=stdin, env=env)
         if done.code:
             raise CannotCheck("git_failed", f"git {arguments[0]} failed: {done.stderr.strip()}")
@@ -118,7 +118,7 @@ class Repository:
         return [value for name, value in self._entries if name == key]
 
     def setting(self, key: str) -> str | None:
-        """A Git config value. Write the key's first and last parts in lower case."""
+        """Return a Git config value. Write the key's first and last parts in lower case."""
         return self._settings.get(key)
 
     def switch(self, key: str, default: bool) -> bool:
@@ -126,7 +126,10 @@ class Repository:
         return default if value is None else value.lower() not in ("false", "no", "off", "0")
 
     def remember(self, key: str, value: str) -> None:
-        """Best effort: a read-only or busy config only means asking again next time."""
+        """Store a Git config value, if possible.
+
+        A read-only or busy config only means asking again next time.
+        """
         self.attempt("config", key, value)
         self._settings[key] = value
 
@@ -137,7 +140,7 @@ class Repository:
 
     @property
     def author(self) -> str:
-        """`Name <email>` for records; empty where Git has no identity."""
+        """Return `Name <email>` for records; empty where Git has no identity."""
         name = self.env.get("GIT_AUTHOR_NAME") or self.setting("user.name")
         email = self.env.get("GIT_AUTHOR_EMAIL") or self.setting("user.email")
         return " ".join(part for part in (name, email and f"<{email}>") if part)
@@ -151,15 +154,15 @@ class Repository:
             )
 
     def commit_at(self, name: str) -> str | None:
-        """The commit behind a full ref name or an object id, with tags peeled."""
+        """Return the commit behind a full ref name or an object id, with tags peeled."""
         return self.objects.lookup(f"{name}^{{commit}}")
 
     def has_commit(self, claimed: str) -> bool:
-        """For a full id from a record, which may be any text."""
+        """Return whether this clone has the commit with this full id. Any text is safe to pass."""
         return claimed.isalnum() and self.commit_at(claimed) == claimed
 
     def resolve(self, revision: str) -> str:
-        """The commit that a revision typed by the user names."""
+        """Return the commit that a revision typed by the user names."""
         if revision == "HEAD" and (head := self.commit_at(revision)):
             return head
         found = self.attempt(
@@ -179,7 +182,7 @@ class Repository:
         raise BadInput("bad_revision", f"{revision!r} names no commit in this clone", next_command)
 
     def branch(self) -> str | None:
-        """The full name of the branch that HEAD is on."""
+        """Return the full name of the branch that HEAD is on."""
         return self.attempt("symbolic-ref", "--quiet", "HEAD").stdout.strip() or None
 
     def merge_base(self, one: str, other: str) -> str | None:

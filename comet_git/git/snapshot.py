@@ -11,7 +11,7 @@ MAX_LINKS = 40
 MAX_FOLDER_DEPTH = 100
 
 Reads = dict[str, str]
-"""Path to the entry that was found there. While they all hold, what was derived from them does."""
+"""What was found at each path. A result derived from them is valid while they all still match."""
 
 
 class Snapshot:
@@ -22,13 +22,13 @@ class Snapshot:
         self._found: dict[str, Entry | None] = {ROOT: Entry(TREE, tree)}
 
     def traced(self) -> "Snapshot":
-        """The same tree, with a trace of its own."""
+        """Return a snapshot of the same tree with an empty trace of its own."""
         twin = Snapshot(self.objects, self.tree)
         twin._found = self._found
         return twin
 
     def peek(self, path: str) -> Entry | None:
-        """As `entry`, leaving no trace."""
+        """Return a path's entry, as `entry` does, without adding it to the trace."""
         if path not in self._found:
             folder, slash, name = path.rpartition("/")
             if slash and folder in ("", ROOT):
@@ -63,14 +63,14 @@ class Snapshot:
         return self.objects.tree(entry.id) if entry and entry.mode == TREE else {}
 
     def read(self, path: str) -> bytes | None:
-        """A file's content, through links; None if there is no such file."""
+        """Return a file's content, through links; None if there is no such file."""
         entry = self.entry(self.follow(path))
         return (
             self.objects.blob(entry.id) if entry and entry.mode not in (TREE, SUBMODULE) else None
         )
 
     def files(self, folder: str = ROOT) -> dict[str, Entry]:
-        """Every entry below `folder` that is not a folder, by relative path. Links stay links."""
+        """Return all but the folders below `folder`, by relative path. Links are not followed."""
         return dict(self._walk(self.children(folder), ROOT, 0))
 
     def _walk(self, tree: Tree, folder: str, depth: int) -> Iterator[tuple[str, Entry]]:
@@ -86,7 +86,7 @@ class Snapshot:
                 yield path, entry
 
     def follow(self, path: str) -> str:
-        """`path` with every `..` and symlink resolved. It never leaves the repository."""
+        """Return `path` with each `..` and link resolved. Refuse one that leaves the repository."""
         if (found := self.peek(path)) and found.mode != SYMLINK and path[0] not in "./":
             return path
         outside = BadInput("outside_repository", f"{path} leads outside the repository")
@@ -117,7 +117,7 @@ class Snapshot:
 
 
 def changed_paths(objects: Objects, old: str | None, new: str | None) -> Iterator[str]:
-    """The files that differ between two trees. None is the empty tree."""
+    """Yield the files that differ between two trees. None is the empty tree."""
     pending = [(ROOT, old, new)]
     while pending:
         folder, old_id, new_id = pending.pop()

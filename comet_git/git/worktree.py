@@ -15,12 +15,12 @@ def require_work_tree(repo: Repository) -> None:
 
 
 def checkout_note(repo: Repository) -> Path:
-    """It exists while the index and work tree may lag behind a commit of ours."""
+    """Return the file that exists while the index and work tree may lag behind our commit."""
     return repo.own_dir / "comet-checkout.json"
 
 
 def worktree_tree(repo: Repository) -> str:
-    """The tree that `git add -A` would stage. The user's index is left alone."""
+    """Return the tree that `git add -A` would stage. The user's index is left alone."""
     require_work_tree(repo)
     index = Path(repo.git("rev-parse", "--path-format=absolute", "--git-path", "index"))
     with tempfile.TemporaryDirectory() as folder:
@@ -32,7 +32,7 @@ def worktree_tree(repo: Repository) -> str:
 
 
 def uncommitted(repo: Repository) -> list[str]:
-    """The files that are edited, deleted or new, staged or not."""
+    """Return the files that are edited, deleted or new, staged or not."""
     if repo.bare:
         return []
     listing = repo.git("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
@@ -40,7 +40,7 @@ def uncommitted(repo: Repository) -> list[str]:
 
 
 def ignored(repo: Repository, paths: Collection[str]) -> list[str]:
-    """The files at or below `paths` that Git ignores."""
+    """Return the files at or below `paths` that Git ignores."""
     if repo.bare or not paths:
         return []
     options = ["-z", "--others", "--ignored", "--exclude-standard"]

@@ -33,7 +33,7 @@ class Price:
     cached_input: float | None = None
 
     def of(self, input_tokens: int, cached_tokens: int, output_tokens: int) -> float:
-        """`cached_tokens` are a part of `input_tokens`."""
+        """Return the cost in US dollars. `cached_tokens` are a part of `input_tokens`."""
         cached = min(cached_tokens, input_tokens)
         cached_rate = self.input if self.cached_input is None else self.cached_input
         read = (input_tokens - cached) * self.input + cached * cached_rate
@@ -49,4 +49,4 @@ class AgentConfig:
     env: tuple[str, ...] = ()
     """Names of variables to forward, beside the kind's own credentials."""
     price: Price | None = None
-    """For turns whose cost the program does not report."""
+    """The price of turns whose cost the program does not report."""

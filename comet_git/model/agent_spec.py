@@ -9,7 +9,7 @@ from comet_git.model.values import immutable
 
 
 class Flaw(Enum):
-    """What some programs forgive in a SKILL.md, and how to mend it."""
+    """A defect of a SKILL.md that only some programs accept. The value says how to mend it."""
 
     ENCODING = "is not valid UTF-8. Save it as UTF-8."
     BYTE_ORDER_MARK = "starts with a byte order mark. Save it as UTF-8 without one."
@@ -21,10 +21,10 @@ class Flaw(Enum):
 
 @immutable
 class SkillLoading:
-    """Where a program finds Skills, and which SKILL.md files it passes over."""
+    """Where a program finds Skills, and which SKILL.md files it does not load."""
 
     folders: tuple[str, ...]
-    """Below the workspace, the folders above it, and HOME. Trials install in the first."""
+    """Skill folders below the workspace, its parents and HOME. Trials install in the first."""
     elsewhere: tuple[str, ...] = ()
     """Further folders: absolute, or else below HOME."""
     personal: tuple[str, ...] = ()
@@ -45,7 +45,7 @@ class Variables:
     secrets: tuple[str, ...] = ()
     settings: tuple[str, ...] = ()
     files: Mapping[str, str] = field(default_factory=dict)
-    """Those that name a file, each with the place that the file has where the variable is unset."""
+    """Variables that name a file, each with the file's path when the variable is unset."""
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -60,29 +60,31 @@ class AgentSpec:
     instructions: tuple[str, ...]
     """The workspace's instruction files, of which it reads at least the first that exists."""
     new_instructions: str = "AGENTS.md"
-    """The one to create where none exists."""
+    """The instruction file to create where none exists."""
     program: str = ""
     package: str = ""
     """The npm package that installs the program."""
     sign_in: Variables = field(default_factory=Variables)
-    """Any one of them signs the program in, or names a service that may need no key."""
+    """Variables of which any one signs the program in, or names a service that may need no key."""
     providers: Mapping[str, Variables] = field(default_factory=dict)
-    """By the variable that switches each on or, ending in `/`, the prefix of its models."""
+    """Each provider's variables, keyed by the variable that switches it on or by the prefix of its
+    models, which ends in `/`.
+    """
     connection: Variables = field(default_factory=Variables)
-    """What a gateway may ask for besides."""
+    """Further variables that a gateway may need."""
     listed_keys: tuple[str, ...] = ()
     """Patterns for variables that sign it in too, but are forwarded only from `agent.env`."""
     sign_in_advice: str = ""
     model_advice: str = ""
-    """Set where the config must name a model."""
+    """How to name a model. Set only for a program whose config must name one."""
     names_model: bool = False
-    """It reports which model an alias, or its default, stands for before it has an answer."""
+    """Whether it reports, before any answer, which model an alias or its default stands for."""
     downloads: tuple[str, ...] = ()
     """Programs that it downloads into HOME, and so in every trial, unless they are on PATH."""
     tokens_only: bool = False
-    """It reports no cost."""
+    """Whether it reports tokens but no cost."""
     retries: int = 0
-    """Repeats of a failed request, which at the program's own pace take about half a minute."""
+    """How often it repeats a failed request: as often as takes it about half a minute."""
     tested: tuple[str, ...] = ()
     """The versions that the tests have driven, oldest first."""
 

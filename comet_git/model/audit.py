@@ -110,10 +110,12 @@ class Shipped:
     name: str
     now: VerdictSummary
     then: VerdictSummary
-    """From the release's ledger and policy; else the best that the gate could have said."""
+    """The verdict when it shipped: from the release's ledger and policy, or else the best that the
+    gate could have given.
+    """
     standing: AuditStatus
     version: AuditedVersion | None = None
-    """None for a change."""
+    """The Skill's version; None for a change."""
 
 
 @immutable
@@ -127,7 +129,7 @@ class Shipment:
     author: str | None = None
     signer: str | None = None
     created: str | None = None
-    """These three are a release record's."""
+    """`author`, `signer` and `created` come from the release record, if there is one."""
     notes: tuple[str, ...] = ()
 
     @property
@@ -145,7 +147,7 @@ class AuditedCommit:
     removed: tuple[str, ...] = ()
     changes: tuple[AuditedChange, ...] = ()
     approvals: tuple[Grant, ...] = ()
-    """Those given at this commit, or for its edits, that none of its Skills or shipments shows."""
+    """Approvals at this commit, or of its edits, that none of its Skills or shipments shows."""
     shipments: tuple[Shipment, ...] = ()
     checks: str | None = None
     """The result of the last `verify` of the project's checks on this very commit."""
@@ -168,10 +170,10 @@ class PushFinding(StrEnum):
     """It dropped commits from the default branch, or moved a tag."""
     DELETED = "deleted"
     LATE_EVIDENCE = "late_evidence"
-    """The ledger of its day refuses it, and today's would not."""
+    """The ledger as it was at the push refuses it, and today's would not."""
     NOT_LANDED = "not_landed"
     RECEIPT_MISSING = "receipt_missing"
-    """The receipt that its own chains to is gone, or was altered."""
+    """The earlier receipt that this push's receipt points to is gone, or was altered."""
     NOT_REJUDGED = "not_rejudged"
 
 
@@ -186,7 +188,7 @@ class AuditedPush:
     findings: tuple[PushFinding, ...] = ()
     refusals: tuple[Judged, ...] = ()
     skills: tuple[str, ...] = ()
-    """The Skills, changes and approvals that it had to answer for."""
+    """The Skills, changes and approvals that the gate judges for this push."""
     after: str | None = None
     """For an unseen push, the time of the receipt before it."""
     created: str | None = None
@@ -194,7 +196,7 @@ class AuditedPush:
     verdict: PushVerdict | None = None
     signer: str | None = None
     ledger: str | None = None
-    """These five are its receipt's."""
+    """The five fields from `created` to `ledger` come from the push's receipt."""
 
     @property
     def got_past(self) -> bool:
@@ -208,7 +210,7 @@ class ReceiptCoverage:
     unsigned: int = 0
     untrusted: int = 0
     foreign: int = 0
-    """Those of other repositories. Neither these nor the untrusted ones are in `count`."""
+    """The number of other repositories' receipts. `count` omits these and the untrusted ones."""
 
 
 @immutable
@@ -248,7 +250,7 @@ class AuditedRelease:
     when_released: VerdictSummary | None
     now: VerdictSummary | None
     standing: AuditStatus | None
-    """None where this clone cannot judge it again."""
+    """Its audit status; None where this clone cannot judge it again."""
     tag_state: TagState
     tag_commit: str | None
     tasks: tuple[str, ...]
@@ -264,7 +266,7 @@ class AuditedPurge:
     signer: str | None
     reason: str
     records: tuple[str, ...]
-    """The kind and id of each."""
+    """The kind and id of each purged record."""
     skills: tuple[str, ...]
     objection: str | None = None
 
@@ -274,7 +276,7 @@ class Spent:
     name: str
     trials: int
     cost_usd: float | None
-    """None where no trial reported one."""
+    """The total cost; None where no trial reported a cost."""
     unpriced_trials: int
     tokens: int
 
@@ -283,7 +285,7 @@ class Spent:
 class Spending:
     since: str | None
     until: str | None
-    """The first and the last day that is counted."""
+    """`since` and `until` are the first and the last day that is counted."""
     total: Spent
     by_skill: tuple[Spent, ...]
     by_person: tuple[Spent, ...]
@@ -294,14 +296,14 @@ class Spending:
 class Audit:
     range: str
     commits: tuple[AuditedCommit, ...]
-    """First-parent, newest first."""
+    """The commits of the first-parent line, newest first."""
     merged: tuple[AuditedCommit, ...]
-    """Those off that line which have a tag, or got past the gate."""
+    """The commits off that line that have a tag, or got past the gate."""
     ledger: str | None
     policy_commit: str | None
-    """What supplies the policy for "now". None where each commit's own applies."""
+    """The commit whose policy gives today's verdicts. None where each commit's own applies."""
     filters: tuple[str, ...]
-    """In words, such as `Skill greet`."""
+    """The filters that were applied, in words, such as `Skill greet`."""
     pushes: tuple[AuditedPush, ...]
     """Newest first."""
     receipts: ReceiptCoverage

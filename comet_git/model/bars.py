@@ -8,7 +8,7 @@ from comet_git.model.values import immutable
 
 @immutable
 class Confidence:
-    """A sequential test, which tells a Skill that works `good` of the time from a `bad` one."""
+    """Settings of the sequential test, which tells a pass rate of `good` from one of `bad`."""
 
     good: Fraction = Fraction(9, 10)
     bad: Fraction = Fraction(3, 5)

@@ -47,7 +47,7 @@ class Cell:
 
     @property
     def judged(self) -> bool:
-        """Whether a model's verdicts decide this cell's trials."""
+        """Return whether a model's verdicts decide this cell's trials."""
         has_prose = any(check.judge for check in self.task.spec.checks)
         return self.setup.judge_decides and self.task.prose_only and has_prose
 
@@ -58,7 +58,7 @@ class Cell:
 
     @cached_property
     def stimulus(self) -> str:
-        """Return a digest of what the agent meets, whatever grades its work."""
+        """Return a digest of what the agent is given, leaving out the checks and the judge."""
         task = replace(self.task, digest=self.task.stimulus or self.task.digest)
         return Cell(task, self.treatment, replace(self.setup, judge=None)).fingerprint[:16]
 
@@ -74,7 +74,8 @@ class Cell:
             "requires": sorted(treatment.requires),
             "contract": treatment.contract,
             "guard": treatment.guard,
-            # Reusing the trials that got a version through the gate would flatter the baseline.
+            # The baseline gets its own trials: those that got a version through the gate would
+            # overstate its pass rate.
             "baseline": treatment.name == BASELINE,
             "agent": setup.agent and setup.agent.identity(),
             "sandbox": setup.sandbox and [setup.sandbox.kind, setup.sandbox.image],
@@ -95,20 +96,20 @@ class Inputs:
     tasks: tuple[Task, ...]
     setup: Setup
     cells: Mapping[str, tuple[Cell, ...]]
-    """By treatment name, in task order."""
+    """Each treatment's cells, in task order, by treatment name."""
     manifest: Mapping[str, str]
     handle: str
     """The shortest argument that names this Skill in a command."""
     profile: str = "generic"
     copies: Mapping[str, Cell] = field(default_factory=dict)
-    """Each task that is identical to one of `tasks`, and so left out, to its `skill` cell."""
+    """The `skill` cell of each task that is left out of `tasks` as identical to one in it."""
     floored: FlooredChecks | None = None
-    """None where the policy sets no rubric floor."""
+    """Each task's checks that count for a rubric floor; None where the policy sets no floor."""
     passed_over: Mapping[str, str] = field(default_factory=dict)
-    """Each file or folder among its evals that gave no task, to a message that says why."""
+    """Each file or folder among its evals that gave no task, with a message that says why."""
 
     other_model: str | None = None
-    """Set by `on_model`."""
+    """The model that `on_model` put in place of the config's."""
 
     def on_model(self, model: str) -> "Inputs":
         """Return the same tasks for another model. The simulator and the judge stay as they are."""
@@ -132,20 +133,20 @@ class Inputs:
         return dict(sorted(cells.items()))
 
     def counted_as(self, task: str) -> str:
-        """Return the task whose trials speak for this one: itself, unless it is a copy."""
+        """Return the task whose trials count for this one: itself, unless it is a copy."""
         same = self.copies[task].fingerprint if task in self.copies else None
         return next((c.task.id for c in self.cells[SKILL] if c.fingerprint == same), task)
 
     @property
     def fingerprints(self) -> dict[str, dict[str, str]]:
-        """Treatment, then task, to cell fingerprint."""
+        """Return the cell fingerprints, by treatment and then by task."""
         return {
             name: {c.task.id: c.fingerprint for c in cells} for name, cells in self.cells.items()
         }
 
     @cached_property
     def digest(self) -> str:
-        """Equal for two Skills exactly when the same trials speak for both."""
+        """Return a digest that two Skills share exactly when the same trials count for both."""
         # Stored waivers and approvals name digests that count the copies.
         cells = sorted(cell.fingerprint for cell in (*self.cells[SKILL], *self.copies.values()))
         return fingerprint([self.skill.digest, cells])

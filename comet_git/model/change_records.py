@@ -45,7 +45,7 @@ class Verification(Record):
     result: Result
     assurance: Assurance
     change: str | None = None
-    """None for the project's checks alone."""
+    """The change's name; None where only the project's checks ran."""
     candidate: str | None = None
     contract: str | None = None
     execution: str | None = None
@@ -86,9 +86,11 @@ class CheckRecord(Record):
     definition: str
     outcome: CheckOutcome
     inputs: str | None = None
-    """None in the copy of its first run, which tells a stale check from a missing one."""
+    """The digest of the files that it checked. None in the extra copy of the check's first run,
+    which tells a stale check from a missing one.
+    """
     reads: Mapping[str, str] = field(default_factory=dict)
-    """What the setup read beyond the inputs, with what stood there."""
+    """The paths that the setup read beyond the inputs, each with what the path held."""
     answers: tuple[str, ...] = ()
     """The ids of the failures on the same files that this run came after."""
 
@@ -135,6 +137,6 @@ def failure_of(records: Sequence[Verification], candidate: str) -> Verification 
 
 
 def passes(records: Sequence[Verification]) -> list[Verification]:
-    """Verdicts stick: a candidate that ever failed has no pass."""
+    """Return the passed verifications, except those of a candidate that has ever failed."""
     failed = {record.candidate for record in records if record.result is Result.FAILED}
     return [r for r in records if r.result is Result.PASSED and r.candidate not in failed]

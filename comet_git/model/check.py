@@ -1,4 +1,4 @@
-"""The one check vocabulary, for tasks, rubrics and the loop. Fields mirror `schemas/check.json`."""
+"""The checks that tasks, rubrics and the loop share. Fields mirror `schemas/check.json`."""
 
 from dataclasses import fields, is_dataclass
 from enum import StrEnum
@@ -34,7 +34,7 @@ class EventFilter:
     message: str | None = None
     write: str | None = None
     ok: bool | None = None
-    """None selects attempts too; but a Skill counts only where it loaded."""
+    """Whether the call must have succeeded. None selects both, but a Skill only if it loaded."""
     tool_like: str | None = None
     """A pattern for the tool's name, in this program or in any other that has such a tool."""
     arguments: tuple[ArgumentMatch, ...] = ()
@@ -75,7 +75,7 @@ KINDS = (
 
 @immutable
 class Check(TextMatch):
-    """Exactly one of the fields from `file` to `langsmith` is set, and says what is checked."""
+    """One check. Exactly one field from `file` to `langsmith` is set, and says what is checked."""
 
     file: str | None = None
     output: TextMatch | None = None
@@ -103,7 +103,7 @@ class Check(TextMatch):
     timeout: float = 600.0
     inputs: tuple[str, ...] = ()
     turn: int | None = None
-    """Only this turn's events count. The first is 1."""
+    """The only turn whose events count. The first is 1."""
     subsequence: bool = False
     exit_code: int = 0
     stdout: TextMatch | None = None
@@ -123,7 +123,7 @@ class Check(TextMatch):
 
     @property
     def decides(self) -> bool:
-        """Whether this check can fail a trial with no model's opinion involved."""
+        """Return whether this check can fail a trial with no model's opinion involved."""
         return not self.advisory and self.judge is None
 
 
@@ -171,5 +171,5 @@ class Observation(NamedTuple):
 
     @classmethod
     def unless(cls, problem: str | None) -> "Observation":
-        """A pass, unless there is a problem."""
+        """Return a failure with `problem` as its detail, or a pass if there is no problem."""
         return cls(CheckOutcome.FAILED, problem) if problem else cls(CheckOutcome.PASSED)

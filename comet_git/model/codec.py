@@ -20,7 +20,7 @@ _PLAIN = (str, int, bool)
 
 
 def encode(value: Any) -> Any:
-    """The JSON form of a value. Fields that hold None are left out."""
+    """Return the JSON form of a value. Fields that hold None are left out."""
     if type(value) in _PLAIN:
         return value
     if isinstance(value, tuple | list):
@@ -38,7 +38,7 @@ def encode(value: Any) -> Any:
 
 
 def decode(kind: type[T], data: Any) -> T:
-    """Raises ValueError where `data` does not have the shape of `kind`."""
+    """Build a `kind` from JSON data. Raise ValueError where the data has another shape."""
     return cast(T, _decoder(cast(Any, kind))(data))
 
 
@@ -89,7 +89,7 @@ def _scalar_decoder(kind: Any) -> Decoder:
 
 
 def _dataclass_decoder(kind: Any) -> Decoder:
-    """Fills an instance without calling the class, since an audit decodes so many."""
+    """Return a decoder that fills an instance without `__init__`, since an audit decodes many."""
     fields = dataclasses.fields(kind)
     decoders = {field.name: _decoder(cast(Any, field.type)) for field in fields}
     plain = {field.name: field.type for field in fields if field.type in _PLAIN}
@@ -114,7 +114,10 @@ def _dataclass_decoder(kind: Any) -> Decoder:
 
 
 def _filler(kind: Any, field: "dataclasses.Field[Any]") -> Callable[[], Any]:
-    """For a field with no default. `encode` leaves None out of such a field too."""
+    """Return a function that gives the value of an absent field that has no plain default.
+
+    That is its factory's value, or else None if its type allows: `encode` leaves None out.
+    """
 
     def none() -> None:
         if type(None) not in get_args(field.type):

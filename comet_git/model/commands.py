@@ -8,5 +8,5 @@ def comet(*arguments: str) -> str:
 
 
 def git_move(old: str, new: str) -> str:
-    """Runs from any folder; `git mv` takes no `:/` paths."""
+    """Return a `git mv` command that runs from any folder, since `git mv` takes no `:/` paths."""
     return f'git -C "$(git rev-parse --show-toplevel)" mv -- {shlex.join((old, new))}'

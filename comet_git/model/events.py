@@ -27,7 +27,7 @@ class Event:
     """The tool's input as JSON text."""
     result: str = ""
     ok: bool = True
-    """A `skill` event proves invocation only when this is true."""
+    """Whether it succeeded. A `skill` event proves invocation only when this is true."""
 
 
 @immutable
@@ -35,7 +35,7 @@ class Usage:
     input_tokens: int = 0
     output_tokens: int = 0
     cost_usd: float | None = None
-    """None where the program reports no cost."""
+    """The cost; None where the program reports none."""
 
     def __add__(self, other: "Usage") -> "Usage":
         costs = [cost for cost in (self.cost_usd, other.cost_usd) if cost is not None]
@@ -63,16 +63,16 @@ class FaultKind(StrEnum):
 
 @immutable
 class Fault:
-    """Something outside the Skill went wrong, so the trial counts neither way."""
+    """A failure outside the Skill, which makes the trial neither a pass nor a failure."""
 
     kind: FaultKind
     message: str
     one_off: bool | None = None
-    """The service refused one request, as a content filter does. Other requests may be fine."""
+    """Whether the service refused only this request, as a content filter does."""
 
     @property
     def stops_run(self) -> bool:
-        """Whether every further trial would meet the same fault."""
+        """Return whether every further trial would meet the same fault."""
         lasting = (FaultKind.CREDENTIALS, FaultKind.QUOTA, FaultKind.PROGRAM)
         return self.kind in lasting and not self.one_off
 
@@ -95,16 +95,16 @@ class Turn:
     detail: str = ""
     """Why it crashed, in the program's words."""
     usage: Usage = field(default_factory=Usage)
-    """For this turn alone."""
+    """The usage of this turn alone."""
     started: float = 0.0
-    """Seconds since the epoch."""
+    """When it started, in seconds since the epoch."""
     seconds: float = 0.0
     model: str | None = None
     version: str | None = None
     offered_skills: tuple[str, ...] | None = None
     """The Skills that the program says it has; None where it does not say."""
     restarted: bool = False
-    """This turn opened a new conversation after the earlier one was dropped."""
+    """Whether this turn opened a new conversation after the earlier one was dropped."""
 
     @property
     def text(self) -> str:
@@ -113,7 +113,7 @@ class Turn:
 
 @immutable
 class Transcript:
-    """May hold secrets, so it stays on the machine that ran the trial."""
+    """A trial's turns. They may hold secrets, so they stay on the machine that ran the trial."""
 
     turns: tuple[Turn, ...] = ()
 
@@ -128,7 +128,7 @@ class Transcript:
 
     @property
     def failed_calls(self) -> dict[str, str]:
-        """Map each Skill that was called, and never loaded, to the program's last word on it."""
+        """Map each Skill that was called, and never loaded, to the result of its last call."""
         invoked = self.invoked
         calls = (event for event in self.events if event.kind is EventKind.SKILL)
         return {call.text: call.result for call in calls if call.text not in invoked}

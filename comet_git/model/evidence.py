@@ -23,7 +23,7 @@ class Signature(NamedTuple):
 class Objection(NamedTuple):
     code: str
     reason: str
-    """Reads on from "the record is"."""
+    """A phrase that completes "the record is ..."."""
 
 
 @immutable
@@ -39,7 +39,7 @@ class AssessedRecord(Generic[R]):
 
     @property
     def who(self) -> str:
-        """The signer; or else the author, on the record's own word."""
+        """Return the signer, or else the author that the record names, which is unverified."""
         return self.signer or self.record.author or "an unnamed author"
 
 
@@ -48,11 +48,11 @@ class EarlierVersion:
     """Other inputs that the Skill was evaluated with."""
 
     run: Run
-    """Its first."""
+    """The first run with these inputs."""
     attempt: int | None
-    """The highest that its runs record."""
+    """The highest attempt number that its runs record."""
     trials: Callable[[], Sequence[Sequence[Trial]]]
-    """For each task that decided: those that are trusted, and not voided."""
+    """Returns the trials of each deciding task that are trusted and not voided."""
 
 
 @immutable
@@ -60,19 +60,19 @@ class CheckedCarry:
     carry: AssessedRecord[Carry]
     words: int = 0
     problem: str | None = None
-    """Why it does not hold. Reads on from "its carry does not count:"."""
+    """Why the carry does not hold, as a phrase that follows "its carry does not count:"."""
 
 
 @immutable
 class Evidence:
     trials: Mapping[str, Sequence[Trial]] = field(default_factory=dict)
-    """By cell fingerprint: those that are trusted, and not voided."""
+    """The trials that are trusted and not voided, by cell fingerprint."""
     runs: Callable[[], Sequence[Run]] = tuple
-    """The Skill's runs, from before a move too. Called only at need: they grow with its history."""
+    """Returns the Skill's runs, from before a move too. Lazy, since they grow with its history."""
     versions: Callable[[], Sequence[EarlierVersion]] = tuple
-    """Oldest first."""
+    """Returns the Skill's other evaluated versions, oldest first."""
     other_models: Callable[[], Sequence[str]] = tuple
-    """Those that `eval --model` has tried. Their runs are not among `runs`."""
+    """Returns the models that `eval --model` has tried. Their runs are not among `runs`."""
     was_tried: Callable[[Run], bool] = lambda run: True
     """Whether any of a run's cells has a valid trial."""
     is_later: Callable[[Run], bool] = lambda run: False
@@ -81,9 +81,9 @@ class Evidence:
     damaged: tuple[str, ...] = ()
     """One line for each record that could not be used."""
     untrusted: Mapping[str, Sequence[AssessedRecord[Trial]]] = field(default_factory=dict)
-    """By cell fingerprint."""
+    """The trials that the policy does not trust, by cell fingerprint."""
     voids: Sequence[AssessedRecord[Void]] = ()
-    """Of the runs that these trials belong to."""
+    """The voids of the runs that these trials belong to."""
     waivers: Sequence[AssessedRecord[Waiver]] = ()
     carries: Callable[[], Sequence[CheckedCarry]] = tuple
     is_unedited: Callable[[], bool] = lambda: False

@@ -35,7 +35,7 @@ def join(folder: str, name: str) -> str:
 
 
 def ancestry(path: str) -> Iterator[str]:
-    """`path`, then each folder above it, up to the root."""
+    """Yield `path`, then each folder above it, up to the root."""
     while path != ROOT:
         yield path
         path = path.rpartition("/")[0] or ROOT
@@ -47,7 +47,7 @@ def is_within(path: str, folder: str) -> bool:
 
 
 def under(files: Files, folder: str) -> dict[str, Entry]:
-    """The files in `folder`, by their paths relative to it."""
+    """Return the files in `folder`, by their paths relative to it."""
     prefix = folder + "/"
     return {path[len(prefix) :]: entry for path, entry in files.items() if path.startswith(prefix)}
 
@@ -75,10 +75,10 @@ def alternatives(pattern: str) -> list[str]:
 
 
 def matches(path: str, patterns: Iterable[str]) -> bool:
-    """Whether a glob names `path`. `*` stays within a folder; `**` crosses folders."""
+    """Return whether a glob names `path`. `*` stays within a folder; `**` crosses folders."""
     return any(_compile(pattern).fullmatch(path) for pattern in patterns)
 
 
 def covers(path: str, patterns: Iterable[str]) -> bool:
-    """Whether a glob names `path` or a folder above it."""
+    """Return whether a glob names `path` or a folder above it."""
     return matches(path, (pattern.rstrip("/").removesuffix("/**") + "/**" for pattern in patterns))

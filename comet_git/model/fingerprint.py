@@ -10,7 +10,7 @@ def sha256(data: bytes) -> str:
 
 
 def fingerprint(value: Any) -> str:
-    """The digest of a JSON value, whatever the order of its keys."""
+    """Return the digest of a JSON value, whatever the order of its keys."""
     return sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode())
 
 

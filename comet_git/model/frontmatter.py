@@ -28,7 +28,7 @@ _NAME = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
 
 
 def split_frontmatter(text: str) -> tuple[str | None, str]:
-    """The frontmatter, padded so that its lines keep their numbers, and the body."""
+    """Return the frontmatter, padded so that its lines keep their numbers, and the body."""
     found = _FENCED.match(text)
     if not found:
         return None, text
@@ -42,7 +42,7 @@ class Frontmatter:
     unquoted: tuple[str, ...] = ()
     """Keys whose plain value holds `: `, which a strict YAML parser refuses."""
     description_is_cut: bool = False
-    """Its plain value runs on into a comment, as in `issue #12`."""
+    """Whether a `#` cuts the unquoted description short, as in `issue #12`."""
 
     @property
     def name(self) -> str:
@@ -58,12 +58,14 @@ class Frontmatter:
 
     @property
     def always_listed(self) -> bool:
-        """Whether every program that loads the Skill names it from the start of a session."""
+        """Return whether every program that loads the Skill names it from the start of a
+        session.
+        """
         hidden = self.fields.get("user-invocable", "true").lower() not in ("true", "yes", "on", "1")
         return not (hidden or self.explicit_only or "paths" in self.fields)
 
     def oddities(self, folder_name: str) -> Iterator[str]:
-        """Departures from the Agent Skills specification."""
+        """Yield a phrase for each departure from the Agent Skills specification."""
         if not self.present:
             yield "has no frontmatter; start it with name and description between --- lines"
             return

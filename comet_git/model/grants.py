@@ -51,7 +51,7 @@ class Waiver(Record):
 
     skill: str
     inputs: str
-    """`Inputs.digest`: any edit ends the waiver."""
+    """The `Inputs.digest` of the waived version, so any edit ends the waiver."""
     reason: str
     expires: str
 
@@ -62,7 +62,7 @@ class Waiver(Record):
 
 @immutable(kw_only=True)
 class Void(Record):
-    """Takes every trial of one run out of the count, passes and failures alike."""
+    """A record that takes every trial of one run out of the count, passes and failures alike."""
 
     KIND = "void"
     QUOTES_PROGRAMS = False
@@ -77,7 +77,7 @@ class Void(Record):
 
 
 class TextEdit(NamedTuple):
-    """Replaces a range of characters."""
+    """The replacement of a range of characters."""
 
     start: int
     end: int
@@ -86,7 +86,7 @@ class TextEdit(NamedTuple):
 
 @immutable(kw_only=True)
 class Carry(Record):
-    """Lets an earlier version's pass stand for a small edit of its prose."""
+    """A record that lets an earlier version's pass stand for a small edit of its prose."""
 
     KIND = "carry"
     QUOTES_PROGRAMS = False
@@ -97,7 +97,7 @@ class Carry(Record):
     passed_at: str
     """The commit of the version that passed."""
     edits: Mapping[str, tuple[TextEdit, ...]]
-    """For each edited file, what gives that version's text back: its commit may be squashed."""
+    """Per file, the edits that restore the passed version, whose commit may be squashed away."""
     reason: str
 
     @property

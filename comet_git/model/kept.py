@@ -10,27 +10,29 @@ from comet_git.model.values import immutable
 
 @immutable
 class KeptFiles:
-    """May hold secrets, so it stays on the machine that recorded the trial."""
+    """The files that a trial left. They may hold secrets, so they stay on the recording machine."""
 
     start: Files
     """The workspace before the agent's first turn. An empty folder has the mode of a submodule."""
     changed: Files = field(default_factory=dict)
-    """Added, or different from `start`."""
+    """The files that were added, or differ from `start`."""
     removed: tuple[str, ...] = ()
     permissions: Mapping[str, int] = field(default_factory=dict)
-    """Of the files that ended with others than a checkout would give them."""
+    """The final permissions of each file, where they differ from those of a checkout."""
     ages: Mapping[str, int] = field(default_factory=dict)
     """How many nanoseconds before the end each file was last modified."""
     contents: Mapping[str, bytes] = field(default_factory=dict)
-    """By blob id: those that the repository does not have."""
+    """The content of each blob that the repository does not have, by blob id."""
     gap: str | None = None
-    """Why the workspace cannot be rebuilt whole. Reads on from "its files"."""
+    """Why the workspace cannot be rebuilt whole, as a phrase that completes "its files ..."."""
     names_workspace: bool = False
-    """Some file holds the workspace's absolute path, as a virtual environment does."""
+    """Whether some file holds the workspace's absolute path, as a virtual environment does."""
     ending: Ending = Ending.FINISHED
     unanswered: bool = False
     at_restart: Mapping[str, str] | None = None
-    """These three say how the conversation went, which the checks need to know."""
+    """The workspace's state when the conversation was restarted. With `ending` and `unanswered`, it
+    tells the checks how the conversation went.
+    """
 
     @property
     def end(self) -> Files:

@@ -12,7 +12,7 @@ class LoopSetup:
     inputs: tuple[str, ...] = ()
     timeout: float = 1800.0
     history: str | None = None
-    """`tags`: on the user's word, all that it takes from Git is a version."""
+    """`tags` where the user declares that the setup takes nothing from Git but a version."""
 
 
 @immutable
@@ -22,10 +22,10 @@ class LoopConfig:
     env: tuple[str, ...] = ()
     """Names of variables to forward to the setup and the project's checks."""
     caches: tuple[str, ...] = ()
-    """Paths that the checks' tools keep right by themselves, and that may outlive a run."""
+    """Paths that may be kept between runs, since the checks' tools keep them up to date."""
     jobs: int = 1
     sandbox: SandboxConfig | None = None
-    """For the loop, in place of the one that trials use."""
+    """The loop's sandbox, in place of the one that trials use."""
     verifier: AgentConfig | None = None
     builder: AgentConfig | None = None
     verifier_timeout: float = 1800.0

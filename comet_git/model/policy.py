@@ -15,7 +15,7 @@ class Freshness(StrEnum):
 
 
 class SignerRole(StrEnum):
-    """A signer's role."""
+    """Which kinds of record a signer may sign."""
 
     EVALUATE = "evaluate"
     APPROVE = "approve"
@@ -39,7 +39,7 @@ class Signer:
     roles: tuple[SignerRole, ...] = (SignerRole.EVALUATE,)
     revoked: bool = False
     email: str | None = None
-    """That of its owner's commits."""
+    """The email address on the commits of the key's owner."""
 
     @property
     def key_data(self) -> str:
@@ -53,7 +53,7 @@ class Policy:
     min_trials: int = 3
     min_pass_rate: Fraction = Fraction(4, 5)
     confidence: Confidence | None = None
-    """Takes the place of `min_trials` and `min_pass_rate`."""
+    """The sequential test. If set, it takes the place of `min_trials` and `min_pass_rate`."""
     skills: Mapping[str, SkillBars] = field(default_factory=dict)
     """Other bars for the Skills that a pattern covers; see `policy.skill_bars`."""
     allow_carry: CarryLimit | None = None
@@ -75,9 +75,11 @@ class Policy:
     require_sandbox: tuple[str, ...] = ()
     require_approval: tuple[ApprovalAction, ...] = ()
     approvers: Mapping[str, int] = field(default_factory=dict)
-    """Where `require_approval` is a mapping: how many people, other than the authors."""
+    """How many people besides the authors must approve each action. Set where `require_approval` is
+    a mapping.
+    """
     allow_waivers: bool = False
-    """Waivers and voids."""
+    """Whether waivers and voids count."""
     max_waiver_days: int = 90
     allow_purge: bool = False
     ledger_branch: str | None = None

@@ -9,9 +9,9 @@ from comet_git.model.values import immutable
 
 class Witness(StrEnum):
     PRE_RECEIVE = "pre-receive"
-    """It is asked before every push, which may still fail."""
+    """The server's hook. It judges before every push, which may still fail."""
     CI = "ci"
-    """It is asked after a push has landed, if its job runs."""
+    """A CI job. It judges after a push has landed, if the job runs."""
 
 
 class PushVerdict(StrEnum):
@@ -30,7 +30,7 @@ class Judged:
 
 @immutable(kw_only=True)
 class Receipt(Record):
-    """One ref of a push. Its `commit` is the new tip, or the old one of a deletion."""
+    """The record of one pushed ref. Its `commit` is the new tip, or the old one of a deletion."""
 
     KIND = "receipt"
     QUOTES_PROGRAMS = False
@@ -48,7 +48,7 @@ class Receipt(Record):
     """The ledger commit that the verdict was drawn from."""
     default_ref: str | None = None
     default_tip: str | None = None
-    """Where the default branch stood, and so whose policy applied."""
+    """The default branch's tip at the time, whose policy applied."""
     default_guessed: bool = False
     baseline: str | None = None
     previous: str | None = None
@@ -61,7 +61,7 @@ class Receipt(Record):
 
 @immutable(kw_only=True)
 class Sighting(Record):
-    """A pre-push hook found a remote's branch at `commit`, which the gate may not have allowed."""
+    """A record that a pre-push hook found a remote's branch at `commit`, allowed or not."""
 
     KIND = "sighting"
     QUOTES_PROGRAMS = False

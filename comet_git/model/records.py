@@ -21,7 +21,7 @@ PURGES = "ledger"
 
 @immutable
 class Purged:
-    """Marks a record that stands for one whose text was removed."""
+    """The mark on a record that replaces one whose text was removed."""
 
     purge: str
     """The purge's id."""
@@ -33,7 +33,7 @@ class Purged:
 class Record:
     KIND: ClassVar[str]
     QUOTES_PROGRAMS: ClassVar[bool] = True
-    """Its text is an agent's or a check's, and not a person's or our own."""
+    """Whether its text comes from an agent or a check, and not from a person or comet-git."""
 
     id: str
     commit: str
@@ -44,7 +44,7 @@ class Record:
 
     @property
     def key(self) -> str:
-        """What records of this kind are looked up by."""
+        """Return the key by which records of this kind are looked up."""
         raise NotImplementedError
 
     @property
@@ -90,11 +90,11 @@ class Trial(Record):
     treatment: str
     outcome: Outcome
     started: str | None = None
-    """Orders a cell's trials into rounds."""
+    """When it started, which orders a cell's trials into rounds."""
     ending: Ending = Ending.FINISHED
     fault: Fault | None = None
     attribution: Attribution | None = None
-    """From this trial's own facts; reports refine it with the sibling trials."""
+    """Why it did not pass, from this trial alone; reports refine it with the task's others."""
     checks: tuple[CheckResult, ...] = ()
     required: tuple[str, ...] = ()
     forbidden: tuple[str, ...] = ()
@@ -105,7 +105,7 @@ class Trial(Record):
     agent: str = ""
     agent_version: str | None = None
     model: str | None = None
-    """As the agent reported it, since an alias moves."""
+    """The model as the agent reported it, since an alias can come to mean another."""
     sandbox: str = ""
     usage: Usage = field(default_factory=Usage)
     overhead: Usage | None = None
@@ -117,7 +117,7 @@ class Trial(Record):
     transcript: str | None = None
     """The SHA-256 of the transcript, which stays local."""
     files: str | None = None
-    """Likewise, of the files that it left."""
+    """The SHA-256 of the files that it left, which also stay local."""
     regraded_from: str | None = None
     """The trial in which the agent ran, and whose usage this repeats."""
 
@@ -137,7 +137,7 @@ class Trial(Record):
 
 @immutable(kw_only=True)
 class Run(Record):
-    """Written before a Skill's first trial starts."""
+    """The record of one `eval` of one Skill, written before its first trial starts."""
 
     KIND = "run"
 
@@ -147,11 +147,11 @@ class Run(Record):
     manifest: Mapping[str, str]
     """Path to blob id: a squash leaves the commit behind, and this still says what changed."""
     cells: Mapping[str, Mapping[str, str]]
-    """Treatment, then task, to cell fingerprint."""
+    """The cell fingerprints, by treatment and then by task."""
     setup: Mapping[str, str] = field(default_factory=dict)
     parts: Mapping[str, str] = field(default_factory=dict)
     tasks: Mapping[str, str] = field(default_factory=dict)
-    """Both hold short digests of what the `skill` cells were made of, to say what changed."""
+    """`parts` and `tasks` hold short digests of the `skill` cells' inputs, to say what changed."""
     unchecked: tuple[str, ...] = ()
     """The tasks that no verdict counts."""
     formerly: tuple[str, ...] = ()
@@ -159,11 +159,11 @@ class Run(Record):
     attempt: int | None = None
     """As `Certainty.attempt`; None under a fixed count."""
     confidence: Confidence | None = None
-    """The test of its day."""
+    """The settings of the sequential test at the time of the run."""
     stimuli: Mapping[str, str] = field(default_factory=dict)
     """Each cell's fingerprint, to its `Cell.stimulus`."""
     other_model: str | None = None
-    """From `eval --model`."""
+    """The model given to `eval --model`."""
 
     @property
     def deciding_cells(self) -> tuple[str, ...]:
@@ -177,14 +177,14 @@ class Run(Record):
 
 @immutable(kw_only=True)
 class Purge(Record):
-    """Its `commit` supplied the policy that allowed it."""
+    """The record of a purge. Its `commit` supplied the policy that allowed it."""
 
     KIND = "purge"
     QUOTES_PROGRAMS = False
 
     reason: str
     files: Mapping[str, tuple[str, ...]]
-    """The path of each record that is gone, to those of its replacement and its signature."""
+    """For the path of each removed record, the paths of its replacement and its signature."""
 
     @property
     def key(self) -> str:

@@ -50,7 +50,7 @@ class Release(Record):
     authors: tuple[str, ...] = ()
     """The email addresses of those who could not approve it."""
     cells: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
-    """Treatment, then task, to cell fingerprint."""
+    """The cell fingerprints, by treatment and then by task."""
     floors: tuple[str, ...] = ()
     """The rubric dimensions whose checks were inputs of the verdict."""
     adopted_at: str | None = None
@@ -63,7 +63,7 @@ class Release(Record):
 
 @immutable(kw_only=True)
 class Export(Record):
-    """In a bundle alone: what was known of its release when it was written."""
+    """A record, found only in a bundle, of what was known of the release at the time of export."""
 
     KIND = "export"
     QUOTES_PROGRAMS = False

@@ -42,7 +42,7 @@ class FlooredCheck(NamedTuple):
     name: str
     digest: str
     borrowed: bool = False
-    """It is one of the task's untagged checks, which the profile counts by its kind."""
+    """Whether it is one of the task's untagged checks, which the profile counts by its kind."""
 
     def gave(self, result: CheckResult) -> bool:
         """Return whether this check gave that result. One with no digest goes by its name."""
@@ -53,4 +53,4 @@ class FlooredCheck(NamedTuple):
 
 
 FlooredChecks = Mapping[str, tuple[FlooredCheck, ...]]
-"""By task."""
+"""Each task's floored checks, by task id."""

@@ -22,7 +22,7 @@ WORKSPACE = "../.."
 class SkillKind(StrEnum):
     SKILL = "skill"
     GUIDE = "guide"
-    """Files that lie at their own paths in the workspace. Its `path` is its name in the config."""
+    """Files installed at their own paths in the workspace. Its `path` is its name in the config."""
 
 
 def count_kinds(kinds: Iterable[SkillKind], adjective: str = "") -> str:
@@ -60,12 +60,12 @@ class Skill:
     plugins: Mapping[str, Files] = field(default_factory=dict)
     """Whole plugins that it needs, by name."""
     explicit_only: bool = False
-    """It sets `disable-model-invocation`, so tasks call it by name."""
+    """Whether it sets `disable-model-invocation`, so that tasks call it by name."""
     warnings: tuple[str, ...] = ()
     ignored_keys: tuple[str, ...] = ()
     """The frontmatter keys that a trial does not get."""
     substitutes: Mapping[str, str] = field(default_factory=dict)
-    """From a blob's id to that of the text that a trial gets instead. A release has the blob."""
+    """For a blob's id, the id of the text that a trial gets instead. A release has the original."""
     kind: SkillKind = SkillKind.SKILL
 
     @property
@@ -78,7 +78,7 @@ class Skill:
 class Treatment:
     name: str
     files: Files = field(default_factory=dict)
-    """As `Skill.files`."""
+    """The files to install, laid out as in `Skill.files`."""
     installed: tuple[str, ...] = ()
     plugins: Mapping[str, Files] = field(default_factory=dict)
     entry: str | None = None
@@ -91,10 +91,10 @@ class Treatment:
     guard: str | None = None
     """A script among `files`, run before each file write."""
     distractors: Mapping[str, str] = field(default_factory=dict)
-    """For a trigger task: each rival SKILL.md among `files`, to the digest of its frontmatter."""
+    """For a trigger task: each distractor's SKILL.md in `files`, with its frontmatter's digest."""
     ignored_keys: tuple[str, ...] = ()
     substitutes: Mapping[str, str] = field(default_factory=dict)
-    """Both as those of a `Skill`."""
+    """`ignored_keys` and `substitutes` mean the same as on a `Skill`."""
 
     @property
     def plugin_identity(self) -> Mapping[str, Files]:
@@ -107,7 +107,10 @@ class Treatment:
 
     @property
     def identity(self) -> Mapping[str, object]:
-        """`files` for a fingerprint. An agent chooses by frontmatter, so a rival counts by that."""
+        """Return `files` as they are fingerprinted.
+
+        A distractor counts by its frontmatter alone, since that is what an agent chooses by.
+        """
         return {**substituted(self.files, self.substitutes), **self.distractors}
 
 

@@ -26,13 +26,13 @@ class Restart:
     after_turn: int | None = None
     when: Check | None = None
     prompt: str | None = None
-    """Opens the new conversation; None repeats the task, and says that it has been begun."""
+    """The new conversation's first message. None repeats the task, and says that it was begun."""
 
 
 @immutable
 class Interaction:
     replies: tuple[str, ...] | None = None
-    """The scripted user; None means that a simulator agent answers."""
+    """The user's scripted replies; None means that a simulator answers."""
     max_turns: int = 12
     decision_patterns: tuple[str, ...] = ()
     """Regular expressions for further ways in which this Skill stops for its user."""
@@ -42,7 +42,7 @@ class Interaction:
 
     @property
     def has_goal(self) -> bool:
-        """Whether the task says how it ends. If not, it ends when the agent asks nothing."""
+        """Return whether the task says how it ends. If not, it ends when the agent asks nothing."""
         return self.done_marker is not None or self.done_when is not None
 
 
@@ -72,7 +72,7 @@ class TaskSpec:
     cpus: float | None = None
     memory_mb: int | None = None
     trigger: bool = False
-    """Only invocation is at stake, with sibling Skills installed as distractors."""
+    """Whether only the choice of Skill is checked, with others installed as distractors."""
     profile: str | None = None
     description: str = ""
     drafted_by: str | None = None
@@ -83,13 +83,13 @@ class TaskSpec:
 
     @property
     def watched(self) -> tuple[Check, ...]:
-        """The checks that run between turns."""
+        """Return the checks that run between turns."""
         rules = self.interaction or Interaction()
         return tuple(filter(None, (rules.done_when, rules.restart.when if rules.restart else None)))
 
     @property
     def contradiction(self) -> str | None:
-        """Why no trial could follow this spec, where the schema cannot tell."""
+        """Return why no trial could follow this spec, for a reason that the schema cannot see."""
         rules = self.interaction
         if rules and rules.restart and (rules.restart.after_turn or 1) >= rules.max_turns:
             return f"interaction.restart: max_turns ({rules.max_turns}) leaves no turn after it"
@@ -98,7 +98,7 @@ class TaskSpec:
 
 @immutable
 class TestsContainer:
-    """A container of their own for a task's tests."""
+    """A separate container in which a task's tests run."""
 
     image: str | None
     build: Files
@@ -132,10 +132,10 @@ class Task:
     oracle: str | None = None
     """A shell command that stands for `solution/solve.sh`."""
     stimulus: str = ""
-    """A digest of what the agent meets: as `digest`, without the checks."""
+    """A digest of what the agent is given: as `digest`, without the checks."""
 
     @property
     def prose_only(self) -> bool:
-        """Whether nothing but a model's opinion could tell a good outcome from a bad one."""
+        """Return whether only a judge could tell a good outcome from a bad one."""
         about_invocation = self.spec.trigger or self.spec.invoke is Invoke.NEVER
         return not about_invocation and not any(check.decides for check in self.spec.checks)

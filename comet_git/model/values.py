@@ -24,7 +24,7 @@ def immutable(cls: Any = None, /, *, kw_only: bool = False) -> Any:
 
 
 def _define(cls: Any, kw_only: bool) -> Any:
-    # Without a docstring, `dataclass` spends its time on writing one.
+    # Without a docstring, `dataclass` would spend time on generating one.
     cls.__doc__ = cls.__doc__ or cls.__name__
     own = fields(dataclass(init=False, repr=False, eq=False, kw_only=kw_only)(cls))
     defaults = {each.name: each.default for each in own}

@@ -29,7 +29,7 @@ class Status(StrEnum):
 
 
 class Tally(NamedTuple):
-    """One cell's trials. `trials` counts the valid ones."""
+    """The counts of one cell's trials. `trials` counts the valid ones."""
 
     task: str
     trials: int
@@ -44,7 +44,7 @@ class Certainty:
     good: float
     bad: float
     risk: float
-    """Of a false pass, for this version: the policy's, divided by the square of `attempt`."""
+    """This version's risk of a false pass: the policy's, divided by the square of `attempt`."""
     attempt: int
     """One more than the earlier versions that were evaluated, since the Skill last passed."""
     rounds: int
@@ -58,9 +58,9 @@ class SkillVerdict:
     reason_code: str
     reason: str
     remedy: tuple[str, ...] = ()
-    """The arguments of the `git comet` command that is the way out."""
+    """The arguments of the `git comet` command to run next."""
     tallies: Mapping[str, tuple[Tally, ...]] = field(default_factory=dict)
-    """By treatment."""
+    """Each task's tally, by treatment."""
     notes: tuple[str, ...] = ()
     certainty: Certainty | None = None
     kind: SkillKind = SkillKind.SKILL
@@ -88,7 +88,7 @@ class CommitVerdict:
     notes: tuple[str, ...] = ()
     next: str | None = None
     warnings: tuple[str, ...] = ()
-    """Unlike the notes, shown even where all is allowed."""
+    """Messages that, unlike the notes, are shown even where all is allowed."""
 
     @property
     def allowed(self) -> bool:

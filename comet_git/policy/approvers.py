@@ -13,7 +13,7 @@ def email_in(identity: str) -> str:
 
 
 def is_author(policy: Policy, wanted: RequiredApproval, author: str, signer: str | None) -> bool:
-    """Go by the approver's Git identity, and by what the policy says of their key."""
+    """Return whether an approver is an author, by Git identity or by their signer's entry."""
     own = (each for each in policy.signers if each.name == signer)
     names = [author, *(name for each in own for name in (each.name, each.email) if name)]
     return not set(wanted.authors).isdisjoint(map(email_in, names))
@@ -33,7 +33,8 @@ def approvers(
     """Return the first approval of each person who counts, oldest first."""
     found: dict[str, AssessedRecord[Approval]] = {}
     for each in approvals:
-        # A purged one is its purger's word, who could so speak for several people.
+        # A purged approval rests on the purger's signature, and one purger could otherwise count as
+        # several people.
         is_second_hand = each.record.purged and wanted.action in policy.approvers
         identity = each.record.author, each.signer
         if each.trusted and not is_second_hand and not is_author(policy, wanted, *identity):

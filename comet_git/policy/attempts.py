@@ -12,7 +12,9 @@ from comet_git.scoring.metrics import tally, valid
 
 
 def has_passed(policy: Policy, attempt: int | None, by_task: Sequence[Sequence[Trial]]) -> bool:
-    """Judge by the pass rate alone, since the version's commit may be in no clone.
+    """Return whether an earlier version passed, by its pass rate alone.
+
+    The other bars are not judged, since the version's commit may be in no clone.
 
     A version with no `attempt` was evaluated under a fixed count, and keeps that rule.
     """
@@ -30,7 +32,7 @@ def has_passed(policy: Policy, attempt: int | None, by_task: Sequence[Sequence[T
 def since_last_pass(
     policy: Policy, versions: Sequence[EarlierVersion], own: Sequence[Sequence[Trial]]
 ) -> tuple[list[EarlierVersion], EarlierVersion | None]:
-    """Return the versions tried in vain before this one, newest first, and the last that passed.
+    """Return the versions that did not pass before this one, newest first, and the last pass.
 
     `own` is this version's trials, by task. Its place in the order is fixed once each task has
     one, so that a later failure cannot undo its pass.
@@ -41,7 +43,8 @@ def since_last_pass(
     for version in reversed(versions):
         if moment and version.run.created > moment:
             continue
-        # A higher bar since then makes no failure of a pass.
+        # A version that passed under the test of its run stays passed, even if the bar has risen
+        # since.
         own_day = version.run.confidence
         then = (
             replace(policy, confidence=own_day)

@@ -16,7 +16,7 @@ from comet_git.scoring.metrics import ByTask, pass_hat_k, tallies_of, valid
 from comet_git.scoring.rubric import dimension_scores
 
 Arms = Mapping[str, Mapping[str, Sequence[Trial]]]
-"""Treatment, then task, to the trials that count."""
+"""The trials that count, by treatment and then by task."""
 
 
 class Shortfall(NamedTuple):
@@ -32,12 +32,12 @@ class Shortfall(NamedTuple):
 
 
 def trials_wanted(policy: Policy) -> int:
-    """Valid trials per cell, for every bar to be measurable."""
+    """Return how many valid trials each cell needs for every bar to be measurable."""
     return max([policy.min_trials, *policy.min_pass_hat_k])
 
 
 def treatments_wanted(policy: Policy) -> set[str]:
-    """The treatments whose trials a verdict depends on."""
+    """Return the treatments whose trials a verdict depends on."""
     needed = {SKILL: True, CONTROL: policy.min_lift is not None, BASELINE: policy.no_regression}
     return {name for name, wanted in needed.items() if wanted}
 
@@ -49,7 +49,10 @@ def floored_dimensions(policy: Policy) -> tuple[str, ...]:
 
 
 def first_shortfall(policy: Policy, arms: Arms, floored: FlooredChecks | None) -> Shortfall | None:
-    """A bar that is missed comes first: trials for the others would be paid for in vain."""
+    """Return the first bar that is not cleared, or None.
+
+    A failed bar comes before one that lacks trials, which would be paid for in vain.
+    """
     found = [
         *_reliability(policy, arms),
         *_rubric(policy, arms[SKILL], floored),

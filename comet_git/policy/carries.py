@@ -1,4 +1,4 @@
-"""What a carry makes of a verdict."""
+"""When a carry holds, and how it changes a verdict."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -42,7 +42,7 @@ def carry_problem(
         return f"{words} changed since it passed at {since}; gate.allow_carry.max_words is {limit}"
     if any(each.passed < each.trials for each in tallies):
         return "this version has failed a trial"
-    # Or one more word would carry the very edit that failed.
+    # Otherwise an edit that failed could be carried by changing one more word.
     before = [v for v in evidence.versions() if v.run.created <= checked.carry.record.created]
     for version in since_last_pass(policy, before, [])[0]:
         if any(under_share(policy, t).is_failure for trials in version.trials() for t in trials):

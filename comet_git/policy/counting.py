@@ -20,7 +20,8 @@ from comet_git.scoring.metrics import pass_rate
 def counted(policy: Policy, inputs: Inputs, evidence: Evidence, cell: Cell) -> list[Trial]:
     """Return the trials of a cell that the policy takes, errors included.
 
-    Another model's are only compared, and never judged, so any model will do.
+    Trials from `eval --model` are only compared, never judged, so the policy's demands on the
+    model, agent and sandbox do not apply to them.
     """
     return [
         under_share(policy, trial)
@@ -35,7 +36,7 @@ def is_fresh(policy: Policy, inputs: Inputs, trial: Trial) -> bool:
 
 
 def under_share(policy: Policy, trial: Trial) -> Trial:
-    """Return a trial as passed if all that it missed is assertions within `gate.judged_share`."""
+    """Return the trial, as a pass if it met `gate.judged_share` and failed only judge checks."""
     if policy.judged_share == 1 or trial.outcome is not Outcome.FAILED:
         return trial
     deciding = [check for check in trial.checks if not check.advisory]
@@ -52,7 +53,7 @@ def under_share(policy: Policy, trial: Trial) -> Trial:
 
 
 def deciding_tasks(inputs: Inputs) -> set[str]:
-    """Return the tasks whose outcome is checked. Staying unused proves nothing by itself."""
+    """Return the tasks whose outcome is checked; none if no such task uses the Skill."""
     tasks = [cell.task for cell in inputs.cells[SKILL] if cell.judged or not cell.task.prose_only]
     uses_skill = any(task.spec.invoke is not Invoke.NEVER for task in tasks)
     return {task.id for task in tasks} if uses_skill else set()

@@ -26,7 +26,7 @@ MOST_OBJECTIONS = 5
 def _set_aside(
     policy: Policy, inputs: Inputs, evidence: Evidence, cell: Cell
 ) -> list[tuple[Trial, Objection]]:
-    """The trials that would count, but for who signed them or what they ran on."""
+    """Return the trials that would count, but for who signed them or what they ran on."""
     found = [AssessedRecord(trial) for trial in evidence.trials.get(cell.fingerprint, ())]
     return [
         (each.record, objection)
@@ -68,7 +68,7 @@ def _arms(inputs: Inputs, deciding: set[str], trials_of: Callable[[Cell], list[T
 def _with_objections(
     policy: Policy, inputs: Inputs, evidence: Evidence, deciding: set[str], refusal: SkillVerdict
 ) -> SkillVerdict:
-    """Says which trials were not counted. `untrusted` where they would have made it pass."""
+    """Add to a refusal which trials were not counted; `untrusted` if they would make it pass."""
     objections: Counter[Objection] = Counter()
 
     def every_trial(cell: Cell) -> list[Trial]:

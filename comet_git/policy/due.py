@@ -15,9 +15,9 @@ from comet_git.scoring.metrics import ByTask, tallies_of
 
 class Due(NamedTuple):
     now: int
-    """Needed whatever their outcomes."""
+    """The trials that are needed whatever their outcomes."""
     to_pass: int
-    """Needed if every one passes."""
+    """The trials that are needed if every one passes."""
 
 
 def deciding_trials(policy: Policy, inputs: Inputs, evidence: Evidence) -> ByTask:

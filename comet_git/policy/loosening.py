@@ -43,12 +43,12 @@ def lost(before: tuple[str, ...], after: tuple[str, ...]) -> bool:
 
 
 def lost_from_all(before: list[tuple[str, ...]], after: list[tuple[str, ...]]) -> bool:
-    """For several lists, between which an item may move."""
+    """Return whether an item is in none of the lists any more. It may move between them."""
     return lost(sum(before, ()), sum(after, ()))
 
 
 def widened(before: tuple[str, ...], after: tuple[str, ...]) -> bool:
-    """For lists of what is allowed, where an empty one allows everything."""
+    """Return whether a list of what is allowed allows more. An empty one allows everything."""
     return bool(before) and (not after or gained(before, after))
 
 
@@ -57,7 +57,10 @@ def floor_lowered(before: Mapping[Any, Fraction], after: Mapping[Any, Fraction])
 
 
 def checks_loosened(before: tuple[Check, ...], after: tuple[Check, ...]) -> bool:
-    """A check may be renamed, or be given less time or more inputs."""
+    """Return whether a deciding check was dropped or edited.
+
+    Renaming one, or giving it less time or more inputs, does not count.
+    """
 
     def keeps(old: Check, new: Check) -> bool:
         same = replace(new, id=old.id, timeout=old.timeout, inputs=old.inputs) == old
@@ -67,7 +70,10 @@ def checks_loosened(before: tuple[Check, ...], after: tuple[Check, ...]) -> bool
 
 
 def setup_loosened(before: LoopSetup | None, after: LoopSetup | None) -> bool:
-    """A setup can replace the programs that the checks run."""
+    """Return whether the setup changed in more than its timeout or by gaining inputs.
+
+    Any such edit counts, since a setup can replace the programs that the checks run.
+    """
     if before is None or after is None:
         return True
     same = replace(after, timeout=before.timeout, inputs=before.inputs) == before
@@ -75,12 +81,15 @@ def setup_loosened(before: LoopSetup | None, after: LoopSetup | None) -> bool:
 
 
 def _narrowed(before: tuple[str, ...], after: tuple[str, ...]) -> bool:
-    """For `inputs`, where none means every path."""
+    """Return whether `inputs` lost a path. An empty list means every path."""
     return bool(after) and (not before or lost(before, after))
 
 
 def fewer_approvals(before: Collection[str], after: Collection[str]) -> bool:
-    """A list asks for less than any number does, since it lets an author approve."""
+    """Return whether some action needs fewer approvals.
+
+    A list asks for less than any number does, since it lets an author approve.
+    """
     had, has = (e if isinstance(e, Mapping) else dict.fromkeys(e, 0) for e in (before, after))
     return any(lowered(number, has.get(action)) for action, number in had.items())
 
@@ -92,7 +101,10 @@ def _powers(signers: tuple[Signer, ...]) -> set[tuple[str, str | None, str, Sign
 
 
 def signers_loosened(before: tuple[Signer, ...], after: tuple[Signer, ...]) -> bool:
-    """Revoking needs nobody's leave, unless no one would be left to approve."""
+    """Return whether the list was emptied, a key gained a role or name, or no approver is left.
+
+    Revoking a key does not count, unless it was the last approver's.
+    """
     had, has = _powers(before), _powers(after)
     approvers = [any(role is SignerRole.APPROVE for *_, role in powers) for powers in (had, has)]
     return not after or not has <= had or approvers == [True, False]

@@ -16,7 +16,11 @@ def _weaker(before: Confidence, after: Confidence) -> bool:
 
 
 def confidence_loosened(before: Policy, after: Policy) -> bool:
-    """The default test is taken for stricter than the default fixed count, and no other pair is."""
+    """Return whether the test of the pass rate is weaker.
+
+    A sequential test counts as stricter than a fixed count only if it is at least as strict as the
+    default test, and the count is no stricter than the default count.
+    """
     if before.confidence:
         return after.confidence is None or _weaker(before.confidence, after.confidence)
     usual = Policy()
@@ -32,7 +36,7 @@ def carries_more(before: CarryLimit | None, after: CarryLimit | None) -> bool:
 
 
 def bars_loosened(before: Policy, after: Policy) -> bool:
-    """Compare the keys that `gate.skills` can set."""
+    """Return whether any key that `gate.skills` can set was loosened."""
     numbers = ("min_trials", "min_pass_rate", "min_lift", "no_regression", "judged_share")
     return (
         confidence_loosened(before, after)
@@ -44,7 +48,10 @@ def bars_loosened(before: Policy, after: Policy) -> bool:
 
 
 def skills_loosened(before: Policy, after: Policy) -> bool:
-    """One entry gives each bar before the edit, and one after it, so pairs of patterns suffice."""
+    """Return whether the bars of some Skill were loosened, under `gate.skills`.
+
+    One entry gives each bar before the edit, and one after it, so pairs of patterns suffice.
+    """
     return any(
         bars_loosened(with_entries(before, patterns), with_entries(after, patterns))
         for patterns in pattern_sets({*before.skills, *after.skills})

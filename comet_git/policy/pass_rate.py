@@ -1,4 +1,4 @@
-"""What a Skill's trials say of it: under `gate.confidence`, or else under a fixed count."""
+"""The verdict from a Skill's trials: under `gate.confidence`, or else under a fixed count."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace

@@ -55,7 +55,7 @@ def _differences(old: Sequence[str], new: Sequence[str]) -> Iterator[tuple[int, 
 
 
 def words_changed(before: str, after: str) -> int:
-    """Count the words added, removed or replaced. Spacing and line breaks are free."""
+    """Count the words added, removed or replaced. Spacing and line breaks do not count."""
     differences = _differences(_WORD.findall(before), _WORD.findall(after))
     return sum(max(b - a, d - c) for a, b, c, d in differences)
 

@@ -20,7 +20,7 @@ from comet_git.scoring.metrics import valid
 REFUSAL_RISK_SHARE = Fraction(1, 10)
 ROUNDS_WITHOUT_PASS = 3
 MOST_TRIES_WITHOUT_PASS = 8
-"""After those rounds, a task with no pass is tried alone until it has one, or so many trials."""
+"""After `ROUNDS_WITHOUT_PASS`, a task with no pass is tried alone, up to this many trials."""
 
 
 class Decision(Enum):
@@ -69,13 +69,13 @@ def in_order(trials: Sequence[Trial]) -> list[bool]:
 class SequentialTest:
     confidence: Confidence
     attempt: int
-    """This is the k-th evaluated version since the Skill last passed."""
+    """Which evaluated version this is since the Skill last passed, counting from 1."""
     outcomes: Sequence[Sequence[bool]]
-    """For each task, from `in_order`."""
+    """Each task's outcomes, as `in_order` returns them."""
 
     @cached_property
     def most_rounds(self) -> int:
-        """Return the cap. It never stops a flawless Skill, which would then have no way out."""
+        """Return the most rounds that count: always enough for a Skill with no failure to pass."""
         tasks = len(self.outcomes)
         flawless = -(-passes_needed(self.confidence, self.attempt) // tasks)
         return max(self.confidence.max_trials // tasks, flawless)

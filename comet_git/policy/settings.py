@@ -27,13 +27,13 @@ class Setting(NamedTuple):
     role: SettingRole
     loosens: Callable[[Any, Any], bool] = loosening.changed
     names_files: bool = False
-    """Its words may be paths that no Skill reads. What a Skill reads is traced instead."""
+    """Whether its value may name files that no Skill reads. What a Skill reads is traced."""
     is_agent: bool = False
-    """An edit is approvable as `change_agent`."""
+    """Whether an edit is approvable as `change_agent`."""
     judges_any_path: bool = False
-    """While it is set, a push that touches no input can be refused."""
+    """Whether, while it is set, a push that touches no input can be refused."""
     reads_policy: bool = False
-    """`loosens` takes both policies whole, since the key stands in for others."""
+    """Whether `loosens` takes both policies whole, since the key takes the place of others."""
 
 
 _INPUT, _NEITHER = Setting(SettingRole.INPUT), Setting(SettingRole.NEITHER)
@@ -49,7 +49,7 @@ def _bars(loosens: Callable[[Policy, Policy], bool]) -> Setting:
 
 
 def _agent(section: str) -> dict[str, Setting]:
-    """Declare an agent whose word becomes evidence."""
+    """Return the settings of an agent whose output becomes evidence."""
     keys = {
         "kind": _INPUT,
         "model": _INPUT,
@@ -67,8 +67,8 @@ def _sandbox(section: str) -> dict[str, Setting]:
     return {f"{section}.{key}": each for key, each in keys.items()}
 
 
-# Stored approvals bind the policy's edits in this order, so a new key may go anywhere, but none
-# may move. `*` stands for any name.
+# Stored approvals list the policy's edits in this order, so a new key may go anywhere, but none may
+# move. `*` stands for any name.
 SETTINGS: Mapping[str, Setting] = {
     "version": _NEITHER,
     "gate.draft_refs": _policy(loosening.gained),
@@ -182,7 +182,7 @@ def policy_edits(before: Config, after: Config) -> list[SettingEdit]:
         for key, old, new in values
         if old != new
     )
-    # A commit's new checks bind it at once, and stored approvals do not name such edits.
+    # A commit's new checks apply to it at once, and stored approvals do not name such edits.
     had_checks = any(check.decides for check in before.loop.checks)
     return [e for e in edits if not e.key.startswith("loop.") or (had_checks and e.loosens)]
 

@@ -16,7 +16,7 @@ _FILE, _RIVAL = "file:", "rival:"
 
 
 def describe_setup(setup: Setup) -> dict[str, str]:
-    """What a run records of its set-up, to name the part that changed."""
+    """Return what a run records of its set-up, so that a changed part can be named later."""
     parts = {
         "agent": setup.agent and str(setup.agent.config.kind),
         "model": setup.agent and setup.agent.config.model,
@@ -99,7 +99,7 @@ def staleness(policy: Policy, inputs: Inputs, evidence: Evidence) -> tuple[str, 
 
 
 def only_checks_changed(inputs: Inputs, evidence: Evidence) -> bool:
-    """Return whether each cell without a trial gives the agent what another cell has given it."""
+    """Return whether each cell without a trial differs from an earlier one only in its checks."""
     untried = [cell for cell in inputs.cells[SKILL] if not evidence.trials.get(cell.fingerprint)]
     current = {cell.fingerprint for cell in inputs.cells[SKILL]}
     pairs = (pair for run in evidence.runs() for pair in run.stimuli.items())
@@ -137,7 +137,7 @@ def _causes(inputs: Inputs, run: Run) -> list[str]:
 
 
 def _causes_by_manifest(inputs: Inputs, run: Run, then: Mapping[str, str]) -> list[str]:
-    """Do the same for a run that recorded no parts."""
+    """Name the files and set-up that changed since a run that recorded no parts."""
     files = {
         path for path, _ in then.items() ^ _relative(inputs.manifest, inputs.skill.path).items()
     }

@@ -1,4 +1,4 @@
-"""Whose records a policy takes. The signatures have been checked; this says what they are worth."""
+"""Which records a policy trusts, given signatures that have already been checked."""
 
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
@@ -14,7 +14,7 @@ _GRANTS = ("approval", "waiver", "void", "purge")
 
 
 def roles_for(kind: str) -> tuple[SignerRole, ...]:
-    """Any one of these roles may sign a record of this kind."""
+    """Return the roles of which any one may sign a record of this kind."""
     if kind == "receipt":
         return (SignerRole.RECEIPT,)
     if kind in ("release", "export", "carry"):
@@ -24,16 +24,16 @@ def roles_for(kind: str) -> tuple[SignerRole, ...]:
 
 def needs_signature(policy: Policy, kind: str) -> bool:
     if kind == "receipt":
-        # A server need have no key for trials to be signed.
+        # Requiring signed trials must not force a server to have a key.
         return any(SignerRole.RECEIPT in signer.roles for signer in policy.signers)
-    # Naming approvers would mean nothing if anyone's unsigned word did as well as theirs.
+    # Naming approvers would mean nothing if anyone's unsigned record counted as theirs does.
     return policy.require_signatures or (kind in _GRANTS and bool(policy.signers))
 
 
 def assess(
     policy: Policy, kind: str, signatures: Sequence[Signature]
 ) -> tuple[str | None, Objection | None]:
-    """Who signed a record, and why it does not count. One good signature is enough."""
+    """Return who signed a record, and why it does not count. One good signature is enough."""
     found = [_assess_one(policy, kind, signature) for signature in signatures]
     unsigned = (None, Objection("unsigned", "not signed"))
     signer, objection = min(found, key=lambda f: (f[1] is not None, not f[0]), default=unsigned)
@@ -47,7 +47,7 @@ def assess_purged(
     original: Sequence[Signature],
     purger: Sequence[Signature],
 ) -> tuple[str | None, Objection | None]:
-    """Assess a purged record by the signatures that it had, on the word of whoever purged it."""
+    """Assess a purged record by the signatures that its purger says it had."""
     signer, objection = assess(policy, record.KIND, original)
     if objection or not needs_signature(policy, record.KIND):
         return signer, objection
@@ -81,7 +81,7 @@ def _assess_one(
 
 
 def setup_objection(policy: Policy, setup: Setup) -> Objection | None:
-    """Why no trial of this set-up could count."""
+    """Return why no trial of this set-up could count, or None."""
     if not policy.require_agent and not policy.require_sandbox:
         return None
     parts = (
@@ -99,12 +99,12 @@ def setup_objection(policy: Policy, setup: Setup) -> Objection | None:
 
 
 def trial_objection(policy: Policy, setup: Setup, trial: Trial) -> Objection | None:
-    """Why a trial does not count, whoever signed it."""
+    """Return why a trial does not count, whoever signed it, or None."""
     return setup_objection(policy, setup) or _model_objection(policy, setup, trial)
 
 
 def _model_objection(policy: Policy, setup: Setup, trial: Trial) -> Objection | None:
-    """The model may go by the name in the config, or by the one that the agent reported."""
+    """Return an objection unless `require_model` matches the configured or the reported model."""
     if not policy.require_model or trial.outcome is Outcome.ERROR:
         return None
     names = [name for name in (trial.model, setup.agent and setup.agent.config.model) if name]

@@ -1,4 +1,4 @@
-"""When a waiver is in force, and what it makes of a verdict."""
+"""When a waiver is in force, and how it changes a verdict."""
 
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -25,7 +25,7 @@ def with_waivers(policy: Policy, evidence: Evidence, refusal: SkillVerdict) -> S
 
 
 def waiver_problem(policy: Policy, examined: AssessedRecord[Waiver], now: str) -> str | None:
-    """Reads on from "the waiver is"."""
+    """Return why a waiver is not in force, as a phrase that completes "the waiver is ..."."""
     if not policy.allow_waivers:
         return WAIVERS_OFF
     if examined.objection:

@@ -1,4 +1,4 @@
-"""Where to invest next, by rule, each with its evidence."""
+"""Rules that advise what to improve next, each with its evidence."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -16,7 +16,7 @@ from comet_git.scoring.rubric import COMPLETION, RubricScore
 LOW = Fraction(7, 10)
 WIDE_GAP = Fraction(1, 4)
 MOST_K = 3
-"""Over enough trials, even a rare failure would open the gap."""
+"""The largest k for the gap between pass@k and pass^k: a large k would flag a rare failure."""
 
 CAPABILITY_DIMENSIONS = (COMPLETION, "main_flow")
 _BLAME = {
@@ -43,12 +43,13 @@ class Advice:
 def advise(
     trials_by_task: ByTask, rubric: RubricScore, control_by_task: ByTask | None = None
 ) -> tuple[Advice, ...]:
-    """The most useful first. Empty when no rule finds anything."""
+    """Return advice, the most useful first; none when no rule finds anything."""
     setbacks = _setbacks(trials_by_task, control_by_task or {})
     tallies = [tally(task, trials) for task, trials in trials_by_task.items()]
     own = (*_capability(rubric), *_stability(tallies), *_dimensions(rubric))
     others = tuple(_not_the_skill(setbacks))
-    # Scores that a broken task or harness has dragged down should not send anyone to the Skill.
+    # Where the task or the harness caused most failures, say so first: the low scores are not the
+    # Skill's.
     outside = sum(blame.cause in (Cause.HARNESS, Cause.TASK) for _, blame in setbacks)
     return (*others, *own) if 2 * outside > len(setbacks) else (*own, *others)
 
@@ -64,7 +65,7 @@ def _setbacks(treated: ByTask, control: ByTask) -> list[tuple[str, Attribution]]
 
 
 def _low(rubric: RubricScore) -> list[str]:
-    """The dimensions that score low, the costliest to the total first."""
+    """Return the dimensions that score low, first the one that costs the total most."""
     lost = {
         name: (1 - score) * rubric.profile.dimensions[name].weight
         for name, score in rubric.dimensions.items()

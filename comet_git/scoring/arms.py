@@ -21,7 +21,10 @@ def _average(values: Sequence[float]) -> float | None:
 
 @immutable
 class Arm:
-    """Tokens, cost and seconds are means per valid trial, and None where no trial says."""
+    """One treatment's trials and their figures.
+
+    Tokens, cost and seconds are means per valid trial, and None where no trial reports them.
+    """
 
     name: str
     by_task: ByTask
@@ -34,7 +37,7 @@ class Arm:
 
     @cached_property
     def trials(self) -> list[Trial]:
-        """The valid ones."""
+        """Return the valid trials."""
         return valid(trial for trials in self.by_task.values() for trial in trials)
 
     @property
@@ -63,7 +66,7 @@ class Arm:
 
     @property
     def invocation_rate(self) -> Fraction | None:
-        """Among the trials that had to invoke a Skill."""
+        """Return the share of trials that invoked every required Skill, of those that had any."""
         proven = [not lacking(t.required, t.invoked) for t in self.trials if t.required]
         return Fraction(sum(proven), len(proven)) if proven else None
 
@@ -90,11 +93,11 @@ class Failure:
     """The trials of one task that did not pass in the same way."""
 
     task: str
-    """Its name today, which a trial from before a renaming does not have."""
+    """The task's present name, which a trial from before a rename does not have."""
     trials: tuple[Trial, ...]
     """Oldest first."""
     among: int
-    """The task's valid trials; for errors, all of its trials."""
+    """The number of the task's valid trials; for errors, of all its trials."""
     attribution: Attribution | None
 
     @property
@@ -107,12 +110,12 @@ class Failure:
 
 
 def failed_checks(trial: Trial) -> list[CheckResult]:
-    """Those that decide."""
+    """Return the checks that did not pass, except advisory ones."""
     return [check for check in trial.checks if not check.passed and not check.advisory]
 
 
 def without_past_errors(by_task: ByTask) -> ByTask:
-    """An error that a valid trial of its task has followed needs no action any more."""
+    """Drop each error that a valid trial of its task has followed, since it needs no action."""
     last = {
         task: max((t.created for t in valid(each)), default="") for task, each in by_task.items()
     }
@@ -123,7 +126,10 @@ def without_past_errors(by_task: ByTask) -> ByTask:
 
 
 def failures(by_task: ByTask, attributions: Mapping[str, Attribution]) -> list[Failure]:
-    """Failures before errors, and the most frequent first. `attributions` is by trial id."""
+    """Group the trials that did not pass: failures before errors, the most frequent first.
+
+    `attributions` is by trial id.
+    """
     groups: dict[object, list[Trial]] = defaultdict(list)
     among = {}
     for task, trials in by_task.items():
@@ -148,7 +154,7 @@ class JudgeMean:
     score: float
     trials: int
     reason: str
-    """Given with the lowest score, which is the one to learn from."""
+    """The reason given with the lowest score, which is the one to learn from."""
 
 
 def judge_means(trials: Iterable[Trial]) -> list[JudgeMean]:

@@ -1,4 +1,4 @@
-"""A trial's outcome, and whose doing a non-pass is: from typed facts, never from wording."""
+"""A trial's outcome, and the cause of a non-pass: from typed facts, never from wording."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import field
@@ -45,9 +45,9 @@ class TrialFacts:
     """Why the agent crashed."""
     fault: Fault | None = None
     task_at_fault: bool = False
-    """The fault lies in the task's own files."""
+    """Whether the fault lies in the task's own files."""
     checks: tuple[CheckResult, ...] = ()
-    """Only those that decide."""
+    """The results of the checks that decide the trial."""
     has_skills: bool = False
     required: tuple[str, ...] = ()
     forbidden: tuple[str, ...] = ()
@@ -57,7 +57,7 @@ class TrialFacts:
     unlisted: tuple[str, ...] = ()
     """Installed Skills that the program did not offer to the model."""
     unanswered: bool = False
-    """The agent asked something, and the task had no reply for it."""
+    """Whether the agent asked something that the task had no reply for."""
 
 
 def outcome_of(facts: TrialFacts) -> Outcome:
@@ -67,7 +67,10 @@ def outcome_of(facts: TrialFacts) -> Outcome:
 
 
 def attribute(facts: TrialFacts) -> Attribution | None:
-    """None for a pass. Where several things went wrong, the one that explains the others."""
+    """Return why a trial did not pass, or None for a pass.
+
+    Where several things went wrong, return the one that explains the others.
+    """
     if facts.fault:
         if facts.task_at_fault:
             advice = f"Correct the task; `{_TASK_CHECK}` tries it without an agent."
@@ -150,7 +153,9 @@ def describe(check: CheckResult) -> str:
 
 
 def refine(trial: Trial, siblings: Sequence[Trial]) -> Attribution | None:
-    """The trial's attribution, in the light of that task's other trials under any treatment."""
+    """Return the trial's attribution, in the light of that task's other trials under any
+    treatment.
+    """
     own = trial.attribution
     if own is None or trial.outcome is not Outcome.FAILED:
         return own
@@ -171,7 +176,10 @@ def refine(trial: Trial, siblings: Sequence[Trial]) -> Attribution | None:
 def _across_treatments(
     trial: Trial, own: Attribution, same: Sequence[Trial], others: Sequence[Trial]
 ) -> Attribution:
-    """Every trial of this cell failed, so chance is a poor explanation."""
+    """Attribute a failure by the other treatments' trials, where all of its own cell failed.
+
+    Chance is then a poor explanation.
+    """
     better = next((t for t in others if t.outcome is Outcome.PASSED), None)
     if better and trial.required:
         where = "another version" if better.treatment == trial.treatment else better.treatment

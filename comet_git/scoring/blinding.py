@@ -1,4 +1,4 @@
-"""Takes out of a conversation what would tell a judge which treatment it had."""
+"""The removal from a conversation of whatever would tell a judge which treatment it had."""
 
 import re
 from collections.abc import Iterator
@@ -43,7 +43,10 @@ class Blinder:
         return "".join(sentence for sentence in sentences if not self._tells(sentence)).strip()
 
     def _action(self, event: Event) -> dict[str, Any] | None:
-        """A Skill's script shows as a plain script. A look at the Skill's text does not show."""
+        """Return a tool call as the judge sees it; None for one that reads the Skill's text.
+
+        A Skill's script is shown without the Skill's folder.
+        """
         text = _ends(event.text or event.input, _MAX_TEXT)
         in_skill = self._folder.search(text) or self._folder.search(event.input[:_MAX_TEXT])
         if in_skill and (event.kind is not EventKind.COMMAND or ".md" in text):
@@ -51,7 +54,8 @@ class Blinder:
         shown: dict[str, Any] = {event.kind.value: self._folder.sub("", text), "ok": event.ok}
         if event.kind is EventKind.TOOL:
             shown |= {"tool": event.tool, "input": self._folder.sub("", text)}
-        # What a tool read is among the files, or else is none of the judge's business.
+        # Other tools' results are left out: what they read is among the files, or is not for the
+        # judge.
         if event.result and event.kind in (EventKind.COMMAND, EventKind.QUESTION):
             lines = self.prose(event.result).splitlines()
             kept = "\n".join(line for line in lines if not _AGENT_FOLDER.search(line))
@@ -59,7 +63,7 @@ class Blinder:
         return shown
 
     def conversation(self, transcript: Transcript) -> Iterator[dict[str, Any]]:
-        """All that followed the first message, which is the task's prompt and the contract."""
+        """Yield all that followed the first message, which holds the prompt and the contract."""
         for index, turn in enumerate(transcript.turns):
             if index:
                 yield {"user": self.prose(turn.message)}

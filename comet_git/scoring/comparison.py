@@ -22,11 +22,11 @@ class Conclusion(StrEnum):
 class Comparison:
     ours: tuple[Tally, ...]
     theirs: tuple[Tally, ...]
-    """Both hold the tasks that the two treatments share, in one order."""
+    """`ours` and `theirs` both hold the tasks that the two treatments share, in one order."""
     set_aside: int = 0
     """Valid trials left out because the other treatment ran on another model."""
     most_trials: int = 0
-    """In any one of the cells, on whatever model."""
+    """The most valid trials in any one cell, on whatever model."""
 
     @property
     def difference(self) -> Fraction | None:
@@ -51,24 +51,24 @@ class Comparison:
 
     @property
     def settled_at(self) -> int | None:
-        """Trials per task that would settle an inconclusive result, if the rates seen held."""
+        """Return the trials per task that would settle an inconclusive result at the same rates."""
         inconclusive = self.conclusion is Conclusion.INCONCLUSIVE
         return trials_to_settle(self.ours, self.theirs) if inconclusive else None
 
     @property
     def more_trials(self) -> int | None:
-        """`settled_at`, as the number of further trials over both treatments."""
+        """Return how many further trials, over both treatments, it takes to reach `settled_at`."""
         if (wanted := self.settled_at) is None:
             return None
         ours, theirs = paired(self.ours, self.theirs)
         return sum(max(0, wanted - each.trials) for each in (*ours, *theirs))
 
     def due(self, wanted: int) -> int:
-        """Further trials, for each cell to have `wanted` that can be compared."""
+        """Return how many further trials give each cell `wanted` that can be compared."""
         return sum(max(0, wanted - each.trials) for each in (*self.ours, *self.theirs))
 
     def top_up_to(self, wanted: int) -> int:
-        """The `eval --trials` that gives each cell `wanted` trials that can be compared."""
+        """Return the `eval --trials` that gives each cell `wanted` trials that can be compared."""
         # `eval` counts a cell's trials on every model, and the next may run on yet another.
         return self.most_trials + wanted if self.set_aside else wanted
 
@@ -76,7 +76,10 @@ class Comparison:
 def _on_one_model(
     ours: Sequence[Trial], theirs: Sequence[Trial]
 ) -> tuple[Sequence[Trial], Sequence[Trial]]:
-    """A trial that names no model always stays: leaving out early crashes would flatter."""
+    """Return both treatments' trials on the model for which the most can be compared.
+
+    A trial that names no model is kept, since dropping early crashes would raise the pass rate.
+    """
     models = [[trial.model for trial in arm if trial.model] for arm in (ours, theirs)]
     if not all(models):
         return ours, theirs

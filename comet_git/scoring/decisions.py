@@ -59,7 +59,7 @@ _REQUEST = re.compile(
 
 
 def closing_words(turn: Turn) -> str:
-    """What the agent said after its last action. A question that it then acted on is not open."""
+    """Return what the agent said after its last action, since an earlier question is not open."""
     said: list[str] = []
     for event in reversed(turn.events):
         if event.kind is EventKind.MESSAGE:
@@ -70,7 +70,7 @@ def closing_words(turn: Turn) -> str:
 
 
 def is_decision_point(turn: Turn, patterns: Sequence[str] = ()) -> bool:
-    """Whether the turn ends with a question, or a request to confirm, choose or approve."""
+    """Return whether the turn ends with a question, or a request to confirm, choose or approve."""
     words = closing_words(turn)
     if (fenced := _CLOSING_FENCE.search(words[-_TAIL:])) and _FORM.search(fenced[1].strip()):
         return True
@@ -83,7 +83,10 @@ def is_decision_point(turn: Turn, patterns: Sequence[str] = ()) -> bool:
 
 
 def declares_done(turn: Turn, marker: str) -> bool:
-    """Whether the agent ends on the marker. Naming it while asking for something is a promise."""
+    """Return whether the agent ends on the marker.
+
+    A marker inside a sentence does not count if the agent also asks for something.
+    """
     words = closing_words(turn)
     alone = any(line.strip(" \t*_`#.") == marker for line in words.splitlines())
     return alone or (marker in words and not is_decision_point(turn))
@@ -98,7 +101,7 @@ def _matches(pattern: str, text: str) -> bool:
 
 
 def _own_lines(text: str) -> str:
-    """The text without code blocks, block quotes and log lines."""
+    """Return the text without code blocks, block quotes and log lines."""
     kept: list[str] = []
     fence = ""
     for line in text.splitlines():

@@ -1,6 +1,6 @@
 """95% intervals for a mean of task pass rates. `benchmarks/simulation.py` measures their coverage.
 
-They speak of these tasks: how far more trials of them could move the figure. Both carry a
+They hold for these tasks, and say how far more trials of them could move the figure. Both carry a
 continuity correction, since a few trials per task make the rates coarse.
 """
 
@@ -13,7 +13,7 @@ from comet_git.scoring.metrics import paired, pass_rate
 
 Z = 1.96
 MOST_TRIALS = 200
-"""Per task. A difference that needs more than this to show is too small to chase."""
+"""The most trials per task to suggest. A difference that needs more is too small to matter."""
 
 
 class Interval(NamedTuple):
@@ -53,7 +53,7 @@ def rate_interval(tallies: Sequence[Tally]) -> Interval | None:
 
 
 def _difference(one: _Sample, other: _Sample) -> Interval:
-    """Agresti and Caffo's interval: each arm gets one more pass and one more failure."""
+    """Return Agresti and Caffo's interval, which adds a pass and a failure to each sample."""
     rates, variance, correction = [], 0.0, 0.0
     for rate, size in (one, other):
         shrunk = (size * rate + 1) / (size + 2)
@@ -65,13 +65,13 @@ def _difference(one: _Sample, other: _Sample) -> Interval:
 
 
 def difference_interval(one: Sequence[Tally], other: Sequence[Tally]) -> Interval | None:
-    """For the pass rate of `one` less that of `other`, over the tasks that have trials in both."""
+    """Return the interval of `one`'s pass rate less `other`'s, over tasks with trials in both."""
     one, other = paired(one, other)
     return _difference(_sample(one), _sample(other)) if one else None
 
 
 def trials_to_settle(one: Sequence[Tally], other: Sequence[Tally]) -> int | None:
-    """The trials per task at which the interval would leave zero, if the rates seen held."""
+    """Return the trials per task at which the interval would exclude zero, at the same rates."""
     one, other = paired(one, other)
     if not one or pass_rate(one) == pass_rate(other):
         return None

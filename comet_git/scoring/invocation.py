@@ -29,7 +29,7 @@ def expectation(spec: TaskSpec, treatment: Treatment) -> Expectation:
 
 
 def skills_of(treatment: Treatment) -> tuple[str, ...]:
-    """Every Skill that the treatment installs; a plugin's as `plugin:name`."""
+    """Return every Skill that the treatment installs; a plugin's as `plugin:name`."""
     from_plugins = (
         f"{plugin}:{parts[-2]}"
         for plugin, files in treatment.plugins.items()
@@ -40,7 +40,10 @@ def skills_of(treatment: Treatment) -> tuple[str, ...]:
 
 
 def is_among(name: str, names: Iterable[str]) -> bool:
-    """Not every agent program keeps the `plugin:` before a name, so a bare name matches too."""
+    """Return whether a Skill is in `names`, with or without its `plugin:` prefix.
+
+    Not every agent program keeps that prefix.
+    """
     bare = name.rpartition(":")[2]
     return any(other in (name, bare) or other.rpartition(":")[2] == name for other in names)
 

@@ -38,7 +38,7 @@ def largest_k(tallies: Sequence[Tally]) -> int:
 
 
 def pass_at_k(tallies: Sequence[Tally], k: int) -> Fraction | None:
-    """The chance that at least one of k trials passes; None past `largest_k`."""
+    """Return the chance that at least one of k trials passes; None past `largest_k`."""
     if k > largest_k(tallies):
         return None
     begun = [each for each in tallies if each.trials]
@@ -46,14 +46,14 @@ def pass_at_k(tallies: Sequence[Tally], k: int) -> Fraction | None:
 
 
 def pass_hat_k(tallies: Sequence[Tally], k: int) -> Fraction | None:
-    """The chance that all of k trials pass; None past `largest_k`."""
+    """Return the chance that all of k trials pass; None past `largest_k`."""
     if k > largest_k(tallies):
         return None
     return _mean([Fraction(comb(t.passed, k), comb(t.trials, k)) for t in tallies if t.trials])
 
 
 def paired(one: Sequence[Tally], other: Sequence[Tally]) -> tuple[list[Tally], list[Tally]]:
-    """Both arms, cut down to the tasks that have trials in each."""
+    """Return both lists of tallies, cut down to the tasks that have trials in each."""
     shared = {t.task for t in one if t.trials} & {t.task for t in other if t.trials}
     return [t for t in one if t.task in shared], [t for t in other if t.task in shared]
 
@@ -64,6 +64,8 @@ def lift(treated: Sequence[Tally], control: Sequence[Tally]) -> Fraction | None:
 
 
 def normalized_gain(treated: Sequence[Tally], control: Sequence[Tally]) -> Fraction | None:
-    """The share of control's failures that the Skill removes; None if control never fails."""
+    """Return the share of control's failures that the Skill removes; None if control never
+    fails.
+    """
     gained, without = lift(treated, control), pass_rate(paired(treated, control)[1])
     return None if gained is None or without is None or without == 1 else gained / (1 - without)

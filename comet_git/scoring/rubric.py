@@ -1,4 +1,4 @@
-"""The rubric diagnoses, and never decides a trial.
+"""Rubric scores, which show where a Skill is weak and never decide a trial.
 
 A dimension's score is the share of its checks that pass: per task, then the mean over tasks.
 Every check that counts is in the trial's record, so scoring needs no files.
@@ -31,17 +31,17 @@ class Miss:
     failed: int
     ran: int
     detail: str
-    """From its latest failure."""
+    """The detail of its latest failure."""
 
 
 @immutable
 class RubricScore:
     profile: Profile
     dimensions: Mapping[str, Fraction | None]
-    """In the profile's order. None is "not applicable": no check measured it."""
+    """Each dimension's score, in the profile's order; None where no check measured it."""
     total: Fraction | None
     misses: tuple[Miss, ...] = ()
-    """The most frequent first."""
+    """The checks that failed, the most frequent first."""
     unknown: tuple[str, ...] = ()
     """Dimensions that checks are tagged with, and that the profile lacks."""
 
@@ -78,11 +78,11 @@ def _fact(name: str, dimension: str, problem: str | None) -> CheckResult:
 
 
 def _counted(trial: Trial) -> Iterator[CheckResult]:
-    """The results that count, each with its dimension."""
+    """Yield the results that count, each with its dimension."""
     if trial.outcome is Outcome.ERROR:
         return
     for result in trial.checks:
-        # A model's opinion stays out, unless the policy has it decide.
+        # A judge's result is left out, unless the policy lets it decide.
         if result.outcome is CheckOutcome.ERROR or (result.advisory and result.kind == "judge"):
             continue
         if result.dimension:
@@ -104,7 +104,7 @@ def _mean(values: Sequence[Fraction] | Sequence[bool]) -> Fraction:
 
 
 def dimension_scores(trials: Sequence[Trial]) -> Mapping[str, Fraction]:
-    """The dimensions that some check measured, for the trials of one treatment."""
+    """Return the score of each dimension that a check measured, for one treatment's trials."""
     passes: dict[str, dict[str, list[bool]]] = defaultdict(lambda: defaultdict(list))
     for trial in trials:
         for result in _counted(trial):

@@ -21,7 +21,7 @@ WIN, LOSS = Fraction(17, 10), Fraction(3, 10)
 """The likelihood ratio of a pair that differs, if the candidate wins 85% of those, not half."""
 SOME_EVIDENCE = 2
 FEWEST_PAIRS = 6
-"""So many wins prove a gain."""
+"""The fewest pairs that can prove a gain, if the candidate wins them all."""
 MOST_CANDIDATES = 3
 MOST_ROUNDS_TO_FIND_A_FAILURE = 3
 TRIALS_TO_CHOOSE = 8
@@ -36,7 +36,7 @@ class Pair(NamedTuple):
 
 
 class Trials(Protocol[C]):
-    """What the plan needs done. `C` is a candidate."""
+    """The operations that the search needs from its caller. `C` is a candidate."""
 
     def round_as_it_is(self) -> Sequence[Tally]:
         """Run every task once more with the present version, and return all its tallies."""
@@ -89,7 +89,10 @@ def held_back(tallies: Sequence[Tally]) -> list[str]:
 
 
 def ratio(pairs: Sequence[Pair]) -> Fraction:
-    """Over whole rounds, this reaches 1/r with a chance of at most r, if there is no gain."""
+    """Return the likelihood ratio for a gain, from the pairs that differ.
+
+    If there is no gain, then over whole rounds it reaches 1/r with a chance of at most r.
+    """
     wins = sum(pair.candidate > pair.present for pair in pairs)
     return WIN**wins * LOSS ** sum(pair.candidate < pair.present for pair in pairs)
 
@@ -102,7 +105,10 @@ def carries_over(pairs: Sequence[Pair]) -> bool:
 
 
 def search(trials: Trials[C], known: Sequence[Tally], budget: int) -> SearchResult[C]:
-    """`known` are the present version's tallies so far, one for each task."""
+    """Find the best candidate and try to prove its gain, within `budget` trials.
+
+    `known` are the present version's tallies so far, one for each task.
+    """
     tasks = len(known)
     while not all(each.trials for each in known) or (
         all(each.passed == each.trials for each in known)

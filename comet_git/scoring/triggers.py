@@ -18,9 +18,9 @@ class TriggerScore:
     false_alarms: int
     correct_silences: int
     unfinished: int
-    """Should-not-trigger trials that crashed or ran out first: their silence proves nothing."""
+    """The should-not-trigger trials that crashed or hit a limit first, and so prove nothing."""
     instead: Mapping[str, int]
-    """The Skills that fired in the missed trials, most often first."""
+    """The Skills that were invoked in the missed trials, most often first."""
 
     @property
     def precision(self) -> Fraction | None:
@@ -36,7 +36,10 @@ class TriggerScore:
 def score_triggers(
     cells: Sequence[Cell], trials: Mapping[str, Sequence[Trial]]
 ) -> TriggerScore | None:
-    """`trials` is by cell fingerprint. None if no trigger task has a valid trial."""
+    """Score the trigger tasks; return None if none has a valid trial.
+
+    `trials` is by cell fingerprint.
+    """
     counts: Counter[str] = Counter()
     instead: Counter[str] = Counter()
     for cell in {cell.fingerprint: cell for cell in cells if cell.task.spec.trigger}.values():

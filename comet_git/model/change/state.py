@@ -91,7 +91,7 @@ class Claim:
 
 @immutable
 class Handoff:
-    """The Builder's own review. It is a lead for the Verifier, and never evidence."""
+    """The Builder's own review. It guides the Verifier, and is never evidence."""
 
     summary: str
     approach: str = ""
@@ -112,7 +112,7 @@ class Execution:
 
     id: str
     external: bool = False
-    """The request was printed, for a Verifier that comet-git does not start."""
+    """Whether the request was printed, for a Verifier that comet-git does not start."""
     check_rounds: int = 0
 
 
@@ -136,9 +136,9 @@ class ChangeState:
     contract: str | None = None
     """The digest of the brief and specs as they were confirmed."""
     highest_item: int = 0
-    """So that the id of a deleted item is not given to a new one."""
+    """The highest item number so far, so that a deleted item's id is not given to a new one."""
     goes_first: bool = False
-    """The user let it be archived ahead of other changes to its capabilities."""
+    """Whether the user let it be archived ahead of other changes to its capabilities."""
     candidate: str | None = None
     execution: Execution | None = None
     verification: str | None = None
@@ -156,7 +156,7 @@ class ChangeState:
 
     @property
     def last_event(self) -> str:
-        """The history's last line, without its iteration and attempt."""
+        """Return the history's last line, without its iteration and attempt."""
         return self.history[-1].partition(" ")[2] if self.history else ""
 
     def waits_for(self, *codes: PauseReason) -> bool:

@@ -10,7 +10,7 @@ Records = Sequence[AssessedRecord[CheckRecord]]
 
 
 def standing_failures(records: Records) -> list[CheckRecord]:
-    """Return the failures that no trusted run has since answered. No clock is believed."""
+    """Return the failures that no trusted run names in its `answers`. Timestamps are not used."""
     answered = {id for each in records if each.trusted for id in each.record.answers}
     return [e.record for e in records if e.record.is_failure and e.record.id not in answered]
 

@@ -18,7 +18,7 @@ from comet_git.model.change_records import Assurance
 from comet_git.model.wording import count, short, some
 
 MAX_IN_A_ROW = 3
-"""Of execution failures, of interruptions, and of iterations without progress."""
+"""The limit on execution failures, interruptions or iterations without progress, in a row."""
 NEW_APPROACH_AT = 2
 MAX_CHECK_ROUNDS = 2
 THIRD_ROUND = "the Verifier asked for a third round of checks"
@@ -89,7 +89,7 @@ def submit(state: ChangeState, event: on.Submitted) -> ChangeState:
 
 
 def outdate(state: ChangeState, event: on.CodeChanged) -> ChangeState:
-    # An edit must not lift a pause that only the user's word may lift.
+    # An edit must not end a pause that only the user may end.
     if not state.waits_for(PauseReason.EXECUTION_FAILURES, PauseReason.INTERRUPTIONS):
         state = _active(state, Phase.BUILD)
     state = replace(state, phase=Phase.BUILD, verification=None)

@@ -1,4 +1,4 @@
-"""Whether a change may land: the ledger decides, and no file of the change is believed."""
+"""Whether a change may land. The ledger decides; no file of the change is trusted."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 
@@ -10,7 +10,7 @@ from comet_git.model.verdict import RequirementVerdict, Status
 from comet_git.model.wording import count, short, some
 
 Stamps = Callable[[str], str]
-"""What stands at a path, in the form of `Verification.paths`."""
+"""A function that returns what a path holds, in the form of `Verification.paths`."""
 
 
 @immutable
@@ -25,7 +25,7 @@ class Landing:
 
     @property
     def passes(self) -> list[Verification]:
-        """Those of this brief that need nobody's acceptance."""
+        """Return the passes of this brief that are independent, or already accepted."""
         proven = (Assurance.INDEPENDENT, Assurance.ACCEPTED)
         found = passes(self.records)
         return [r for r in found if r.contract == self.contract and r.assurance in proven]
@@ -41,7 +41,10 @@ def left_by_a_pass(path: str, stamp: str, landings: Sequence[Landing]) -> bool:
 
 
 def judge_change(landing: Landing, beside: Sequence[Landing], stamps: Stamps) -> RequirementVerdict:
-    """A change that lands `beside` this one may have edited its paths, if that was verified."""
+    """Return the verdict on one change.
+
+    A change that lands `beside` this one may have edited its paths, if that edit was verified.
+    """
     status, code, reason = _standing(landing, beside, stamps)
     if not landing.archived:
         if status is Status.PASSED:

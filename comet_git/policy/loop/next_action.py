@@ -73,7 +73,7 @@ def repair_brief(state: ChangeState, max_failures: int) -> dict[str, Any]:
 
 
 def candidate_objection(state: ChangeState, facts: ChangeFacts) -> tuple[str, str] | None:
-    """A code and a message, if the current candidate may not be verified."""
+    """Return a code and a message, if the current candidate may not be verified."""
     failure = failure_of(facts.records, facts.candidate)
     # The state may have come to this clone ahead of the record.
     decided = state.unresolved if state.verification and state.candidate == facts.candidate else ()

@@ -1,4 +1,4 @@
-"""The state file says what was last written; this brings it up to what is true now."""
+"""Bringing a change's stored state up to date with its files and the ledger."""
 
 from collections.abc import Sequence
 
@@ -12,17 +12,17 @@ from comet_git.policy.loop.transitions import conclusion, step
 @immutable
 class ChangeFacts:
     contract: str | None
-    """None while the brief or specs have uncommitted edits."""
+    """The digest of the brief and specs; None while they have uncommitted edits."""
     candidate: str
     records: Sequence[Verification]
     clone: str
     execution_alive: bool
-    """The state's Verifier is running here, or its printed request is still open here."""
+    """Whether the state's Verifier is running here, or its printed request is still open here."""
     max_failures: int
 
 
 def own_pass(facts: ChangeFacts, *, proven: bool) -> Verification | None:
-    """The newest pass on the current candidate that this clone made."""
+    """Return the newest pass on the current candidate that this clone made."""
     found = [
         record
         for record in passes(facts.records)

@@ -89,7 +89,7 @@ def allows(state: ChangeState, kind: type) -> bool:
 
 
 def step(state: ChangeState, event: on.Event) -> ChangeState:
-    """Ask `allows` first: an event that the table lacks is the caller's bug."""
+    """Return the state after an event. Call `allows` first: a disallowed event is a bug."""
     rule = TABLE[type(event)]
     if not allows(state, type(event)):
         raise ValueError(f"{rule.event}: not possible in {state.phase}, {state.status}")
