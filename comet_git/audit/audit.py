@@ -1,4 +1,4 @@
-"""`audit`, from a range to the commits that are shown."""
+"""`audit`: walk a range of commits, and gather the commits, pushes and releases to show."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -80,7 +80,7 @@ def audit(
         releases,
         extent.purges(),
         spending(queries.ledger, selection, extent.days()),
-        tuple(_blind_spots(queries, within, line)),
+        tuple(_coverage_notes(queries, within, line)),
         _next_command(commits) or _next_for_pushes(pushes),
     )
 
@@ -108,7 +108,7 @@ def _is_notable(commit: AuditedCommit) -> bool:
     return commit.got_past or any(each.kind is not ShipmentKind.TIP for each in commit.shipments)
 
 
-def _blind_spots(queries: AuditQueries, within: Range, line: Line) -> Iterator[str]:
+def _coverage_notes(queries: AuditQueries, within: Range, line: Line) -> Iterator[str]:
     if queries.ledger.tip is None:
         yield (
             "there is no ledger here, so every Skill reads as never evaluated. If it was deleted, "

@@ -1,4 +1,4 @@
-"""What one audit worked out, kept for the next: each result stands until its records change."""
+"""Cache an audit's results for the next audit. Each is kept until its records change."""
 
 import json
 from collections.abc import Callable
@@ -22,7 +22,7 @@ _KEY = "audit-results"
 
 
 class TracedLedger(LedgerView):
-    """Notes which keys are looked at, and decodes a busy one, such as a control cell, once."""
+    """A ledger view that notes the keys looked up, and decodes a much-used key only once."""
 
     def __init__(self, repo: Repository, objects: Objects) -> None:
         super().__init__(repo, current_tip(repo), objects)
@@ -39,13 +39,16 @@ class TracedLedger(LedgerView):
 
 
 def _mark(path: str) -> str:
-    """Short, since there are many. Two keys that share one only cost a needless repeat."""
+    """Return a short name for a record's key. A collision only costs a needless repeat."""
     return path[0] + path.partition(".")[0][-8:]
 
 
 class AuditCache:
     def __init__(self, ledger: TracedLedger, purgers: str | None) -> None:
-        """`purgers` is a digest of today's policy, where purged records depend on it."""
+        """Load the last audit's results, and drop those whose records have changed.
+
+        `purgers` is a digest of today's policy, where purged records depend on it.
+        """
         self._purgers = purgers
         self._ledger = ledger
         self._cache = Cache(ledger.repo.state_dir)
@@ -56,7 +59,7 @@ class AuditCache:
             kept = {"ledger": None, "results": {}}
         self._changed = kept["ledger"] != ledger.tip
         self._results: dict[str, list[str]] = kept["results"]
-        """Key to the marks of the records that a result was drawn from, and its JSON."""
+        """By key: the marks of the records that a result depends on, and the result as JSON."""
         if self._changed and self._results:
             self._forget_since(kept["ledger"])
 
@@ -72,7 +75,10 @@ class AuditCache:
                 del self._results[key]
 
     def recall(self, kind: type[T], key: str, work_out: Callable[[], T]) -> T:
-        """`key` must name all that the result depends on, other than records. Not re-entrant."""
+        """Return the cached result for `key`, or compute it with `work_out` and cache it.
+
+        `key` must name all that the result depends on, other than records. Not re-entrant.
+        """
         self._used.add(key)
         if key in self._results:
             return decode(kind, json.loads(self._results[key][1]))
@@ -85,7 +91,7 @@ class AuditCache:
         return result
 
     def do_not_keep(self) -> None:
-        """For the result being worked out, where it depends on the clock or on this clone."""
+        """Leave the result being computed uncached: it depends on the clock or on this clone."""
         self._lasting = False
 
     def save(self) -> None:

@@ -33,7 +33,10 @@ class Extent:
         return timestamp(self._queries.projects.objects.commit(commit).time)
 
     def _has(self, commit: str | None, time: str) -> bool:
-        """Go by the commit; or by the time, for one that the default branch does not have."""
+        """Return whether an event is within the audit's range and dates.
+
+        Its commit decides. If the default branch does not have that commit, its time does.
+        """
         if commit in self._commits:
             return self._selection.covers(self._time_of(commit or ""))
         head, tip = self._within.head, self._queries.source.default.tip
@@ -64,13 +67,13 @@ class Extent:
     def _narrowed(self, push: AuditedPush) -> AuditedPush | None:
         selection = self._selection
 
-        def bears(name: str) -> bool:
-            # An unapproved agent or policy bears on every Skill.
+        def concerns(name: str) -> bool:
+            # A missing approval of the agent or the policy concerns every Skill.
             return selection.wants(name) or name.startswith("approval ")
 
-        refusals = tuple(each for each in push.refusals if bears(each.name))
+        refusals = tuple(each for each in push.refusals if concerns(each.name))
         standing = push.standing if refusals else AuditStatus.ALLOWED
-        if selection.skills and not any(map(bears, push.skills)):
+        if selection.skills and not any(map(concerns, push.skills)):
             return None
         fits = selection.fits(standing, *(each.verdict.status for each in refusals))
         return replace(push, refusals=refusals, standing=standing) if fits else None
@@ -93,7 +96,7 @@ class Extent:
         )
 
     def purges(self) -> tuple[AuditedPurge, ...]:
-        """A purge rewrites all of history, so it is in every range."""
+        """Return the purges that match the filters. Each rewrites all history, so any range."""
         queries, selection = self._queries, self._selection
         found = examine(queries.ledger, queries.policy, Purge, PURGES, identify=True)
         return tuple(

@@ -17,7 +17,7 @@ LONGEST_PUSH = 30
 class Range(NamedTuple):
     head: str
     excluded: tuple[str, ...]
-    """As `rev-list` takes them."""
+    """The commits left out of the range, as `^COMMIT` arguments for `rev-list`."""
 
 
 def parse_range(repo: Repository, typed: str) -> Range:
@@ -39,7 +39,7 @@ def line_to(repo: Repository, head: str, *limits: str) -> Line:
 
 
 def lead_in(repo: Repository, base: str, tips: Collection[str]) -> Line:
-    """The commits up to `base` that may have been in one push with those after it."""
+    """Return the commits up to `base` that may have been pushed together with those after it."""
     line = line_to(repo, base, f"--max-count={LONGEST_PUSH}")
     return line[max((n + 1 for n, (commit, _) in enumerate(line) if commit in tips), default=0) :]
 
@@ -47,7 +47,7 @@ def lead_in(repo: Repository, base: str, tips: Collection[str]) -> Line:
 def merged_lines(
     repo: Repository, within: Range, line: Line, shipped: Collection[str]
 ) -> Iterator[Line]:
-    """The lines, newest first, that lead to shipped commits which merges left off the main one."""
+    """Yield the first-parent lines, newest first, to pushed or tagged commits behind merges."""
     walked = {commit for commit, _ in line}
     if walked.issuperset(shipped):
         return

@@ -1,6 +1,7 @@
-"""Which edits reached the default branch without the approval that they needed.
+"""Find the edits that reached the default branch without an approval that they needed.
 
-Git does not say which commits were pushed, and so approved, as one. The kindest grouping is taken.
+Git does not say which commits were pushed, and so approved, as one. They are grouped in the way
+that gives the fewest refusals.
 """
 
 import posixpath
@@ -53,11 +54,11 @@ class Pushes:
         edits.append(_joined([edits.pop(), edit]) if edits and edits[-1].tip == edit.tip else edit)
 
     def judge(self, tip: str, previous: Iterable[str]) -> list[Judged]:
-        """Judge the edits since the last known tip, where some commit could not have come alone.
+        """Judge the edits since the last known tip, if any would be refused when pushed alone.
 
         `previous` is where this clone saw the branch just before, which a forced push drops.
         """
-        found = [each for edits in self._edits.values() for each in self._kindest(edits)]
+        found = [each for edits in self._edits.values() for each in self._best_grouping(edits)]
         if any(each.refusals for each in found):
             subjects = _joined([push for edits in self._edits.values() for push in edits]).subjects
             wholes = (
@@ -69,7 +70,7 @@ class Pushes:
         self._last_tip = tip
         return found
 
-    def _kindest(self, edits: Sequence[Push]) -> list[Judged]:
+    def _best_grouping(self, edits: Sequence[Push]) -> list[Judged]:
         if not any(map(self._refusals, edits)):
             return []
 
@@ -89,8 +90,8 @@ class Pushes:
     def _refusals(self, push: Push) -> list[RequirementVerdict]:
         if not push.may_need_approval:
             return []
-        # A task that began to fail after the commit needed no approval to go. Its time is cut to
-        # the second.
+        # Count only the trials up to the commit: removing a task that began to fail later needed no
+        # approval. Add a second, since commit times are rounded down.
         then = self._ledger.until(timestamp(self._projects.objects.commit(push.tip).time + 1))
         try:
             found = self._unapproved(push, self._ledger) and self._unapproved(push, then)
@@ -99,7 +100,7 @@ class Pushes:
         return [] if found and self._was_pulled(push) else found
 
     def pulled(self, commit: str) -> str | None:
-        """A merge's second parent, if the default branch may have stood there: `git pull`."""
+        """Return a merge's second parent if it may have been the pulled default branch."""
         parents = self._projects.objects.commit(commit).parents
         if len(parents) != 2:
             return None
@@ -114,7 +115,9 @@ class Pushes:
             return False
         line = line_to(self._projects.repo, theirs, f"^{push.base}")
         steps = (push._replace(base=parent, tip=commit) for commit, parent in line if parent)
-        return not any(each.refusals for each in self._kindest([*filter(self._is_edit, steps)]))
+        return not any(
+            each.refusals for each in self._best_grouping([*filter(self._is_edit, steps)])
+        )
 
     def _is_edit(self, push: Push) -> bool:
         base, tip = self._projects.at(push.base), self._projects.at(push.tip)
@@ -141,7 +144,7 @@ class Pushes:
 
 
 def _key(subject: str) -> str:
-    """Group by folder name, which a moved Skill keeps."""
+    """Return the key to group a subject's edits by: a Skill's folder name, which a move keeps."""
     return subject if subject == CONFIG_PATH else posixpath.basename(subject)
 
 

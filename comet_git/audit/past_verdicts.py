@@ -1,4 +1,4 @@
-"""What the gate could have said of a Skill or a change when it was pushed."""
+"""Find the verdict that the gate could have given a Skill or a change when it was pushed."""
 
 from collections.abc import Collection, Iterable, Sequence
 from itertools import product
@@ -18,13 +18,13 @@ class PastPush(NamedTuple):
     ref: str
     sources: Sources
     commits: Sequence[str]
-    """Each may have been the pushed tip."""
+    """The commits that may have been the pushed tip."""
     since: int
-    """It was no earlier than this."""
+    """The earliest time at which the push can have been made."""
     known: Collection[str | None] = ()
     """The sources that are known to have been tips, so that their Skills were excused."""
     exact: bool = False
-    """The first source is the only one possible."""
+    """True if the first source is the only one possible."""
 
 
 def verdict_then(

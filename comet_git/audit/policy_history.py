@@ -1,4 +1,4 @@
-"""Which commits of the default branch may have supplied the policy for a past push.
+"""Find the commits of the default branch that may have supplied the policy for a past push.
 
 Git keeps no log of pushes, so these are candidates. The gate's own rules do the judging.
 """
@@ -18,10 +18,10 @@ Sources = Sequence[str | None]
 
 
 class LinePolicies:
-    """Follows a walk, for the pushes to the default branch."""
+    """Tracks, along a walk, the commits that may have supplied the default branch's policy."""
 
     def __init__(self, start: str | None, config: str, *, gate_exists: bool) -> None:
-        """`start` is the commit before the walk, and `config` its config's stamp."""
+        """Begin at `start`, the commit before the walk, whose config has the stamp `config`."""
         self.config = config
         self.gate_exists = gate_exists or bool(config)
         self.known_tips: list[str] = []
@@ -35,17 +35,17 @@ class LinePolicies:
             self._since_tip.append(commit)
 
     def pass_tip(self, commit: str) -> None:
-        """Note that the default branch stood here, so that earlier policies are over."""
+        """Note that the default branch's tip was `commit`, so earlier policies no longer apply."""
         self._since_tip = [commit]
         self.known_tips.append(commit)
 
     def before(self, parent: str | None) -> Sources:
-        """Return where the default branch may have stood when a child of `parent` was pushed."""
+        """Return the possible tips of the default branch when a child of `parent` was pushed."""
         return tuple(dict.fromkeys((self._since_tip[0], parent, *reversed(self._since_tip))))
 
 
 class PolicyHistory:
-    """The default branch's whole past, for tags and the pushes of other branches."""
+    """Finds the possible policies for tags and other branches, in the default branch's history."""
 
     def __init__(self, projects: Projects, tip: str | None, known: Mapping[str, Tip]) -> None:
         """`known` holds the default branch's known tips."""

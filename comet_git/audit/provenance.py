@@ -23,7 +23,10 @@ class ReleaseTag(NamedTuple):
 def trace_release(
     queries: AuditQueries, tag: ReleaseTag, sources: Sources
 ) -> tuple[Shipment, VerdictSummary | None]:
-    """With the ruling of its day, where that is known. `sources` apply if it has no record."""
+    """Return a release tag as shipped, and its verdict at the time if that is known.
+
+    `sources` are the policies to judge it by if it has no record.
+    """
     shipment, then, notes = Shipment(ShipmentKind.RELEASE, tag.name), None, []
     named = [each for each in queries.releases(tag.path) if each.record.tag == tag.name]
     records = [each for each in named if each.record.commit == tag.commit]
@@ -53,7 +56,7 @@ def trace_release(
 
 
 def _unapproved(queries: AuditQueries, tag: ReleaseTag, sources: Sources) -> VerdictSummary | None:
-    """The refusal, where each of these commits' policies would have given one."""
+    """Return the refusal for a missing approval, if every one of these policies gives it."""
     refusal = None
     for source in sources:
         found = publishing_refusal(queries.gate_under(source, tag.commit), tag.name)

@@ -14,7 +14,7 @@ class Tag(NamedTuple):
     date: int
     """When it was made; for a lightweight tag, its commit's time."""
     recorded_only: bool = False
-    """It is no longer on this commit, where a release's record says that it was."""
+    """True if only a release's record puts it on this commit: it was moved or deleted."""
 
     @property
     def name(self) -> str:
@@ -23,13 +23,13 @@ class Tag(NamedTuple):
 
 class Tip(NamedTuple):
     name: str
-    """As people say it: `origin/main`."""
+    """Its short name, such as `origin/main`."""
     ref: str
     """Its full name on the remote."""
     seen: int | None = None
     """When this clone first saw it there, if a reflog says."""
     previous: tuple[str, ...] = ()
-    """Where the branch stood just before, each time."""
+    """The branch's tip just before each move to this commit."""
 
 
 def tags_by_commit(repo: Repository) -> dict[str, list[Tag]]:

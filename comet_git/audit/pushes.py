@@ -1,4 +1,4 @@
-"""Judging each push on the evidence of its day, as its receipt names it."""
+"""Judge each push again, with the policy and the ledger that its receipt names."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -39,7 +39,10 @@ class PushLog:
     def __init__(
         self, queries: "AuditQueries", found: Found, remote_tips: Mapping[str, str] | None
     ) -> None:
-        """`remote_tips` are the remote's branches and tags, where it was just asked."""
+        """Load the trusted receipts, and order them into each ref's moves.
+
+        `remote_tips` are the remote's branches and tags, if it was just asked.
+        """
         self._queries, self._found, self._remote_tips = queries, found, remote_tips
         self._assessed = {each.receipt.id: self._assess(each) for each in found.receipts}
         self.receipts = [each.record for each in self._assessed.values() if each.trusted]
@@ -55,7 +58,10 @@ class PushLog:
         }
 
     def _assess(self, filed: Filed) -> AssessedRecord[Receipt]:
-        """Ask for a signature where the policy of its day did, and heed a later revocation."""
+        """Return a receipt with whether it is trusted.
+
+        It needs a signature only if the policy at the time asked. A later revocation still counts.
+        """
         view, path, receipt = filed
         stored = [each for each in view.stored(Receipt, receipt.key) if each.path == path]
         today = examine_stored(view, self._queries.policy, stored, identify=True)[0]
@@ -102,9 +108,10 @@ class PushLog:
         return again
 
     def _as_last_seen(self, step: Step) -> Receipt | None:
-        """Return what to judge an unseen push by: the ledger as the server's hook last saw it.
+        """Return a stand-in receipt for an unseen push, with the ledger that the hook last saw.
 
-        Around CI's receipts, a gap may be a job that did not run, so it gets the usual doubt.
+        Return None between CI's receipts, where a gap may be a job that did not run. Such a push is
+        judged like one from before receipts.
         """
         before, default = step.before, self._queries.source.default
         if not (before and before.gate is Witness.PRE_RECEIVE and step.new):
@@ -123,7 +130,10 @@ class PushLog:
         )
 
     def _judge(self, receipt: Receipt, ledger: str | None) -> Rejudged | None:
-        """Return None where this clone lacks a commit, or the policy was never in force."""
+        """Judge a receipt's push again, with the ledger at the commit `ledger`.
+
+        Return None if this clone lacks a commit, or the policy that it names was never in force.
+        """
         queries, policy = self._queries, receipt.default_tip
         projects, today = queries.projects, queries.source
         if not all(map(projects.repo.has_commit, filter(None, (receipt.commit, policy)))):
@@ -140,7 +150,8 @@ class PushLog:
         def work_out() -> Rejudged:
             judged = judge_again(projects, today, view, receipt)
             if any(not each.verdict.status.allowed for each in parts_of(judged)):
-                queries.cache.do_not_keep()  # It may be for a baseline that this clone lacks.
+                # The refusal may be only for a baseline that this clone lacks.
+                queries.cache.do_not_keep()
             return Rejudged(tuple(parts_of(judged)), judged.draft)
 
         key = f"pushed {fingerprint([encode(receipt), view.tip])[:24]}"
@@ -156,7 +167,10 @@ class PushLog:
                     yield Step(tag.ref, None, tip, before=before[-1])
 
     def audited(self, step: Step) -> AuditedPush | None:
-        """Return None for a move of no interest: an unseen draft, or a branch that was deleted."""
+        """Return a move of a ref with its findings.
+
+        Return None for a move of no interest: an unseen draft, or a branch that was deleted.
+        """
         receipt, then = step.receipt, self._then(step) if step.landed else None
         guarded = step.ref == self._queries.default_ref or step.ref.startswith(TAGS)
         if not receipt and ((then and then.draft) or not (step.new or guarded)):

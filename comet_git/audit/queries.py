@@ -1,4 +1,4 @@
-"""The questions that an audit asks of the ledger, each answered from memory where it can be."""
+"""The queries that an audit makes of history and the ledger, cached where possible."""
 
 import contextlib
 from collections import defaultdict
@@ -63,7 +63,10 @@ class AuditQueries:
         head: str,
         remote_tips: Mapping[str, str] | None = None,
     ) -> None:
-        """`source` is today's policy, and `remote_tips` the remote's refs if it was just asked."""
+        """Open the history and the ledger, under today's policy `source`.
+
+        `remote_tips` are the remote's refs, if it was just asked.
+        """
         self._remote_tips = remote_tips
         self.source, default = source, source.default
         self.default_ref = default.ref or f"{HEADS}HEAD"
@@ -75,7 +78,7 @@ class AuditQueries:
         self.policy_commit = default.tip if source.config else None
         today = self.gate_now(self.policy_commit or head).rules
         self.policy, self._key = today.policy, today.key
-        """For what belongs to no one commit, such as whose approvals count now."""
+        """Today's policy, for what belongs to no one commit, such as whose approvals count."""
         self.ledger.today = self.policy
         self.cache = AuditCache(self.ledger, self._key if self.ledger.has_any(Purge) else None)
         self._approvals = cache(lambda subject: approvals_of(self.ledger, self.policy, subject))
@@ -101,7 +104,7 @@ class AuditQueries:
         return [each for path in sorted(paths) for each in self.releases(path)]
 
     def _add_lost_tags(self) -> None:
-        """Take a release for a tag on its commit, where the real one is gone or elsewhere."""
+        """Add each release's tag at its recorded commit, if the real tag was deleted or moved."""
         for each in self.every_release:
             release, ref = each.record, TAGS + each.record.tag
             is_made_up = each.objection and each.objection.code != "revoked_signer"
@@ -166,7 +169,7 @@ class AuditQueries:
         return self.cache.recall(AuditedVersion, f"now {key} {commit} {path}", work_out)
 
     def as_released(self, version: AuditedVersion, number: str) -> AuditedVersion:
-        """With this release's approvals, at whichever commit they were given."""
+        """Return the version with this release's approvals, at whichever commit they were given."""
         path = version.verdict.path
         content = for_publishing(path, version.inputs or "", number).content
         own = [grant for approval, grant in self._approvals(path) if approval.content == content]
@@ -175,7 +178,10 @@ class AuditQueries:
     def approvals_of_edits(
         self, parent: str, commit: str, subjects: Sequence[str]
     ) -> dict[str, list[Grant]]:
-        """By subject. Found by content, since a merge leaves the approved commit behind."""
+        """Return, by subject, the approvals that were given for the edits from `parent`.
+
+        They are matched by content, since a merge or a squash is not the commit that was approved.
+        """
         given = {each: self._approvals(each) for each in subjects}
         if all(a.action == ApprovalAction.PUBLISH for pairs in given.values() for a, _ in pairs):
             return {}
@@ -203,7 +209,10 @@ class AuditQueries:
     def earlier_failures(
         self, version: AuditedVersion, passed: set[str]
     ) -> tuple[FailedVersion, ...]:
-        """`passed` holds digests that are known to have passed, where the search ends."""
+        """Return the failed versions since the last one that passed, newest first.
+
+        `passed` holds digests that are known to have passed, where the search ends.
+        """
         path = version.verdict.path
         (attempts, places), policy = self._attempts(path), for_skill(self.policy, path)
         place, failures = places.get(version.inputs, 0), []
@@ -257,9 +266,10 @@ class AuditQueries:
         return examine(self.ledger, self.policy, Release, path, identify=True)
 
     def when_released(self, release: Release) -> VerdictSummary | None:
-        """Judge a release again. Return None where this clone lacks its policy or its ledger.
+        """Judge a release again. Return None if this clone lacks its policy or its ledger.
 
-        The record's own verdict and policy are only its author's word, so neither is taken.
+        The verdict and policy stored in the record are not used: its author could have made them
+        up.
         """
         repo, named, source = self.projects.repo, release.policy_commit, self.source
         ledger = self.ledger.at(release.ledger)

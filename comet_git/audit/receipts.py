@@ -1,4 +1,4 @@
-"""The pushes that a repository's receipts tell of, and those that they leave out."""
+"""Read a repository's receipts, and work out each ref's moves, including those without one."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -24,7 +24,7 @@ class Found(NamedTuple):
     receipts: Sequence[Filed]
     """This repository's, oldest first."""
     paths: Collection[str]
-    """Those of all receipts."""
+    """The paths of all receipts, other repositories' included."""
     foreign: int
     sightings: Sequence[Sighting]
 

@@ -1,4 +1,4 @@
-"""Every release that the ledger records, whatever has become of its tag."""
+"""Audit each release that the ledger records, even if its tag was moved or deleted."""
 
 from collections.abc import Iterable, Iterator
 
@@ -18,7 +18,7 @@ from comet_git.model.wording import short
 def audited_releases(
     queries: AuditQueries, found: Iterable[AssessedRecord[Release]]
 ) -> tuple[AuditedRelease, ...]:
-    """Return them newest first."""
+    """Return each release with its verdicts, people and tag state, newest first."""
     ordered = sorted(found, key=lambda each: each.record.created, reverse=True)
     return tuple(_audited(queries, each) for each in ordered)
 

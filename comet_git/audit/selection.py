@@ -22,7 +22,7 @@ class Selection:
     skills: tuple[str, ...] = ()
     """Paths or folder names. A Skill that is gone by now can be named too."""
     statuses: tuple[str, ...] = ()
-    """Statuses or standings."""
+    """Verdict statuses or audit statuses."""
     since: str | None = None
     until: str | None = None
     tags: tuple[str, ...] = ()
@@ -51,7 +51,7 @@ class Selection:
         return not self.skills or path in self.skills or posixpath.basename(path) in self.skills
 
     def require_known_skills(self, known: Callable[[], Iterable[str]]) -> None:
-        """A mistyped name must not pass for a clean audit."""
+        """Raise `BadInput` for an unknown Skill, so that a typo cannot give a clean audit."""
         if not self.skills:
             return
         names = {name for path in known() for name in (path, posixpath.basename(path))}
@@ -63,7 +63,7 @@ class Selection:
 
 
 def moment(typed: str | None, *, end_of_day: bool) -> str | None:
-    """In the form of a commit's date. A time with no zone is UTC, as the audit's dates are."""
+    """Parse a typed date or time into a UTC timestamp. A time with no zone is UTC."""
     if typed is None:
         return None
     try:
@@ -81,7 +81,10 @@ def moment(typed: str | None, *, end_of_day: bool) -> str | None:
 def select(
     commits: Sequence[AuditedCommit], selection: Selection, recorded_tags: Iterable[str]
 ) -> list[AuditedCommit]:
-    """`recorded_tags` are those that only the ledger tells of."""
+    """Return the commits that match the filters, each cut down to its matching parts.
+
+    `recorded_tags` are the tags that only the ledger tells of.
+    """
     kept = [commit for commit in commits if selection.covers(commit.date)]
     if selection.tags:
         kept = [_with_tags(commit, selection) for commit in kept]
@@ -111,7 +114,7 @@ def _narrowed(commit: AuditedCommit, selection: Selection) -> AuditedCommit:
         )
         return replace(shipment, contents=tuple(chosen))
 
-    # An unapproved agent or policy bears on every Skill.
+    # A missing approval of the agent or the policy concerns every Skill.
     changes = (
         each for each in commit.changes if each.finding.kind == "approval" or not selection.skills
     )

@@ -55,7 +55,10 @@ def _spent(name: str, parts: Iterable[list[int]]) -> Spent:
 
 
 def _totals(ledger: LedgerView, since: str) -> Totals:
-    """Read only the cells that changed since the last audit, or else since that day."""
+    """Return the totals by Skill, author and day.
+
+    Only the cells that changed since the last audit, or else since that day, are read.
+    """
     repo, cache = ledger.repo, Cache(ledger.repo.state_dir)
     kept = cache.get(_KEY)
     if not (kept and kept["since"] <= since and repo.has_commit(kept["ledger"] or "")):

@@ -1,4 +1,4 @@
-"""Which Skills each commit changed. The work for one commit is in proportion to its edits."""
+"""Find the Skills that each commit changed, in time proportional to the commit's edits."""
 
 import contextlib
 from collections import defaultdict
@@ -25,7 +25,7 @@ from comet_git.project.source import Shared, Source
 
 
 class CommitStep(NamedTuple):
-    """One commit, beside its first parent."""
+    """What one commit changed, compared with its first parent."""
 
     author: str
     time: int
@@ -38,9 +38,9 @@ class CommitStep(NamedTuple):
     """Those of `changed` that may have lost a deciding task, or had one edited."""
     removed: Sequence[str]
     moved: Mapping[str, Sequence[str]]
-    """Each new Skill to those of `removed` that it may have been."""
+    """For each new Skill, those of `removed` that it may have been moved from."""
     config: str
-    """Empty where there is none; otherwise the same for the same config."""
+    """The config's stamp: equal for equal configs, and empty if there is none."""
     edits_named_files: bool
     """It edits a file that the config names, or what may be a check of a floored dimension."""
     lands: bool
@@ -53,19 +53,22 @@ class _Known(NamedTuple):
     excluded: bool
     reads: Reads
     tasks: Sequence[str]
-    """The digests of those that decide."""
+    """The digests of the tasks that count towards the verdict."""
     floored: Mapping[str, str]
-    """Each floored dimension to the digest of its checks."""
+    """The digest of each floored dimension's checks."""
 
 
 class _WalkedProject(Project):
     def handle(self, path: str) -> str:
-        # Telling whether the short name is unique would take a look at every Skill.
+        # Use the full path: telling whether the short name is unique would read every Skill.
         return f"./{path}" if path.startswith("-") else path
 
 
 class WalkedProjects(Projects):
-    """Shares what was read among the commits with one config, and lists a history only once."""
+    """`Projects` for a long walk: it shares reads among commits with the same config.
+
+    It also lists the default branch's history only once.
+    """
 
     def __init__(self, repo: Repository, objects: HistoryObjects, default_tip: str | None) -> None:
         super().__init__(repo, objects)
@@ -118,14 +121,14 @@ class Timeline:
         kept = self._cache.get(self._key) or {"steps": {}, "skills": {}}
         self._steps = kept["steps"]
         self._hints = kept["skills"]
-        """What each Skill was at the end of the last walk. It holds wherever its reads do."""
+        """Each Skill as the last walk left it, valid in any commit where its reads match."""
         self._at: Project | None = None
         self._named: set[str] = set()
         self._known: dict[str, _Known] = {}
         self._readers: dict[str, set[str]] = defaultdict(set)
 
     def step(self, commit: str, parent: str | None) -> CommitStep:
-        """Quickest when asked from the oldest commit to the newest."""
+        """Return what a commit changed. This is quickest when called from oldest to newest."""
         key = f"{commit} {(parent or '')[:8]}"
         if key not in self._steps:
             self._start_at(parent)
@@ -150,9 +153,9 @@ class Timeline:
             assert project
             hint = _Known(*hints[path]) if path in hints else None
             holds = hint and project.snapshot.holds(hint.reads)
-            self._learn(path, hint if hint and holds else _read(project, path))
+            self._update(path, hint if hint and holds else _read(project, path))
 
-    def _learn(self, path: str, known: _Known | None) -> None:
+    def _update(self, path: str, known: _Known | None) -> None:
         before = self._known.pop(path, None)
         for read in before.reads if before else ():
             self._readers[read].discard(path)
@@ -164,21 +167,23 @@ class Timeline:
     def _advance(self, project: Project) -> CommitStep:
         old_tree = self._at.snapshot.tree if self._at else None
         edits = list(self._projects.history.edits(old_tree, project.snapshot.tree))
-        suspects, removed = self._suspects(project, edits), []
+        maybe_changed, removed = self._maybe_changed(project, edits), []
         guides_differ = project.guides.keys() != (self._at.guides.keys() if self._at else set())
         if guides_differ or any(_adds_or_removes_a_skill(edit) for edit in edits):
             removed = sorted(self._known.keys() - set(project.all_skills))
-            suspects = suspects.difference(removed) | (set(project.all_skills) - self._known.keys())
+            maybe_changed = maybe_changed.difference(removed) | (
+                set(project.all_skills) - self._known.keys()
+            )
         ungated_edits = self._edited_while_dropped(project)
         gated_removed = [path for path in removed if not self._known[path].excluded]
         for path in removed:
-            self._learn(path, None)
+            self._update(path, None)
         edits_named = any(edit.path in self._named for edit in edits)
         if edits_named or not self._at:
             self._named = _named_paths(project)
         limited = self._under_earlier_ignore(project) if edits_named else None
         changed, lost_tasks, moved = [], [], {}
-        for path in sorted(suspects):
+        for path in sorted(maybe_changed):
             before, now = self._known.get(path), _read(project, path)
             rubric_edited = before is not None and _floored_checks_differ(before, now)
             if (
@@ -195,7 +200,7 @@ class Timeline:
             if removed and self._at and not before:
                 moved[path] = resembling(self._at, removed, project, path)
             edits_named |= rubric_edited or bool(removed and now.floored)
-            self._learn(path, now)
+            self._update(path, now)
         changed += [path for path in ungated_edits if path not in changed]
         self._at, commit = project, self._projects.objects.commit(project.commit)
         return CommitStep(
@@ -227,8 +232,8 @@ class Timeline:
                 return project.read_with(self._options._replace(ignore=earlier))
         return None
 
-    def _suspects(self, project: Project, edits: Sequence[Edit]) -> set[str]:
-        """The Skills whose inputs were derived from something that was edited."""
+    def _maybe_changed(self, project: Project, edits: Sequence[Edit]) -> set[str]:
+        """Return the Skills whose inputs were read from an edited path."""
         paths: Iterable[str] = [ROOT, *(edit.path for edit in edits)] if edits else []
         if self._at and CONFIG_PATH in paths and _same_for_skills(self._at, project):
             paths = (path for path in paths if path != CONFIG_PATH)
@@ -248,7 +253,7 @@ def _adds_or_removes_a_skill(edit: Edit) -> bool:
 
 
 def _same_for_skills(one: Project, other: Project) -> bool:
-    """Whether two configs differ only in parts that no fingerprint covers."""
+    """Return whether two configs differ only in parts that no fingerprint covers."""
     try:
         rest = replace(one.config, gate=other.config.gate, loop=other.config.loop)
         return rest == other.config and (one.judge_decides, one.floors) == (

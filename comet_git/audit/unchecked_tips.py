@@ -1,4 +1,4 @@
-"""Pushed commits that lacked what the gate asks of the project's checks."""
+"""Find pushed commits that lacked the passing checks which the gate asks for."""
 
 from collections.abc import Iterable
 from dataclasses import replace

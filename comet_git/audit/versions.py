@@ -1,4 +1,4 @@
-"""What the ledger says of one version of a Skill: the verdict, and who and how is behind it."""
+"""Describe one version of a Skill for the audit: its verdict, evaluators, waivers and voids."""
 
 from collections import Counter
 from dataclasses import replace
@@ -126,7 +126,7 @@ class AttemptResult:
 
 
 def attempt_result(ledger: LedgerView, policy: Policy, attempt: Attempt) -> AttemptResult:
-    """Judge a version by the cells that it began."""
+    """Return whether an earlier version passed, and its figures, from its cells with trials."""
     cells = (valid(ledger.read(Trial, cell)) for cell in attempt.cells)
     tried = [trials for trials in cells if trials]
     total = tally("", (under_share(policy, trial) for trials in tried for trial in trials))

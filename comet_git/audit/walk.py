@@ -1,4 +1,4 @@
-"""One walk along the first parents, oldest first: what each commit made, and what shipped it."""
+"""Walk one line of first parents, oldest first, finding what each commit changed and shipped."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -35,7 +35,7 @@ from comet_git.model.release import VerdictSummary
 from comet_git.model.stamps import timestamp
 from comet_git.model.verdict import RequirementVerdict, Status
 
-_GRAVITY = list(AuditStatus)
+_BY_SEVERITY = list(AuditStatus)
 _NOT_ASKED = VerdictSummary(Status.PASSED, "not_asked", "the policy of its day did not ask for it")
 
 
@@ -46,11 +46,11 @@ class VersionSpan:
     version: AuditedVersion
     time: int
     start: int
-    """The place in the walk of the commit that made it."""
+    """The index in the walk of the commit that made it."""
     sources: Sources
-    """Where the default branch may have stood when that commit was pushed to it."""
+    """The possible tips of the default branch when that commit was pushed to it."""
     pulled: bool
-    """That commit is a merge, and the default branch may have stood at its second parent."""
+    """True if that commit is a merge whose second parent may have been the default branch's tip."""
     standings: list[AuditStatus] = field(default_factory=list)
 
 
@@ -67,19 +67,19 @@ class _Landing:
 
 def _standing(allowed: bool, met: Sequence[AuditStatus]) -> AuditStatus:
     unshipped = AuditStatus.ALLOWED if allowed else AuditStatus.NEVER_A_TIP
-    return max([unshipped, *met], key=_GRAVITY.index)
+    return max([unshipped, *met], key=_BY_SEVERITY.index)
 
 
 class Walk:
     def __init__(self, queries: AuditQueries, selection: Selection, base: str | None) -> None:
-        """`base` is the parent of the oldest commit."""
+        """Prepare a walk that starts after `base`, the parent of the oldest commit."""
         self.queries, self.selection = queries, selection
         self.seen: set[str] = set()
         self.approved: dict[str, list[Grant]] = defaultdict(list)
         """By commit, the approvals of edits that took several commits and ended there."""
         self._line: list[str] = []
         self._config_edits: list[int] = []
-        """The places in the walk at which the config changed."""
+        """The indexes in the walk of the commits that changed the config."""
         self._live: dict[str, VersionSpan] = {}
         self._unpushed: dict[str, VersionSpan] = {}
         self._unpushed_changes: list[_Landing] = []
@@ -93,7 +93,7 @@ class Walk:
         if known:
             self._policies.pass_tip(known)
         self._bases = [each for each in (start, base) if each]
-        """Where the default branch may have stood, so that its Skills were excused."""
+        """The possible earlier tips of the default branch, whose Skills were excused."""
         for commit, parent in before:
             self._advance(commit, parent)
         self._guarded_since = base
@@ -121,7 +121,10 @@ class Walk:
         return AuditedSkill(span.version, standing, failures)
 
     def _advance(self, commit: str, parent: str | None) -> tuple[CommitStep, Sequence[str]]:
-        """Also return what the commit edits: Skills, and the config with the files it names."""
+        """Take in the next commit, and return its step and the subjects that it edits.
+
+        A subject is a Skill, or the config with the files that it names.
+        """
         step = self.queries.timeline.step(commit, parent)
         if self.queries.is_cut_off(commit, parent):
             step, self._bases = step._replace(changed=(), lands=False), [commit]
@@ -206,7 +209,7 @@ class Walk:
         ]
 
     def _note_ungated_edits(self, commit: str, tip: Tip, sources: Sources) -> None:
-        """Note what the gate judges over a whole push, and so only at a tip."""
+        """Note missing approvals, changes and checks, which are judged only at a pushed tip."""
         queries, found = self.queries, []
         for push, refusals in self._pushes.judge(commit, tip.previous):
             if push.tip not in self._landings:
@@ -306,7 +309,8 @@ class Walk:
             path = span.version.verdict.path
             sources += queries.history.pulled_in(made, [path])
         sources = list(dict.fromkeys((*sources, *known)))
-        # Any commit of its span may have been the tip that brought it. Most would fare alike.
+        # Any commit of its span may have been the pushed tip. Try only those that could get
+        # different verdicts.
         policies = (queries.gate_under(source, made).policy for source in sources)
         if len(self._line) - span.start > 1 and any(
             p.freshness is Freshness.COMMIT for p in policies

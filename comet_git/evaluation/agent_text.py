@@ -1,4 +1,4 @@
-"""The text in a trial that came from the agent or quotes its work, and so may hold a secret."""
+"""Find and replace a trial's text from the agent, which may hold a secret."""
 
 import re
 from dataclasses import replace
@@ -15,7 +15,10 @@ def is_placeholder(text: str) -> bool:
 
 
 def text_remover() -> TrialFilter:
-    """Equal texts get equal placeholders, since a failure's cause depends on which are alike."""
+    """Return a function that replaces the agent's text in a trial with placeholders.
+
+    Equal texts get equal placeholders, since a failure's cause depends on which are alike.
+    """
     numbers: dict[str, int] = {}
 
     def placeholder(text: str) -> str:

@@ -1,4 +1,4 @@
-"""All that the trials say about one Skill. Built once; every report only words it."""
+"""Analyse one Skill's trials, once, for every report to present."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -47,11 +47,11 @@ class Analysis:
     policy: Policy
     verdict: SkillVerdict
     trials: Mapping[str, ByTask]
-    """By treatment, for every task."""
+    """The trials of every task, by treatment."""
     arms: Mapping[str, Arm]
-    """By treatment, for the tasks that the verdict counts."""
+    """The figures of the tasks that the verdict counts, by treatment."""
     rubrics: tuple[Mapping[str, RubricScore], ...]
-    """One for each profile in use, by treatment."""
+    """The scores of each profile in use, by treatment."""
     triggers: TriggerScore | None
     baseline: Baseline | None
     dropped: tuple[str, ...]
@@ -60,12 +60,12 @@ class Analysis:
     older_versions: int
     last_passed: EvaluatedVersion | None
     earlier: EarlierTrials | None
-    """The baseline's; where there is no baseline, those of the last version that passed."""
+    """The trials of the baseline, or without one, of the last version that passed."""
     models: tuple[ModelFigures, ...]
     """Empty unless `eval --model` has tried these inputs."""
     is_preview: bool
     eval_options: tuple[str, ...]
-    """What makes an `eval` speak of these inputs."""
+    """The options that make an `eval` run these same inputs."""
 
     @property
     def skill(self) -> Arm:
@@ -73,12 +73,12 @@ class Analysis:
 
     @cached_property
     def comparisons(self) -> Mapping[str, Comparison]:
-        """The Skill against each other treatment."""
+        """Return the comparison of the Skill with each other treatment."""
         others = {name: arm for name, arm in self.arms.items() if name != SKILL}
         return {name: compare(self.skill.by_task, arm.by_task) for name, arm in others.items()}
 
     def top_up_command(self, other: str, trials: int) -> str:
-        """The `eval` for the cells in which the Skill is compared with `other`, and no more."""
+        """Return the `eval` that tops up just the cells which compare the Skill with `other`."""
         found, options = self.comparisons[other], list(self.eval_options)
         if other == BASELINE and self.baseline and self.baseline.commit:
             options += ["--baseline", self.baseline.commit[:12]]
@@ -89,7 +89,7 @@ class Analysis:
         return comet("eval", self.inputs.handle, *options, "--trials", str(found.top_up_to(trials)))
 
     def attribution_of(self, trial: Trial) -> Attribution | None:
-        """An earlier version's trial has only that of its record."""
+        """Return the cause of a trial's failure. For an earlier version, the recorded one."""
         return self.attributions.get(trial.id, trial.attribution)
 
     def trials_of(self, treatment: str) -> list[Trial]:
@@ -97,7 +97,7 @@ class Analysis:
 
     @property
     def runs(self) -> Mapping[str, list[Trial]]:
-        """The trials that count, under any treatment, by the id of their run. Oldest first."""
+        """Return the trials that count, under any treatment, by run id, oldest first."""
         found = defaultdict(list)
         trials = (trial for treatment in self.trials for trial in self.trials_of(treatment))
         for trial in sorted(trials, key=lambda trial: trial.created):
@@ -113,8 +113,8 @@ class Analysis:
         return sorted({trial.judge_model for trial in self.trials_of(SKILL) if trial.judge_model})
 
     @cached_property
-    def _rivals(self) -> ByTask:
-        """Each task's trials under the other treatments, and its passes with other versions.
+    def _other_trials(self) -> ByTask:
+        """Return each task's trials under other treatments, and its passes with other versions.
 
         A task that another version passed is not to blame.
         """
@@ -135,10 +135,10 @@ class Analysis:
 
     @cached_property
     def attributions(self) -> Mapping[str, Attribution]:
-        """By trial id, in the light of the task's other trials."""
+        """Return the cause of each failure by trial id, refined by the task's other trials."""
         found = {}
         for task, own in self.trials[SKILL].items():
-            siblings = [*own, *self._rivals[task]]
+            siblings = [*own, *self._other_trials[task]]
             found.update({t.id: blame for t in siblings if (blame := refine(t, siblings))})
         return found
 
@@ -150,12 +150,12 @@ class Analysis:
     def advice(self) -> tuple[Advice, ...]:
         scores = (rubric[SKILL] for rubric in self.rubrics)
         trials = without_past_errors(self.skill.by_task)
-        found = (each for score in scores for each in advise(trials, score, self._rivals))
+        found = (each for score in scores for each in advise(trials, score, self._other_trials))
         return tuple(dict.fromkeys(found))
 
     @property
     def easy_tasks(self) -> list[str]:
-        """Control passes every trial of these, so they cannot show that the Skill helps."""
+        """Return the tasks that control always passes, which cannot show that the Skill helps."""
         control = self.arms[CONTROL].tallies if CONTROL in self.arms else ()
         passing = (each.task for each in control if each.trials and each.passed == each.trials)
         return [task for task in passing if task not in self.unchecked_tasks]
@@ -171,7 +171,7 @@ class Analysis:
 
     @property
     def outcome_unchecked(self) -> bool:
-        """Whether the figures rest on unchecked tasks, for lack of any that would count."""
+        """Return whether the figures rest on unchecked tasks, for lack of any that count."""
         return any(task in self.skill.by_task for task in self.unchecked_tasks)
 
 
@@ -184,7 +184,7 @@ def analyse(
     eval_options: tuple[str, ...] = (),
     shown: TrialFilter = lambda trial: trial,
 ) -> Analysis:
-    """Raises `BadInput` if the Skill's files cannot be read.
+    """Return a Skill's analysis. Raise `BadInput` if its files cannot be read.
 
     `baseline` stands in for the policy's, in all but the verdict. Figures are partial below
     `wanted` trials per task.
@@ -253,7 +253,10 @@ def _own_trials(gate: Gate, inputs: Inputs, baseline: Baseline) -> ByTask:
 
 
 def _rounds_wanted(by_task: ByTask, verdict: SkillVerdict) -> int:
-    """Under `gate.confidence`, figures are partial just while the verdict waits for trials."""
+    """Return the trials per task below which figures are partial, under `gate.confidence`.
+
+    They are partial only while the verdict waits for more trials.
+    """
     most = max((len(valid(trials)) for trials in by_task.values()), default=0)
     return most + 1 if verdict.status is Status.INCOMPLETE else 1
 

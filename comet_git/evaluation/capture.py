@@ -1,4 +1,4 @@
-"""Reading a workspace before and after an agent's work, within a limit; and writing it again."""
+"""Capture a workspace before and after an agent's work, within a limit, and restore it."""
 
 import hashlib
 import os

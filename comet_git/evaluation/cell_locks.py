@@ -1,4 +1,4 @@
-"""Two `eval` calls in one repository must not pay for the same cell."""
+"""Lock cells, so that two `eval` calls in one repository do not both pay for one."""
 
 import fcntl
 
@@ -7,7 +7,7 @@ from comet_git.git.repository import Repository
 
 
 class CellLocks:
-    """One byte of one file for each cell: no descriptor per cell, and a kill frees them all."""
+    """Locks one byte of one file per cell: one descriptor serves, and a kill frees them all."""
 
     def __init__(self, repo: Repository) -> None:
         self._file = lock_path(repo, "cells").open("a")

@@ -1,4 +1,4 @@
-"""Trials on dask.distributed. A worker is sent an order and its blobs, never credentials."""
+"""Run trials on dask.distributed. A worker is sent a job and its blobs, never credentials."""
 
 import asyncio
 import contextlib
@@ -31,7 +31,7 @@ POLL_SECONDS = 0.5
 
 
 class ClusterWorkers:
-    """Its coroutines run in the thread of the client's event loop."""
+    """`Workers` on a Dask cluster. Its coroutines run in the thread of the client's event loop."""
 
     def __init__(self, request: Request, blobs: Blobs, remark: Callable[[str], None]) -> None:
         self._address = request.scheduler
@@ -42,13 +42,13 @@ class ClusterWorkers:
         self._client = _connect(request)
         self._loop: asyncio.AbstractEventLoop = self._client.loop.asyncio_loop
         self._threads = 0
-        # Holds what every unfinished trial raises, once there is no going on.
+        # Once the run cannot go on, this holds the error that every unfinished trial raises.
         self._ending: asyncio.Future[Exception] = self._loop.create_future()
         self._watching = asyncio.run_coroutine_threadsafe(self._watch(), self._loop)
 
     @property
     def slots(self) -> int:
-        """With no worker there is still one, for a trial to wait in."""
+        """Return how many trials to submit at once: at least one, to wait for a worker."""
         return self._jobs or self._threads or 1
 
     def submit(self, job: TrialJob) -> Future[TrialResult]:
@@ -85,7 +85,7 @@ class ClusterWorkers:
         try:
             await asyncio.wait([fetch, self._ending], return_when=asyncio.FIRST_COMPLETED)
             if remote.done():
-                # It is paid for, so it is fetched even after the end.
+                # The trial is paid for, so fetch its result even if the run is ending.
                 await asyncio.wait([fetch], timeout=CONNECT_SECONDS)
             if not fetch.done():
                 raise self._ending.result()
@@ -95,11 +95,11 @@ class ClusterWorkers:
             return result
         finally:
             fetch.cancel()
-            # This is what ends its agent, just as our own death would.
+            # Releasing the future stops its agent, as the death of this process would.
             remote.release()
 
     async def _watch(self) -> None:
-        """Follows the workers as they come and go, for as long as the cluster is of use."""
+        """Keep count of the workers' threads, and end the run if the cluster is lost or empty."""
         deadline, patience = None, f"{WAIT_FOR_WORKER_SECONDS} s"
         crowded = False
         with contextlib.suppress(OSError):

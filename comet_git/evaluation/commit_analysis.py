@@ -32,7 +32,7 @@ def analyse_commit(
     eval_options: tuple[str, ...] = (),
     shown: TrialFilter = lambda trial: trial,
 ) -> CommitAnalysis:
-    """The options are those of `analyse`."""
+    """Analyse each Skill of a commit's verdict. The options are those of `analyse`."""
     readable = (each.path for each in judgement.verdicts if each.reason_code != INVALID_INPUTS)
     analyses = {
         path: analyse(
@@ -44,7 +44,10 @@ def analyse_commit(
 
 
 def eval_options_for(gate: Gate) -> tuple[str, ...]:
-    """What makes an `eval` speak of this commit. Only HEAD's history is trusted with its set-up."""
+    """Return the options that point an `eval` at this commit.
+
+    Only a commit in HEAD's history is trusted with its own agent and sandbox.
+    """
     own = gate.repo.is_ancestor(gate.commit, "HEAD")
     return revision_options(gate, Scope(own=own))["eval"]
 
@@ -57,7 +60,7 @@ def _every_trial(analysis: Analysis) -> list[Trial]:
 
 
 def find_trial(repo: Repository, found: CommitAnalysis, typed: str) -> tuple[Analysis, Trial]:
-    """By its id, or a start of it that no other shares. It may be a preview's, or an old one."""
+    """Return the trial whose id starts with `typed`, previews and old versions included."""
     matches = {
         trial.id: (analysis, trial)
         for path, analysis in found.analyses.items()

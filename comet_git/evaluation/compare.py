@@ -1,4 +1,4 @@
-"""A Skill at two revisions, both on the second one's tasks and set-up."""
+"""Compare a Skill at two revisions, both on the second one's tasks and set-up."""
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -20,11 +20,11 @@ from comet_git.scoring.rubric import RubricScore
 @immutable
 class SkillComparison:
     analysis: Analysis
-    """Of the second revision, with the first for its baseline."""
+    """The second revision's analysis, with the first as its baseline."""
     baseline: Baseline
     old: Arm
     borrowed: bool
-    """`old` holds the trials of that version's own evaluation, for lack of baseline trials."""
+    """True if `old` holds that version's own trials, since too few ran as the baseline."""
     rubrics: tuple[Mapping[str, RubricScore], ...]
     changed_files: tuple[str, ...]
     added_tasks: tuple[str, ...]
@@ -39,7 +39,7 @@ class SkillComparison:
 
     @property
     def trials_due(self) -> int | None:
-        """Per task: what a further `eval` should top up to. None where that would add nothing."""
+        """Return the trials per task for a further `eval`, or None if more would add nothing."""
         if not self.baseline.cells or not self.new.by_task:
             return None
         wanted = self.new.wanted
@@ -66,11 +66,11 @@ class Compared(NamedTuple):
 def compare_revisions(
     context: GateContext, first: str, second: str, skills: Sequence[str]
 ) -> Compared:
-    """Every gated Skill of the second revision, unless some are named."""
+    """Compare the named Skills, or else every gated Skill of the second revision."""
     old, gate = context.at(first).project, context.at(second)
     new = gate.project
     paths = tuple(dict.fromkeys(map(new.find, skills))) or gate.gated
-    contrasts = [_contrast(gate, path, first) for path in paths]
+    contrasts = [_compare_skill(gate, path, first) for path in paths]
     kept = {*new.all_skills, *(each.baseline.path for each in contrasts)}
     return Compared(
         Side(short(first) if first == old.commit else first, old.commit),
@@ -80,7 +80,7 @@ def compare_revisions(
     )
 
 
-def _contrast(gate: Gate, path: str, first: str) -> SkillComparison:
+def _compare_skill(gate: Gate, path: str, first: str) -> SkillComparison:
     wanted = trials_wanted(gate.policy)
     analysis = analyse(gate, path, baseline=first, wanted=wanted)
     baseline, inputs = analysis.baseline, analysis.inputs
@@ -101,7 +101,7 @@ def _contrast(gate: Gate, path: str, first: str) -> SkillComparison:
 
 
 def _recorded(analysis: Analysis) -> Arm:
-    """The first version's trials as the Skill itself, for the tasks that the verdict counts."""
+    """Return the first version's own trials, for the tasks that the verdict counts."""
     found = analysis.earlier.by_task if analysis.earlier else {}
     by_task = {task: trials for task, trials in found.items() if task in analysis.skill.by_task}
     return Arm(BASELINE, by_task, analysis.skill.wanted)

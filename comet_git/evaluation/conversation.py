@@ -35,7 +35,10 @@ class Dialogue:
         self.at_restart: Mapping[str, str] | None = None
 
     def hold(self, agent: Conversation, context: CheckContext) -> None:
-        """`context` is for looks at the workspace between turns, so it holds no validators."""
+        """Run the conversation with the agent to its end.
+
+        `context` is for checks of the workspace between turns, so it holds no validators.
+        """
         turn: Turn | None = self._open(agent, self._spec.prompt)
         for message in self._spec.follow_ups:
             if self.ending is Ending.FINISHED and self.transcript.seconds >= self._spec.timeout:
@@ -46,7 +49,7 @@ class Dialogue:
             turn = self._follow(turn, agent, context)
 
     def answer(self, question: str) -> str:
-        """For a question that the program asks through its own tool, within a turn."""
+        """Return the reply to a question that the agent asks through a tool, within a turn."""
         self._tool_questions += 1
         if self.fault or self._tool_questions > self._rules.max_turns:
             return NOBODY_THERE

@@ -23,16 +23,16 @@ POLL_SECONDS = 0.2
 
 @immutable
 class DaskTask:
-    """An opaque box, or Dask would look inside the order for tasks of its own."""
+    """A job and its blobs, in an object that Dask does not search for tasks of its own."""
 
     session: str
-    """Names the `eval` that sent it."""
+    """The id of the `eval` that sent it."""
     job: TrialJob
     contents: Mapping[str, bytes]
 
     @property
     def key(self) -> str:
-        """From the trial's id: a task that Dask reruns after a worker dies is still one trial."""
+        """Return the Dask key. It has the trial's id, so a rerun by Dask is still one trial."""
         return f"trial-{self.session}-{self.job.id}"
 
     def blob(self, object_id: str) -> bytes:
@@ -56,7 +56,7 @@ def _entries(value: Any) -> Iterator[Entry]:
 
 @functools.lru_cache(maxsize=4)
 def _host(session: str, config: SandboxConfig) -> SandboxHost:
-    """The trials of one `eval` share a host, so that it prepares each image once."""
+    """Return the sandbox host that one `eval`'s trials share, to prepare each image once."""
     return sandbox_host(config, None)
 
 
@@ -84,6 +84,9 @@ def run_dask_task(dask_task: DaskTask) -> TrialResult:
 
 
 def _is_awaited(worker: Worker, key: str) -> bool:
-    """The scheduler cancels the tasks of a client that left. Without it, a worker closes."""
+    """Return whether anyone still waits for this task's result.
+
+    The scheduler cancels the tasks of a client that left. A worker with no scheduler closes.
+    """
     task = worker.state.tasks.get(key)
     return worker.status in WORKER_ANY_RUNNING and task is not None and task.state == "executing"

@@ -1,4 +1,4 @@
-"""`eval`, from a plan to a judgement."""
+"""`eval`: run a plan's trials, or regrade kept ones, and record them."""
 
 import contextlib
 import threading
@@ -31,7 +31,7 @@ from comet_git.project.profiles import load_profile
 from comet_git.sandbox.hosts import sandbox_host
 
 TraceContext = Callable[[Inputs, str, str], Mapping[str, str]]
-"""From a trial's inputs, treatment and id to the variables that join a process to its trace."""
+"""Maps a trial's inputs, treatment and id to the variables that join a process to its trace."""
 
 
 def evaluate(
@@ -43,7 +43,7 @@ def evaluate(
             workers = _workers(target, request, plan, progress)
             stack.callback(workers.close)
             locks = stack.enter_context(contextlib.closing(CellLocks(target.repo)))
-            # A signal only raises a flag, so that it never lands between a trial and its record.
+            # A signal only sets a flag, so that it cannot stop us between a trial and its record.
             interrupt = threading.Event()
             stack.enter_context(catching_signals(lambda _: interrupt.set()))
 
@@ -81,7 +81,7 @@ def regrade(target: EvalTarget, plan: Plan, cells: Sequence[Regrading]) -> Itera
                 if fault := next(filter(None, (each.trial.fault for each in results)), None):
                     yield Regrading(planned, obstacle=f"grading it again failed: {fault.message}")
                 else:
-                    # In one write, so that no stop can leave the failures behind.
+                    # Save them in one write, so that an interrupt cannot record the passes alone.
                     yield Regrading(planned, recorder.save(results))
         finally:
             host.stop()
@@ -91,7 +91,7 @@ def regrade(target: EvalTarget, plan: Plan, cells: Sequence[Regrading]) -> Itera
 def _recording(
     target: EvalTarget, plan: Plan
 ) -> Iterator[tuple[TrialRecorder, Callable[[PlannedCell], TrialJob]]]:
-    """Yield the recorder, and what makes a cell's next job."""
+    """Yield the recorder, and a function that makes a cell's next job."""
     repo, records = target.repo, not target.request.is_preview
     if records:
         repo.require_identity()

@@ -1,4 +1,4 @@
-"""Saying beforehand where the planned trials cannot satisfy the gate."""
+"""Warn beforehand where the planned trials cannot satisfy the gate."""
 
 from collections import defaultdict
 from collections.abc import Iterator

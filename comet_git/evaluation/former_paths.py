@@ -1,4 +1,4 @@
-"""Where Skills were evaluated before they were moved or renamed."""
+"""Find the paths at which Skills were evaluated before they were moved or renamed."""
 
 import posixpath
 from collections import defaultdict

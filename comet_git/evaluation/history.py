@@ -1,4 +1,4 @@
-"""The versions of a Skill that were evaluated, from its runs. An edit does not hide a failure."""
+"""List a Skill's evaluated versions from its runs, so that an edit does not hide a failure."""
 
 import contextlib
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -26,7 +26,7 @@ MOST_VERSIONS = 30
 _STATUSES = {Decision.GOOD: Status.PASSED, Decision.UNDECIDED: Status.INCOMPLETE}
 
 TrialFilter = Callable[[Trial], Trial]
-"""From a trial to what a report may show of it."""
+"""Maps a trial to what a report may show of it."""
 
 
 @immutable
@@ -34,14 +34,14 @@ class EvaluatedVersion:
     """One set of inputs; under `freshness: commit`, at one commit."""
 
     run: Run
-    """Its first."""
+    """The version's first run."""
     current: bool
     skill: Arm
     control: Arm
     status: Status
     reason: str
     in_clone: bool
-    """Its commit is here, so the status is the gate's. Otherwise it rests on the trials alone."""
+    """True if its commit is here, so the status is the gate's. Else it rests on trials alone."""
 
     @property
     def commit(self) -> str:
@@ -68,7 +68,7 @@ class EvaluatedVersion:
 def history(
     gate: Gate, inputs: Inputs, runs: Sequence[Run], unchecked: Collection[str], shown: TrialFilter
 ) -> tuple[list[EvaluatedVersion], int]:
-    """The latest versions with a valid trial, oldest first, and how many older ones there are.
+    """Return the latest versions with a valid trial, oldest first, and the count of older ones.
 
     The `unchecked` tasks are left out, as they are from a verdict.
     """
@@ -83,7 +83,7 @@ def history(
 def last_passed(
     versions: Sequence[EvaluatedVersion], evidence: Evidence
 ) -> EvaluatedVersion | None:
-    """Return the latest version before this one that passed; if there is one, in its history."""
+    """Return the latest earlier version that passed, preferring one in this commit's history."""
     own = next((n for n, version in enumerate(versions) if version.current), len(versions))
     passed = [each for each in reversed(versions) if each.status is Status.PASSED]
     ancestors = (each for each in passed if not each.current and evidence.is_ancestor(each.run))
@@ -149,7 +149,7 @@ def _gate_verdict(gate: Gate, run: Run) -> SkillVerdict | None:
 
 
 def _by_trials(policy: Policy, attempt: int | None, arms: Mapping[str, Arm]) -> tuple[Status, str]:
-    """Hold a version against each of today's bars that needs no more than its trials."""
+    """Return a version's status and reason by those of today's bars that need only trials."""
     skill, caveat = arms[SKILL], "going by its trials, since its files are not in this clone"
     if not skill.trials:
         return Status.MISSING, "none of its trials counts: they are voided, or not trusted"

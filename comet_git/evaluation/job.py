@@ -1,4 +1,4 @@
-"""One trial to run, as plain values: a worker with no checkout can be sent it."""
+"""A trial's job and its result, as plain values that a worker with no checkout can use."""
 
 from collections.abc import Mapping
 from dataclasses import field
@@ -31,16 +31,16 @@ class TrialJob:
     profile: Profile
     author: str = ""
     env: Mapping[str, str] = field(default_factory=dict)
-    """For the agent and the validators, such as trace context. Never credentials."""
+    """Variables for the agent and the validators, such as trace context. Never credentials."""
     keep_bytes: int = 0
-    """How much of what the agent leaves is kept."""
+    """The most bytes to keep of the files that the agent leaves."""
     earlier: EarlierTrial | None = None
-    """Stands in for running the agent."""
+    """A trial to grade again, instead of running the agent."""
 
 
 @immutable
 class TrialResult:
     trial: Trial
-    """Redacted and ready for the ledger, but for the digests of these two."""
+    """Redacted and ready for the ledger, once the transcript's and files' digests are added."""
     transcript: Transcript
     files: KeptFiles | None = None

@@ -1,4 +1,4 @@
-"""A model's opinion of one trial: scores on the profile's dimensions, and prose assertions."""
+"""Ask the judge to score one trial on the profile's dimensions and its prose assertions."""
 
 import json
 from collections.abc import Collection, Mapping
@@ -53,7 +53,7 @@ class _Malformed(Exception):
 def judge_trial(
     job: TrialJob, transcript: Transcript, sandbox: Sandbox, host: SandboxHost, blobs: Blobs
 ) -> JudgeResult:
-    """The judge works on a copy of the agent's files, in a sandbox of its own."""
+    """Run the judge on a copy of the agent's files, in its own sandbox, and return its result."""
     cell = job.cell
     prose = (check for check in cell.task.spec.checks if check.judge)
     assertions = {
@@ -101,7 +101,10 @@ def _ask(
 
 
 def _read(turn: Turn, dimensions: Collection[str], assertions: Mapping[str, Check]) -> JudgeResult:
-    """Scores and verdicts stand or fall apart, so that a bad score costs no verdict."""
+    """Parse the judge's reply.
+
+    Scores and verdicts are read apart, so one error spares the other.
+    """
     errors = []
     scores: tuple[JudgeScore, ...] = ()
     try:

@@ -1,4 +1,4 @@
-"""What a judge is shown: the task, the files and the conversation, but not the treatment."""
+"""Build what a judge is shown: the task, files and conversation, but not the treatment."""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -19,7 +19,7 @@ MAX_FILES = 2000
 MAX_FILE_BYTES = 2 * 1024 * 1024
 MAX_TOTAL_BYTES = 64 * 1024 * 1024
 MAX_QUOTED = 60_000
-"""Characters of files, and again of conversation, in the request itself."""
+"""The most characters of files, and as many of conversation, quoted in the request."""
 MAX_LISTED = 200
 
 INSTRUCTIONS = f"""\
@@ -49,7 +49,7 @@ REPLY_SCHEMA = strict_object(
 
 
 def artifacts(workspace: Workspace, blinder: Blinder) -> dict[str, bytes]:
-    """The start of each regular file, up to the limits; those nearest the top come first."""
+    """Return the start of each regular file, within the limits, shallowest paths first."""
     found: dict[str, bytes] = {}
     room = MAX_TOTAL_BYTES
     for path in islice(workspace.readable_files(), MAX_FILES):
@@ -87,7 +87,7 @@ def _listing(files: Mapping[str, bytes], task: Task, blobs: Blobs) -> list[dict[
 
 
 def _fitted(conversation: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
-    """The middle gives way, since the start has the plan and the end has the answer."""
+    """Cut a conversation to size from its middle: the start has the plan, the end the answer."""
     entries = list(conversation)
     size = sum(len(json.dumps(entry)) for entry in entries)
     left_out = 0

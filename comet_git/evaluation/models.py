@@ -13,7 +13,7 @@ from comet_git.scoring.comparison import Comparison, compare
 
 class ModelFigures(NamedTuple):
     model: str | None
-    """As it was asked for; None for the program's default."""
+    """The model's name as it was asked for, or None for the program's default."""
     is_configured: bool
     skill: Arm
     control: Arm
@@ -24,7 +24,10 @@ class ModelFigures(NamedTuple):
 
 
 def figures_by_model(gate: Gate, inputs: Inputs, models: Sequence[str]) -> list[ModelFigures]:
-    """Return the configured model first; and nothing where no other has a trial of these inputs."""
+    """Return the figures of each model, the configured one first.
+
+    Return none if no other model has a trial of these inputs.
+    """
     policy, deciding = gate.policy_for(inputs.skill.path), deciding_tasks(inputs)
 
     def figures(variant: Inputs) -> ModelFigures:

@@ -1,4 +1,4 @@
-"""Which trials are still due: each cell is topped up, and nothing is paid for twice."""
+"""Plan the trials that are still due: each cell is topped up, and none is paid for twice."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -24,7 +24,7 @@ class PlannedCell:
     cell: Cell
     reused: int
     due: int
-    """In rounds, as many as a pass needs if every one passes."""
+    """The trials to run. In rounds, as many as a pass needs if every one passes."""
     batch: int | None = None
     """In rounds, how many to run before the Skill is planned again."""
 
@@ -76,7 +76,7 @@ def _valid(target: EvalTarget, inputs: Inputs, evidence: Evidence, cell: Cell) -
 
 
 def valid_now(target: EvalTarget, planned: PlannedCell) -> int:
-    """The cell's valid trials at this moment; another `eval` may have added some."""
+    """Count a cell's valid trials now, including any that another `eval` has added."""
     alone = replace(planned.inputs, cells={SKILL: (), planned.cell.treatment.name: (planned.cell,)})
     return _valid(target, alone, target.gate.evidence(alone), planned.cell)
 
@@ -153,13 +153,16 @@ def _cells(inputs: Inputs, request: Request) -> list[Cell]:
         for cell in cells
         if not tasks or cell.task.id in tasks
     ]
-    # Task by task, so that the arms meet the same conditions. A fail-fast run instead settles
-    # the verdict before it pays for any other arm.
+    # Order by task, so that the treatments meet the same conditions. A fail-fast run instead
+    # settles the verdict before it pays for any other treatment.
     return cells if request.fail_fast else sorted(cells, key=lambda cell: cell.task.id)
 
 
 def estimate(target: EvalTarget, plan: Plan) -> Estimate | None:
-    """From earlier trials of the same task, else of the same Skill, else of any planned Skill."""
+    """Estimate a plan's time and cost, or return None if there are no trials to go by.
+
+    It uses earlier trials of the same task, else of the same Skill, else of any planned Skill.
+    """
     due = [planned for planned in plan.cells if planned.due]
     history = {path: _earlier(target, path, due) for path in {n.inputs.skill.path for n in due}}
     everything = [trial for trials in history.values() for trial in trials]

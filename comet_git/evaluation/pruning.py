@@ -1,4 +1,4 @@
-"""Choosing which trials' files to remove from this clone."""
+"""Remove trials' kept files from this clone."""
 
 from comet_git.evidence.kept_files import prune_files
 from comet_git.evidence.previews import remove_previews
@@ -8,7 +8,10 @@ from comet_git.model.records import Run, Trial
 
 
 def prune(repo: Repository, *, everything: bool) -> list[int]:
-    """Keep those of each Skill's last run, unless `everything`. Return the sizes removed."""
+    """Remove previews and kept files, and return the sizes removed.
+
+    The files of each Skill's last run stay, unless `everything`.
+    """
     remove_previews(repo)
     if everything:
         return prune_files(repo)

@@ -1,4 +1,4 @@
-"""What a push of a commit would meet, beyond each Skill's own verdict."""
+"""Predict the verdict on a push of a commit, beyond each Skill's own."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -21,11 +21,11 @@ NEW_BRANCH = f"{HEADS}HEAD"
 @immutable
 class PushOutlook:
     push: RefVerdict
-    """As the hook would judge it."""
+    """The verdict that the hook would give."""
     to_land: tuple[RequirementVerdict, ...] = ()
-    """What the default branch asks for besides, and does not have."""
+    """The further requirements, still unmet, for it to reach the default branch."""
     uncommitted: tuple[str, ...] = ()
-    """The edited inputs, which no verdict speaks of."""
+    """The inputs with uncommitted edits, which no verdict covers."""
     edited_skills: frozenset[str] = frozenset()
     commit_command: str | None = None
     unreadable_edit: BadInput | None = None
@@ -34,7 +34,10 @@ class PushOutlook:
 def push_outlook(
     gate: Gate, revision: str | None, paths: Sequence[str], typed: Sequence[str]
 ) -> PushOutlook:
-    """`paths` are the Skills in the report, and `typed` the names that the user gave for them."""
+    """Return what a push of the commit would meet, and what is uncommitted.
+
+    `paths` are the Skills in the report, and `typed` the names that the user gave for them.
+    """
     if gate.project.is_preview:
         return _for_preview(gate, paths)
     scope = _scope(gate, revision)
@@ -64,7 +67,7 @@ def push_outlook(
 
 
 def _for_preview(gate: Gate, paths: Sequence[str]) -> PushOutlook:
-    """Only a commit can be pushed, so there is no push to judge."""
+    """Return a preview's outlook: what to commit first, since only a commit is judged."""
     project = gate.project
     edited = inputs_among(project, paths, uncommitted(gate.repo))
     command = commit_command(project, edited, "Update Skills and tasks") if edited else None
@@ -78,6 +81,6 @@ def _scope(gate: Gate, revision: str | None) -> Scope:
     ref = repo.attempt("rev-parse", "--symbolic-full-name", revision or "HEAD").stdout.strip()
     scope = push_scope(gate, ref if ref.startswith((HEADS, TAGS)) else NEW_BRANCH)
     if scope.ref == default.ref and default.tip:
-        # A branch that is behind answers for its own commits, and not for undoing the others.
+        # Judge a branch that is behind by its own commits, not as undoing those it lacks.
         scope = replace(scope, base=repo.merge_base(default.tip, gate.commit))
     return replace(scope, own=repo.is_ancestor(gate.commit, "HEAD"))

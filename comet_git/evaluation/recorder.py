@@ -1,4 +1,4 @@
-"""Saving each trial as it ends. Every one was paid for."""
+"""Save each trial as it ends, since every one was paid for."""
 
 import contextlib
 import os
@@ -25,7 +25,7 @@ RESERVE_BYTES_PER_JOB = 512 * 1024
 
 
 class TrialRecorder:
-    """Holds some disk in reserve, so that a disk that fills up still takes the trials in flight."""
+    """Saves runs and trials. It reserves disk space, so a full disk loses no running trial."""
 
     def __init__(self, target: EvalTarget, jobs: int, *, record: bool) -> None:
         self._target = target
@@ -40,7 +40,7 @@ class TrialRecorder:
 
     def _make_reserve(self, size: int) -> None:
         self._repo.state_dir.mkdir(exist_ok=True)
-        # Nameless, so that a killed run leaves nothing behind.
+        # Unlink it at once, so that a killed run leaves nothing behind.
         self._held = self._reserve.open("wb", buffering=0)
         self._reserve.unlink()
         # Random, since a compressing file system would store zeros in no space.
@@ -66,7 +66,10 @@ class TrialRecorder:
         return runs[key].id
 
     def note_reuse(self, inputs: Inputs) -> None:
-        """A moved or copied Skill needs no trial, but its next edit must be explained by a run."""
+        """Record a run for a Skill whose trials were all reused, as after a move or a copy.
+
+        Its next edit is explained by comparison with that run.
+        """
         gate = self._target.gate
         if (inputs.skill.path, inputs.digest) in self._target.runs:
             return

@@ -1,4 +1,4 @@
-"""Making a trial fit for the ledger, which everyone who can fetch may read."""
+"""Redact and shorten a trial's text for the ledger, which everyone who can fetch may read."""
 
 from collections.abc import Sequence
 from dataclasses import replace

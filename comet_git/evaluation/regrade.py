@@ -1,4 +1,4 @@
-"""Which kept trials can be graded again, where only a task's checks changed."""
+"""Find the kept trials that can be graded again, where only a task's checks changed."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -27,13 +27,13 @@ _WHILE_GRADING = (FaultKind.CHECK, FaultKind.JUDGE)
 class Regrading(NamedTuple):
     planned: PlannedCell
     trials: Sequence[Trial] = ()
-    """All that the cell's earlier forms have, or none."""
+    """All the trials of the cell's earlier forms, or none of them."""
     obstacle: str | None = None
     """Why they cannot be graded again."""
 
 
-class Unkept(Exception):
-    """Says why a trial cannot be graded again."""
+class CannotRegrade(Exception):
+    """Raised for a trial that cannot be graded again. The message says why."""
 
 
 def plan_regrading(target: EvalTarget, plan: Plan) -> list[Regrading]:
@@ -51,7 +51,7 @@ def plan_regrading(target: EvalTarget, plan: Plan) -> list[Regrading]:
             continue
         try:
             _require_sound(target, planned, trials)
-        except Unkept as error:
+        except CannotRegrade as error:
             found.append(Regrading(planned, obstacle=str(error)))
         else:
             taken.update(map(_origin, trials))
@@ -84,7 +84,7 @@ class _History:
         stored = gather_trials(self._gate.ledger, self._gate.policy, cells).by_cell
         trials = [each.record for found in stored.values() for each in found if each.trusted]
         trials += [trial for trial in self._previewed if trial.cell in stored]
-        # An error in a check left out just the trials that had passed the other checks.
+        # Include errors in grading: they befell only trials that had passed the other checks.
         ran = (t for t in trials if not t.fault or t.fault.kind in _WHILE_GRADING)
         return list({_origin(t): t for t in ran if _origin(t) not in self._counted}.values())
 
@@ -121,29 +121,31 @@ def _require_sound(target: EvalTarget, planned: PlannedCell, trials: Sequence[Tr
     profile = load_profile(target.project.source, task.spec.profile or inputs.profile)
     checks = (*task.spec.checks, *rubric_checks(profile, task))
     if target.at_start.by_commit and not target.request.is_preview:
-        raise Unkept("gate.freshness counts only what the agent did on this very commit")
+        raise CannotRegrade("gate.freshness counts only what the agent did on this very commit")
     if task.spec.container:
-        raise Unkept("its checks see the whole container, and only the workspace is kept")
+        raise CannotRegrade("its checks see the whole container, and only the workspace is kept")
     if any(check.langsmith for check in checks):
-        raise Unkept("a check asks LangSmith, whose state is not kept")
+        raise CannotRegrade("a check asks LangSmith, whose state is not kept")
     commands = [check.run for check in task.spec.checks if check.run]
     if commands and any(map(_OUTSIDE.search, (*commands, task.spec.setup or ""))):
-        raise Unkept("its setup or a run check names a place outside the workspace")
+        raise CannotRegrade("its setup or a run check names a place outside the workspace")
     for trial in trials:
         try:
             load_earlier(target, trial, task.spec.checks)
-        except Unkept as error:
+        except CannotRegrade as error:
             among = count(len(trials), "earlier trial")
-            raise Unkept(f"of {among}, all or none count; {trial.id[:8]}: {error}") from error
+            raise CannotRegrade(
+                f"of {among}, all or none count; {trial.id[:8]}: {error}"
+            ) from error
 
 
 def load_earlier(target: EvalTarget, trial: Trial, checks: Sequence[Check]) -> EarlierTrial:
     repo = target.repo
     transcript, kept = load_transcript(repo, trial.transcript), load_files(repo, trial.files)
     if transcript is None or kept is None:
-        raise Unkept("its files are not in this clone")
+        raise CannotRegrade("its files are not in this clone")
     if kept.gap:
-        raise Unkept(f"its files {kept.gap}")
+        raise CannotRegrade(f"its files {kept.gap}")
     if kept.names_workspace and any(check.run for check in checks):
-        raise Unkept("its files name the folder that they were made in, which is gone")
+        raise CannotRegrade("its files name the folder that they were made in, which is gone")
     return EarlierTrial(replace(trial, regraded_from=_origin(trial)), transcript, kept)

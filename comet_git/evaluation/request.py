@@ -7,7 +7,7 @@ from comet_git.model.values import immutable
 
 class Shard(NamedTuple):
     number: int
-    """From 1."""
+    """Counted from 1."""
     of: int
 
 
@@ -42,5 +42,5 @@ class Request:
 
     @property
     def partial(self) -> bool:
-        """Whether it leaves cells out on purpose, so that trials still due are no failure."""
+        """Return whether cells are left out on purpose, so trials still due are no failure."""
         return bool(self.shard or self.tasks or self.treatments or self.models)

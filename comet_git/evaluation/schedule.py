@@ -1,4 +1,4 @@
-"""Running a plan: claim a cell, keep the workers busy, retry errors, and know when to stop."""
+"""Run a plan: lock cells, keep the workers busy, retry errors, and decide when to stop."""
 
 import threading
 import time
@@ -58,7 +58,7 @@ class RunTotals:
 class _Cell:
     planned: PlannedCell
     due: int
-    """Not counting the trials that are running."""
+    """The trials still to start, not counting those that are running."""
     claimed: bool = False
     running: int = 0
     errors_in_a_row: int = 0
@@ -100,7 +100,7 @@ class Schedule:
             for planned in {
                 cell.planned.inputs.skill.path: cell.planned for cell in self._cells
             }.values():
-                self._give_up_if_hopeless(planned)
+                self._give_up_if_cannot_pass(planned)
         try:
             while not self._must_stop():
                 self._start_trials()
@@ -119,7 +119,7 @@ class Schedule:
         return self.interrupt.is_set() or self.totals.failure is not None
 
     def _must_not_start(self) -> bool:
-        """The trials under way are left to finish: they are paid for."""
+        """Return whether a cap or a failed write bars new trials. Running ones may finish."""
         request = self.request
         if request.max_trials is not None and self._started >= request.max_trials:
             self.totals.cap = f"--max-trials {request.max_trials}"
@@ -219,7 +219,7 @@ class Schedule:
             return
         cell.errors_in_a_row = self._errors_in_a_row = self._backoffs = 0
         if self.request.fail_fast and trial.outcome is Outcome.FAILED and trial.treatment == SKILL:
-            self._give_up_if_hopeless(cell.planned)
+            self._give_up_if_cannot_pass(cell.planned)
 
     def _after_error(self, cell: _Cell, trial: Trial, fault: Fault) -> None:
         if trial.attribution and trial.attribution.cause is Cause.TASK:
@@ -257,7 +257,7 @@ class Schedule:
         if seconds >= 2:
             self.progress.remark(f"waiting {seconds:g} s before the next trial")
 
-    def _give_up_if_hopeless(self, planned: PlannedCell) -> None:
+    def _give_up_if_cannot_pass(self, planned: PlannedCell) -> None:
         gate, path = self.target.gate, planned.inputs.skill.path
         evidence = gate.evidence(planned.inputs)
         if not can_still_pass(gate.policy_for(path), planned.inputs, evidence, planned.wanted):

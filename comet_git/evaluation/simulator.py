@@ -37,7 +37,7 @@ Write only the user's reply, in a sentence or two. Do none of the work yourself.
 
 
 class NoReply(Exception):
-    """The simulator gave no answer, which is no fault of the agent under evaluation."""
+    """Raised when the simulator gives no answer, which is no fault of the evaluated agent."""
 
     def __init__(self, fault: Fault) -> None:
         super().__init__(fault.message)
@@ -63,7 +63,7 @@ class Simulator:
         turn = ask(self._program, options, self._host, self._blobs, request, TIMEOUT)
         self.usage += turn.usage
         if turn.fault:
-            # Its own kind, so that a bad key stops the run and a rate limit slows it.
+            # Keep the fault's kind, so that a bad key stops the run and a rate limit slows it.
             raise NoReply(replace(turn.fault, message=f"the simulator: {turn.fault.message}"))
         if turn.ending is not Ending.FINISHED or not turn.text.strip():
             why = turn.detail or turn.ending.replace("_", " ")

@@ -1,4 +1,4 @@
-"""Confirming that a trial had its treatment's Skills, and no others."""
+"""Confirm that a trial had its treatment's Skills, and no others."""
 
 import re
 from collections.abc import Iterable
@@ -15,7 +15,8 @@ from comet_git.model.task import Task
 from comet_git.sandbox.base import Process, Sandbox
 from comet_git.scoring.invocation import expectation, lacking, skills_of
 
-# Its first argument lists the folders apart; the others are sought at home and from here upwards.
+# Lists SKILL.md files. The first argument names folders that are absolute or in HOME; the others
+# are sought in HOME and from the working folder upwards.
 _FIND_SKILLS = """
 list() { for file in "$1"/*/SKILL.md; do [ -f "$file" ] && echo "$file"; done; }
 for place in $1; do case $place in /*) list "$place" ;; *) list "$HOME/$place" ;; esac; done
@@ -34,7 +35,7 @@ _clean_images: set[tuple[str, str, SkillLoading]] = set()
 
 
 def task_problem(cell: Cell) -> str | None:
-    """Why this task can never give a fair trial under this treatment."""
+    """Return why this task can never give a fair trial under this treatment, or None."""
     treatment = cell.treatment
     required = expectation(cell.task.spec, treatment).required
     if absent := lacking(required, skills_of(treatment)):
@@ -50,8 +51,8 @@ def task_problem(cell: Cell) -> str | None:
         )
     folders = "|".join(map(re.escape, _loading(cell).folders))
     loadable = re.compile(rf"(?:^|/)(?:{folders})/[^/]+/SKILL\.md$", re.IGNORECASE)
-    if smuggled := next(filter(loadable.search, cell.task.workspace), None):
-        return _smuggled("workspace", smuggled)
+    if stray := next(filter(loadable.search, cell.task.workspace), None):
+        return _stray_skill("workspace", stray)
     return None
 
 
@@ -60,7 +61,10 @@ def _loading(cell: Cell) -> SkillLoading:
 
 
 def stage_problem(cell: Cell, sandbox: Sandbox) -> str | None:
-    """A Skill from the image or the `setup`. Call it before the treatment is installed."""
+    """Return the problem if the image or the `setup` brought a Skill into the sandbox.
+
+    Call it before the treatment is installed.
+    """
     loading = _loading(cell)
     for place, root, folders in (
         ("workspace", sandbox.workspace, loading.folders),
@@ -68,16 +72,16 @@ def stage_problem(cell: Cell, sandbox: Sandbox) -> str | None:
     ):
         for folder in folders:
             for found in root.glob(f"{folder}/*/SKILL.md"):
-                return _smuggled(place, found.relative_to(root).as_posix())
+                return _stray_skill(place, found.relative_to(root).as_posix())
     path = _skill_in_image(cell.task, loading, sandbox)
-    return _smuggled("image", path) if path else None
+    return _stray_skill("image", path) if path else None
 
 
 def _skill_in_image(task: Task, loading: SkillLoading, sandbox: Sandbox) -> str | None:
     if sandbox.image is None:
         return None
     key = sandbox.image, sandbox.inside(sandbox.workspace), loading
-    as_built = not task.spec.setup  # Which can write outside our folders.
+    as_built = not task.spec.setup  # A `setup` can write outside our folders.
     if as_built and key in _clean_images:
         return None
     places = (" ".join(loading.elsewhere), *loading.folders)
@@ -87,21 +91,22 @@ def _skill_in_image(task: Task, loading: SkillLoading, sandbox: Sandbox) -> str 
     return found.stdout.partition("\n")[0]
 
 
-def _smuggled(place: str, path: str) -> str:
+def _stray_skill(place: str, path: str) -> str:
     return f"the task's {place} holds {path}, a Skill that every treatment would get"
 
 
 def offer_problem(cell: Cell, transcript: Transcript, sandbox: Sandbox, blobs: Blobs) -> str | None:
-    """Compare the program's list with the treatment, whatever the model then chose to do.
+    """Return the problem if the Skills that the program listed are not the treatment's.
 
-    Only the first turn speaks for the harness: later, the agent may have written a Skill.
+    What the model then chose to do does not matter. Only the first turn's list is used, since the
+    agent may have written a Skill later.
     """
     treatment = cell.treatment
     if foreign := lacking(_offered(transcript) or (), _own_names(treatment, blobs)):
         return _foreign("was offered", foreign, treatment)
     installed = sandbox.workspace / _loading(cell).folders[0]
     for name in unlisted(treatment, transcript, blobs):
-        # A Skill that is in place, yet passed over, would be so for its users too.
+        # A Skill that is installed but not listed fails its users too, so that is no error.
         if not (installed / name / "SKILL.md").exists():
             return f"{name} was installed, but is gone, and the agent did not load it"
     return None
@@ -120,7 +125,10 @@ def unlisted(treatment: Treatment, transcript: Transcript, blobs: Blobs) -> tupl
 
 
 def _own_names(treatment: Treatment, blobs: Blobs) -> list[str]:
-    """Include a SKILL.md deeper in a Skill's folder, such as a template: some programs load it."""
+    """Return the names under which the treatment's Skills may be loaded.
+
+    That includes a SKILL.md deeper in a Skill's folder, such as a template: some programs load it.
+    """
     names = list(skills_of(treatment))
     for path, entry in treatment.files.items():
         *folders, file = path.split("/")
@@ -136,7 +144,10 @@ def _offered(transcript: Transcript) -> tuple[str, ...] | None:
 def use_problem(
     treatment: Treatment, transcript: Transcript, sandbox: Sandbox, blobs: Blobs
 ) -> str | None:
-    """A Skill that the agent wrote for itself is its work, not a leak."""
+    """Return the problem if the agent invoked a Skill from outside its treatment.
+
+    A Skill that the agent wrote for itself is its own work, and is allowed.
+    """
     foreign = [
         name
         for name in lacking(transcript.invoked, _own_names(treatment, blobs))

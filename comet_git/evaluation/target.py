@@ -35,7 +35,7 @@ class EvalTarget:
     unrecorded: dict[str, list[Trial]] = field(default_factory=lambda: defaultdict(list))
     """A preview's trials so far, by cell fingerprint."""
     runs: dict[tuple[str, str], Run] = field(default_factory=dict)
-    """Those begun so far, by Skill path and inputs."""
+    """The runs begun so far, by Skill path and inputs."""
 
     @property
     def gate(self) -> Gate:
@@ -56,7 +56,7 @@ class EvalTarget:
 
     @property
     def eval_options(self) -> tuple[str, ...]:
-        """Return what makes a further `eval` speak of the same files, and run in the same place."""
+        """Return the options that make a further `eval` use the same files and cluster."""
         return (*_options(self.request, self.project), *self._cluster_options)
 
     @property
@@ -136,7 +136,7 @@ def _options(request: Request, project: Project) -> tuple[str, ...]:
 
 
 def _all(gate: Gate) -> tuple[str, ...]:
-    """Adopted Skills are left out: evaluating hundreds of them must be asked for by name."""
+    """Return the gated Skills, without adopted ones: there may be hundreds, so they are named."""
     gated = gate.gated
     if not gated:
         message = "this commit has no gated Skill. A Skill is a folder with a SKILL.md"
@@ -147,7 +147,7 @@ def _all(gate: Gate) -> tuple[str, ...]:
 
 
 def _in_a_push(gate: Gate, request: Request) -> tuple[str, ...]:
-    """Return the Skills that a push of this commit would have to answer for."""
+    """Return the Skills that need evidence for a push of this commit."""
     branch = None if request.revision else gate.repo.branch()
     scope = push_scope(gate, branch or f"{HEADS}HEAD")
     changed, replaced = find_candidates(gate, scope)
@@ -155,7 +155,10 @@ def _in_a_push(gate: Gate, request: Request) -> tuple[str, ...]:
 
 
 def _with_default_setup(gate: Gate, request: Request) -> Gate:
-    """Take the default branch's set-up: a stranger's revision must not choose the program."""
+    """Return the gate with the default branch's agent and sandbox.
+
+    Someone else's revision must not choose the program that runs here.
+    """
     rules = gate.rules
     if rules.is_own:
         raise BadInput(

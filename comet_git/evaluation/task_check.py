@@ -1,4 +1,4 @@
-"""Testing the tests: a task must fail an agent that does nothing, and pass its own oracle."""
+"""`task check`: a task must fail an agent that does nothing, and pass its own oracle."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -55,7 +55,7 @@ class TaskReport:
     status: Soundness = Soundness.UNPROVEN
     reason: str = ""
     idle: tuple[CheckResult, ...] = ()
-    """After an agent that did nothing."""
+    """The checks' results after an agent that did nothing."""
     oracle: tuple[CheckResult, ...] = ()
     untried: tuple[str, ...] = ()
     """Checks that take a real agent or a judge, so that no oracle could satisfy them."""
@@ -74,9 +74,9 @@ def check_tasks(
     jobs: int | None = None,
     tries: int | None = None,
 ) -> list[TaskReport]:
-    """Checks these Skills' tasks, or those whose ids match a glob in `only`.
+    """Check these Skills' tasks, or those whose ids match a glob in `only`.
 
-    Raises `CannotCheck` where the sandbox, and not a task, is at fault.
+    Raise `CannotCheck` where the sandbox, and not a task, is at fault.
     """
     cells = [
         (skill, cell)
@@ -220,7 +220,7 @@ def _solve(task: Task, sandbox: Sandbox, blobs: Blobs) -> Finished:
 def _check_context(
     report: TaskReport, task: Task, worker: str, sandbox: Sandbox, host: SandboxHost, blobs: Blobs
 ) -> CheckContext:
-    """As it is before any work. Validators find the same keys as in a trial."""
+    """Return the context for checks before any work, with the same keys as in a trial."""
     spec = task.spec
     trial_info: dict[str, object] = {
         **dict.fromkeys(("trial", "run", "commit"), ""),

@@ -1,4 +1,4 @@
-"""A sandbox as a task wants it before anyone starts work: its image, its files, its `setup`."""
+"""Prepare a task's sandbox before the agent starts: its image, its files and its `setup`."""
 
 import os
 import subprocess
@@ -57,7 +57,7 @@ def _commit_all(sandbox: Sandbox) -> None:
 
 
 def _remove_withheld(task: Task, sandbox: Sandbox) -> None:
-    """Remove what an image or `setup` brought that only a treatment may."""
+    """Remove the task's withheld files, in case the image or the `setup` brought them."""
     for folder, _, names in os.walk(sandbox.workspace) if task.withheld else ():
         for path in (Path(folder, name) for name in names):
             if covers(path.relative_to(sandbox.workspace).as_posix(), task.withheld):
@@ -65,13 +65,13 @@ def _remove_withheld(task: Task, sandbox: Sandbox) -> None:
 
 
 def starting_state(checks: Iterable[Check], sandbox: Sandbox) -> Mapping[str, str]:
-    """Reads the whole workspace, so only where a check will compare with it."""
+    """Return the workspace's state if a check will compare with it. That reads every file."""
     wanted = any(check.compares_with_start for check in checks)
     return workspace_state(sandbox) if wanted else {}
 
 
 def _set_up(script: str, task: Task, sandbox: Sandbox, blobs: Blobs) -> None:
-    # The hidden files are gone again before the agent starts.
+    # `setup` may read the hidden tests. They are removed again before the agent starts.
     with tempfile.TemporaryDirectory(prefix="setup-", dir=sandbox.harness) as folder:
         tests = Path(folder)
         tests.chmod(0o755)
@@ -85,7 +85,7 @@ def _set_up(script: str, task: Task, sandbox: Sandbox, blobs: Blobs) -> None:
 
 
 def is_task_fault(error: CometError) -> bool:
-    """Whether an error from `stage` lies in the task's own files."""
+    """Return whether an error from `stage` is caused by the task's own files."""
     return isinstance(error, BadInput) or error.code == "image_build"
 
 

@@ -16,7 +16,7 @@ from comet_git.sandbox.base import Process, Sandbox, SandboxHost, SandboxRequest
 
 COPY_SECONDS = 600
 
-# Links are followed here, so that none can point at the expected answers over there.
+# Follow links while packing, so that none can point at the answers in the tests' container.
 _PACK = """
 archive=$1; shift
 command -v tar >/dev/null || exit 127
@@ -37,14 +37,14 @@ tar -xmf "$archive" -C / --no-same-owner --no-same-permissions
 def tests_sandbox(
     task: Task, host: SandboxHost, blobs: Blobs
 ) -> Callable[[Sandbox], AbstractContextManager[Sandbox]]:
-    """From the agent's sandbox, the one in which the task's reward is decided."""
+    """Return a function that opens, from the agent's sandbox, the one that the tests run in."""
     if task.tests_container is None:
         return nullcontext
-    return partial(_apart, task.tests_container, host, blobs)
+    return partial(_separate_sandbox, task.tests_container, host, blobs)
 
 
 @contextmanager
-def _apart(
+def _separate_sandbox(
     wanted: TestsContainer, host: SandboxHost, blobs: Blobs, agents: Sandbox
 ) -> Iterator[Sandbox]:
     needs = SandboxRequest(
@@ -63,7 +63,10 @@ def _apart(
 
 
 def _run(sandbox: Sandbox, script: str, archive: Path, paths: tuple[str, ...]) -> str:
-    """As in Harbor, what cannot be copied is left out, for the tests to miss."""
+    """Run a script that packs or unpacks artifacts, and return its output.
+
+    As in Harbor, what cannot be copied is left out, and the tests find it missing.
+    """
     argv = ("sh", "-c", script, "sh", sandbox.inside(archive), *paths)
     finished = sandbox.run(Process(argv, COPY_SECONDS, as_root=True))
     if finished.exit_code == 127 or finished.start_error:

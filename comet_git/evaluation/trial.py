@@ -1,4 +1,4 @@
-"""One trial, from an empty sandbox to a record."""
+"""Run one trial, from an empty sandbox to a record."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -37,14 +37,14 @@ from comet_git.scoring.rubric import rubric_checks
 
 
 def run_trial(job: TrialJob, blobs: Blobs, host: SandboxHost) -> TrialResult:
-    """Raises only `Stopped`. Every other trouble becomes the trial's outcome."""
+    """Run a trial and return its result. Any error but `Stopped` becomes its outcome."""
     with finished_trial(job, blobs, host) as result:
         return result
 
 
 @contextmanager
 def finished_trial(job: TrialJob, blobs: Blobs, host: SandboxHost) -> Iterator[TrialResult]:
-    """As `run_trial`, but the sandbox is removed only when the block ends."""
+    """Run a trial and yield its result. The sandbox is removed when the block ends."""
     trial = _RunningTrial(job, blobs, host)
     with ExitStack() as cleanup:
         try:
@@ -52,10 +52,10 @@ def finished_trial(job: TrialJob, blobs: Blobs, host: SandboxHost) -> Iterator[T
         except Stopped:
             raise
         except CometError as error:
-            trial.void(FaultKind.SANDBOX, error.message, task_at_fault=is_task_fault(error))
+            trial.set_error(FaultKind.SANDBOX, error.message, task_at_fault=is_task_fault(error))
         except Exception as error:
-            # One trial's surprise must not cost a run the trials that are under way beside it.
-            trial.void(FaultKind.SANDBOX, f"{type(error).__name__}: {error}")
+            # An unexpected error in one trial must not lose the others that are running.
+            trial.set_error(FaultKind.SANDBOX, f"{type(error).__name__}: {error}")
         yield trial.result()
 
 
@@ -80,8 +80,8 @@ class _RunningTrial:
         self._judged = JudgeResult()
         self._files: KeptFiles | None = None
 
-    def void(self, kind: FaultKind, message: str, *, task_at_fault: bool = False) -> None:
-        """Makes the trial an error. The first fault stands."""
+    def set_error(self, kind: FaultKind, message: str, *, task_at_fault: bool = False) -> None:
+        """Make the trial an error. If it has a fault already, that one is kept."""
         if self._facts.fault is None:
             fault = Fault(kind, message)
             self._facts = replace(self._facts, fault=fault, task_at_fault=task_at_fault)
@@ -90,14 +90,14 @@ class _RunningTrial:
         cell, task = self._cell, self._cell.task
         program = cell.setup.agent
         if program is None:
-            return self.void(FaultKind.PROGRAM, "the config names no agent")
+            return self.set_error(FaultKind.PROGRAM, "the config names no agent")
         if earlier := self._job.earlier:
             return self._grade_again(program, earlier, cleanup)
         if problem := skill_isolation.task_problem(cell):
-            return self.void(FaultKind.WRONG_SKILLS, problem, task_at_fault=True)
+            return self.set_error(FaultKind.WRONG_SKILLS, problem, task_at_fault=True)
         sandbox = cleanup.enter_context(stage(task, program.config, self._host, self._blobs))
         if problem := skill_isolation.stage_problem(cell, sandbox):
-            return self.void(FaultKind.WRONG_SKILLS, problem, task_at_fault=True)
+            return self.set_error(FaultKind.WRONG_SKILLS, problem, task_at_fault=True)
         context = self._converse(program, sandbox)
         self._confirm_treatment(sandbox)
         if self._facts.fault is None:
@@ -138,7 +138,7 @@ class _RunningTrial:
         return Capture(root, sandbox.inside(root), given, self._job.keep_bytes, self._job.commit)
 
     def _grade_again(self, program: Program, earlier: EarlierTrial, cleanup: ExitStack) -> None:
-        """Put back what the agent left, in place of running it."""
+        """Restore the files that the agent left, instead of running it, and run the checks."""
         dialogue, kept, task = self._dialogue, earlier.files, self._cell.task
         dialogue.transcript, dialogue.ending = earlier.transcript, kept.ending
         dialogue.unanswered, dialogue.at_restart = kept.unanswered, kept.at_restart
@@ -185,7 +185,7 @@ class _RunningTrial:
         )
 
     def _failed_calls(self) -> dict[str, str]:
-        """Leave out a Skill that the model may not call: that refusal is the Skill's own wish."""
+        """Return the failed Skill calls, except of a Skill that forbids the model to call it."""
         treatment, calls = self._cell.treatment, self._dialogue.transcript.failed_calls
         barred = self._facts.forbidden if treatment.explicit_only else ()
         return {name: words for name, words in calls.items() if not is_among(name, barred)}
@@ -197,7 +197,7 @@ class _RunningTrial:
         if not problem and not lacking(self._facts.required, transcript.invoked):
             problem = skill_isolation.use_problem(treatment, transcript, sandbox, self._blobs)
         if problem:
-            self.void(FaultKind.WRONG_SKILLS, problem)
+            self.set_error(FaultKind.WRONG_SKILLS, problem)
 
     def _check(self, context: CheckContext) -> None:
         job, task, transcript = self._job, self._cell.task, self._dialogue.transcript
@@ -215,18 +215,18 @@ class _RunningTrial:
         self._facts = replace(self._facts, checks=tuple(c for c in self._checks if not c.advisory))
         # A failure that is already certain stands, whatever else could not be checked.
         if outcome_of(self._facts) is Outcome.PASSED:
-            self._void_if_unchecked()
+            self._set_error_if_unchecked()
 
-    def _void_if_unchecked(self) -> None:
+    def _set_error_if_unchecked(self) -> None:
         if fault := self._judged.fault:
             self._facts = replace(self._facts, fault=fault)
         for check in self._facts.checks:
             if check.outcome is CheckOutcome.ERROR:
                 own = check.kind in ("run", "reward")
-                self.void(FaultKind.CHECK, describe(check), task_at_fault=own)
+                self.set_error(FaultKind.CHECK, describe(check), task_at_fault=own)
 
     def _trial_info(self) -> dict[str, object]:
-        """What validators find in `_test_context.json`."""
+        """Return the content of `_test_context.json`, which validators read."""
         job, transcript = self._job, self._dialogue.transcript
         return {
             "trial": job.id,

@@ -1,4 +1,4 @@
-"""Reading what previews and trials left in this clone."""
+"""Read the previews and trial files that are kept in this clone."""
 
 from dataclasses import replace
 from pathlib import Path

@@ -14,16 +14,19 @@ class Workers(Protocol):
     def slots(self) -> int: ...
 
     def submit(self, job: TrialJob) -> Future[TrialResult]:
-        """The future raises `Stopped` after `stop`, or `CannotCheck` if no worker could run it."""
+        """Start a trial, and return the future of its result.
+
+        The future raises `Stopped` after `stop`, or `CannotCheck` if no worker could run it.
+        """
 
     def stop(self) -> None:
-        """Ends the agents that are running."""
+        """End the agents that are running."""
 
     def close(self) -> None: ...
 
 
 class LocalWorkers:
-    """A trial is saved, and the next one starts, while its sandbox is being removed."""
+    """Runs trials in threads. A result is delivered before its sandbox has been removed."""
 
     def __init__(self, host: SandboxHost, blobs: Blobs, slots: int) -> None:
         self.slots = slots
