@@ -38,7 +38,7 @@ def output_tail(finished: Finished, limit: int = 1000) -> str:
 
 
 def abnormal_end(finished: Finished, timeout: float) -> Observation | None:
-    """The observation for a process that gave no answer of its own."""
+    """Return the observation for a process that timed out, was killed or did not start."""
     if finished.suspended and finished.timed_out:
         return Observation(CheckOutcome.ERROR, "the machine slept while it ran")
     if finished.timed_out:
@@ -104,7 +104,7 @@ def _context(context: CheckContext) -> dict[str, Any]:
 
 
 class Shell:
-    """Runs the checks' commands. What they need is put in place when the first one starts."""
+    """The runner of the checks' commands. It sets up what they need when the first one starts."""
 
     def __init__(self, context: CheckContext, cleanup: ExitStack) -> None:
         self.context = context
@@ -137,7 +137,7 @@ class Shell:
 
     @cached_property
     def tests(self) -> Path:
-        """The task's hidden files."""
+        """Return a folder with the task's hidden files, written on first use."""
         folder = self._new_folder(self.context.sandbox.harness, "tests-", 0o755)
         write_files(self.context.tests, self.context.blobs, folder)
         return folder
@@ -167,7 +167,7 @@ class Shell:
         self, command: str, timeout: float, log: Path | None, wanted: Check = _EXIT_ZERO
     ) -> Observation:
         workspace = self.context.sandbox.workspace
-        # Checked here, since a process that cannot start would count as nobody's fault.
+        # Checked here, since a process that cannot start would be an error and not a failure.
         if workspace.is_symlink() or not os.access(f"{workspace}/.", os.R_OK | os.X_OK):
             raise Unjudgeable("the workspace was removed or locked")
         self._clear(workspace)
@@ -196,7 +196,7 @@ class Shell:
         return Observation.unless(f"{expected}exit {finished.exit_code}{output_tail(finished)}")
 
     def _obstacle(self, command: str) -> str | None:
-        """Why the command's own program cannot run, where the agent's work cannot be the reason.
+        """Return why the command's program cannot run, if the agent's work cannot be the reason.
 
         The exit code alone does not say: a script that the agent should have written gives 127 too.
         """

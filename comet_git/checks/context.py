@@ -21,19 +21,19 @@ class CheckContext:
     transcript: Transcript = field(default_factory=Transcript)
     tests: Files = field(default_factory=dict)
     trial_info: Mapping[str, Any] = field(default_factory=dict)
-    """Given to validators as `_test_context.json`."""
+    """Facts about the trial, given to validators in `_test_context.json`."""
     env: Mapping[str, str] = field(default_factory=dict)
-    """For validators. Never credentials."""
+    """Variables for validators. Never credentials."""
     container: ContainerLayout | None = None
     at_restart: Mapping[str, str] | None = None
     """`workspace_state` when the conversation was dropped; None if it never was."""
     log_dir: Path | None = None
-    """Gets each command's full output, in the file that `log_path` names."""
+    """The folder for each command's full output, in the file that `log_path` names."""
     treatment: Treatment | None = None
-    """What was installed for it is not the agent's work."""
+    """The trial's treatment. Checks skip its files, which are not the agent's work."""
     at_start: Mapping[str, str] = field(default_factory=dict)
     """`workspace_state` before the agent's first turn, if any check `compares_with_start`."""
     decision_patterns: tuple[str, ...] = ()
     """The task's own ways of recognizing a question to the user."""
     tests_sandbox: Callable[[Sandbox], AbstractContextManager[Sandbox]] = nullcontext
-    """From the agent's sandbox, the one in which a reward is decided."""
+    """A function from the agent's sandbox to the one in which a reward check runs."""

@@ -17,7 +17,7 @@ class TranscriptPosition(NamedTuple):
     turn: int
     event: int
     offset: int
-    """Into the event's text, since one command line may hold several steps."""
+    """The offset in the event's text, since one command line may hold several steps."""
 
 
 def _is_skill(event: Event, name: str) -> bool:
@@ -33,7 +33,7 @@ def _is_such_a_call(step: EventFilter, event: Event) -> bool:
 
 
 def _offset(step: EventFilter, event: Event) -> int | None:
-    """Where in `event` the step is, or None if the step does not select it."""
+    """Return the offset in `event` at which the step matches, or None if it does not."""
     ok = True if step.skill and step.ok is None else step.ok
     if (
         ok not in (None, event.ok)
@@ -125,9 +125,10 @@ def never(step: EventFilter, transcript: Transcript) -> str | None:
 def order(
     steps: Sequence[EventFilter], transcript: Transcript, subsequence: bool = False
 ) -> str | None:
-    """Each step first happens after the one before. One that is listed again must recur.
+    """Return the problem, unless each step first happens after the one before it.
 
-    In a `subsequence`, a step may have happened earlier as well.
+    A step that is listed again must happen again. In a `subsequence`, a step may have happened
+    earlier as well.
     """
     reached = TranscriptPosition(-1, 0, 0)
     for index, step in enumerate(steps):
@@ -147,7 +148,7 @@ def order(
 
 
 def pauses(transcript: Transcript, decision_patterns: tuple[str, ...]) -> list[TranscriptPosition]:
-    """Each moment just after the user has answered. A restart is nobody's answer."""
+    """Return each position just after an answer from the user. A restart is not an answer."""
     found = []
     for index, turn in enumerate(transcript.turns):
         resumed = index and not turn.restarted

@@ -51,7 +51,7 @@ def _changes(paths: Sequence[str], workspace: Workspace) -> str:
 
 
 def _content(pattern: str, paths: Sequence[str], check: Check, workspace: Workspace) -> str | None:
-    """Enough of the files have what is wanted, and none has what is forbidden."""
+    """Return the problem, unless enough files have what is wanted and none what is forbidden."""
     shortfalls = []
     for path in paths if clauses(check) else ():
         text = workspace.text(path)

@@ -1,4 +1,4 @@
-"""Confirms that a trace or an evaluator rule, which the agent's code should have made, exists."""
+"""The check that LangSmith has a trace or an evaluator rule that the agent's code should make."""
 
 import time
 from datetime import UTC, datetime, timedelta
@@ -29,7 +29,7 @@ def confirm(trace: Trace, timeout: float, context: CheckContext) -> Observation:
 
 
 def _absent(api: Api, trace: Trace, since: datetime) -> str | None:
-    """What an earlier trial left behind does not count."""
+    """Return what LangSmith lacks, or None. What an earlier trial left does not count."""
     client, queries = api
     project = None
     if trace.project:

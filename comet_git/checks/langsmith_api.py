@@ -17,14 +17,14 @@ _QUIET = logging.NullHandler()
 
 
 class Api(NamedTuple):
-    """The SDK has two clients. One reads the user's settings and writes; the other queries."""
+    """The SDK's two clients: one reads the user's settings and writes, the other queries."""
 
     client: "Client"
     queries: "Langsmith"
 
 
 def require_langsmith() -> None:
-    """Raises `BadInput` unless the key and the SDK are there. Contacts nobody."""
+    """Raise `BadInput` unless the key and the SDK are there. No request is sent."""
     if not os.environ.get(KEY_VARIABLE, "").strip():
         raise BadInput("no_langsmith_key", f"{KEY_VARIABLE} is not set")
     try:
@@ -35,7 +35,7 @@ def require_langsmith() -> None:
 
 @contextmanager
 def langsmith_api(on_ingest_error: Callable[[Exception], None] | None = None) -> Iterator[Api]:
-    """Turns what the SDK raises within the block into `CannotCheck`."""
+    """Yield the clients, and turn what the SDK raises within the block into `CannotCheck`."""
     require_langsmith()
     from langsmith import Client, Langsmith, LangsmithError
     from langsmith.utils import LangSmithError

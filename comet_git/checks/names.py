@@ -24,7 +24,7 @@ def step_name(step: EventFilter) -> str:
 
 
 def bounds(check: Check) -> tuple[float, float]:
-    """How many are wanted: at least one, unless the check says otherwise."""
+    """Return the least and the most that a check wants: by default, at least one."""
     least = check.min if check.min is not None else 0 if check.max == 0 else 1
     return least, float("inf") if check.max is None else check.max
 

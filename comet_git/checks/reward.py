@@ -13,7 +13,7 @@ LOGS = "/logs/verifier"
 
 
 def parse_rewards(text: str) -> dict[str, float]:
-    """A bare number, the `reward` key of an object, or else all of an object's numbers."""
+    """Return the rewards: a bare number, an object's `reward` key, or else all its numbers."""
     try:
         named = json.loads(text) if text.lstrip().startswith("{") else {"reward": text}
         named = {"reward": named["reward"]} if "reward" in named else named

@@ -1,4 +1,4 @@
-"""Runs checks, in the order given, on what an agent left behind."""
+"""Running checks, in the order given, on what an agent left behind."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -27,7 +27,7 @@ def workspace_of(sandbox: Sandbox, treatment: Treatment | None = None) -> Worksp
 
 
 def workspace_state(sandbox: Sandbox) -> Mapping[str, str]:
-    """Each file's path, with a digest of its content."""
+    """Return each file's path, with a digest of its content."""
     return workspace_of(sandbox).state()
 
 
@@ -36,7 +36,7 @@ def log_path(log_dir: Path, check: Check) -> Path:
 
 
 def run_checks(checks: Iterable[Check], context: CheckContext) -> tuple[CheckResult, ...]:
-    """One result for each check but those for the judge. Raises what `Sandbox.run` raises."""
+    """Return a result for each check but the judge's. Raise what `Sandbox.run` raises."""
     with ExitStack() as cleanup:
         shell = Shell(context, cleanup)
         due = [check for check in checks if not check.judge]
@@ -54,7 +54,7 @@ def _guarded(check: Check, shell: Shell) -> Observation:
     except Unjudgeable as error:
         return Observation(CheckOutcome.CRASHED, str(error))
     except (PermissionError, FileNotFoundError, NotADirectoryError) as error:
-        # The sandbox's folders were whole when the agent got them.
+        # The sandbox's folders were usable when the agent got them, so this is its doing.
         return Observation(CheckOutcome.CRASHED, f"the sandbox was left unusable: {error}")
     except OSError as error:
         return Observation(CheckOutcome.ERROR, f"could not start: {error}")

@@ -17,11 +17,14 @@ _COMPARISON = regex.compile(
 
 
 class Unjudgeable(Exception):
-    """The agent's work defeated a check that had started, which counts against the work."""
+    """A check started, but the agent's work kept it from finishing. The check fails."""
 
 
 def search(pattern: str, text: str) -> "regex.Match[str] | None":
-    """`^` and `$` match at each line. Unlike `re`, this gives up on runaway backtracking."""
+    """Return a pattern's first match, with `^` and `$` matching at each line.
+
+    Unlike `re`, this gives up on runaway backtracking.
+    """
     try:
         return regex.search(pattern, text, regex.MULTILINE, timeout=PATTERN_SECONDS)
     except (TimeoutError, MemoryError) as error:
@@ -31,7 +34,7 @@ def search(pattern: str, text: str) -> "regex.Match[str] | None":
 
 
 def quote(text: str, limit: int = QUOTED) -> str:
-    """One line, with control characters escaped."""
+    """Return the start of a text in quotes, on one line, with control characters escaped."""
     return json.dumps(text[:limit], ensure_ascii=False) + ("..." if len(text) > limit else "")
 
 
@@ -62,7 +65,7 @@ def _instead_of(wanted: str, text: str) -> str:
 
 
 def _difference(wanted: str, text: str) -> str:
-    """Where either is too long to quote, quote both from just before they part."""
+    """Describe how two texts differ. Quote long ones from just before the first difference."""
     expected, found = wanted.strip(), text.strip()
     pairs = enumerate(zip(expected, found, strict=False))
     same = next((n for n, (a, b) in pairs if a != b), min(len(expected), len(found)))
@@ -75,7 +78,7 @@ def _difference(wanted: str, text: str) -> str:
 
 
 def lacking(match: TextMatch, text: str) -> str | None:
-    """The first thing that `text` should have and does not."""
+    """Describe the first thing that `text` should have and does not."""
     text = _unix(text)
     for wanted in match.contains:
         if _unix(wanted) not in text:
@@ -97,7 +100,7 @@ def expected_and_found(detail: str) -> tuple[str, str] | None:
 
 
 def forbidden(match: TextMatch, text: str) -> str | None:
-    """The first thing that `text` has and should not."""
+    """Describe the first thing that `text` has and should not."""
     text = _unix(text)
     for unwanted in match.not_contains:
         if (offset := text.find(_unix(unwanted))) >= 0:
@@ -109,7 +112,7 @@ def forbidden(match: TextMatch, text: str) -> str | None:
 
 
 def clauses(match: TextMatch) -> list[str]:
-    """What `match` asks for, in words; empty if it asks nothing."""
+    """Return what `match` asks for, in words; empty if it asks nothing."""
     return [
         *(f"contains {quote(text, 60)}" for text in match.contains),
         *(f"lacks {quote(text, 60)}" for text in match.not_contains),

@@ -20,7 +20,7 @@ MAX_FILES = 200_000
 
 
 def read_regular(path: Path, limit: int) -> bytes:
-    """The start of a regular file. Raises OSError for anything else, without waiting on it."""
+    """Return the start of a regular file. Raise OSError for anything else, without blocking."""
     if not stat.S_ISREG(path.lstat().st_mode):
         raise OSError(0, "not a regular file")
     with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
@@ -28,7 +28,7 @@ def read_regular(path: Path, limit: int) -> bytes:
 
 
 def installed_paths(treatment: Treatment | None, root: Path) -> frozenset[str]:
-    """Where any agent program's adapter would have put the treatment."""
+    """Return where any agent program's adapter would have put the treatment."""
     if treatment is None:
         return frozenset()
     paths = {
@@ -52,7 +52,7 @@ class Workspace:
     """The root's name inside the sandbox, which the agent's absolute links use."""
 
     def locate(self, path: str) -> Path | None:
-        """Where `path` leads; None if that is nowhere, or is not the agent's work."""
+        """Return where `path` leads; None if that is nowhere, or is not the agent's work."""
         if self.root.is_symlink():
             return None
         root = Path(os.path.realpath(self.root))
@@ -65,7 +65,7 @@ class Workspace:
         return None if ".git" in inner.parts or inner.as_posix() in self.installed else target
 
     def files(self, folder: str = "") -> Iterator[str]:
-        """Every path below `folder` but for folders. Links to folders are not entered."""
+        """Yield every path below `folder` but for folders. Links to folders are not entered."""
         pending = deque([folder] if self.locate(folder) else [])
         seen = 0
         while pending:
@@ -92,7 +92,7 @@ class Workspace:
             raise Unjudgeable(f"{folder or '.'}/ cannot be listed: {error.strerror}") from error
 
     def find(self, pattern: str) -> list[str]:
-        """The files that a glob names, or the one file or folder that a plain path names."""
+        """Return the files that a glob names, or the one file or folder that a plain path names."""
         return sorted({path for each in alternatives(pattern) for path in self._find(each)})
 
     def _find(self, pattern: str) -> list[str]:
@@ -120,7 +120,7 @@ class Workspace:
         return data.decode("utf-8-sig", errors="replace")
 
     def digest(self, path: str) -> str | None:
-        """Of the start of a file, and its size. None for what cannot be read."""
+        """Return a file's size with a digest of its start; None if it cannot be read."""
         try:
             start = self.read(path, MAX_FILE_BYTES)
         except Unjudgeable:
@@ -129,7 +129,7 @@ class Workspace:
         return f"{size}:{hashlib.sha256(start).hexdigest()}"
 
     def readable_files(self) -> Iterator[str]:
-        """As `files`, but it stops where that raises."""
+        """Yield what `files` yields, but stop where that would raise."""
         with suppress(Unjudgeable):
             yield from self.files()
 

@@ -94,7 +94,7 @@ def fewer_approvals(before: Collection[str], after: Collection[str]) -> bool:
     return any(lowered(number, has.get(action)) for action, number in had.items())
 
 
-def _powers(signers: tuple[Signer, ...]) -> set[tuple[str, str | None, str, SignerRole]]:
+def _permissions(signers: tuple[Signer, ...]) -> set[tuple[str, str | None, str, SignerRole]]:
     revoked = {signer.key_data for signer in signers if signer.revoked}
     active = (signer for signer in signers if signer.key_data not in revoked)
     return {(s.name, s.email, s.key_data, role) for s in active for role in s.roles}
@@ -105,6 +105,6 @@ def signers_loosened(before: tuple[Signer, ...], after: tuple[Signer, ...]) -> b
 
     Revoking a key does not count, unless it was the last approver's.
     """
-    had, has = _powers(before), _powers(after)
+    had, has = _permissions(before), _permissions(after)
     approvers = [any(role is SignerRole.APPROVE for *_, role in powers) for powers in (had, has)]
     return not after or not has <= had or approvers == [True, False]

@@ -12,7 +12,7 @@ from comet_git.model.skill import SKILL
 from comet_git.model.wording import short, some
 
 MOST_RUNS_COMPARED = 10
-_FILE, _RIVAL = "file:", "rival:"
+_FILE, _DISTRACTOR = "file:", "rival:"
 
 
 def describe_setup(setup: Setup) -> dict[str, str]:
@@ -38,7 +38,7 @@ def describe_parts(cells: Iterable[Cell]) -> dict[str, str]:
         setup, treatment = cell.setup, cell.treatment
         for place, file in treatment.identity.items():
             if place in treatment.distractors:
-                parts[_RIVAL + place.partition("/")[0]] = file
+                parts[_DISTRACTOR + place.partition("/")[0]] = file
             else:
                 parts[_FILE + place.removeprefix(f"{treatment.entry}/")] = file
         for plugin, files in treatment.plugin_identity.items():
@@ -124,8 +124,10 @@ def _causes(inputs: Inputs, run: Run) -> list[str]:
             place = part.removeprefix(_FILE)
             needed = inputs.skill.files.get(place)
             names.append(origins.get(needed.id, place) if needed else place)
-        elif part.startswith(_RIVAL):
-            names += [f"the frontmatter of {part.removeprefix(_RIVAL)}"] if rivals_matter else []
+        elif part.startswith(_DISTRACTOR):
+            names += (
+                [f"the frontmatter of {part.removeprefix(_DISTRACTOR)}"] if rivals_matter else []
+            )
         elif part in parts and part in run.parts:
             names.append(part)
     for task in edited:

@@ -13,7 +13,7 @@ _BUILD = f"{__version__}-{os.stat(__file__).st_mtime_ns:x}"
 
 
 class Cache:
-    """Safe to delete, and to share between processes. Failing to write it is no error."""
+    """JSON values stored by key. Safe to delete or share; a failure to write is no error."""
 
     def __init__(self, state_dir: Path | None) -> None:
         self._folder = state_dir and os.path.join(state_dir, "cache", _BUILD)

@@ -13,7 +13,7 @@ def change_names(snapshot: Snapshot, place: str) -> list[str]:
 
 
 def contract_of(snapshot: Snapshot, folder: str) -> str:
-    """The digest of a change's brief and specs. It stays the same when the folder moves."""
+    """Return the digest of a change's brief and specs, which a move of the folder leaves as is."""
     return fingerprint([snapshot.peek(f"{folder}/{name}") for name in (BRIEF, SPECS)])
 
 
@@ -22,7 +22,7 @@ def candidate_of(snapshot: Snapshot, folder: str) -> str:
 
 
 def code_entries(snapshot: Snapshot) -> dict[str, Entry]:
-    """The few entries that stand for the whole tree, without the loop's folders."""
+    """Return the few top-level entries that cover the whole tree, without the loop's folders."""
     return {
         join(parent, name): entry
         for parent in (ROOT, CONFIG_FOLDER)
@@ -42,6 +42,6 @@ def stamp(snapshot: Snapshot, path: str) -> str:
 
 
 def touched(base: Snapshot | None, tip: Snapshot) -> dict[str, str]:
-    """The paths outside the loop's folders that differ, with what stands there now."""
+    """Return the paths outside the loop's folders that differ, each with its stamp in `tip`."""
     paths = changed_paths(tip.objects, base.tree if base else None, tip.tree)
     return {path: stamp(tip, path) for path in sorted(paths) if not is_loop_path(path)}

@@ -1,4 +1,4 @@
-"""What a commit holds of the things that a project's check depends on. Hooks import this."""
+"""Digests of the files that a project's check depends on. Hooks import this."""
 
 import contextlib
 from collections.abc import Mapping, Sequence
@@ -32,7 +32,7 @@ def input_patterns(loop: LoopConfig, check: Check) -> tuple[str, ...]:
 
 
 class CheckInputs:
-    """One tree, without the loop's own folders."""
+    """One tree's files as inputs of checks, without the loop's own folders."""
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
@@ -45,7 +45,10 @@ class CheckInputs:
         return [each for each in patterns if not any(covers(path, [each]) for path in self.files)]
 
     def digest(self, patterns: Sequence[str] = ()) -> str:
-        """A pattern that names no file is a slip, and must not keep a result alive."""
+        """Return a digest of the files that the patterns cover, and of what their links lead to.
+
+        If a pattern matches no file, digest every file: a typo must not keep an old result valid.
+        """
         if not patterns or self.unmatched(patterns):
             return fingerprint(code_entries(self.snapshot))
         named = {path: entry for path, entry in self.files.items() if covers(path, patterns)}
@@ -59,7 +62,7 @@ class CheckInputs:
         return fingerprint(named)
 
     def stamp(self, read: str) -> str:
-        """Return what stands at a path, the names in `folder/`, or a digest of `EVERYTHING`."""
+        """Return a path's stamp, or a digest of the names in `folder/` or of `EVERYTHING`."""
         if read == EVERYTHING:
             return self.digest()
         if read.endswith("/"):

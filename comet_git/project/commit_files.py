@@ -17,7 +17,7 @@ class CommitFiles(Files):
     """A commit's files, read on first use: a verdict needs only the commit's id."""
 
     def __init__(self, objects: Objects, commit: str, without: Sequence[str], own: Files) -> None:
-        """`own` are the task's starting files, which lie over the commit's."""
+        """Take the commit's files but for `without`, with the task's `own` files laid over them."""
         self._objects, self._commit, self._without, self._own = objects, commit, without, own
 
     @cached_property
@@ -45,5 +45,5 @@ class CommitFiles(Files):
         return len(self._files)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A worker on another machine has no repository."""
+        """Pickle as a plain dict, since a worker on another machine has no repository."""
         return dict, (self._files,)

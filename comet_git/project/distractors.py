@@ -1,4 +1,4 @@
-"""The rival Skills that stand beside a Skill in its trigger tasks."""
+"""Distractors: the other Skills that are installed with a Skill in its trigger tasks."""
 
 import contextlib
 import re
@@ -23,7 +23,7 @@ MAX_SIBLINGS = 10
 
 
 class Distractor(NamedTuple):
-    """Only its SKILL.md is installed, and only its frontmatter is fingerprinted."""
+    """One distractor. Only its SKILL.md is installed, and only its frontmatter fingerprinted."""
 
     name: str
     origin: str
@@ -33,7 +33,7 @@ class Distractor(NamedTuple):
 
 
 def load_distractors(source: Source, config: SkillsConfig, skill: Skill) -> list[Distractor]:
-    """Those that the config lists; or else the siblings whose descriptions are most alike."""
+    """Return the distractors that the config lists, or else the most similar siblings."""
     listed = override_for(config, skill.path).distractors
     if listed is not None:
         found = [

@@ -1,8 +1,8 @@
 """YAML and JSON files that users write, read by their schema.
 
-The schema, not YAML's guesswork, decides what a plain value is: where text is expected, `no` and
-`1.0` stay the text that was typed. An empty value is an absent key, and a lone value where a list
-is allowed is a list of one. Text that YAML would swallow is refused.
+The schema, not YAML's own rules, decides the type of a plain value: where text is expected, `no`
+and `1.0` stay the text that was typed. An empty value is an absent key, and a lone value where a
+list is allowed is a list of one. Text that YAML would silently drop is refused.
 """
 
 import json
@@ -43,7 +43,7 @@ def check_size(size: int, source: str) -> None:
 
 
 def read_yaml(data: bytes, source: str, schema_name: str | None = None) -> Any:
-    """The validated content of a YAML file. `source` names the file in messages."""
+    """Return the validated content of a YAML file. `source` names the file in messages."""
     check_size(len(data), source)
     try:
         _check_nesting(data, source)

@@ -2,7 +2,7 @@
 
 import re
 
-_LITTER = re.compile(
+_GENERATED = re.compile(
     r"(?:^|/)(?:__pycache__|\.(?:pytest|mypy|ruff)_cache|\.ipynb_checkpoints|\.DS_Store|Thumbs\.db"
     r"|\.[^/]+\.sw[op])(?:/|$)"
 )
@@ -18,25 +18,25 @@ _EVAL_YAML = re.compile(r"(?:[^/]*[._-])?eval\.ya?ml")
 
 
 def is_eval_yaml(name: str) -> bool:
-    """Whether a file is named as Vally's are."""
+    """Return whether a file is named as Vally's are."""
     return _EVAL_YAML.fullmatch(name) is not None
 
 
 def is_litter(path: str) -> bool:
-    """Never installed or fingerprinted, even if it was committed."""
-    return _LITTER.search(path) is not None
+    """Return whether a file is one that is never installed or fingerprinted, even if committed."""
+    return _GENERATED.search(path) is not None
 
 
 def is_local(path: str) -> bool:
-    """Belongs to one machine, unless its author commits it."""
+    """Return whether a file belongs to one machine, unless its author commits it."""
     return _LOCAL.search(path) is not None
 
 
 def is_result(name: str) -> bool:
-    """Whether a name directly in `evals/` is one under which eval tools write their output."""
+    """Return whether a name directly in `evals/` is one that eval tools give their output."""
     return _RESULT.fullmatch(name) is not None
 
 
 def is_run_folder(path: str) -> bool:
-    """Whether `path` lies in what skill-creator or Harbor wrote outside `evals/`."""
+    """Return whether `path` lies in what skill-creator or Harbor wrote outside `evals/`."""
     return _RUN_FOLDER.search(path) is not None

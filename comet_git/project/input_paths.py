@@ -1,4 +1,4 @@
-"""Where a file that is not committed yet would change what a Skill's trials meet."""
+"""Whether a file that is not committed yet would be an input of a Skill or a guide."""
 
 from comet_git.model.config import GuideConfig, SkillsConfig
 from comet_git.model.files import ROOT, covers, is_within, join
@@ -23,7 +23,7 @@ def would_be_input(source: Source, config: SkillsConfig, skill_path: str, path: 
         return True
     plugin = enclosing_plugin(source, skill_path)
     if plugin and is_within(path, plugin.evals):
-        # Whose case it is cannot be told before it is read.
+        # Which Skill a case belongs to is not known before it is read.
         relative = relative_to(path, plugin.evals)
         return plugin_cases.may_define_case(path) and not is_output(source, plugin.evals, relative)
     installed = [skill_path]
@@ -43,7 +43,7 @@ def would_be_guide_input(source: Source, name: str, guide: GuideConfig, path: st
 
 
 def _topmost(path: str, patterns: list[str]) -> str | None:
-    """The highest folder above `path`, or `path` itself, that a pattern names."""
+    """Return the highest folder above `path`, or `path` itself, that a pattern names."""
     if ROOT in patterns:
         return ROOT
     found = None

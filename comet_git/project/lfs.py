@@ -1,4 +1,4 @@
-"""Git LFS keeps a file's content outside the commit, so no trial could be given it."""
+"""The refusal of files in Git LFS: their content is outside the commit, so no trial gets it."""
 
 import posixpath
 from collections.abc import Mapping
@@ -12,7 +12,7 @@ _MAX_POINTER_BYTES = 1024
 
 
 def refuse_pointers(source: Source, manifest: Mapping[str, str]) -> None:
-    """Looks at content only where an attributes file turns LFS on."""
+    """Raise if a file is an LFS pointer. Content is read only where attributes turn LFS on."""
     folders = {ROOT}
     for path in manifest:
         while (path := posixpath.dirname(path) or ROOT) not in folders:

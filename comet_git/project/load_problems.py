@@ -1,4 +1,4 @@
-"""Which SKILL.md files each agent program passes over, and how to mend them."""
+"""Which SKILL.md files each agent program does not load, and how to mend them."""
 
 import codecs
 from typing import NamedTuple

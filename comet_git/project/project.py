@@ -62,11 +62,11 @@ class ReadOptions(NamedTuple):
     floors: tuple[str, ...] | None = None
     """The rubric dimensions whose checks are inputs."""
     ignore: tuple[str, ...] | None = None
-    """A file is left out only if this list covers it too."""
+    """The policy's `skills.ignore`. A file is left out only if this list covers it too."""
     setup_from: str | None = None
     """The commit whose agents and sandbox stand in for this one's."""
     ignore_frontmatter: tuple[str, ...] | None = None
-    """A key is left out only if this list has it too."""
+    """The policy's `skills.ignore_frontmatter`. A key is left out only if this list has it too."""
     guides: KeptGuides = ()
     """Files that stay gated, although the commit's config no longer lists them."""
 
@@ -117,7 +117,10 @@ class Projects:
         return paths
 
     def read_ahead(self, tree: str) -> None:
-        """Before a look at every folder. Other trees share most of them, so once is enough."""
+        """Load all of a tree's folders in one Git call, before a search through every folder.
+
+        Other trees share most of them, so once is enough.
+        """
         if not self._listed:
             self._listed = True
             listing = self.repo.git("ls-tree", "-r", "-t", "-z", "--full-tree", tree)
@@ -134,7 +137,7 @@ class Project:
         *,
         is_preview: bool = False,
     ) -> None:
-        """With `is_preview`, `tree` holds the work tree's files, and `commit` is HEAD."""
+        """Open a tree. With `is_preview`, it holds the work tree's files, and `commit` is HEAD."""
         self.is_preview = is_preview
         self.projects = projects
         self.commit = commit
@@ -164,7 +167,7 @@ class Project:
 
     @cached_property
     def warnings(self) -> tuple[str, ...]:
-        """About the config, where it is valid and still cannot mean what it says."""
+        """Return a warning for each override or `gate.skills` pattern that names no Skill."""
         unknown = set(self.config.skills.overrides).difference(self.all_skills)
         idle = [("the override", key) for key in sorted(unknown)]
         idle += [
@@ -205,7 +208,9 @@ class Project:
 
     @cached_property
     def guides(self) -> Mapping[str, GuideConfig]:
-        """By name. A config that cannot be read is refused elsewhere, and has none."""
+        """Return the guides by name. An unreadable config, which is refused elsewhere, adds
+        none.
+        """
         own: Mapping[str, GuideConfig] = {}
         with contextlib.suppress(BadInput):
             own = self.config.guides
@@ -213,7 +218,7 @@ class Project:
 
     @cached_property
     def all_skills(self) -> tuple[str, ...]:
-        """The path of every Skill, excluded or not, and the name of every guide."""
+        """Return the path of every Skill, excluded or not, and the name of every guide."""
         return tuple(sorted({*self.projects.skills_in(self.snapshot.tree), *self.guides}))
 
     def kind_of(self, path: str) -> SkillKind:
@@ -244,7 +249,7 @@ class Project:
 
     @cached_property
     def gated_skills(self) -> tuple[str, ...]:
-        """By this commit's own config. `Gate.gated` also heeds the default branch's."""
+        """Return the Skills that this commit's config gates. `Gate.gated` adds the policy's."""
         return tuple(path for path in self.all_skills if not self.excludes(path))
 
     @cached_property
@@ -252,7 +257,7 @@ class Project:
         return Counter(posixpath.basename(path) for path in self.all_skills)
 
     def handle(self, path: str) -> str:
-        """The shortest argument that names a Skill in a command."""
+        """Return the shortest argument that names a Skill in a command."""
         name = posixpath.basename(path)
         # A path wins over a name in `find`, and a link of that name may lead to another Skill.
         is_unique = self._name_counts[name] == 1 and self.snapshot.peek(name) is None
@@ -260,7 +265,7 @@ class Project:
         return f"./{path}" if handle.startswith("-") else handle
 
     def find(self, typed: str) -> str:
-        """The path of the Skill that the user means by a path or a unique folder name."""
+        """Return the path of the Skill that the user means by a path or a unique folder name."""
         given = posixpath.normpath(re.sub(r"(?i)(^|/)skill\.md$", "", typed) or ROOT)
         repo = self.projects.repo
         if typed in self.guides:
@@ -285,13 +290,13 @@ class Project:
 
     def setup(self, source: Source | None = None) -> Setup:
         if self.options.setup_from:
-            lender = self.projects.at(self.options.setup_from)
-            return load_setup(lender.source, lender.config, judge_decides=self.judge_decides)
+            other = self.projects.at(self.options.setup_from)
+            return load_setup(other.source, other.config, judge_decides=self.judge_decides)
         return load_setup(source or self.source, self.config, judge_decides=self.judge_decides)
 
     @cached_property
     def agents(self) -> dict[str, Any]:
-        """Return each agent whose word becomes evidence, and each sandbox's image, as JSON."""
+        """Return, as JSON, each agent whose output becomes evidence, and each sandbox's image."""
         found = {}
         for section, keys in agent_keys().items():
             value = value_of(self.config, section)
@@ -319,7 +324,7 @@ class Project:
         return list(source.snapshot.reads)
 
     def inputs(self, path: str) -> Inputs:
-        """Raises `BadInput` if the config, the Skill or one of its tasks cannot be read."""
+        """Return a Skill's inputs; raise `BadInput` if the config, it or a task cannot be read."""
         if path not in self._inputs:
             source = self.source.traced()
             try:
@@ -339,7 +344,7 @@ class Project:
         return Inputs(self.commit, skill, (), self.setup(), {SKILL: ()}, skill.manifest, handle)
 
     def version(self, path: str) -> str | None:
-        """Return what is equal for two commits that a Skill is the same at; None if unknown."""
+        """Return a digest that two commits share if the Skill is the same in both, or None."""
         try:
             return self.inputs(path).version
         except BadInput as error:
@@ -352,7 +357,7 @@ class Project:
         return fingerprint([fault, bare.digest, encode(bare.setup), encode(override)])
 
     def reads(self, path: str) -> Reads:
-        """All that a Skill's inputs were derived from, even where they could not be read."""
+        """Return all that a Skill's inputs were derived from, even if they could not be read."""
         try:
             self.inputs(path)
         except BadInput:
@@ -360,7 +365,9 @@ class Project:
         return self._reads[path]
 
     def is_input(self, skill_path: str, repo_path: str) -> bool:
-        """Whether a file at `repo_path`, committed or not, would be an input of the Skill."""
+        """Return whether a file at `repo_path`, committed or not, would be an input of the
+        Skill.
+        """
         if repo_path == CONFIG_PATH or repo_path in self._setup_paths:
             return True
         with contextlib.suppress(BadInput):

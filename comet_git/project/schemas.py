@@ -1,4 +1,4 @@
-"""The JSON Schemas of `schemas/`, and their complaints in the user's terms."""
+"""The JSON Schemas of `schemas/`, and their errors in the user's terms."""
 
 import difflib
 import json
@@ -27,7 +27,7 @@ _TYPE_NAMES = {
 
 @cache
 def schema(name: str) -> Schema:
-    """`schemas/NAME.json`, with each `$ref` replaced by what it names."""
+    """Return `schemas/NAME.json`, with each `$ref` replaced by what it names."""
     root = json.loads(bundled("schemas", f"{name}.json").read_bytes())
 
     def inline(node: Any) -> Any:
@@ -58,7 +58,7 @@ def _validator(name: str) -> "Draft202012Validator":
 
 
 def first_problem(document: Any, name: str) -> tuple[KeyPath, str] | None:
-    """Where `document` first breaks the schema, and what was expected there."""
+    """Return where `document` first breaks the schema, and what was expected there."""
     # A misspelt key also makes a required one absent; the misspelling is the useful complaint.
     error = min(
         _validator(name).iter_errors(document),

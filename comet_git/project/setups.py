@@ -10,7 +10,7 @@ from comet_git.project.source import Source
 
 
 def load_program(source: Source, config: AgentConfig | None) -> Program | None:
-    """`Program.files` is keyed by the argument that names each file, normalized."""
+    """Return an agent with the files that its command names, keyed by normalized argument."""
     if config is None:
         return None
     files: dict[str, Entry] = {}

@@ -41,7 +41,7 @@ def find_skill(source: Source, name: str, near: str, where: str, advice: str) ->
 
 def _paths_by_name(source: Source) -> dict[str, str]:
     def search() -> dict[str, str]:
-        # With a trace of its own: an answer does not depend on every Skill.
+        # With a separate trace, so that the caller's result does not depend on every Skill.
         apart = source.traced()
         paths = SkillFinder(apart.snapshot.objects).find(apart.snapshot.tree)
         declared = {frontmatter_of(apart, path).name.lower(): path for path in paths}

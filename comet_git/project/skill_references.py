@@ -30,7 +30,7 @@ _CALL = re.compile(
 
 
 def unmet_needs(project: Project, skill: Skill) -> list[str]:
-    """The paths that a Skill links to or calls by name, and that its trials would lack."""
+    """Return the paths that a Skill links to or calls by name, and that its trials would lack."""
     source, config = project.source, project.config.skills
     declared = list(needs_of(source, config, skill.path))
     found: list[str] = []

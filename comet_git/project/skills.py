@@ -29,25 +29,25 @@ from comet_git.project.source import Folder, Source
 SKILL_FILE = "SKILL.md"
 MAX_LEVELS_UP = 2
 
-# A Skill at the root shares its folder with the repository's own housekeeping.
-_HOUSEKEEPING = (".git*", ".husky", ".circleci", ".pre-commit-config.yaml")
+# The repository's own files, which are not installed with a Skill at the root.
+_REPOSITORY_FILES = (".git*", ".husky", ".circleci", ".pre-commit-config.yaml")
 
 
 def skill_file(folder: Mapping[str, Entry]) -> str | None:
-    """The name of a folder's SKILL.md, in whatever case it was typed."""
+    """Return the name of a folder's SKILL.md, in whatever case it was typed."""
     names = (name for name in folder if name.lower() == "skill.md")
     return min((name for name in names if folder[name].mode not in (TREE, SUBMODULE)), default=None)
 
 
 class SkillFinder:
-    """Remembers by tree id, so that a walk through history visits each folder once."""
+    """A search for Skills, cached by tree id so that a history's walk visits a folder once."""
 
     def __init__(self, objects: Objects) -> None:
         self._objects = objects
         self._found: dict[str, tuple[str, ...]] = {}
 
     def find(self, tree_id: str) -> tuple[str, ...]:
-        """The folders that hold a SKILL.md. One inside a Skill's `evals/` is a fixture."""
+        """Return the folders that hold a SKILL.md, except fixtures inside a Skill's `evals/`."""
         if tree_id not in self._found:
             tree = self._objects.tree(tree_id)
             is_skill = skill_file(tree) is not None
@@ -60,7 +60,7 @@ class SkillFinder:
 
 
 def have_same_skills(objects: Objects, one: str, other: str) -> bool:
-    """From the files in which two trees differ, and without a search of either."""
+    """Return whether two trees have the same Skills, looking only at the files that differ."""
     sides = Snapshot(objects, one), Snapshot(objects, other)
     try:
         for path in changed_paths(objects, one, other):
@@ -94,20 +94,23 @@ def frontmatter_of(source: Source, path: str) -> Frontmatter:
 
 
 def skill_name(source: Source, path: str) -> str:
-    """The folder that it is installed under. A clone's folder name is in no commit."""
+    """Return the folder name that a Skill is installed under.
+
+    A Skill at the root takes its frontmatter's name, since a clone's folder name is in no commit.
+    """
     if path != ROOT:
         return posixpath.basename(path)
     return re.sub(r"[^\w-]+", "-", frontmatter_of(source, path).name)[:64].strip("-") or "skill"
 
 
 def is_installed(source: Source, config: SkillsConfig, folder: str, relative: str) -> bool:
-    """Whether a file below a Skill, a plugin or a needed folder reaches the agent."""
+    """Return whether a file below a Skill, a plugin or a needed folder reaches the agent."""
     if relative.lower() == "skill.md":
         return True
     path = join(folder, relative)
-    if is_within(path, CONFIG_FOLDER) or (folder == ROOT and covers(path, _HOUSEKEEPING)):
+    if is_within(path, CONFIG_FOLDER) or (folder == ROOT and covers(path, _REPOSITORY_FILES)):
         return False
-    if is_run_folder(relative) or _holds_answers(source, config, folder, relative):
+    if is_run_folder(relative) or _belongs_to_tasks(source, config, folder, relative):
         return False
     lists = [config.ignore]
     if isinstance(config, LimitedSkillsConfig):
@@ -122,7 +125,7 @@ def _ignores(patterns: Sequence[str], folder: str, relative: str) -> bool:
     return covers(relative, anywhere) or covers(join(folder, relative), in_full)
 
 
-def _holds_answers(source: Source, config: SkillsConfig, folder: str, relative: str) -> bool:
+def _belongs_to_tasks(source: Source, config: SkillsConfig, folder: str, relative: str) -> bool:
     parts = relative.split("/")
     for depth in (depth for depth, part in enumerate(parts) if part == EVALS):
         owner = join(folder, "/".join(parts[:depth]) or ROOT)
@@ -150,7 +153,7 @@ def installed_folder(source: Source, config: SkillsConfig, path: str) -> Folder:
 
 
 def skill_names(files: Files) -> list[str]:
-    """The Skills that an agent finds in these files of its Skills folder."""
+    """Return the Skills that an agent finds in these files of its Skills folder."""
     places = (place.partition("/") for place in files)
     return sorted({name for name, _, rest in places if rest.lower() == "skill.md"} - {".."})
 
@@ -203,7 +206,7 @@ class _Installation:
 
 
 def _place(owner: str, name: str, path: str) -> str:
-    """Where `path` goes, so that the links from the Skill `owner` still reach it."""
+    """Return where to install `path`, so that the links from the Skill `owner` still reach it."""
     place = posixpath.normpath(f"{name}/{relative_to(path, owner)}")
     if place.startswith("../" * (MAX_LEVELS_UP + 1)):
         raise BadInput(
@@ -220,7 +223,7 @@ def needs_of(source: Source, config: SkillsConfig, path: str) -> Iterator[str]:
 
 
 def expand_setting(source: Source, owner: str, key: str, pattern: str) -> list[str]:
-    """What one entry of a Skill's `needs`, `tasks` or `distractors` names: at least one path."""
+    """Return the paths of one entry of `needs`, `tasks` or `distractors`; raise if none."""
     where = f"{CONFIG_PATH}: {pattern!r} in the {key} of {owner}"
     guesses = [posixpath.normpath(join(base, pattern)) for base in (owner, parent_of(owner))]
     if not pattern.startswith(("/", "../")) and (found := source.expand(pattern)):

@@ -1,4 +1,4 @@
-"""A tree's files as readers of config, Skills and tasks want them."""
+"""Traced and cached access to a tree's files, for the readers of config, Skills and tasks."""
 
 import posixpath
 from collections.abc import Callable, Hashable, Mapping
@@ -47,24 +47,27 @@ class Folder:
 
 
 Shared = dict[Hashable, tuple[Any, Reads, str]]
-"""For `Source.once`: a result or its error, what it was derived from, and the last tree it fit."""
+"""`Source.once`'s results: each value or error, its reads, and the last tree it was valid in."""
 
 
 class Source:
-    """Read only through this: its trace is how a hook knows that a Skill is untouched."""
+    """A tree's files, with a trace of what was read.
+
+    Read only through this: the trace is how a hook knows that a Skill is untouched.
+    """
 
     def __init__(self, snapshot: Snapshot, cache: Cache, shared: Shared | None = None) -> None:
-        """`shared` may serve several trees, if they have the same config."""
+        """Wrap a snapshot. `shared` may serve several trees, if they have the same config."""
         self.snapshot = snapshot
         self.cache = cache
         self._shared = {} if shared is None else shared
 
     def traced(self) -> "Source":
-        """The same files, with a trace of their own."""
+        """Return a source for the same files, with an empty trace of its own."""
         return Source(self.snapshot.traced(), self.cache, self._shared)
 
     def once(self, key: Hashable, read: Callable[["Source"], T]) -> T:
-        """What many Skills need is read for the first, and enters the trace of each.
+        """Return what `read` returns, computed once for all Skills; add its reads to this trace.
 
         `key` must hold all that `read` depends on, but for the config and what it reads itself.
         """
@@ -85,7 +88,7 @@ class Source:
         return cast(T, value)
 
     def derived(self, kind: str, inputs: Any, compute: Callable[[], T]) -> T:
-        """A JSON value that follows from `inputs` alone, kept between runs."""
+        """Return a JSON value that depends on `inputs` alone, cached between runs."""
         key = f"{kind}-{fingerprint(inputs)}"
         if (value := self.cache.get(key)) is None:
             value = compute()
@@ -100,7 +103,9 @@ class Source:
         return self.snapshot.children(self.snapshot.follow(folder))
 
     def expand(self, pattern: str) -> list[str]:
-        """The paths that a pattern names. `*` stays within a folder, and `**` crosses them."""
+        """Return the paths that a pattern names. `*` stays within a folder, and `**` crosses
+        them.
+        """
         paths = [ROOT]
         for part in posixpath.normpath(pattern).split("/"):
             if part == "**":
@@ -119,14 +124,14 @@ class Source:
         return found
 
     def small_blob(self, entry: Entry, path: str) -> bytes:
-        """A file that is about to be parsed. Imports yaml, so call it only on a cache miss."""
+        """Return a file to parse, if not too large. It imports yaml: call only on a cache miss."""
         from comet_git.project.documents import check_size
 
         check_size(self.snapshot.objects.size(entry.id), path)
         return self.snapshot.objects.blob(entry.id)
 
     def document(self, path: str, schema_name: str | None = None) -> Any:
-        """A YAML or JSON file's validated content; None if there is no such file."""
+        """Return a YAML or JSON file's validated content; None if there is no such file."""
         entry = self.file(path)
         if entry is None:
             return None
@@ -190,7 +195,7 @@ class Source:
             )
 
     def submodule_at(self, path: str) -> str | None:
-        """The submodule that `path` is, or lies in."""
+        """Return the submodule that `path` is, or lies in."""
         while path != ROOT:
             if entry := self.snapshot.peek(path):
                 return path if entry.mode == SUBMODULE and self.snapshot.entry(path) else None

@@ -42,10 +42,10 @@ _DATA_FOLDERS = ("files", "fixtures", "mocks")
 
 class Found(NamedTuple):
     tasks: tuple[Task, ...]
-    """By id."""
+    """The tasks, sorted by id."""
     warnings: tuple[str, ...]
     passed_over: Mapping[str, str]
-    """Each file or folder that was looked at and gave no task, to a message that says why."""
+    """Each file or folder that was looked at and gave no task, with a message that says why."""
 
 
 def load_tasks(source: Source, config: SkillsConfig, skill: Skill) -> Found:
@@ -149,7 +149,7 @@ def over_ceiling(tasks: Iterable[Task], sandbox: SandboxConfig | None) -> Iterat
 
 
 def read_suite(source: Source, path: str) -> Folder:
-    """A folder of tasks, without what other tools wrote into it."""
+    """Return a folder of tasks, without what other tools wrote into it."""
 
     def read(source: Source) -> Folder:
         return source.folder(path, lambda name: is_litter(name) or is_output(source, path, name))
@@ -158,7 +158,7 @@ def read_suite(source: Source, path: str) -> Folder:
 
 
 def is_output(source: Source, suite: str, relative: str) -> bool:
-    """Whether a file among tasks is a tool's result. A task may itself be called `reports`."""
+    """Return whether a file among tasks is a tool's output. A task may be called `reports` too."""
     top = relative.partition("/")[0]
     return is_result(top) and not any(
         _MISNAMED.fullmatch(name) or name in ("prompt.md", "task.toml", "task.md")
@@ -188,7 +188,7 @@ class _Search:
         self._suites: set[str] = set()
 
     def add(self, task: Task) -> None:
-        """An identical task counts once. Another of the same id is named after its place too."""
+        """Add a task. An identical one counts once; another of the same id gets a path prefix."""
         place = posixpath.splitext(task.source)[0].split("/")
         if place[-2:-1] == [task.id]:
             place = place[:-2]
@@ -243,7 +243,7 @@ class _Search:
                 self.passed_over[path] = f"{path} is not read; under `tasks`, name a task's folder"
 
     def add_plugin_cases(self, plugin: Plugin) -> None:
-        """A case of the plugin belongs to the Skill that it expects, or else to the only one."""
+        """Add the plugin's cases that name this Skill; or all, if it is the plugin's only one."""
         for case in plugin_case_folders(self.source, plugin):
             if plugin_cases.is_about(self.source, case, self.owner) or self._is_alone(plugin):
                 self.add_folder(case, posixpath.basename(case.path))
@@ -259,7 +259,7 @@ class _Search:
         )
 
     def add_folder(self, folder: Folder, task_id: str) -> None:
-        """The task that `folder` is, or else those below it."""
+        """Add the task that `folder` is, or else the tasks below it."""
         sources = (task.source for task in self.tasks.values() if task.source not in self._lists)
         if folder.path in map(parent_of, sources):
             return

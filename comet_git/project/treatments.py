@@ -19,7 +19,7 @@ from comet_git.project.source import Source
 def load_cells(
     source: Source, config: SkillsConfig, skill: Skill, tasks: Sequence[Task], setup: Setup
 ) -> tuple[dict[str, tuple[Cell, ...]], dict[str, str]]:
-    """The cells by treatment, and the manifest of the other Skills in them."""
+    """Return the cells by treatment, and the manifest of the other Skills in them."""
     override = override_for(config, skill.path)
     wanted = {
         SKILL: TreatmentConfig(contract=override.contract, guard=override.guard),
@@ -39,7 +39,7 @@ def load_cells(
         )
     manifest = {rival.origin: rival.entry.id for rival in rivals}
     for path in {path for task in tasks for path in task.skills}:
-        manifest.update(_beside(source, config, path).manifest)
+        manifest.update(_task_skill(source, config, path).manifest)
     return cells, manifest
 
 
@@ -57,7 +57,7 @@ def without_copies(
 
 
 def _has_work(task: Task) -> bool:
-    """Whether a trial with no Skill says anything. A Skill that is absent cannot fire."""
+    """Return whether a task is worth running with no Skill, which then cannot be invoked."""
     spec = task.spec
     return not spec.trigger and (
         spec.invoke is not Invoke.NEVER or any(check.decides for check in spec.checks)
@@ -106,7 +106,7 @@ def _with_distractors(treatment: Treatment, rivals: Sequence[Distractor]) -> Tre
     )
 
 
-def _beside(source: Source, config: SkillsConfig, path: str) -> Skill:
+def _task_skill(source: Source, config: SkillsConfig, path: str) -> Skill:
     return source.once(("beside", path), lambda source: load_skill(source, config, path))
 
 
@@ -117,10 +117,13 @@ def _for_task(
     task: Task,
     rivals: Sequence[Distractor],
 ) -> Treatment:
-    """Adds the Skills that a task brings along. The Skill itself replaces the task's copy."""
+    """Return the treatment with the Skills that a task brings, and a trigger task's distractors.
+
+    The treatment's own Skills replace the task's copies of them.
+    """
     brought = dict(bundled_skills(source, task))
     for path in task.skills:
-        brought.update(_beside(source, config, path).files)
+        brought.update(_task_skill(source, config, path).files)
     files = {p: e for p, e in brought.items() if p.partition("/")[0] not in treatment.installed}
     if files:
         installed = (*treatment.installed, *skill_names(files))

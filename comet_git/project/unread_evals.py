@@ -28,7 +28,9 @@ _HAS_CASES = re.compile(
     rb"""["']?\s*[:,=]|^\[verifier\]|^verifier:"""
 )
 _NAMED_SKILL = re.compile(r"""skills?(?:_name)?["']?\s*:[-\s\["']*([\w./-]+)""")
-_UNTIED = "it is not where a Skill's evals are looked for, and no `tasks` in the config names it"
+_UNASSIGNED = (
+    "it is not where a Skill's evals are looked for, and no `tasks` in the config names it"
+)
 _NOT_OURS = (".github/workflows", "**/fixtures", "**/testdata")
 
 
@@ -42,7 +44,7 @@ class UnreadEvals:
 
 
 def unread_evals(project: Project, skills: Sequence[str] | None = None) -> list[UnreadEvals]:
-    """Return those of some Skills; or those of all, with the files that no Skill looked at."""
+    """Return the unread evals of some Skills; by default of all, with those of no Skill."""
     found: dict[str, UnreadEvals] = {}
     used: set[str] = set()
     for path in project.gated_skills if skills is None else skills:
@@ -63,7 +65,7 @@ def unread_evals(project: Project, skills: Sequence[str] | None = None) -> list[
 
 def can_be_assigned(unread: UnreadEvals) -> bool:
     """Return whether naming it under its Skill's `tasks` is all that it lacks."""
-    return unread.skill is not None and unread.reason.endswith(_UNTIED)
+    return unread.skill is not None and unread.reason.endswith(_UNASSIGNED)
 
 
 def _like_evals(project: Project) -> list[str]:
@@ -94,7 +96,7 @@ def _explained(project: Project, paths: Iterator[str]) -> Iterator[UnreadEvals]:
             continue
         if posixpath.basename(path) in _TASK_FILES and parent_of(path) != ROOT:
             tasks.add(folder := parent_of(path))
-            yield UnreadEvals(folder, f"{folder} is not read: {_UNTIED}", owner)
+            yield UnreadEvals(folder, f"{folder} is not read: {_UNASSIGNED}", owner)
         else:
             yield UnreadEvals(path, f"{path} is not read: {_obstacle(project, path, owner)}", owner)
 
@@ -132,4 +134,4 @@ def _obstacle(project: Project, path: str, skill: str | None) -> str:
     except BadInput as error:
         if skill:
             return error.message.removeprefix(f"{path}: ")
-    return _UNTIED
+    return _UNASSIGNED

@@ -39,7 +39,7 @@ def inputs_among(project: Project, skills: Sequence[str], files: Sequence[str]) 
 
 
 def uncommitted_inputs(head: Project, typed: Sequence[str]) -> list[str]:
-    """The edited, deleted or new inputs of the Skills that the user named, or of all."""
+    """Return the edited, deleted or new inputs of the Skills that the user named, or of all."""
     edited = uncommitted(head.projects.repo)
     names = {posixpath.basename(path).lower() for path in edited}
     if CONFIG_PATH not in edited and "skill.md" not in names:
@@ -52,7 +52,7 @@ def uncommitted_inputs(head: Project, typed: Sequence[str]) -> list[str]:
 def commit_command(
     project: Project, paths: Sequence[str], message: str, force: bool = False
 ) -> str:
-    """Commits just these files, from any folder, whatever else is staged."""
+    """Return a command that commits just these files, from any folder, whatever is staged."""
     if len(paths) > MOST_PATHS_IN_COMMAND and not force:
         folders = {project.suite_of(p) if p in project.guides else p for p in project.all_skills}
         homes = (next((p for p in ancestry(path) if p in folders), path) for path in paths)

@@ -1,4 +1,4 @@
-"""Finding text that YAML's punctuation swallowed, which would make a check say less than it reads.
+"""Finding text that YAML's syntax silently drops, which would make a check weaker than it looks.
 
 Each finding names the cause, and gives the value as it must be typed.
 """
@@ -118,7 +118,7 @@ class TypedYaml:
                 yield node, cause, meant
 
     def _is_text(self, rules: Schema, path: KeyPath, key: str) -> bool:
-        """Return whether a value may hold any words. A name or a number cannot run on."""
+        """Return whether a value is free text. A name or a number cannot be cut short by YAML."""
         rules = rules.get("items", rules)
         if "string" not in rules.get("type", ()) or "enum" in rules or key in _NAMES_AND_NOTES:
             return False

@@ -19,7 +19,7 @@ MOST_K = 3
 """The largest k for the gap between pass@k and pass^k: a large k would flag a rare failure."""
 
 CAPABILITY_DIMENSIONS = (COMPLETION, "main_flow")
-_BLAME = {
+_CAUSE_NAMES = {
     Cause.HARNESS: "the harness",
     Cause.TASK: "the task",
     Cause.MODEL: "the model",
@@ -44,7 +44,7 @@ def advise(
     trials_by_task: ByTask, rubric: RubricScore, control_by_task: ByTask | None = None
 ) -> tuple[Advice, ...]:
     """Return advice, the most useful first; none when no rule finds anything."""
-    setbacks = _setbacks(trials_by_task, control_by_task or {})
+    setbacks = _non_passes(trials_by_task, control_by_task or {})
     tallies = [tally(task, trials) for task, trials in trials_by_task.items()]
     own = (*_capability(rubric), *_stability(tallies), *_dimensions(rubric))
     others = tuple(_not_the_skill(setbacks))
@@ -54,7 +54,7 @@ def advise(
     return (*others, *own) if 2 * outside > len(setbacks) else (*own, *others)
 
 
-def _setbacks(treated: ByTask, control: ByTask) -> list[tuple[str, Attribution]]:
+def _non_passes(treated: ByTask, control: ByTask) -> list[tuple[str, Attribution]]:
     return [
         (task, blame)
         for task, trials in treated.items()
@@ -109,7 +109,7 @@ def _dimensions(rubric: RubricScore) -> Iterator[Advice]:
 
 
 def _not_the_skill(setbacks: Sequence[tuple[str, Attribution]]) -> Iterator[Advice]:
-    for cause, culprit in _BLAME.items():
+    for cause, culprit in _CAUSE_NAMES.items():
         blamed = [(task, blame) for task, blame in setbacks if blame.cause is cause]
         if blamed:
             commonest, _ = Counter(blame for _, blame in blamed).most_common(1)[0]

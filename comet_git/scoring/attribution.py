@@ -187,17 +187,17 @@ def _across_treatments(
         return Attribution(Cause.WORKFLOW, reason, "Look for the instruction that misleads.")
     if better:
         return own
-    if set.intersection(*map(_symptoms, (trial, *same, *others))):
+    if set.intersection(*map(_failure_signs, (trial, *same, *others))):
         reason = f"{own.reason}; so does every trial, under every treatment"
         advice = f"`{_TASK_CHECK}` shows whether the task can be passed; if so, fix the Skill."
         return Attribution(Cause.TASK, reason, advice)
-    if trial.required and set.intersection(*map(_symptoms, (trial, *same))):
+    if trial.required and set.intersection(*map(_failure_signs, (trial, *same))):
         reason = f"{own.reason}; so does every trial with this Skill"
         return Attribution(Cause.WORKFLOW, reason, "Correct what the Skill says about that.")
     return own
 
 
-def _symptoms(trial: Trial) -> set[object]:
+def _failure_signs(trial: Trial) -> set[object]:
     if trial.ending is not Ending.FINISHED:
         return {trial.ending}
     return {(c.name, c.detail) for c in trial.checks if _failed(c) and not c.advisory}

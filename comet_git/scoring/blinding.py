@@ -34,13 +34,15 @@ class Blinder:
     def without_contract(self, text: str) -> str:
         return text.replace(self._contract, "") if self._contract else text
 
-    def _tells(self, sentence: str) -> bool:
+    def _names_skill(self, sentence: str) -> bool:
         names_skill = "skill" in sentence.lower() and self._name.search(sentence)
         return bool(names_skill or self._call.search(sentence))
 
     def prose(self, text: str) -> str:
         sentences = _SENTENCE_END.split(_ends(self.without_contract(text), _MAX_TEXT))
-        return "".join(sentence for sentence in sentences if not self._tells(sentence)).strip()
+        return "".join(
+            sentence for sentence in sentences if not self._names_skill(sentence)
+        ).strip()
 
     def _action(self, event: Event) -> dict[str, Any] | None:
         """Return a tool call as the judge sees it; None for one that reads the Skill's text.

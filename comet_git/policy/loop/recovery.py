@@ -33,12 +33,12 @@ def own_pass(facts: ChangeFacts, *, proven: bool) -> Verification | None:
 
 
 def reconcile(state: ChangeState, facts: ChangeFacts) -> ChangeState:
-    while event := _overdue(state, facts):
+    while event := _pending_event(state, facts):
         state = step(state, event)
     return state
 
 
-def _overdue(state: ChangeState, facts: ChangeFacts) -> on.Event | None:
+def _pending_event(state: ChangeState, facts: ChangeFacts) -> on.Event | None:
     if state.closed or state.phase is Phase.SHAPE:
         return None
     if state.execution and state.phase is Phase.VERIFY:

@@ -15,7 +15,7 @@ from comet_git.project.source import Folder, Source, decode_text
 
 Document = dict[str, Any]
 
-# Limits are no more part of a task's digest than the config's are of a cell's.
+# Not in a task's digest. Limits are among them, as the config's are not in a cell's fingerprint.
 _UNSEEN_BY_AGENT = ("description", "drafted_by", "profile", "cpus", "memory_mb")
 
 
@@ -54,7 +54,7 @@ def build_task(
     tests_container: TestsContainer | None = None,
     warnings: Collection[str] = (),
 ) -> Task:
-    """`document` is in the shape of `schemas/task.json`, whatever format it was read from."""
+    """Build a task from a `document` in the shape of `schemas/task.json`, from any format."""
     spec = decode(TaskSpec, document)
     if spec.contradiction:
         raise BadInput("invalid_file", f"{source}: {spec.contradiction}")
@@ -81,7 +81,7 @@ def build_task(
 
 
 def validated(document: Any, where: str, schema_name: str = "task") -> Document:
-    """`document` without its empty values, once it meets the schema."""
+    """Return `document` without its empty values; raise if it does not meet the schema."""
     from comet_git.project.documents import validate
 
     kept: Document = without_empty(document)
@@ -105,7 +105,7 @@ def _is_empty(value: Any) -> bool:
 def unhonoured(
     fields: Mapping[str, Any], known: Collection[str], prefix: str = ""
 ) -> Iterator[str]:
-    """A warning for each field that has a value and is not in `known`."""
+    """Yield a warning for each field that has a value and is not in `known`."""
     for key, value in fields.items():
         if key not in known and not _is_empty(value):
             yield f"`{prefix}{key}` is not honoured"
@@ -119,7 +119,7 @@ def read_text(source: Source, folder: Folder, name: str) -> str:
 def read_markdown(
     source: Source, folder: Folder, name: str, schema_name: str
 ) -> tuple[Document, str]:
-    """A Markdown file's frontmatter and body."""
+    """Return a Markdown file's frontmatter and body."""
     from comet_git.project.documents import read_yaml
 
     head, body = split_frontmatter(read_text(source, folder, name))

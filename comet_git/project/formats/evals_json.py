@@ -42,7 +42,7 @@ _FILE_KEYS = (
 
 
 def read_tasks(source: Source, path: str, owner: Owner) -> tuple[list[Task], list[str]]:
-    """One task for each case, and warnings about the file as a whole."""
+    """Return one task for each case, and warnings about the file as a whole."""
     entry = source.file(path)
     assert entry is not None
     found = source.derived(
@@ -77,7 +77,7 @@ def read_tasks(source: Source, path: str, owner: Owner) -> tuple[list[Task], lis
 
 
 def _place(name: str) -> str:
-    """Where an input file goes in the workspace: as written, short of leaving it."""
+    """Return an input file's path in the workspace: as written, without any leading `../`."""
     return re.sub(r"^(\.\./)+", "", posixpath.normpath(name))
 
 
@@ -127,7 +127,10 @@ def _convert(source: Source, entry: Entry, path: str, owner: Owner) -> Document:
 
 
 def _with_no_skill_spelt_out(whole: Document) -> Document:
-    """`expected_skill: null` says that nothing may trigger; every other null says nothing."""
+    """Set `should_trigger` to false in each case whose `expected_skill` names no Skill.
+
+    That null means that nothing may trigger, whereas every other null is dropped as empty.
+    """
     for cases in (whole[key] for key in _LISTS if isinstance(whole.get(key), list)):
         for case in cases:
             if isinstance(case, dict) and _names_no_skill(case.get("expected_skill", "")):

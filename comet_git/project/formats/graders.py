@@ -25,7 +25,7 @@ class Grading:
     warnings: list[str] = field(default_factory=list)
     forbids_skill: bool = False
     only_invocation: bool = True
-    """Every grader asks only whether the Skill fired."""
+    """Whether every grader asks only if the Skill was invoked."""
 
 
 def convert(graders: Sequence[Document], path: str, owner: Owner) -> Grading:
@@ -68,13 +68,13 @@ def _check(grader: Document) -> Document:
     kind = grader["type"]
     if kind not in _CONVERTERS:
         raise Unhonoured(f"there is no check like `{kind}`")
-    # As there, a grader that control could never pass is shown and is no part of the score.
+    # As in `claude plugin eval`, a grader that control could never pass is shown but not scored.
     with_only = grader.get("arm", "with-only" if _is_skill_call(grader) else "both") == "with-only"
     return {**_CONVERTERS[kind](grader), "id": grader.get("name"), "advisory": with_only or None}
 
 
 def python_pattern(pattern: str, flags: str = "") -> str:
-    """A JavaScript pattern in Python's syntax."""
+    """Translate a JavaScript pattern to Python's syntax."""
 
     def translate(found: re.Match[str]) -> str:
         if found[1]:

@@ -70,7 +70,7 @@ def is_task(folder: Folder) -> bool:
 
 
 def host_task(source: Source, skill_path: str) -> str | None:
-    """The task that keeps this Skill in its `environment/skills/`."""
+    """Return the folder of the task that keeps this Skill in its `environment/skills/`, if any."""
     host, found, name = skill_path.rpartition(f"/{SKILLS}/")
     if found and "/" not in name and any(source.file(join(host, each)) for each in _DEFINITION):
         return host
@@ -124,7 +124,7 @@ def read_task(source: Source, folder: Folder, owner: Owner) -> Task:
 def _place_tests(
     found: Document, tests: Files, build: Files
 ) -> tuple[TestsContainer | None, Files]:
-    """The tests' own container, if any; and those of their files that no image holds."""
+    """Return the tests' own container, if any, and those of their files that no image holds."""
     apart, document = found["apart"], found["document"]
     if apart is None:
         return None, tests
@@ -138,7 +138,7 @@ def _place_tests(
 
 
 def _build_context(source: Source, folder: Folder) -> Files:
-    """`environment/` without its Skills: the treatment decides which are installed."""
+    """Return `environment/` without its Skills, since the treatment decides which to install."""
     context = folder.sub("environment")
     if "Dockerfile" not in context.files:
         return {}
@@ -154,14 +154,14 @@ def _build_context(source: Source, folder: Folder) -> Files:
 
 
 def _words(source: Source, context: Folder) -> list[str]:
-    """Whatever the Dockerfile's COPY and ADD lines may name as a source."""
+    """Return every word that the Dockerfile's COPY and ADD lines may name as a source."""
     text = read_text(source, context, "Dockerfile").replace("\\\n", " ")
     lines = " ".join(re.findall(r"(?mi)^\s*(?:COPY|ADD)\s(.*)", text))
     return sorted({posixpath.normpath(word) for word in re.findall(r'[^\s",\[\]*]+', lines)})
 
 
 def _read(source: Source, folder: Folder, name: str) -> tuple[Document, str, list[str]]:
-    """The settings, the instruction, and warnings."""
+    """Return the settings, the instruction, and warnings."""
     if name == "task.md":
         fields, body = read_markdown(source, folder, name, "harbor-task")
         preamble, *rest = _SECTION.split(body)
@@ -243,7 +243,7 @@ def _separate_verifier(
 
 
 def _resources(environment: Document) -> Document:
-    """Older tasks give `memory` with a unit."""
+    """Return a table's CPUs and memory in MB. Older tasks give `memory` with a unit."""
     size = _SIZE.fullmatch(environment.get("memory", ""))
     older = size and round(float(size[1]) * 1024 ** ("KMG".index(size[2].upper()) - 1))
     return {"cpus": environment.get("cpus"), "memory_mb": environment.get("memory_mb", older)}
@@ -260,7 +260,7 @@ def _unhonoured_settings(tables: dict[str, Document]) -> Iterator[str]:
 
 
 def _literal(table: Document, name: str, warnings: list[str]) -> dict[str, str]:
-    """A table's variables, but for those that would be filled in from this machine's."""
+    """Return a table's variables; leave out, with a warning, those that read this machine's."""
     variables = {key: str(value) for key, value in table.get("env", {}).items()}
     templates = {key: value for key, value in variables.items() if "${" in value}
     warnings.extend(unhonoured(templates, (), f"{name}.env."))

@@ -35,7 +35,7 @@ def is_case(folder: Folder) -> bool:
 
 
 def is_about(source: Source, folder: Folder, owner: Owner) -> bool:
-    """Whether a grader names this Skill; or the text does, where the case cannot be read."""
+    """Return whether a grader names this Skill; for an unreadable case, whether its text does."""
     try:
         return any(graders.names_skill(each, owner) for each in _fields(source, folder)["graders"])
     except BadInput:
@@ -90,7 +90,9 @@ def may_define_case(path: str) -> bool:
 
 
 def _fields(source: Source, folder: Folder) -> Document:
-    """The case as one flat mapping. `prompt.md` wins over `case.yaml`, and graders add up."""
+    """Return the case as one flat mapping. `prompt.md` wins over `case.yaml`, and graders add
+    up.
+    """
 
     def parse(source: Source) -> Document:
         case = dict(source.document(join(folder.path, CASE_FILE), "plugin-case") or {})

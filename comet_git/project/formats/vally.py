@@ -51,7 +51,7 @@ def folders_apart(skill_path: str) -> Iterator[str]:
 
 
 def files_of(source: Source, skill_path: str) -> Iterator[str]:
-    """Yield the eval files in a Skill's own folder, and those kept apart for it."""
+    """Yield the eval files in a Skill's own folder, and those kept for it in other folders."""
     for folder in (skill_path, *folders_apart(skill_path)):
         if not (source.snapshot.entry(folder) or source.snapshot.stamp(folder)):
             continue  # Most are absent, and this is quicker than following links.
@@ -62,7 +62,7 @@ def files_of(source: Source, skill_path: str) -> Iterator[str]:
 
 
 def is_for_another(source: Source, path: str, owner: Owner) -> bool:
-    """Return whether a file that lies apart says that it tests some other Skill."""
+    """Return whether an eval file outside the Skill's folder says that it tests another Skill."""
     try:
         claims = _converted(source, path, owner)
     except (BadInput, Unread):

@@ -32,22 +32,25 @@ _OBSTACLES = {
     "simulation": "the tools of its `simulation` would really run",
     "git": "its workspace comes from `git`",
 }
-_ONLY_SPEAKS = ("completed", "exit-success")
+_ANY_REPLY_GRADERS = ("completed", "exit-success")
 
 
 @dataclass
 class Case:
-    """Paths are as typed. A file's `src` starts at the eval file, and its `source` at the Skill."""
+    """One converted case, with its paths as typed.
+
+    A file's `src` is relative to the eval file, and its `source` to the Skill.
+    """
 
     name: str
     document: Document
     files: list[Document] = field(default_factory=list)
     hidden: list[Document] = field(default_factory=list)
     siblings: bool = False
-    """The files beside the eval file are starting files."""
+    """Whether the files beside the eval file are starting files."""
     skill_paths: list[str] = field(default_factory=list)
     required: list[str] = field(default_factory=list)
-    """Other Skills, by name."""
+    """The names of other Skills that must be invoked."""
     patch: str | None = None
     oracle: str | None = None
     warnings: list[str] = field(default_factory=list)
@@ -157,7 +160,7 @@ def _environment(*levels: Document) -> Document:
 
 
 def _in_subshell(command: str) -> str:
-    """There, each command has a shell of its own, which starts in the workspace."""
+    """Wrap a command in a shell of its own that starts in the workspace, as Vally does."""
     return f"sh -c {shlex.quote(command)}"
 
 
@@ -203,7 +206,11 @@ def _grade(case: Case, graders: list[Document], rubric: list[str], names: tuple[
             case.warnings.append("a `program` grader gets no EVALUATE_GRADER_INPUT")
         dropped |= not checks
         (
-            skills if kind == "skill-invocation" else speaks if kind in _ONLY_SPEAKS else outcome
+            skills
+            if kind == "skill-invocation"
+            else speaks
+            if kind in _ANY_REPLY_GRADERS
+            else outcome
         ).extend(checks)
     outcome += [{"judge": line} for line in rubric]
     others, about_own = _invocation(case, skills, names)

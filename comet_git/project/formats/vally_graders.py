@@ -14,7 +14,9 @@ _WITH_ALL_FILES = 'export GIT_INDEX_FILE="$(mktemp -d)/index" && git add -A'
 RECORD_START = (
     f'git init -q && ({_WITH_ALL_FILES} && git update-ref {START_REF} "$(git write-tree)")'
 )
-"""For `setup`, where a grader reads the diff. It leaves the index and the branches alone."""
+"""A `setup` step that records the starting files, for a grader that reads the diff. It leaves the
+index and the branches alone.
+"""
 
 _DURATION = re.compile(r"\s*(\d+\.?\d*)\s*(ms|s|m|h|d|)\s*")
 _SECONDS = {"ms": 0.001, "s": 1, "": 1, "m": 60, "h": 3600, "d": 86400}
@@ -80,7 +82,7 @@ def from_assertion(assertion: Document) -> Document:
 
 
 def _refuse_misspelling(name: str, known: list[str]) -> None:
-    """A slip of one letter is no feature to pass over: it would drop a check."""
+    """Refuse a name that nearly matches a known one: ignoring it would drop a check."""
     if close := difflib.get_close_matches(name.lower(), known, n=1, cutoff=0.9):
         raise Invalid(f"a grader has `{name}`; did you mean `{close[0]}`?")
 
@@ -113,9 +115,9 @@ def _match(config: Document) -> Document:
 Converter = Callable[[Document], Iterator[Document]]
 
 
-def _said(scope: str, rules: Callable[[Document], Document]) -> Converter:
+def _in_output(scope: str, rules: Callable[[Document], Document]) -> Converter:
     def convert(config: Document) -> Iterator[Document]:
-        # There, silence does not prove that a transcript lacks something.
+        # In Vally, an empty transcript does not pass a check that it lacks something.
         spoke = {"matches": [r"\S"]} if scope == "conversation" and config["negate"] else {}
         yield {"output": {**spoke, **rules(config)}, "of": scope}
 
@@ -181,7 +183,8 @@ def _tool_calls(config: Document) -> Iterator[Document]:
     for entry in (*required, *disallowed, *sequence):
         config["unknown"].extend(unhonoured(entry, _CALL_KEYS))
     yield from ({"used": _call(entry), "min": entry.get("min_count")} for entry in required)
-    # Without its narrowing, a ban would fail calls that it allows.
+    # A ban with `write_only` or `read_only` is left out: without that condition, it would fail
+    # calls that it allows.
     exact = (each for each in disallowed if not (each.get("write_only") or each.get("read_only")))
     yield from ({"never": _call(entry)} for entry in exact)
     if steps := list(map(_call, sequence)):
@@ -276,10 +279,10 @@ _JUDGING = (
     *("threshold", "overall_threshold", "output_delivery", "evidence"),
 )
 _CONVERTERS: dict[str, tuple[Converter, tuple[str, ...]]] = {
-    "output-contains": (_said("last_message", _substring), _TEXT),
-    "output-matches": (_said("last_message", _match), ("pattern",)),
-    "transcript-contains": (_said("conversation", _substring), _TEXT),
-    "transcript-matches": (_said("conversation", _match), ("pattern",)),
+    "output-contains": (_in_output("last_message", _substring), _TEXT),
+    "output-matches": (_in_output("last_message", _match), ("pattern",)),
+    "transcript-contains": (_in_output("conversation", _substring), _TEXT),
+    "transcript-matches": (_in_output("conversation", _match), ("pattern",)),
     "file-exists": (_file_exists, ("path",)),
     "file-contains": (_in_file(_literal), ("path", "value")),
     "file-matches": (_in_file(_match), ("path", "pattern")),
