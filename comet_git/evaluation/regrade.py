@@ -79,7 +79,7 @@ class _History:
         self._counted = {_origin(t) for trials in evidence.trials.values() for t in trials}
 
     def trials_for(self, cell: Cell) -> list[Trial]:
-        """Return each run of the agent that met what it would meet in this cell, once."""
+        """Return the earlier trials whose agent met what it would in this cell, each once."""
         cells = list(dict.fromkeys(self._earlier_cells(cell)))
         stored = gather_trials(self._gate.ledger, self._gate.policy, cells).by_cell
         trials = [each.record for found in stored.values() for each in found if each.trusted]

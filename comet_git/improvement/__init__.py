@@ -1,1 +1,1 @@
-"""Having an agent edit a Skill, and proving the edit."""
+"""Internal. Having an agent edit a Skill, and proving the edit with trials."""

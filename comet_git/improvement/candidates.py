@@ -24,7 +24,7 @@ class Candidate(NamedTuple):
     gate: Gate
     inputs: Inputs
     edits: Mapping[str, Entry | None]
-    """From the present version, by path in the repository."""
+    """The files that differ from the present version, by path in the repository."""
 
 
 def editable_files(project: Project, path: str) -> Folder:

@@ -33,7 +33,7 @@ class Improvement:
     branch: str | None = None
     commit: str | None = None
     verdict: SkillVerdict | None = None
-    """The gate's, on that commit."""
+    """The gate's verdict on that commit."""
 
 
 def improve(target: EvalTarget, progress: Progress) -> Improvement:

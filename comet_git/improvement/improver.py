@@ -34,14 +34,17 @@ class NewFile(NamedTuple):
 
 class Proposal(NamedTuple):
     edits: Mapping[str, NewFile | None]
-    """By path in the copy. None removes the file."""
+    """The edited files, by path in the copy. None removes the file."""
     turn: Turn
 
 
 def ask_improver(
     repo: Repository, program: Program, host: SandboxHost, files: Files, prompt: str
 ) -> Proposal:
-    """Raise `CannotCheck` where it does not finish, or writes outside its copy."""
+    """Run the improver on a copy of `files`, and return its edits.
+
+    Raise `CannotCheck` if it does not finish, or writes outside its copy.
+    """
     blobs, before = repo.objects, worktree_tree(repo)
     with host.open(SandboxRequest(agent=program.config), blobs) as sandbox:
         root = sandbox.workspace

@@ -30,7 +30,7 @@ def improver_prompt(
     failures: Mapping[str, Sequence[Trial]],
     transcript_of: Callable[[Trial], Transcript | None],
 ) -> str:
-    """Take each task's latest failure before any task's second."""
+    """Return the improver's prompt. It has each task's latest failure before any task's second."""
     in_turn = chain(
         *zip_longest(*([(n, t) for t in reversed(each)] for n, each in failures.items()))
     )

@@ -1,4 +1,4 @@
-"""The trials and candidates that `scoring.search` asks for, made for real."""
+"""Run the trials and make the candidates that `scoring.search` asks for."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -87,7 +87,7 @@ class SkillTrials:
         return tallies_of(found)
 
     def round_of_pairs(self, candidate: Candidate) -> Sequence[Pair]:
-        """Record the candidate as an evaluated version, with the present one for its baseline."""
+        """Run and record one round of the candidate, with the present version as its baseline."""
         if self._proving is None:
             present, gate = self._inputs.commit, candidate.gate
             named = NamedCommit.of(present, present)
@@ -120,7 +120,7 @@ class SkillTrials:
         tasks: Iterable[str],
         rounds: int = 1,
     ) -> dict[str, ByTask]:
-        """Return just the new trials, by treatment: so many valid ones of each task."""
+        """Run `rounds` valid trials of each task, and return just those, by treatment."""
         wanted = set(tasks)
         cells = [cell for arm in arms for cell in inputs.cells[arm] if cell.task.id in wanted]
         empty = (

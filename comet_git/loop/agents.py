@@ -1,4 +1,4 @@
-"""What starting a Builder and starting a Verifier have in common."""
+"""Start a Builder or a Verifier, send it a request, and check that it finished."""
 
 import json
 from collections.abc import Mapping
@@ -18,7 +18,7 @@ from comet_git.project.setups import load_program
 
 
 def program_for(workspaces: Workspaces, own: AgentConfig | None, key: str) -> Program:
-    """Raises `CannotCheck` where it plainly could not start."""
+    """Return the agent program for a role. Raise `CannotCheck` if it plainly cannot start."""
     program = load_program(workspaces.project.source, own or workspaces.project.config.agent)
     if program is None or workspaces.configured is None:
         lacking = "sandbox" if program else f"agent, and no {key}"
@@ -38,7 +38,7 @@ def put(
 
 
 def require_finished(turn: Turn, who: str) -> None:
-    """Raises `CannotCheck` if the agent could not be had, and `Unusable` if it failed."""
+    """Raise `CannotCheck` if the agent was unavailable, and `Unusable` if it failed."""
     if turn.fault and turn.fault.kind is not FaultKind.SUSPENDED:
         raise CannotCheck(turn.fault.kind, turn.fault.message, comet("doctor"))
     if turn.ending is not Ending.FINISHED:

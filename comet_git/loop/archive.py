@@ -1,4 +1,4 @@
-"""Archiving: one commit merges the specs and moves the change, whole or not at all."""
+"""Archive a change: one commit merges its specs and moves it, whole or not at all."""
 
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ class SpecEdit(NamedTuple):
     path: str
     action: str
     section: str | None = None
-    """None for the whole file."""
+    """The heading of the edited section, or None for the whole file."""
 
 
 def archive(change: Change) -> list[SpecEdit]:
@@ -31,8 +31,8 @@ def archive(change: Change) -> list[SpecEdit]:
             change.apply(on.Archived())
             change.save()
             return []
-        if rivals := _rivals(change):
-            reason = f"{some(rivals)}; resume this one to let it go first, or archive that first"
+        if conflicts := _conflicting_changes(change):
+            reason = f"{some(conflicts)}; resume this one to let it go first, or archive that first"
             change.apply(on.OrderNeeded(reason))
             change.save()
             raise change.refusal("archived")
@@ -52,7 +52,7 @@ def moved(change: Change, target: str) -> dict[str, Entry | None]:
     }
 
 
-def _rivals(change: Change) -> list[str]:
+def _conflicting_changes(change: Change) -> list[str]:
     ours = capabilities(change.project.snapshot, change.folder)
     if change.state.goes_first or not ours:
         return []
@@ -65,7 +65,10 @@ def _rivals(change: Change) -> list[str]:
 
 
 def _require_current_specs(change: Change) -> None:
-    """Merged into an outdated spec, it would later conflict with the change that went first."""
+    """Raise `Rejected` if the default branch has since changed a spec that this change edits.
+
+    Merged into the outdated spec, it would later conflict with the change that went first.
+    """
     repo, snapshot, tip = change.repo, change.project.snapshot, change.context.default.tip
     if not tip or not (fork := repo.merge_base(tip, change.project.commit)):
         return
@@ -97,5 +100,5 @@ def _merged_specs(change: Change) -> tuple[dict[str, Entry], list[SpecEdit]]:
 
 
 def _exact_text(data: bytes, path: str) -> str:
-    decode_text(data, path)  # It names a file that is not UTF-8.
+    decode_text(data, path)  # Raises an error that names the file, if it is not UTF-8.
     return data.decode()

@@ -1,4 +1,4 @@
-"""A brief's acceptance items: the list under `## Acceptance`."""
+"""Read a brief's acceptance items: the list under `## Acceptance`."""
 
 import re
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ _OUT = (
     r"|not (?:in|part of) this \w+|(?:won.?t|will not) (?:do|have|fix|build))"
 )
 _EXCLUDES = re.compile(rf"(?<![a-z]){_OUT}(?![a-z])", re.IGNORECASE)
-"""A heading that has these words is over what must not be built."""
+"""Matches a heading over things that must not be built."""
 _EXCLUDING_ITEM = re.compile(rf"[*_]*{_OUT}[*_]*\s*(:|$)", re.IGNORECASE)
 _ASIDE = re.compile(
     rf"[\W\d_]*(?:{_OUT}|exclu(?:ded|sions)|later|deferred|future(?: work| ideas)?|follow.?ups?"
@@ -47,7 +47,7 @@ class _Listed:
 @immutable
 class Brief:
     text: str
-    """With an id on every item."""
+    """The brief's text, with an id added to every item that had none."""
     items: tuple[Item, ...]
     highest: int
     left_out: tuple[tuple[int, str], ...] = ()
@@ -63,7 +63,7 @@ def template(name: str, items: Sequence[str]) -> str:
 
 
 def read_brief(text: str, source: str, highest: int = 0) -> Brief:
-    """Items without an id get the numbers after `highest` and after those in use."""
+    """Parse a brief. Items without an id get the numbers after `highest` and those in use."""
     if CONFLICT.search(text):
         raise BadInput("invalid_brief", f"{source} has unresolved merge conflicts", "git status")
     listed, left_out = _Reader(text, source).read()
@@ -94,7 +94,7 @@ class _Reader:
         self._above: list[Heading] = []
         self._listed: list[_Listed] = []
         self._owners: dict[int, _Listed | None] = {}
-        """By line. None for an item that is left out."""
+        """The item that each line belongs to. None for an item that is left out."""
         self._section: set[int] = set()
         self._headings: set[int] = set()
 
@@ -113,14 +113,17 @@ class _Reader:
         return listed, tuple(left_out)
 
     def _below_acceptance(self) -> list[str] | None:
-        """Return the open headings from that one on, or None outside its section."""
+        """Return the open headings from the acceptance heading down, or None outside it."""
         for place, heading in enumerate(self._above):
             if heading.level < LABEL and _ACCEPTANCE.fullmatch(heading.text):
                 return [each.text for each in self._above[place:]]
         return None
 
     def _take(self, item: ListItem, headings: Sequence[str]) -> None:
-        """A nested line belongs to the item above it, unless it has an id or a checkbox."""
+        """Record a list item as an acceptance item, unless it is excluded or part of another.
+
+        A nested line belongs to the item above it, unless it has an id or a checkbox.
+        """
         line = self._lines[item.start]
         mark = MARK.match(line)
         assert mark
@@ -141,7 +144,7 @@ class _Reader:
         self._owners.update(dict.fromkeys(range(item.start, item.end), listed))
 
     def _place(self, number: int) -> str | None:
-        """Add a line to its item. Return its text if it has none."""
+        """Add a line to its item. Return the line's text if it belongs to no item."""
         line, owner = self._lines[number], self._owners.get(number)
         stands_alone = not line[:1].isspace() or not self._lines[number - 1].strip()
         is_prose = number not in self._code and not MARK.match(line)

@@ -1,4 +1,4 @@
-"""A brief's headings and list items, as markdown-it reads them once typed marks are Markdown's."""
+"""Find a brief's headings and list items with markdown-it, after normalising its bullets."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -14,7 +14,7 @@ _MARKS = (
     rf"(?={_BOX})",
 )
 MARK = re.compile(rf"(?P<indent>\s*)(?:{'|'.join(_MARKS)})(?P<box>{_BOX})?")
-"""What people start a list item with."""
+"""Matches the bullets, numbers and checkboxes that people start a list item with."""
 
 _RULE = re.compile(r"\s*([-*_])(\s*\1){2,}\s*")
 _COMMENT = re.compile(r"(`[^`\n]*`)|<!--.*?-->", re.DOTALL)
@@ -39,13 +39,16 @@ class ListItem(NamedTuple):
 
 class Outline(NamedTuple):
     lines: list[str]
-    """With blanks in place of comments."""
+    """The text's lines, with HTML comments blanked out."""
     code: set[int]
     blocks: list[Heading | ListItem]
 
 
 def outline(text: str, is_label: re.Pattern[str]) -> Outline:
-    """A line that `is_label` matches is a label wherever it stands."""
+    """Return a text's headings and list items, and which lines are code.
+
+    A line that `is_label` matches is a label wherever it is.
+    """
     from markdown_it import MarkdownIt
 
     # An indented list is a list, and HTML hides no item.
@@ -78,8 +81,8 @@ def is_rule(line: str) -> bool:
 
 
 def _plain(lines: Sequence[str]) -> Iterator[str]:
-    """Yield each line as Markdown. An item's own words have no say in the structure."""
-    margin: int | None = None  # Of the open list, which may be indented as a whole.
+    """Yield each line as plain Markdown. An item's text is dropped, so it is never parsed."""
+    margin: int | None = None  # The indent of the open list, which may be indented as a whole.
     for line in lines:
         if not is_rule(line) and (mark := MARK.match(line)):
             indent = len(mark["indent"].expandtabs(4))

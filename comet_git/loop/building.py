@@ -48,7 +48,10 @@ REPLY_SCHEMA = strict_object(
 
 
 def run_unattended(change: Change, progress: Progress) -> None:
-    """Until it is ready to archive, or the user is needed. The table's counters bound the loop."""
+    """Build and verify in turn, until the change is ready to archive or needs the user.
+
+    The counters in the change's state bound the loop.
+    """
     change.read()
     while True:
         action = next_action(change.shown)
@@ -124,7 +127,7 @@ def _document(turn: Turn) -> Any:
 def _commit_work(
     change: Change, workspaces: Workspaces, edits: Mapping[str, Content | None]
 ) -> None:
-    """Without its edits to the config and to the Verifier's program: those judge it."""
+    """Commit the Builder's edits, except to the config and the Verifier, which judge it."""
     repo, project = change.repo, workspaces.project
     verifier = load_program(project.source, workspaces.loop.verifier or project.config.agent)
     files = {

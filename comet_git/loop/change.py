@@ -1,4 +1,4 @@
-"""One change in this work tree: its state as it is now, and the one way to write it."""
+"""`Change`: reads one change's state from this work tree, and commits every update of it."""
 
 import re
 from collections.abc import Callable, Collection, Iterator
@@ -41,11 +41,11 @@ from comet_git.project.generated_files import is_litter, is_local
 from comet_git.project.source import decode_text
 
 Describe = Callable[["Change", Verification], str]
-"""Writes `verification.md`."""
+"""Returns the text of `verification.md`."""
 
 
 class Change:
-    """It knows only its name until `read` or `editing`."""
+    """A change in this work tree. Call `read` or `editing` before using more than its name."""
 
     def __init__(self, context: GateContext, name: str, describe: Describe) -> None:
         self.context = context
@@ -94,17 +94,17 @@ class Change:
 
     @property
     def typed(self) -> list[str]:
-        """The brief and specs that are edited and not committed."""
+        """Return the paths of the brief and specs that have uncommitted edits."""
         own = (f"{self.folder}/{BRIEF}", f"{self.folder}/{SPECS}")
         return [path for path in self.dirty if any(is_within(path, each) for each in own)]
 
     def as_typed(self, paths: Collection[str]) -> Snapshot:
-        """HEAD, with these files as they are in the work tree."""
+        """Return HEAD's files, with `paths` as they are in the work tree."""
         return Snapshot(self.repo.objects, make_tree(self.repo, self.project.commit, {}, paths))
 
     @property
     def in_archive(self) -> bool:
-        """It is done, or is being verified again."""
+        """Return whether its folder is in the archive: it is done, or being verified again."""
         return is_within(self.folder, ARCHIVE)
 
     @property
@@ -113,7 +113,10 @@ class Change:
 
     @property
     def shown(self) -> ChangeState:
-        """The state, with the pause that is never stored because it depends on who looks."""
+        """Return the state to show: paused if this is not the change's branch.
+
+        That pause is never stored, since it depends on the checkout.
+        """
         if not self.misplaced:
             return self.state
         reason = f"it belongs on {self.state.branch}, and this is {self.branch or 'no branch'}"
@@ -132,12 +135,12 @@ class Change:
 
     @property
     def record(self) -> Verification | None:
-        """The newest one, whether or not it still holds."""
+        """Return the verification that the state names, or else the newest, valid or not."""
         named = (each for each in self.facts.records if each.id == self.state.verification)
         return next(named, self.facts.records[-1] if self.facts.records else None)
 
     def brief(self) -> Brief:
-        """As committed."""
+        """Return the brief as it is committed."""
         path = f"{self.folder}/{BRIEF}"
         data = self.project.snapshot.read(path) or b""
         check_size(len(data), path)
@@ -145,7 +148,7 @@ class Change:
 
     @property
     def items(self) -> tuple[Item, ...]:
-        """For showing: none where the brief cannot be read."""
+        """Return the acceptance items to show, or none if the brief cannot be read."""
         try:
             return self.brief().items
         except BadInput:
@@ -153,7 +156,7 @@ class Change:
 
     @contextmanager
     def editing(self, *, anywhere: bool = False) -> Iterator[None]:
-        """Holds the lock, with the state read afresh. Nothing is written until `save`."""
+        """Take the lock and read the state afresh. Nothing is written until `save`."""
         with holding_work_tree(self.repo):
             self._load()
             if self.misplaced and not anywhere:
@@ -161,7 +164,7 @@ class Change:
             try:
                 yield
             finally:
-                # What was applied and never saved has not happened.
+                # Discard the events that were applied but not saved.
                 self.state = reconcile(self._saved, self.facts)
 
     def refusal(self, action: str) -> Paused | Rejected:
@@ -173,7 +176,10 @@ class Change:
         return Rejected("wrong_phase", f"{self.name} is {said}")
 
     def require(self, kind: type, action: str) -> None:
-        """Raises unless the table allows this kind of event, after saving what was overdue."""
+        """Raise a refusal unless the state allows this kind of event.
+
+        Any state that is not yet committed is saved before raising.
+        """
         if not allows(self.state, kind):
             self.save()
             raise self.refusal(action)
@@ -183,14 +189,14 @@ class Change:
             self.state = step(self.state, event)
 
     def add_record(self, record: Verification) -> None:
-        """The state follows from it, and is still to be saved."""
+        """Append a verification to the ledger, and update the state from it without saving."""
         if not records_text(self.gate):
             keep_text(self.repo, record)  # The Builder must still learn why an item failed.
         append_records(self.gate, [record])
         self._reconcile()
 
     def reopen(self) -> None:
-        """An archived change, on whichever branch the user now is."""
+        """Reopen an archived change, on the branch that is checked out."""
         if self.branch is None:
             raise BadInput("no_branch", "HEAD is on no branch", "git switch -c my-change")
         self.apply(on.Reopened())
@@ -201,7 +207,7 @@ class Change:
     def save(
         self, edits: Edits | None = None, typed: Collection[str] = (), folder: str | None = None
     ) -> None:
-        """One commit with the state, the report and `edits`. `folder` is where the change moves."""
+        """Commit the state, the report and `edits` together, moving the change to `folder`."""
         if self.state == self._saved and not (edits or typed):
             return
         folder = folder or self.folder
@@ -217,13 +223,13 @@ class Change:
 
 
 def subject(state: ChangeState) -> str:
-    # Only our own words: a forge acts on what a commit message says.
+    # Leave out users' and agents' text: a host acts on words in commit messages.
     event = re.sub(r"(?s)(failed|blocked): .*| by .*", r"\1", state.last_event or "opened")
     return f"Change {state.name}: {event[:50]}"
 
 
 def changed_by(stopped: StoppedCommit | None, event: str) -> str | None:
-    """The change for which a stopped command had committed this event."""
+    """Return the name of the change for which a killed command had committed this event."""
     if not stopped or stopped.taken_back:
         return None
     found = re.fullmatch(rf"Change (.+): {event}", stopped.subject)

@@ -1,4 +1,4 @@
-"""The project's checks and the Verifier's, each on a clean checkout of the commit."""
+"""Run the project's checks and the Verifier's, each on a clean checkout of the commit."""
 
 import json
 import time
@@ -52,7 +52,7 @@ END_LINES = 12
 class _Result:
     run: CheckRun
     reads: Mapping[str, str]
-    """What it depends on beyond its inputs, with what stood there."""
+    """The paths that it read beyond its inputs, each with a stamp of its content."""
 
 
 class Checking:
@@ -67,7 +67,10 @@ class Checking:
         known: Collection[Status] = (),
         checks: Sequence[ProjectCheck] | None = None,
     ) -> None:
-        """`known` are the results that are taken from the ledger, wherever the check ran."""
+        """Prepare to run `checks`, by default the commit's.
+
+        A result with a status in `known` is taken from the ledger, wherever the check ran.
+        """
         self.gate, self.progress = gate, progress
         self.checks = checks_of(gate) if checks is None else checks
         self.notes: list[str] = []
@@ -75,7 +78,7 @@ class Checking:
         self._results: dict[int, _Result] = {}
 
     def run(self) -> tuple[CheckRun, ...]:
-        """Run them, and record each result. Raise `CannotCheck` where one cannot start."""
+        """Run the checks, and record each result. Raise `CannotCheck` if one cannot start."""
         try:
             for loop in dict.fromkeys(each.loop for each in self.checks):
                 self._run_those_of(loop)
@@ -84,7 +87,7 @@ class Checking:
         return tuple(self._results[place].run for place in range(len(self.checks)))
 
     def of_commit(self) -> Verification | None:
-        """Run them, and record the whole against the commit. None without any."""
+        """Run the checks, and record the overall result for the commit. Return None if none."""
         if not self.checks:
             return None
         gate, runs = self.gate, self.run()
@@ -150,7 +153,10 @@ class Checking:
         return self.gate.repo.state_dir / "checks" / f"{key}.json"
 
     def _known(self, spaces: Workspaces, each: ProjectCheck) -> _Result | None:
-        """Usually only a pass whose log is intact: a failure may have been the machine's."""
+        """Return an earlier result that can be reused, or None if the check must run.
+
+        Usually that is only a pass whose log is intact: a failure may have been the machine's.
+        """
         if self._fresh or each.files.unmatched(each.check.inputs):
             return None
         status, record = standing(each.records(self.gate))
@@ -186,7 +192,7 @@ class Checking:
         return result
 
     def _record(self) -> None:
-        """A reused result is recorded only if the ledger lacks it."""
+        """Append the results to the ledger. A reused one is added only if the ledger lacks it."""
         gate, records = self.gate, list[Record]()
         for place, result in () if gate.project.is_preview else self._results.items():
             each, run = self.checks[place], result.run
@@ -218,7 +224,7 @@ class Checking:
 def requested_checks(
     workspaces: Workspaces, checks: Sequence[Check], progress: Progress
 ) -> tuple[CheckRun, ...]:
-    """An agent wrote these commands, so they get none of `loop.env`."""
+    """Run the checks that the Verifier asked for. An agent wrote them: no `loop.env`."""
     runs = []
     for check in checks:
         if workspaces.configured is None:
@@ -231,8 +237,8 @@ def requested_checks(
 
 
 def _run(spaces: Workspaces, check: Check, notice: str | None) -> _Result:
-    """`notice` is None for a check that the Verifier asked for."""
-    # A pattern for files would find bytecode that no clean checkout has.
+    """Run one check in a clean checkout. `notice` is None if the Verifier asked for it."""
+    # Remove bytecode for a file pattern, which would find what no clean checkout has.
     with spaces.set_up(bytecode="*" not in (check.file or "")) as ready:
         if notice:
             spaces.progress(notice)

@@ -1,4 +1,4 @@
-"""A kept checkout. Each use starts from the commit's files and what the setup made, and no more."""
+"""A checkout that is reused, and reset each time to the commit's files and what setup made."""
 
 import json
 import os
@@ -26,7 +26,7 @@ Stat = list[int]
 
 
 class Spoiled(Exception):
-    """The checkout must be made anew."""
+    """Raised when the checkout cannot be reset, and must be made anew."""
 
 
 def _stat(found: os.stat_result) -> Stat:
@@ -67,7 +67,7 @@ class Checkout:
         self._spare = kept / "spare"
 
     def start_over(self) -> None:
-        """Leave the commit's files alone in it. Only the downloads in `home` stay."""
+        """Reset the checkout to the commit's files alone. Only the downloads in `home` stay."""
         (self.kept / "setup.json").unlink(missing_ok=True)
         self.setup = {}
         for name in ("workspace", "spare", "files.json", "index", "environments"):
@@ -81,15 +81,15 @@ class Checkout:
         self.git.write(share_objects=self._share_objects, rewritten=True)
 
     def keep_setup(self, facts: Mapping[str, Any]) -> None:
-        """Note what the setup added, with a spare copy of it for what a check will alter."""
+        """Record what the setup added, and keep a copy to restore what a check alters."""
         made = {
             path: _stat(now)
-            for path, now in self._sweep(None).items()
+            for path, now in self._compare(None).items()
             if path not in self.files and path not in self.folders
         }
         tops = {path.rpartition("/")[0] or ROOT for path in made} - made.keys()
         if made:
-            # Whatever it could not copy, `_restore` will miss.
+            # If a file cannot be copied, `_restore` fails when it needs that file.
             subprocess.run(["cp", "-a", self.workspace, self._spare], capture_output=True)
         self.setup = {**facts, "made": made, "above": sorted(tops)}
         write_atomically(self.kept / "setup.json", json.dumps(self.setup).encode())
@@ -112,7 +112,7 @@ class Checkout:
         intact = {p: was[2:] for p, was in noted.items() if tuple(was[:2]) == self.files.get(p)}
         folders = self.folders.union(*map(ancestry, self.setup["above"])) - {ROOT}
         wanted = {**dict.fromkeys(folders, _FOLDER), **made, **intact}
-        extra = self._sweep(wanted)
+        extra = self._compare(wanted)
         found = intact.keys() - wanted.keys()
         cached = self._clear(extra, made, caches, bytecode)
         for path in sorted(wanted.keys() - self.files.keys()):
@@ -128,7 +128,7 @@ class Checkout:
         for path in set(compiled).difference(self._ignored(compiled)):
             _remove(self.workspace / path)
 
-    def _sweep(self, wanted: dict[str, Stat] | None) -> dict[str, os.stat_result]:
+    def _compare(self, wanted: dict[str, Stat] | None) -> dict[str, os.stat_result]:
         """Take out of `wanted` what is there as it should be, and return all else that is there.
 
         With None, return everything but bytecode. This is most of a warm run's own time.
@@ -191,7 +191,10 @@ class Checkout:
     def _wait_for_new_second(
         self, noted: Mapping[str, Any], extra: Mapping[str, os.stat_result]
     ) -> None:
-        """Python and mypy take a file for unchanged if its size and its whole second are."""
+        """Wait until a rewritten file would get a later whole second than it had.
+
+        Python and mypy take a file for unchanged if its size and its whole second are.
+        """
         altered = (now.st_mtime for path, now in extra.items() if path in noted)
         last = max([os.path.getmtime(self.kept / "files.json"), *altered])
         time.sleep(min(1, max(0, int(last) + 1.02 - time.time())))
@@ -204,7 +207,10 @@ class Checkout:
         write_atomically(self.kept / "files.json", json.dumps(files).encode())
 
     def _reset_git(self, *, rewritten: bool) -> None:
-        """The setup's submodules keep their Git folders, which no command of ours enters."""
+        """Rewrite `.git`, but keep the Git folders of the setup's submodules.
+
+        No command of ours enters those.
+        """
         modules, aside = self.workspace / _MODULES, self.kept / "modules"
         keeps = self._modules and not self.git.path.is_symlink() and modules.is_dir()
         if keeps:
@@ -216,7 +222,7 @@ class Checkout:
             aside.rename(modules)
 
     def _ignored(self, folders: Sequence[str]) -> list[str]:
-        """Return those whose bytecode `git status` would not show."""
+        """Return the folders whose bytecode Git ignores."""
         if not folders:
             return []
         asked = b"".join(os.fsencode(f"./{path}/x.pyc\0") for path in folders)

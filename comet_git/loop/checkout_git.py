@@ -1,4 +1,7 @@
-"""A checkout's own `.git`: the commit, its history and its tags, and no way back to the user's."""
+"""Build a checkout's own `.git`, with the commit, its history and its tags.
+
+It has no remote, so nothing can be written back to the user's repository.
+"""
 
 import os
 import shutil
@@ -34,7 +37,7 @@ checkout = true
 
 
 class History:
-    """What a clone of the commit would know."""
+    """A commit with the tags and remote branches that a clone would see."""
 
     def __init__(self, repo: Repository, commit: str) -> None:
         self.repo, self.commit = repo, commit
@@ -42,7 +45,7 @@ class History:
 
     @cached_property
     def refs(self) -> list[str]:
-        """Return lines of an id and a name."""
+        """Return the tags and remote branches, each as a line with its id and name."""
         form = "--format=%(objectname) %(refname)"
         return self.repo.git("for-each-ref", form, "refs/tags", "refs/remotes").splitlines()
 
@@ -70,9 +73,10 @@ class GitFolder:
         }
 
     def write(self, *, share_objects: bool, rewritten: bool) -> None:
-        """Make it anew, so that no setting that a check left is ever obeyed here.
+        """Write a fresh `.git`, so that no setting that a check left is ever obeyed here.
 
-        Git never writes to objects that it borrows. A container cannot see them, and gets copies.
+        It borrows the user's objects, to which Git never writes. A container cannot see them, and
+        gets copies.
         """
         is_sha256 = len(self._history.commit) == 64
         extensions = "[extensions]\nobjectformat = sha256" * is_sha256
@@ -111,7 +115,7 @@ class GitFolder:
         return Completed(done.returncode, os.fsdecode(done.stdout), os.fsdecode(done.stderr))
 
     def _index(self) -> None:
-        """The kept index remembers the files that did not change, so they are not read again."""
+        """Read the commit into the kept index, which spares reading unchanged files again."""
         if self.attempt("read-tree", "--reset", self._history.commit).code:
             for name in ("index", "index.lock"):
                 (self._kept / name).unlink(missing_ok=True)
@@ -132,7 +136,8 @@ class GitFolder:
         tips = {self._history.commit, *(ref.partition(" ")[0] for ref in self._history.refs)}
         if new := sorted(tips.difference(had)):
             wanted = "".join(f"{each}\n" for each in (*new, *(f"^{id}" for id in had))).encode()
-            # With the folder as its own, Git needs no rename across file systems.
+            # Make the folder Git's object directory, so that it renames nothing across file
+            # systems.
             borrowed = {
                 "GIT_OBJECT_DIRECTORY": str(folder),
                 "GIT_ALTERNATE_OBJECT_DIRECTORIES": str(self._repo.common_dir / "objects"),

@@ -1,4 +1,4 @@
-"""What the loop knows of this clone alone: its id, locks, logs and running Verifiers."""
+"""The loop's state that is local to this clone: its id, locks, logs and running Verifiers."""
 
 import fcntl
 import json
@@ -18,7 +18,7 @@ from comet_git.model.stamps import new_id
 
 @contextmanager
 def holding_work_tree(repo: Repository) -> Iterator[StoppedCommit | None]:
-    """Keeps the loop's other commands out, and first finishes the commit of one that was killed."""
+    """Lock out the loop's other commands, and finish the commit of one that was killed."""
     require_work_tree(repo)
     with locked(repo, "changes"):
         yield catch_up(repo)
@@ -38,7 +38,7 @@ def log_file(repo: Repository, digest: str) -> Path:
 
 
 def reply_file(repo: Repository, change: str) -> Path:
-    """Outside the work tree, where `git add` cannot make it part of the candidate."""
+    """Return the path for a Verifier's reply, where `git add` cannot add it to the candidate."""
     return repo.state_dir / "replies" / f"{change}.json"
 
 

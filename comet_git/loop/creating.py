@@ -22,7 +22,7 @@ _NAME = re.compile(r"[^\W_][\w.-]{0,63}")
 
 @immutable
 class NewChange:
-    """What the user typed, so that a refusal can offer it again with one thing mended."""
+    """The arguments of `change new`, so that a refusal can offer them again, corrected."""
 
     name: str
     items: Sequence[str] = ()
@@ -41,13 +41,14 @@ class NewChange:
 
 
 def create(repo: Repository, new: NewChange, brief: bytes | None) -> None:
-    """`brief` is the content of `new.brief_file`."""
+    """Open a change, and commit its brief and state. `brief` is `new.brief_file`'s content."""
     with holding_work_tree(repo):
         _require_free_name(repo, new)
         repo.require_identity()
         path = f"{OPEN}/{new.name}/{BRIEF}"
         file, text = repo.root / path, brief or template(new.name, new.items).encode()
-        # The very same text is what an earlier call left, when it was killed or could not commit.
+        # A file with this same text was left by an earlier call that was killed or could not
+        # commit.
         if file.exists() and (new.brief_file or new.items) and file.read_bytes() != text:
             keeping_it = NewChange(new.name, branch=new.branch)
             raise BadInput("brief_exists", f"{path} exists", keeping_it.command)

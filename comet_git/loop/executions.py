@@ -1,4 +1,4 @@
-"""What becomes of an execution, in the state and the ledger, from its saved start to its record."""
+"""Track one execution of a Verifier in the state and the ledger, from start to record."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -28,8 +28,8 @@ class ExecutionError(CometError):
 
 
 def begin(change: Change, execution: Execution) -> None:
-    """Call it while editing."""
-    change.brief()  # One that cannot be read must cost no attempt.
+    """Save the start of an execution. Call it inside `Change.editing`."""
+    change.brief()  # Raise now for an unreadable brief, so that it costs no attempt.
     if earlier := change.state.execution:
         clone_state.drop_request(change.repo, earlier)
     change.apply(on.VerifierStarted(execution))
@@ -39,7 +39,7 @@ def begin(change: Change, execution: Execution) -> None:
 
 @contextmanager
 def editing(change: Change, execution: Execution) -> Iterator[None]:
-    """As `Change.editing`, but refuses an execution that has been overtaken."""
+    """Enter `Change.editing`, but raise `Rejected` if this is no longer the current execution."""
     with change.editing():
         _require_current(change, execution)
         yield
@@ -54,7 +54,7 @@ def count_check_round(change: Change, execution: Execution) -> None:
 
 
 def count_failure(change: Change, error: Exception) -> str:
-    """Call it while editing. Returns the reason as it was saved."""
+    """Save a failed execution, and return its redacted reason. Call it inside `editing`."""
     reason = redact(str(error).strip(), change.project.config, MAX_REASON)
     change.apply(on.ExecutionFailed(reason))
     change.save()
@@ -76,7 +76,7 @@ def unavailable(change: Change, error: CannotCheck) -> str:
 
 
 def pause_for_verifier(change: Change, error: CannotCheck) -> NoReturn:
-    """Call it while editing."""
+    """Save a pause for lack of a Verifier, and raise it. Call it inside `editing`."""
     change.apply(on.VerifierUnavailable(unavailable(change, error)))
     change.save()
     raise change.refusal("verified")
@@ -90,7 +90,10 @@ def conclude(
     verifier: AgentKind | None = None,
     transcript: Transcript | None = None,
 ) -> None:
-    """`verifier` and `transcript` are known only where comet-git started the Verifier."""
+    """Record the Verifier's results in the ledger, and save the state that follows.
+
+    `verifier` and `transcript` are known only where comet-git started the Verifier.
+    """
     checks = checks_in(request, "checks")
     with editing(change, execution):
         record = Verification(

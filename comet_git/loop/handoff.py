@@ -1,4 +1,4 @@
-"""The Builder's handoff: reading one, and keeping it small enough for the state file."""
+"""Read the Builder's handoff, and keep it small enough for the state file."""
 
 from collections.abc import Sequence
 from dataclasses import replace

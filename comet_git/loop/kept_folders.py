@@ -29,7 +29,8 @@ def kept_folder(repo: Repository, label: str, *, mounted: bool = False) -> Itera
         folder = next(f for n in itertools.count() if _claim(f := parent / f"{name}{n}", stack))
         if not (folder / _OWNER).exists():
             _remove_unused(parent)
-            remove_folder(repo.state_dir / "setups")  # The first release's archives.
+            # Remove the setup archives that the first release kept.
+            remove_folder(repo.state_dir / "setups")
         (folder / _OWNER).write_bytes(os.fsencode(repo.state_dir))
         yield folder
 

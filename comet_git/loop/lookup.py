@@ -1,4 +1,4 @@
-"""Which change a command means, and where the others are."""
+"""Find the change that a command means, and the changes open on other branches."""
 
 import contextlib
 import re
@@ -41,7 +41,7 @@ def folder_of(snapshot: Snapshot, name: str) -> str | None:
 
 
 def unfinished(snapshot: Snapshot) -> list[str]:
-    """The open changes, and the archived ones that are being verified again."""
+    """Return the open changes, and the archived ones that are being verified again."""
     states = (
         (name, snapshot.read(f"{ARCHIVE}/{name}/{STATE}"))
         for name in change_names(snapshot, ARCHIVE)
@@ -50,7 +50,7 @@ def unfinished(snapshot: Snapshot) -> list[str]:
     return [*change_names(snapshot, OPEN), *reopened]
 
 
-def _home(snapshot: Snapshot, name: str) -> str | None:
+def _branch_of(snapshot: Snapshot, name: str) -> str | None:
     path = f"{folder_of(snapshot, name)}/{STATE}"
     with contextlib.suppress(BadInput):
         return load_state(snapshot.read(path), path, name).branch
@@ -58,10 +58,10 @@ def _home(snapshot: Snapshot, name: str) -> str | None:
 
 
 def open_here(repo: Repository, head: Snapshot) -> str | None:
-    """The open change that a command without a name means."""
+    """Return the open change that a command without a name means, if there is one."""
     names, branch = unfinished(head), current_branch(repo)
     if len(names) > 1:
-        names = [name for name in names if _home(head, name) in (branch, None)] or names
+        names = [name for name in names if _branch_of(head, name) in (branch, None)] or names
     if len(names) > 1:
         message = f"several changes are open here; name one of {some(names, 10)}"
         raise BadInput("several_changes", message, comet("change", "next", names[0]))
@@ -69,14 +69,14 @@ def open_here(repo: Repository, head: Snapshot) -> str | None:
 
 
 def open_elsewhere(repo: Repository) -> Iterator[ChangeOnBranch]:
-    """The changes that are open on their own branch, local or fetched, and closed on none."""
+    """Yield the changes that are open on their own branch, local or fetched, and closed on none."""
     listing = repo.git("for-each-ref", "--format=%(refname)", "refs/heads", "refs/remotes")
     tips = {ref: snapshot_at(repo, id) for ref in listing.split() if (id := repo.commit_at(ref))}
     seen = {name for tip in tips.values() for p in PLACES[1:] for name in change_names(tip, p)}
     for ref, tip in tips.items():
         branch = ref.split("/", 2 if ref.startswith(HEADS) else 3)[-1]
         for name in change_names(tip, OPEN):
-            if name not in seen and _home(tip, name) == branch:
+            if name not in seen and _branch_of(tip, name) == branch:
                 seen.add(name)
                 yield ChangeOnBranch(name, branch, tip)
 
@@ -96,7 +96,7 @@ def find_change(repo: Repository, typed: str | None) -> str:
 
 
 def way_to(repo: Repository, branch: str) -> str | None:
-    """The command that takes the user to a branch; None if it is gone."""
+    """Return the command that takes the user to a branch, or None if it is gone."""
     for worktree in repo.git("worktree", "list", "--porcelain", "-z").split("\0\0"):
         fields = worktree.split("\0")
         if f"branch {HEADS}{branch}" in fields:

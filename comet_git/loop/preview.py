@@ -1,4 +1,4 @@
-"""Uncommitted work, in a form that can be checked like a commit."""
+"""Turn uncommitted work into a tree and a commit, so that it can be checked like one."""
 
 from comet_git.evidence.view import LedgerView
 from comet_git.gate.context import GateContext

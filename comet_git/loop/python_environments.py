@@ -1,4 +1,7 @@
-"""Python environments that hold the project itself, and twins of them that hold a checkout's."""
+"""Find Python environments with the project installed, and mirror them for a checkout.
+
+A mirror, or twin, has the same packages, but imports the checkout's code.
+"""
 
 import json
 import os
@@ -72,7 +75,7 @@ class PythonEnvironment:
         return any(path.is_relative_to(root) for root in roots)
 
     def pointers(self) -> Iterator[tuple[Path, str]]:
-        """Yield the files by which installers lead imports elsewhere, each with its text."""
+        """Yield the files by which installers redirect imports, each with its text or target."""
         for entry in (entry for site in self.sites for entry in os.scandir(site)):
             with suppress(OSError):
                 if entry.is_symlink():
@@ -89,7 +92,7 @@ class PythonEnvironment:
     ) -> None:
         """Make a virtual environment of links to this one's packages.
 
-        `redirect` leads a text's paths to the checkout. `sources` stand in for installed copies.
+        `redirect` rewrites a text's paths to the checkout's. `sources` replace installed copies.
         """
         site = twin / "lib" / self.sites[0].parent.name / "site-packages"
         site.mkdir(parents=True)

@@ -1,4 +1,4 @@
-"""Which of a checkout's files a command read, told by their access times."""
+"""Find which of a checkout's files a command read, by their access times."""
 
 import os
 import re
@@ -29,7 +29,7 @@ def watch(root: Path, paths: Iterable[str]) -> None:
 
 
 def were_read(root: Path, paths: Iterable[str]) -> list[str]:
-    """Return those that were read, listed, replaced, moved or linked to since `watch`."""
+    """Return the paths that were read, listed, replaced, moved or linked to since `watch`."""
 
     def untouched(path: Path) -> bool:
         with suppress(OSError):
@@ -54,7 +54,10 @@ def looked_for(
 
 
 def shows_reads(sandbox: Sandbox) -> bool:
-    """Try it out: a `noatime` mount shows none, and `cp` may clone a file without reading it."""
+    """Return whether reads in this sandbox update access times, by trying it.
+
+    A `noatime` mount shows none, and `cp` may clone a file without reading it.
+    """
     folder = sandbox.workspace / ".git/probe"
     (folder / "listed").mkdir(parents=True)
     for name in _PROBES[:2]:

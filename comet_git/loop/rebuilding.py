@@ -15,7 +15,7 @@ MOST_VERSIONS_TRIED = 200
 
 
 def rebuild(repo: Repository, name: str) -> str | None:
-    """Puts back the newest sound state. Returns the Git operation that is still to be finished."""
+    """Restore the newest valid state file. Return the unfinished Git operation, if any."""
     with holding_work_tree(repo):
         head = snapshot_at(repo, repo.resolve("HEAD"))
         folder = folder_of(head, name)

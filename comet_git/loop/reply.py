@@ -1,4 +1,4 @@
-"""What a Verifier's reply must be."""
+"""Validate and read a Verifier's reply."""
 
 import contextlib
 import json
@@ -39,7 +39,7 @@ REPLY_SCHEMA = strict_object(
 
 
 class Unusable(Exception):
-    """The execution gave nothing to go on."""
+    """Raised when an execution gave no usable result."""
 
 
 @immutable
@@ -81,7 +81,10 @@ def is_request_or_reply(file: Path) -> bool:
 
 
 def read_reply(reply: Any, request: Mapping[str, Any], config: Config) -> Reply:
-    """Raises `Unusable`. Checks that have run already are left out of those requested."""
+    """Return a reply's results, or the checks that it requests and that have not run yet.
+
+    Raise `Unusable` if the reply is not valid.
+    """
     if not isinstance(reply, dict):
         raise Unusable("the Verifier's last message is not a JSON object")
     try:

@@ -1,4 +1,4 @@
-"""What a Verifier is asked."""
+"""Build the request that a Verifier is sent."""
 
 import contextlib
 from collections.abc import Sequence
@@ -38,7 +38,7 @@ You may add risks: [text], for what worries you and fails no item."""
 
 
 def change_base(change: Change) -> str | None:
-    """The commit that the change's edits are measured from."""
+    """Return the commit that the change's edits are measured from."""
     repo, head, target = change.repo, change.project.commit, change.context.default.tip
     if target is None:
         branches = repo.git("for-each-ref", "--format=%(refname)", HEADS).split()

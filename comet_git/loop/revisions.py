@@ -32,7 +32,10 @@ class CheckedCommit(NamedTuple):
 def check_revisions(
     context: GateContext, revision: str, progress: Progress, *, fresh: bool
 ) -> Iterator[CheckedCommit]:
-    """Yield the oldest first. One commit that failed runs again; in a range, its failure stands."""
+    """Check each commit of a revision or range, and yield the results, oldest first.
+
+    A single commit that failed before is run again. In a range, a recorded failure is reused.
+    """
     repo, is_range = context.repo, _RANGE.fullmatch(revision)
     commits = _commits(repo, *is_range.groups()) if is_range else [repo.resolve(revision)]
     known = (Status.PASSED, Status.FAILING) if is_range else (Status.PASSED,)
@@ -59,7 +62,7 @@ def _commits(repo: Repository, start: str, dots: str, end: str) -> list[str]:
 
 
 def _checks(context: GateContext, gate: Gate) -> tuple[list[ProjectCheck], list[str]]:
-    """A commit from before the checks were written down gets those of HEAD."""
+    """Return a commit's checks, and notes. A commit whose config names none gets HEAD's."""
     gate.project.config  # noqa: B018
     head = context.repo.commit_at("HEAD")
     if (own := checks_of(gate)) or not head or not is_readable(context.projects.at(head)):

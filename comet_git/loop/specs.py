@@ -1,4 +1,4 @@
-"""Merging a change's specs into the project's. A capability is a file or folder of `specs/`."""
+"""Merge a change's specs into the project's. A capability is a file or folder of `specs/`."""
 
 import re
 from itertools import pairwise
@@ -15,7 +15,7 @@ _VERBATIM = re.compile(r"\s*<(!--|pre|script|style|textarea)", re.IGNORECASE)
 
 class Section(NamedTuple):
     heading: str
-    """With its `#` or `##`. Empty for the text above the first section."""
+    """The heading with its `#` or `##`. Empty for the text above the first section."""
     text: str
     is_empty: bool
 
@@ -36,9 +36,10 @@ def capabilities(snapshot: Snapshot, folder: str) -> set[str]:
 
 
 def merge_spec(current: str, delta: str, names: tuple[str, str]) -> Merged:
-    """A `##` section replaces the one of the same heading, or is added; an empty one removes it.
+    """Merge `delta` into `current` by `##` section, leaving every other byte as it is.
 
-    Every other byte of `current` stays. `names` are the two files', for errors.
+    A section replaces the one with the same heading, or is added; an empty one removes it. `names`
+    are the two files', for errors.
     """
     newline = "\r\n" if "\r\n" in current else "\n"
     front, sections = read_spec(current, names[0])

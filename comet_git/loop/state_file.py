@@ -1,4 +1,4 @@
-"""`comet-state.yaml`, to and from its values."""
+"""Read and write a change's `comet-state.yaml`."""
 
 import re
 from dataclasses import replace

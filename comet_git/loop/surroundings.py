@@ -1,4 +1,4 @@
-"""What a local check gets of this machine, with each way to the work tree led to the checkout."""
+"""Give a local check this machine's tools, with paths into the work tree sent to the checkout."""
 
 import os
 import re
@@ -38,10 +38,10 @@ class Surroundings:
             folder: list(each.installs(self._roots, self._name))
             for folder, each in self._pythons.items()
         }
-        # Another clone of the project is no more the commit than this one's work tree is.
+        # An editable install from another clone is not the commit's code either.
         others = (each for found in self._installs.values() for each in found if each.editable)
         self._roots |= {e.source for e in others if e.source and not self._inside(e.source)}
-        self._leaking = [folder for folder in self._pythons if self._leaks(folder)]
+        self._to_mirror = [folder for folder in self._pythons if self._reaches_work_tree(folder)]
 
     def key(self, command: str) -> list[Any]:
         """Return what a command's result depends on here, as far as we can know."""
@@ -51,8 +51,11 @@ class Surroundings:
         return [path, self._programs(command), self._packages(self._pythons)]
 
     def setup_key(self, command: str) -> list[Any]:
-        """Leave `PATH` itself out, or each terminal and editor would want a setup of its own."""
-        return [self._programs(f"{command} node python3"), self._packages(self._leaking)]
+        """Return what the setup's result depends on here.
+
+        `PATH` itself is left out, or each terminal and editor would need a setup of its own.
+        """
+        return [self._programs(f"{command} node python3"), self._packages(self._to_mirror)]
 
     def _programs(self, command: str) -> list[Any]:
         words = (w for w in _WORD.findall(command) if os.sep not in w or w.startswith(os.sep))
@@ -68,12 +71,12 @@ class Surroundings:
         return [
             f"{self._pythons[folder].prefix} has this project installed; the checks get a twin of "
             "that environment, with the commit's code in its place"
-            for folder in self._leaking
+            for folder in self._to_mirror
         ]
 
     def require_no_other_way(self) -> None:
-        """Raise where the work tree could be reached in a way that cannot be led elsewhere."""
-        for python in (self._pythons[folder] for folder in self._leaking):
+        """Raise `CannotCheck` if a check could reach the work tree by a path we cannot redirect."""
+        for python in (self._pythons[folder] for folder in self._to_mirror):
             if not python.can_have_twin:
                 what = f"the Python of {python.prefix} has this project installed; uninstall it"
                 raise _not_assured(f"{what}, and work in a virtual environment")
@@ -101,7 +104,7 @@ class Surroundings:
         for folder, twin in self._twins(kept).items():
             python, installs = self._pythons[folder], self._installs[folder]
             sources = [self._source(each, workspace) for each in installs if not each.editable]
-            python.make_twin(twin, installs, lambda t: self._lead(t, workspace, True), sources)
+            python.make_twin(twin, installs, lambda t: self._redirect(t, workspace, True), sources)
 
     def variables(self, kept: Path, workspace: Path) -> dict[str, str]:
         """Return `PATH`, and the variables that the config forwards."""
@@ -118,17 +121,17 @@ class Surroundings:
         for folder, twin in self._twins(kept).items():
             prefix = re.escape(str(self._pythons[folder].prefix))
             text = re.sub(rf"(?<![\w./-]){prefix}(?=/bin/|$)", str(twin).replace("\\", r"\\"), text)
-        return self._lead(text, workspace, False)
+        return self._redirect(text, workspace, False)
 
     def _twins(self, kept: Path) -> dict[str, Path]:
-        return {folder: kept / "environments" / str(n) for n, folder in enumerate(self._leaking)}
+        return {folder: kept / "environments" / str(n) for n, folder in enumerate(self._to_mirror)}
 
     def _place(self, folder: str, kept: Path, workspace: Path) -> str:
         if twin := self._twins(kept).get(folder):
             return str(twin / "bin")
-        return self._lead(folder, workspace, True)
+        return self._redirect(folder, workspace, True)
 
-    def _lead(self, text: str, workspace: Path, any_path: bool) -> str:
+    def _redirect(self, text: str, workspace: Path, any_path: bool) -> str:
         """Replace the work tree's paths: those that the commit has, or with `any_path` all."""
 
         def replace(found: re.Match[str]) -> str:
@@ -147,7 +150,10 @@ class Surroundings:
         return re.sub(rf"(?<![\w./~$}})-])(?:{starts}/)(?:{_WORD.pattern})?", replace, text)
 
     def _inside(self, path: Path) -> tuple[Path, str] | None:
-        """Return the work tree that holds a path, and the path in it; but not for a tool's."""
+        """Return the work tree that holds a path, and the path relative to it.
+
+        Return None for a path outside them all, or in `.git` or a Python environment.
+        """
         path = Path(os.path.realpath(path.parent), path.name)
         for place in (path, Path(os.path.realpath(path))):
             if any(place.is_relative_to(each) for each in self._prefixes):
@@ -169,9 +175,11 @@ class Surroundings:
         has_src = self._project.snapshot.peek(os.path.normpath(f"{path}/src"))
         return workspace / path / ("src" if has_src else ROOT)
 
-    def _leaks(self, folder: str) -> bool:
+    def _reaches_work_tree(self, folder: str) -> bool:
         texts = (text for _, text in self._pythons[folder].pointers())
-        return bool(self._installs[folder]) or any(self._lead(t, Path(), True) != t for t in texts)
+        return bool(self._installs[folder]) or any(
+            self._redirect(t, Path(), True) != t for t in texts
+        )
 
     @cached_property
     def _name(self) -> str | None:

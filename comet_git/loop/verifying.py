@@ -50,7 +50,7 @@ class Verifying:
 
     def with_own_verifier(self) -> None:
         change, execution = self.change, Execution(new_id())
-        with self._alone(), clone_state.running(self.repo, execution):
+        with self._lock(), clone_state.running(self.repo, execution):
             with change.editing():
                 if not _make_ready(change):
                     return
@@ -66,12 +66,12 @@ class Verifying:
                 executions.begin(change, execution)
             with executions.counting_failures(change, execution):
                 self._converse(workspaces, program, execution, self._first_request())
-        self._settle()
+        self._archive_again()
 
     def request(self) -> Request | None:
-        """For a Verifier that comet-git does not start. None if there is nothing to verify."""
+        """Return the request for an outside Verifier, or None if there is nothing to verify."""
         change, execution = self.change, Execution(new_id(), external=True)
-        with self._alone(), clone_state.running(self.repo, execution):
+        with self._lock(), clone_state.running(self.repo, execution):
             with change.editing():
                 if still_open := self._open_request():
                     if not clone_state.reply_file(self.repo, change.name).exists():
@@ -86,9 +86,12 @@ class Verifying:
             return request
 
     def respond(self, document: Any) -> Request | None:
-        """Returns the request again, with more results, where the reply asked for checks."""
+        """Take an outside Verifier's reply, and record its results.
+
+        If it asked for checks instead, return the request again with their results.
+        """
         change = self.change
-        with self._alone():
+        with self._lock():
             with change.editing():
                 request, execution = self._open_request(), change.state.execution
             if not request or not execution or is_for_another(document, request):
@@ -102,11 +105,11 @@ class Verifying:
                     self._keep(execution, request)
                     return request
             executions.conclude(change, execution, request, reply)
-        self._settle()
+        self._archive_again()
         return None
 
-    def _alone(self) -> AbstractContextManager[None]:
-        """A second call waits for the first, and then finds its result."""
+    def _lock(self) -> AbstractContextManager[None]:
+        """Return the lock on verifying this change. A second call waits, then finds the result."""
         return locked(self.repo, f"verify-{fingerprint(self.change.name)[:16]}")
 
     def _open_request(self) -> Request | None:
@@ -120,7 +123,7 @@ class Verifying:
     def _draft_reply(self, request: Request) -> None:
         draft = clone_state.reply_file(self.repo, self.change.name)
         if draft.exists() and not is_blank(draft.read_bytes()):
-            # Set aside, not carried over: it may speak of another candidate.
+            # Move the old reply aside, and do not reuse it: it may be for another candidate.
             earlier = draft.replace(draft.with_name(f"{draft.name}.earlier"))
             self.progress(f"the earlier reply is kept in {earlier}")
         write_atomically(draft, (json.dumps(blank_reply(request), indent=2) + "\n").encode())
@@ -177,14 +180,17 @@ class Verifying:
             raise Unusable(error.message) from error
         return {**request, "requested_checks": [*request["requested_checks"], *encode(runs)]}
 
-    def _settle(self) -> None:
-        """A change that was archived before needs no second word to be so again."""
+    def _archive_again(self) -> None:
+        """Archive again, unasked, a change that was archived before and has now passed."""
         if self.change.state.phase is Phase.ARCHIVE and self.change.in_archive:
             archive(self.change)
 
 
 def _make_ready(change: Change) -> bool:
-    """Brings it to where a Verifier may start, or raises. False if its pass stands."""
+    """Bring the change to the state in which a Verifier may start, or raise a refusal.
+
+    Return False if its earlier pass still holds.
+    """
     if change.state.status is Activity.DONE and change.in_archive:
         if _still_stands(change):
             return False

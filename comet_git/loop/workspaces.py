@@ -39,13 +39,14 @@ from comet_git.sandbox.hosts import sandbox_host
 from comet_git.sandbox.streams import LOG_BYTES
 
 LAYOUT = 1
-"""Of a kept checkout. One of another layout is made anew."""
+"""The version of a kept checkout's layout. A checkout with another is made anew."""
 END_BYTES = 1000
 SCRIPT_BYTES = 32_000
 
 Progress = Callable[[str], None]
 
-# What package managers download is found by its name and version, and holds no build of ours.
+# Package managers' download caches, which are kept: they are keyed by name and version, and hold no
+# build of the project.
 DOWNLOADS = (
     *("PIP_CACHE_DIR", "UV_CACHE_DIR", "UV_PYTHON_INSTALL_DIR", "PRE_COMMIT_HOME"),
     *("npm_config_cache", "PNPM_HOME", "YARN_CACHE_FOLDER", "COREPACK_HOME"),
@@ -76,7 +77,10 @@ class Workspaces:
         commit: str | None = None,
         fresh: bool = False,
     ) -> None:
-        """`loop` stands in for the project's own section, and `commit` holds a preview's files."""
+        """Prepare to run a project's checks and agents.
+
+        `loop` replaces the project's own section, and `commit` holds a preview's files.
+        """
         self.project, self.progress = project, progress
         self.repo = project.projects.repo
         self.blobs = project.projects.objects
@@ -85,7 +89,7 @@ class Workspaces:
         self.inputs = CheckInputs(project.snapshot)
         self.history = History(self.repo, commit or project.commit)
         self.configured = self.loop.sandbox or project.config.sandbox
-        """Agents, and the commands that they ask for, run in no other."""
+        """The sandbox that the config names. Agents and the checks they ask for need one."""
         self.sandbox = self.configured or SandboxConfig(SandboxKind.LOCAL)
         self.host = sandbox_host(self.sandbox, self.repo.state_dir)
         self.env = {name: os.environ[name] for name in self.loop.env if name in os.environ}
@@ -94,7 +98,7 @@ class Workspaces:
 
     @cached_property
     def surroundings(self) -> Surroundings | None:
-        """None in a container, which sees nothing of this machine."""
+        """Return what a check gets of this machine, or None in a container."""
         if self.sandbox.kind is not SandboxKind.LOCAL:
             return None
         commands = [each.run for each in (self.loop.setup, *self.loop.checks) if each and each.run]
@@ -123,7 +127,10 @@ class Workspaces:
 
     @contextmanager
     def set_up(self, agent: AgentConfig | None = None, *, bytecode: bool = True) -> Iterator[Ready]:
-        """Always at one path, which virtual environments and the like write into their files."""
+        """Yield a clean checkout with the setup done, open in its sandbox.
+
+        Its path stays the same, since virtual environments and the like write it into their files.
+        """
         is_own = self.loop.setup == self.project.config.loop.setup
         shares = self.sandbox.kind is SandboxKind.LOCAL
         with kept_folder(self.repo, "" if is_own else "other", mounted=not shares) as kept:
@@ -135,7 +142,7 @@ class Workspaces:
                 yield ready
 
     def run(self, ready: Ready, check: Check, *, with_env: bool = True) -> tuple[CheckResult, str]:
-        """Return the result, and the digest by which `log_file` finds its log."""
+        """Run a check, and return its result and the digest by which `log_file` finds its log."""
         sandbox, checkout, env = ready
         if not with_env:
             env = {name: value for name, value in env.items() if name not in self.env}
@@ -150,7 +157,8 @@ class Workspaces:
         write_atomically(log_file(self.repo, sha256(log)), log)
         how, has_output, _ = result.detail.partition("\n")
         if has_output and len(log) < LOG_BYTES:
-            # Both streams in their order: warnings on one would crowd out the cause on the other.
+            # Show the end of both streams, interleaved: taken apart, warnings on one would crowd
+            # out the cause on the other.
             end = redact(log[-8 * END_BYTES :].decode(errors="replace"), self.config).strip()
             end = end.encode()[-END_BYTES:].decode(errors="ignore")
             result = replace(result, detail=f"{how}\n{end}")
@@ -197,7 +205,8 @@ class Workspaces:
 
     def _reset(self, checkout: Checkout, bytecode: bool) -> None:
         checkout.reset(self.loop.caches, bytecode=bytecode)
-        if not self.loop.setup:  # A setup may have installed into them.
+        # With a setup they are kept, since it may have installed into them.
+        if not self.loop.setup:
             self._make_twins(checkout)
 
     def _make_twins(self, checkout: Checkout) -> None:
@@ -207,7 +216,7 @@ class Workspaces:
             self.surroundings.make_twins(checkout.kept, checkout.workspace)
 
     def _run_setup(self, checkout: Checkout, why: str) -> list[str]:
-        """Return what it read beyond its inputs."""
+        """Run the setup, and return the paths that it read beyond its inputs."""
         setup, root = self.loop.setup, checkout.workspace
         assert setup
         self.progress(f"running the setup{why}")
@@ -238,7 +247,10 @@ class Workspaces:
         return [*([EVERYTHING] if listed or not is_seen else found), *history]
 
     def edits(self, workspace: Path, before: set[str]) -> dict[str, Content | None]:
-        """How a copy differs from the candidate. `before` is what it held at the start."""
+        """Return the files in which a workspace differs from the candidate; None if deleted.
+
+        `before` is what it held at the start.
+        """
         now = present(workspace)
         new = {path for path in now - before - self.files.keys() if not is_litter(path)}
         new -= ignored_in(self.repo, workspace, new)
@@ -251,7 +263,7 @@ class Workspaces:
 
 
 def present(workspace: Path) -> set[str]:
-    """Every file and link, outside any `.git`. Links are not followed."""
+    """Return the path of every file and link outside any `.git`. Links are not followed."""
     found = set()
     for parent, subfolders, names in os.walk(workspace):
         subfolders[:] = [name for name in subfolders if name != ".git"]

@@ -1,7 +1,8 @@
-"""A release's evidence in one file, which can be judged again with no access to the repository.
+"""Export a release's evidence as one file, and judge it again without the repository.
 
-It holds just the Git objects that the verdict reads. They hang from the commits that the release
-record names, so no file and no trial can be altered or left out without the check failing.
+A bundle holds just the Git objects that the verdict reads. They are reached by hash from the
+commits that the release record names, so no file and no trial can be altered or left out without
+the check failing.
 """
 
 import json
@@ -64,7 +65,7 @@ class WhenExported:
     verdict: SkillVerdict
     against: tuple[Against, ...]
     stands: bool
-    """False where what is known against it undoes it. A bar that was raised later does not."""
+    """False if what is in `against` undoes the pass. A bar that was raised later does not."""
 
 
 @immutable
@@ -73,17 +74,17 @@ class Checked:
     verdict: SkillVerdict
     signer: str | None
     keys: dict[str, str]
-    """The fingerprint of each key with a valid signature on the release record, to the key."""
+    """Each key with a valid signature on the release record, by its fingerprint."""
     signatures_required: bool
     exported: WhenExported | None
-    """None in a bundle of the first release."""
+    """The release as it stood when exported. None in a bundle of the first release."""
     name: str
     files: Mapping[str, tuple[str, bytes]]
     """What is installed, under the folder `name`: each file's mode and content."""
 
 
-class _Noting:
-    """Objects, with a note of each one that was read."""
+class _NotingObjects:
+    """Reads objects, and notes the id of each one that was read."""
 
     def __init__(self, objects: Objects) -> None:
         self._objects = objects
@@ -175,7 +176,7 @@ def _find_release(gate: Gate, path: str, version: str) -> Stored[Release]:
 def export_bundle(context: GateContext, path: str, version: str) -> tuple[Release, bytes]:
     gate = context.at("HEAD")
     stored = _find_release(gate, path, version)
-    repo, release, objects = gate.repo, stored.record, _Noting(gate.repo.objects)
+    repo, release, objects = gate.repo, stored.record, _NotingObjects(gate.repo.objects)
     gate.ledger.today = gate.policy
     named = gate.ledger.at(release.ledger)
     if named is None:
@@ -199,7 +200,8 @@ def export_bundle(context: GateContext, path: str, version: str) -> tuple[Releas
         release_ledger=then.ledger.tip or "",
     )
     sealed, now = envelope(gate.ledger, stored), _gate_at_export(then, release, export, baseline)
-    _when_exported(then, now, AssessedRecord(export), sealed)  # For the objects that it reads.
+    # Called only to note the objects that it reads.
+    _when_exported(then, now, AssessedRecord(export), sealed)
     documents = {
         _EXPORT: _sealed_export(gate, export, must_sign=named.tip != release.ledger),
         _INDEX: {"version": 1, "tag": release.tag, "baseline": baseline},
@@ -215,7 +217,10 @@ def export_bundle(context: GateContext, path: str, version: str) -> tuple[Releas
 
 
 def _sealed_export(gate: Gate, export: Export, *, must_sign: bool) -> dict[str, Any]:
-    """Sign where there is a key. After a purge, that is what vouches for the rewritten ledger."""
+    """Return the export record as an envelope, signed if there is a key.
+
+    After a purge it must be signed, since that is what vouches for the rewritten ledger.
+    """
     if must_sign:
         require_signer(gate, Export.KIND)
     payload, signs = dump(export), signs_kind(gate, Export.KIND) and has_signing_key(gate.repo)
@@ -259,7 +264,10 @@ def _unpacked(pack: bytes, commit: str) -> Iterator[Repository]:
 
 
 def check_bundle(data: bytes, source: str, keys: Collection[str] | None = None) -> Checked:
-    """`keys` are those that the reader trusts, where they gave any."""
+    """Judge a bundle's release again. Raise `Rejected` if it does not hold.
+
+    `keys` are those that the reader trusts, where they gave any.
+    """
     try:
         bundle = zipfile.ZipFile(BytesIO(data))
         if sum(each.file_size for each in bundle.infolist()) > MAX_BUNDLE_BYTES:
@@ -287,7 +295,7 @@ def _check(
     with _unpacked(bundle.read(_PACK), release.commit) as repo:
         tip = export.release_ledger if export else release.ledger
         gate, exported = (
-            _gate_of(LedgerView(repo, tip, _Noting(repo.objects)), release, baseline),
+            _gate_of(LedgerView(repo, tip, _NotingObjects(repo.objects)), release, baseline),
             None,
         )
         if export:
@@ -324,7 +332,10 @@ def _check(
 def _exporter(
     then: Gate, now: Gate, sealed: Any, keys: Collection[str] | None
 ) -> AssessedRecord[Export]:
-    """The later policy comes with the bundle, so a key that only it lists must be the reader's."""
+    """Return the export record, with whether its signer is trusted.
+
+    The later policy comes with the bundle, so a key that only it lists must be the reader's.
+    """
     found = open_envelope(then.policy, Export, sealed)
     if found.trusted or not (keys is None or set(keys) & set(signing_keys(sealed).values())):
         return found

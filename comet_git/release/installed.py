@@ -1,4 +1,4 @@
-"""Comparing an installed Skill with the files of a release."""
+"""Compare an installed Skill with the files of a release."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -18,9 +18,10 @@ class Difference:
 def compare_installed(
     folder: Path, name: str, files: Mapping[str, tuple[str, bytes]]
 ) -> list[Difference]:
-    """`files` are relative to an agent's Skills folder, each with its mode and content.
+    """Return the files that are missing, different or extra in an installed Skill.
 
-    `folder` is the Skill's own, the one that holds it, or where its archive was unpacked.
+    `files` are relative to an agent's Skills folder, each with its mode and content. `folder` is
+    the Skill's own, the one that holds it, or where its archive was unpacked.
     """
     prefix = f"{name}/"
     holders = (folder, folder / "skills", folder / "plugin/skills")

@@ -1,4 +1,4 @@
-"""A Skill as it is installed, in a zip file whose bytes depend on nothing else."""
+"""Package a Skill's installed files as a zip file whose bytes depend on nothing else."""
 
 import io
 import posixpath
@@ -12,7 +12,10 @@ _ABOVE = ("plugin", "skills")
 
 
 def zipped(files: Mapping[str, tuple[str, bytes]], compression: int = zipfile.ZIP_STORED) -> bytes:
-    """Path to mode and content. Uncompressed by default: zlib's output differs between builds."""
+    """Return a reproducible zip of `files`, which maps each path to its mode and content.
+
+    It is uncompressed by default, since zlib's output differs between builds.
+    """
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for path, (mode, data) in sorted(files.items()):
@@ -27,7 +30,7 @@ def package_name(skill: Skill, version: str) -> str:
 
 
 def package(skill: Skill, blobs: Blobs) -> bytes:
-    """Where the Skill needs files above its own folder, it lies that much deeper."""
+    """Return a Skill's archive. One that needs files above its folder is nested that deep."""
     depth = max(path.split("/").count("..") for path in skill.files)
     above = _ABOVE[len(_ABOVE) - depth :]
     return zipped(

@@ -1,4 +1,4 @@
-"""Publishing a version: the archive, the tag, and last the record, which makes it a release.
+"""Publish a version: write the archive, the tag, and last the record that makes it a release.
 
 A failure takes back what was made. After a kill, the same command finds the tag and finishes.
 """
@@ -113,7 +113,10 @@ def _require_same_files(gate: Gate, path: str) -> None:
 
 
 def _require_unused(gate: Gate, path: str, tag: str) -> bool:
-    """Returns whether an unfinished `publish` has left the tag on this commit."""
+    """Raise `Rejected` if the version or its tag is taken.
+
+    Return whether an unfinished `publish` has left the tag on this commit.
+    """
     repo, again = gate.repo, comet("audit", "--tag", tag)
     for release in trusted(gate.ledger, gate.policy, Release, path):
         if release.tag == tag:

@@ -1,4 +1,4 @@
-"""What a bundle tells of the time between a release and its export."""
+"""Find what was recorded against a release between its publication and its export."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -48,7 +48,10 @@ def _trials(gate: Gate, ledger: LedgerView, release: Release) -> list[AssessedRe
 def known_against(
     then: Gate, now: Gate, release: Release, publisher: AssessedRecord[Release]
 ) -> Iterator[Against]:
-    """`publisher` is the release's record, as the policy of `now` takes it."""
+    """Yield the voids, revoked keys and failures that came after a release.
+
+    `publisher` is the release's record, as the policy of `now` takes it.
+    """
     policy, trials = now.policy, _trials(now, now.ledger, release)
     earlier = {each.record.id for each in _trials(then, then.ledger, release)}
     for run in dict.fromkeys(each.record.run for each in trials if each.record.id in earlier):
@@ -65,7 +68,7 @@ def known_against(
         "its trials": [each for each in trials if each.record.id in earlier],
     }
     for what, records in signed.items():
-        for name in sorted({each.who for each in records if _is_disowned(each)}):
+        for name in sorted({each.who for each in records if _has_unlisted_key(each)}):
             text = f"the key of {name}, which signed {what}, is revoked or no longer listed"
             yield Against("revoked_key", text)
     new = [each for each in trials if each.trusted and each.record.id not in earlier]
@@ -73,5 +76,5 @@ def known_against(
         yield Against("later_failures", f"{count(failed, 'later trial')} of this version failed")
 
 
-def _is_disowned(record: AssessedRecord[Any]) -> bool:
+def _has_unlisted_key(record: AssessedRecord[Any]) -> bool:
     return bool(record.objection and record.objection.code in ("revoked_signer", "unknown_signer"))
