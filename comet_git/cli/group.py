@@ -14,13 +14,13 @@ PROGRAM = "git comet"
 _HELP = """Make agent Skills and coding agents prove their work before a push.
 
 \b
-New here? `git comet demo` shows the whole story in a scratch repository.
+New here? `git comet demo` runs a worked example in a scratch repository.
 `git comet init` sets up yours, and `git comet VERB -h` explains a verb.
 """
 _GROUPS = {
     "task": "Write and check tasks.",
-    "change": "Take a change from brief to archive, through an independent Verifier.",
-    "evidence": "Share, export, check, waive, void and purge records.",
+    "change": "Build a change to a brief, and have a Verifier judge it.",
+    "evidence": "Share, export and manage the records in the ledger.",
     "hooks": "Install, remove and run the Git hooks.",
 }
 

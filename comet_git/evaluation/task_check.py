@@ -125,7 +125,7 @@ def _examine(
     if task.prose_only and any(check.judge for check in task.spec.checks):
         return replace(report, reason="only a judge can tell a pass from a failure")
     if not deciding and about_invocation:
-        return replace(report, status=Soundness.SOUND, reason="only invocation is at stake")
+        return replace(report, status=Soundness.SOUND, reason="it checks only invocation")
     idle = _idle(report, cell, [c for c in deciding if not c.langsmith], host, blobs)
     report = replace(report, idle=idle)
     if len(idle) == len(deciding) and all(r.passed for r in idle) and not about_invocation:

@@ -69,7 +69,7 @@ class Surroundings:
     @property
     def notes(self) -> list[str]:
         return [
-            f"{self._pythons[folder].prefix} has this project installed; the checks get a twin of "
+            f"{self._pythons[folder].prefix} has this project installed; the checks get a copy of "
             "that environment, with the commit's code in its place"
             for folder in self._to_mirror
         ]

@@ -33,9 +33,9 @@ FINDINGS = {
     PushFinding.FORCED: "a force-push: it replaced what was there",
     PushFinding.DELETED: "it deleted what was there",
     PushFinding.LATE_EVIDENCE: "the evidence that allows it was added after the fact",
-    PushFinding.NOT_LANDED: "it was allowed, but did not land, or was undone unseen",
+    PushFinding.NOT_LANDED: "it was allowed, but the ref did not move, or was moved back unseen",
     PushFinding.RECEIPT_MISSING: "the receipt before this one is gone from the ledger",
-    PushFinding.NOT_REJUDGED: "this clone cannot judge it again, so its receipt's word stands",
+    PushFinding.NOT_REJUDGED: "this clone cannot judge it again, so its receipt's verdict is used",
 }
 TAG_STATES = {
     TagState.PRESENT: "",
@@ -179,7 +179,7 @@ def limits(audit: Audit) -> Iterator[str]:
         )
     for number, what in (
         (receipts.unsigned, "with no signature: whoever can push could have written those"),
-        (receipts.untrusted, "left out, for want of a key that gate.signers lists"),
+        (receipts.untrusted, "left out: not signed by a key in gate.signers"),
         (receipts.foreign, "of other repositories left out"),
     ):
         if number:

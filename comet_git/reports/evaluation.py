@@ -97,7 +97,7 @@ def eval_report(
     )
     lines = _outcome_lines(request, totals, found)
     if request.for_push and not judgement.verdicts:
-        lines.append("A push has no Skill to answer for.")
+        lines.append("No Skill needs evidence for this push.")
     if given_up:
         skills = some(sorted(given_up))
         lines.append(f"Partial figures: {skills} could no longer pass, so the run stopped early.")

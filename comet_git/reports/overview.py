@@ -233,7 +233,7 @@ def _steps(
     )
     yield Step("Edit, then try it before you commit", comet("eval", handle, "--worktree", *only))
     if failures and len(analysis.skill.by_task) > 1 and not options:
-        yield Step("Or have an agent mend it", comet("improve", handle))
+        yield Step("Or have an agent fix it", comet("improve", handle))
 
 
 def _diff_command(analysis: Analysis, passed: EvaluatedVersion) -> str:

@@ -263,9 +263,7 @@ def _pin_model(repo: Repository, agent: dict[str, Any], sandbox: SandboxKind) ->
     may_run = KINDS[config.kind].program or sandbox is SandboxKind.LOCAL
     reported = reported_model(repo, config) if may_run else None
     if reported is None:
-        advice = (
-            "An alias or a default moves under the evidence; `git comet doctor` names the model."
-        )
+        advice = "An alias or a default can change its model; `git comet doctor` names the model."
         return advice if KINDS[config.kind].program else None
     agent["model"] = reported
     meant = f"{typed!r} stands for" if typed else "the agent uses"

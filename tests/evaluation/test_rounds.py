@@ -141,7 +141,7 @@ def test_for_push_runs_what_the_push_lacks_and_what_the_policy_reads(governed):
     ]
     repo.follow(refused(repo))
     repo.push()
-    assert "no Skill to answer for" in repo.comet("eval", "--for-push").text
+    assert "No Skill needs evidence" in repo.comet("eval", "--for-push").text
     repo.git("tag", "v1")
     refusal = refused(repo, "origin", "v1")
     assert refusal.next == "git comet eval --for-push old"

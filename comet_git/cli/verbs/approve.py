@@ -29,7 +29,7 @@ def command(
     offline: bool,
     as_json: bool,
 ) -> None:
-    """Approve what a commit does that the policy wants approved."""
+    """Approve a commit's edits, or a release, where the policy requires approval."""
     repo = Repository()
     context = open_context(repo, fetch=not offline)
     base = base and repo.resolve(base)

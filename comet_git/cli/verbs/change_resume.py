@@ -14,7 +14,7 @@ from comet_git.reports.report import Report
 @click.option("--rebuild", "broken", is_flag=True, help="Restore the state file from history.")
 @json_option
 def command(name: str | None, here: bool, broken: bool, as_json: bool) -> None:
-    """Give your word to go on after a pause."""
+    """Let a paused change go on."""
     repo = open_repository()
     if broken and (operation := rebuild(repo, find_change(repo, name))):
         said = f"The state is restored and staged; the {operation} is yours to finish."

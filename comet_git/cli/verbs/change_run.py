@@ -9,6 +9,6 @@ from comet_git.loop.building import run_unattended
 @name_argument
 @json_option
 def command(name: str | None, as_json: bool) -> None:
-    """Drive a Builder agent and the Verifier, until ready to archive or a pause."""
+    """Run a Builder agent and the Verifier until the change passes or pauses."""
     change = open_change(name)
     answer(change, as_json, lambda: run_unattended(change, progress))

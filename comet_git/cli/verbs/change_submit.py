@@ -23,7 +23,7 @@ _IN_THE_FILE = ("invalid_file", "handoff_incomplete", "same_approach")
 @click.option("--handoff", "file", type=INPUT_FILE, help="Your own review, as YAML or JSON.")
 @json_option
 def command(name: str | None, file: Path | None, as_json: bool) -> None:
-    """Lock HEAD as the candidate. Without --handoff, it asks at the terminal."""
+    """Submit HEAD to be verified. Without --handoff, it asks for your review at the terminal."""
     change = open_change(name)
 
     def work() -> list[str]:

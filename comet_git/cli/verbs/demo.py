@@ -10,7 +10,7 @@ from comet_git.setup.demo import run_demo
 @click.option("--keep", is_flag=True, help="Keep the scratch repository, to look around in.")
 @json_option
 def command(keep: bool, as_json: bool) -> None:
-    """Show the whole story in a scratch repository, with no model, key, Docker or network."""
+    """Run a worked example in a scratch repository, with no model, key, Docker or network."""
     told: list[str] = []
     kept = run_demo(told.append if as_json else say, keep=keep)
     lines = ["", *([f"The scratch repository is {kept}"] if kept else [])]

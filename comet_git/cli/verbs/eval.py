@@ -50,9 +50,9 @@ def _shard(ctx: click.Context, param: click.Parameter, typed: str | None) -> Sha
 @click.command()
 @skills_argument
 @click.option("--plan", "only_plan", is_flag=True, help="Say what would run, and run nothing.")
-@click.option("--for-push", is_flag=True, help="Run just what a push of HEAD lacks.")
+@click.option("--for-push", is_flag=True, help="Run just the trials that a push of HEAD needs.")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask before a large run.")
-@click.option("--trials", type=_COUNT, metavar="N", help="Top each cell up to N valid trials.")
+@click.option("--trials", type=_COUNT, metavar="N", help="Run until each cell has N valid trials.")
 @jobs_option
 @click.option("--regrade", is_flag=True, help="Where only checks changed, grade kept trials again.")
 @click.option(

@@ -14,12 +14,10 @@ from comet_git.reports.report import Report
 @click.command()
 @click.argument("remote_name", metavar="[REMOTE]", required=False)
 @click.option("--fetch-only", is_flag=True, help="Receive records, and publish none.")
-@click.option(
-    "--all", "whole", is_flag=True, help="Publish every record, also where it is not shared."
-)
+@click.option("--all", "whole", is_flag=True, help="Publish every record, even to such a remote.")
 @json_option
 def command(remote_name: str | None, fetch_only: bool, whole: bool, as_json: bool) -> None:
-    """Fetch the remote's ledger, unite it with this one, and publish the result.
+    """Fetch the remote's ledger, merge it with this one, and publish the result.
 
     The ledger is shared with origin, or the remotes in git config comet.remote. Any other remote
     gets only the records that its branches and tags need.

@@ -36,7 +36,7 @@ def command(
     offline: bool,
     as_json: bool,
 ) -> None:
-    """Have an agent mend a Skill, and put the edit on a new branch if it is proven better."""
+    """Have an agent fix a Skill, and put the edit on a new branch if it is proven better."""
     repo = Repository()
     request = Request(
         (skill,), offline=offline, jobs=jobs, max_trials=max_trials, max_cost=max_cost

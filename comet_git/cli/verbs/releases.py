@@ -16,7 +16,7 @@ from comet_git.reports.releases import releases_report
 @offline_option
 @json_option
 def command(skill: str | None, offline: bool, as_json: bool) -> None:
-    """List every release in the ledger, with its standing then and now, and its tag's state."""
+    """List every release in the ledger, with its verdict then and now, and its tag's state."""
     repo = Repository()
     context = open_context(repo, fetch=not offline)
     head = context.default.tip or repo.resolve("HEAD")

@@ -51,7 +51,7 @@ def _open(repo: Repository, offline: bool) -> tuple[GateContext, list[Notice]]:
 @click.option(
     "--worktree", is_flag=True, help="Report on the files as they are, with their preview."
 )
-@click.option("--baseline", metavar="REV", help="Hold the Skill against REV's, not the policy's.")
+@click.option("--baseline", metavar="REV", help="Compare with REV's Skill, not the usual baseline.")
 @click.option("--trial", metavar="ID", help="Show one trial: its checks, turns and tool calls.")
 @click.option(
     "--files",
@@ -89,7 +89,7 @@ def command(
     offline: bool,
     as_json: bool,
 ) -> None:
-    """Say whether a Skill helps, what failed and why, and where to invest next."""
+    """Say whether a Skill helps, what failed and why, and what to improve next."""
     output = None if output == Path("-") else output
     kind = format_for(asked, output)
     if trial is not None and (output or kind != "text"):

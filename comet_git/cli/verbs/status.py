@@ -26,7 +26,7 @@ MOST_UNREAD = 10
 def command(
     skills: tuple[str, ...], revision: str | None, worktree: bool, everything: bool, as_json: bool
 ) -> None:
-    """Say where each Skill and open change stands."""
+    """Give the status of each Skill and open change."""
     repo = Repository()
     if checkout_note(repo).exists():
         from comet_git.cli.changes import finish_stopped  # Slow to import, and seldom needed.

@@ -56,7 +56,7 @@ def command(
     offline: bool,
     as_json: bool,
 ) -> None:
-    """Run the checks and, for a change, the Verifier; then say what a push of HEAD would meet.
+    """Run the checks and, for a change, the Verifier; then say whether HEAD may be pushed.
 
     NAME is the branch's open change by default, and may be an archived one.
     """
