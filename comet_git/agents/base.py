@@ -23,24 +23,25 @@ class SessionOptions:
     role: Role
     access: Access = Access.FULL
     treatment: Treatment = field(default_factory=lambda: Treatment(CONTROL))
-    """Its Skills, plugins, contract and guard are installed before the first turn."""
+    """The treatment, whose Skills, plugins, contract and guard are installed before turn one."""
     reply_schema: Mapping[str, Any] | None = None
-    """Asks for a last message that is JSON of this shape. The caller still validates it."""
+    """The JSON Schema that the last message is asked to fit. The caller still validates it."""
     max_steps: int | None = None
     allowed_tools: tuple[str, ...] = ()
     env: Mapping[str, str] = field(default_factory=dict)
     retries: int | None = None
     """How often a failed request to the model is repeated. None is the kind's own number."""
     answer: Callable[[str], str] | None = None
-    """Answers a question that the program asks through its own tool, within a turn."""
+    """A function that answers a question which the program asks through its tool, in a turn."""
 
 
 class Conversation(Protocol):
     def send(self, message: str, timeout: float, *, call_skill: str | None = None) -> Turn:
-        """One turn. `call_skill` names a Skill to load, in the program's own syntax.
+        """Send a message and return the turn. `call_skill` names a Skill that must be loaded.
 
-        Whatever goes wrong with the program or its model comes back in the turn, not raised.
+        The Skill is called in the program's own syntax. Whatever goes wrong with the program or its
+        model comes back in the turn, not raised.
         """
 
     def restart(self) -> None:
-        """Forgets the conversation. The workspace stays as it is."""
+        """Forget the conversation. The workspace stays as it is."""

@@ -39,14 +39,14 @@ def _text_of(content: LenientJson) -> str:
 
 class ClaudeReader(Reader):
     def __init__(self, sent: str, folders: Mapping[str, str], called: str | None = None) -> None:
-        """`folders` maps each name of an installed Skill to the one that trials record."""
+        """Start reading a turn. `folders` maps each Skill name to the one that trials record."""
         super().__init__()
         self.requests: list[LenientJson] = []
-        """Those that the program waits to have answered."""
+        """The control requests that the program waits to have answered."""
         self.idle = False
-        """It has answered, and only the end of background work could set it going again."""
+        """Whether it has answered, and only the end of background work could start it again."""
         self.background = False
-        """When it went idle, such work was under way."""
+        """Whether background work was under way when it went idle."""
         self._tasks = 0
         self._sent = sent
         self._folders = folders
@@ -116,7 +116,7 @@ class ClaudeReader(Reader):
         self.request_failed(self._fault_for(status, f"the model's service {how}: {error}"))
 
     def _subagent_said(self, text: str) -> None:
-        """Take the last words of a subagent that failed."""
+        """Record a fault if a failed subagent's last message is an error of the model's service."""
         if said := _API_ERROR.search(text):
             status = _STATUS.search(said[0])
             if (status or _NO_CONNECTION.search(said[0])) and "is too long" not in said[0]:
@@ -137,7 +137,10 @@ class ClaudeReader(Reader):
         return Event(kind, text, tool, given.json)
 
     def _is_skill(self, name: str) -> bool:
-        """The Skill tool also runs the program's own commands, and those of `commands/`."""
+        """Return whether a name is a Skill's.
+
+        The Skill tool also runs the program's own commands, and those of `commands/`.
+        """
         known = name in self._folders or name in (self.offered_skills or ())
         return known or name not in self._commands
 
@@ -169,7 +172,7 @@ class ClaudeReader(Reader):
                 self.pass_over(kind, block)
 
     def _command_output(self, text: str) -> None:
-        """Take what the program itself answered to a `/name`."""
+        """Record the program's own output for a `/name`: a failed subagent or a failed load."""
         if "" in self._failed_forks:
             self._subagent_said(text)
         elif self._called and not self._fork:

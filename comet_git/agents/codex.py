@@ -104,7 +104,10 @@ class Codex(Session[CodexReader]):
             settings["hooks"] = {"PreToolUse": _REFUSE}
 
     def _confirm_own_sandbox(self) -> None:
-        """It reads files with shell commands, so without its sandbox it would judge unseen."""
+        """Raise `Unsupported` if Codex's own sandbox does not start.
+
+        It reads files with shell commands, so without its sandbox it would judge them unread.
+        """
         tried = self.sandbox.run(Process((*self.argv, "sandbox", "true"), 60, self.env))
         if tried.exit_code:
             raise Unsupported(
@@ -126,7 +129,7 @@ class Codex(Session[CodexReader]):
     def conclude(self, reader: CodexReader, finished: Finished) -> None:
         if not reader.session:
             return
-        # By name, a thread comes after the one that started it.
+        # Sorted by name, a thread's file comes after that of the thread that started it.
         paths = self._files.find(".codex/sessions/*/*/*/rollout-*.jsonl")
         for path in paths:
             take = reader.take_own if path.stem.endswith(reader.session) else reader.take_subagents

@@ -28,7 +28,10 @@ _FAULTS = {
 
 
 def _unwrapped(command: LenientJson) -> str:
-    """`ls` from `/bin/bash -c ls`, which the stream gives as text and a session file as a list."""
+    """Return the command inside a shell wrapper, such as `ls` from `/bin/bash -c ls`.
+
+    The stream gives the command as text, and a session file as a list.
+    """
     words, text = [word.text for word in command.items], command.text
     with suppress(ValueError):
         words = words or (shlex.split(text) if len(text) < LONGEST_CALL else [])
@@ -58,7 +61,10 @@ def _fault(error: LenientJson) -> Fault | None:
 
 class CodexReader(Reader):
     def __init__(self, skills: Iterable[InstalledSkill], sent: str, seen: set[str]) -> None:
-        """`seen` lasts for the conversation: a forked subagent's file repeats its parent's."""
+        """Start reading a turn.
+
+        `seen` lasts for the conversation, since a forked subagent's file repeats its parent's.
+        """
         super().__init__()
         self.subagents: set[str] = set()
         self._skills = tuple(skills)

@@ -19,7 +19,7 @@ _FAULTS = {
 
 class CopilotReader(Reader):
     def __init__(self, skills: Iterable[InstalledSkill], pasted: str | None) -> None:
-        """`pasted` is a Skill whose text the message holds."""
+        """Start reading a turn. `pasted` is a Skill whose text the message holds."""
         super().__init__()
         self._folders = folders_by_name(skills)
         self._pasted = pasted
@@ -106,7 +106,7 @@ class CopilotReader(Reader):
         self.completed = True
         if self.failure is not None:
             return
-        # A request that failed without ending the turn was one of its own errands.
+        # A request that failed without ending the turn was one that the program made for itself.
         self.fault = None
         if not self.answered:
             self.cannot_read("it has a result, but no message of the model's")

@@ -89,7 +89,7 @@ class Gemini(Session[GeminiReader]):
             reader.version = self._version()
 
     def _version(self) -> str | None:
-        """Ask for it, once in a run: neither its output nor its files name it."""
+        """Return the program's version, asked once in a run: its output and files lack it."""
         key = self.config.command, self.sandbox.image
         if key not in _versions:
             argv = (*self.program, "--version")

@@ -114,7 +114,9 @@ class GeminiReader(ChunkReader):
             self.failure = data["error"]["message"].text or "the turn failed"
 
     def take_exit(self, finished: Finished) -> None:
-        """The stream gives most errors no type; the exit code and the logged error's class do."""
+        """Record a fault from the exit code and stderr, since the stream gives most errors no
+        type.
+        """
         code, stderr = finished.exit_code, finished.stderr
         if self._calls_made > len(self._known) and self.failure is None:
             self.cannot_read(f"it counts {self._calls_made} tool calls, and shows fewer")

@@ -16,7 +16,7 @@ class InstalledSkill:
     folder: str
     declared: str
     landmarks: tuple[str, ...]
-    """Its `name:` line and the first line of its body."""
+    """The lines by which it is recognized in output: `name:`, and the first of its body."""
 
     def is_shown_in(self, output: str) -> bool:
         return bool(self.landmarks) and all(

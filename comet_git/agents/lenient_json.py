@@ -14,7 +14,7 @@ def parse(text: str) -> Any | None:
 
 
 class LenientJson:
-    """A JSON value that answers every question, with an empty value if it has no better one."""
+    """A JSON value whose accessors return an empty value where a field is absent or mistyped."""
 
     def __init__(self, value: Any) -> None:
         self.value = value
@@ -44,7 +44,7 @@ class LenientJson:
 
     @property
     def amount(self) -> float | None:
-        """A number that can be a count or a price."""
+        """Return the value if it is a number that can be a count or a price; else None."""
         usable = type(self.value) in (int, float) and 0 <= self.value < 1e15
         return float(self.value) if usable else None
 
@@ -54,7 +54,7 @@ class LenientJson:
 
     @property
     def time(self) -> float:
-        """Seconds since the epoch, from an ISO date or a number of milliseconds; else 0."""
+        """Return seconds since the epoch, from an ISO date or a number of milliseconds; else 0."""
         try:
             return datetime.fromisoformat(self.text).timestamp()
         except (ValueError, OverflowError):

@@ -83,13 +83,13 @@ class OpenCode(Session[OpenCodeReader]):
         return self.options.access is Access.FULL
 
     def _forgo_downloads(self) -> None:
-        """At each start it would fetch its plugin library, which ours do not import."""
+        """Keep OpenCode from fetching, at each start, a plugin library that ours do not import."""
         (self._home / "node_modules").mkdir(parents=True, exist_ok=True)
         lock = {"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}}
         (self._home / "package-lock.json").write_text(json.dumps(lock))
 
     def _addresses(self) -> dict[str, Any]:
-        """Take ANTHROPIC_BASE_URL as Claude Code does, which is without the `/v1`."""
+        """Return the providers' base URLs. ANTHROPIC_BASE_URL lacks `/v1`, as for Claude Code."""
         urls = {"openai": self.env.get("OPENAI_BASE_URL")}
         if url := self.env.get("ANTHROPIC_BASE_URL"):
             urls["anthropic"] = url.rstrip("/").removesuffix("/v1") + "/v1"

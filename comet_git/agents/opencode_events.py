@@ -29,7 +29,7 @@ def _fault(error: LenientJson) -> Fault | None:
 
 class OpenCodeReader(Reader):
     def __init__(self, skills: Iterable[InstalledSkill], seen: set[str]) -> None:
-        """`seen` holds the ids of what has been read, and lasts for the conversation."""
+        """Start reading a turn. `seen` holds the ids read so far in the whole conversation."""
         super().__init__()
         self._folders = folders_by_name(skills)
         self._seen = seen

@@ -15,7 +15,7 @@ TEXT = {"type": "string"}
 
 
 def strict_object(**properties: Any) -> dict[str, Any]:
-    """A reply's schema, in the form that every program's structured output takes."""
+    """Return a reply's schema, in the form that every program's structured output takes."""
     rules = {"required": list(properties), "additionalProperties": False}
     return {"type": "object", "properties": properties, **rules}
 
@@ -34,7 +34,7 @@ def _candidates(message: str) -> Iterator[str]:
 
 
 def json_reply(turn: Turn) -> Any | None:
-    """The last message as JSON: all of it, the object that ends it, or its last fenced block."""
+    """Parse the last message as JSON: all of it, its final object, or its last fenced block."""
     messages = [e.text.strip() for e in turn.events if e.kind is EventKind.MESSAGE]
     last = next((message for message in reversed(messages) if message), "")
     return next((value for value in map(parse, _candidates(last)) if value is not None), None)

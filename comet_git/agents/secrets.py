@@ -26,7 +26,7 @@ Holders = Config | Iterable[AgentConfig]
 _SHORTEST_SECRET = 6
 _SHORTEST_PART = 8
 _SHORTEST_WORD = 10
-"""For a part that could be ordinary text, such as `localhost`."""
+"""The shortest part to blank if it could be ordinary text, such as `localhost`."""
 _CHANCE_LETTERS = 2
 _WORD = re.compile(r"[^a-zA-Z0-9]*[A-Z]?[^A-Z0-9]*")
 
@@ -71,7 +71,7 @@ class _Patterns(NamedTuple):
     """Spellings of the secrets, in lower case and without breaks."""
 
     whole: frozenset[str]
-    """Those too short to be found by their parts."""
+    """The spellings that are too short to be found by their parts."""
     parts: frozenset[str]
 
 
@@ -96,7 +96,7 @@ def redact(text: str, holders: Holders, limit: int | None = None) -> str:
 
 
 def redact_transcript(transcript: Transcript, holders: Holders) -> Transcript:
-    """Return a transcript that is fit for a report."""
+    """Return a transcript with its secrets blanked, for a report."""
 
     def event(each: Event) -> Event:
         text, given, result = (redact(t, holders) for t in (each.text, each.input, each.result))

@@ -26,7 +26,7 @@ from comet_git.sandbox.user_shell import search_path
 R = TypeVar("R", bound=Reader)
 
 QUICK_RETRIES = 2
-"""Enough for a blip. More are spent only on an overload, or where there is work to lose."""
+"""The retries for a brief failure. More are spent only on an overload, or to save work done."""
 
 
 class Unsupported(Exception):
@@ -62,14 +62,14 @@ class Session(ABC, Generic[R]):
 
     @abstractmethod
     def install(self) -> None:
-        """Puts the treatment and the program's settings in place."""
+        """Put the treatment and the program's settings in place."""
 
     @abstractmethod
     def prepare(self, message: str, timeout: float, call_skill: str | None) -> tuple[Process, R]:
-        """The process for one turn, and the reader that its lines go to."""
+        """Return the process for one turn, and the reader that its lines go to."""
 
     def conclude(self, reader: R, finished: Finished) -> None:
-        """Adds to the reader what only the exit code or the program's files tell."""
+        """Add to the reader what only the exit code or the program's files tell."""
 
     def restart(self) -> None:
         self.session = None
@@ -90,7 +90,7 @@ class Session(ABC, Generic[R]):
         restarted, self._restarted = self._restarted, False
         fault = self._fault(reader, finished, timeout)
         ending = Ending.FAULT if fault else _ending(reader, finished)
-        detail = reader.failure or _last_words(finished) if ending is Ending.CRASHED else ""
+        detail = reader.failure or _describe_exit(finished) if ending is Ending.CRASHED else ""
         return Turn(
             message,
             events=tuple(map(self._with_relative_path, reader.events())),
@@ -123,7 +123,7 @@ class Session(ABC, Generic[R]):
     def _worth_waiting(self, reader: R) -> bool:
         if reader.fault is None:
             return True
-        if self.retries <= QUICK_RETRIES:  # Not every program can be told so.
+        if self.retries <= QUICK_RETRIES:  # Not every program can be set to so few retries.
             return False
         overloaded = reader.fault.kind is FaultKind.RATE_LIMIT
         return not reader.fault.stops_run and bool(overloaded or reader.answered or self.session)
@@ -132,7 +132,7 @@ class Session(ABC, Generic[R]):
         return self.skills[folder].declared if folder in self.skills else folder
 
     def write_harness_file(self, name: str, text: str) -> str:
-        """Returns the path that the program knows the file by."""
+        """Write a file of ours, and return the path that the program knows it by."""
         path = self.folder / name
         path.write_text(text, encoding="utf-8")
         return self.sandbox.inside(path)
@@ -207,7 +207,7 @@ class Session(ABC, Generic[R]):
                 f"{self.kind.install_command}",
             )
         if not (reader.began or finished.timed_out):
-            words = f"{name} did not begin: {reader.failure or _last_words(finished)}"
+            words = f"{name} did not begin: {reader.failure or _describe_exit(finished)}"
             return Fault(FaultKind.PROGRAM, words + self._shim_advice(name))
         return None
 
@@ -225,7 +225,7 @@ class Session(ABC, Generic[R]):
 
 
 def _service_fault(reader: Reader, finished: Finished, timeout: float) -> Fault | None:
-    # Time that went on waiting for the service was not the Skill's to use.
+    # A timeout is the service's fault if waiting for the service took over a tenth of the time.
     delayed = finished.timed_out and reader.seconds_waited > timeout / 10
     return reader.fault or reader.lasting_fault or (reader.setback if delayed else None)
 
@@ -251,7 +251,7 @@ def _ending(reader: Reader, finished: Finished) -> Ending:
     return Ending.FINISHED
 
 
-def _last_words(finished: Finished) -> str:
+def _describe_exit(finished: Finished) -> str:
     code = finished.exit_code or 0
     how = f"killed by signal {-code}" if code < 0 else f"exit code {code}"
     return f"{how}: {finished.stderr.strip()}".removesuffix(": ")

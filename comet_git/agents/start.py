@@ -1,4 +1,4 @@
-"""The way in: start a conversation, make one stateless call, or check that either could work."""
+"""Starting a conversation, making one stateless call, or checking that either could work."""
 
 import os
 import shutil
@@ -40,7 +40,7 @@ def ask(
     timeout: float,
     populate: Callable[[Path], None] | None = None,
 ) -> Turn:
-    """One turn in a fresh sandbox, whose workspace `populate` fills."""
+    """Run and return one turn in a fresh sandbox, whose workspace `populate` fills."""
     with host.open(SandboxRequest(agent=program.config), blobs) as sandbox:
         if populate:
             populate(sandbox.workspace)
@@ -48,7 +48,7 @@ def ask(
 
 
 def require_cost(config: AgentConfig) -> None:
-    """Raises `BadInput` where a cap on cost could never be reached."""
+    """Raise `BadInput` for an agent that reports no cost and has no price, so no cap stops it."""
     if KINDS[config.kind].tokens_only and config.price is None:
         raise BadInput(
             "no_price",
@@ -59,7 +59,7 @@ def require_cost(config: AgentConfig) -> None:
 
 
 def preflight(config: AgentConfig, sandbox: SandboxConfig) -> None:
-    """Raises `CannotCheck` for what would plainly stop every trial. Starts no process."""
+    """Raise `CannotCheck` for what would plainly stop every trial. No process is started."""
     kind, name = KINDS[config.kind], command_of(config)[0]
     # A relative path names a file of the commit, which need not be on disk.
     on_this_machine = os.path.isabs(name) or os.sep not in name

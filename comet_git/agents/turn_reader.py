@@ -13,9 +13,9 @@ from comet_git.model.events import Event, EventKind, Fault, FaultKind, Usage
 MOST_CALLS = 10_000
 MOST_MESSAGES = 10_000
 MESSAGE_ROOM = 2_000_000
-"""Characters for all the messages of a turn. The oldest give way."""
+"""The most characters kept of a turn's messages. The oldest messages are dropped first."""
 CALL_ROOM = 16_000_000
-"""Characters for the commands and inputs of a turn's calls."""
+"""The most characters kept of the commands and inputs of a turn's calls."""
 LONGEST_CALL = 200_000
 LONGEST_RESULT = 2_000
 
@@ -34,7 +34,7 @@ def shorten(text: str, limit: int) -> str:
 
 
 def fault_for_status(status: int, message: str) -> Fault:
-    """What an HTTP status from the model's service means."""
+    """Return the fault that an HTTP status from the model's service stands for."""
     if _SPENT.search(message):
         return Fault(FaultKind.QUOTA, message)
     if status in (400, 413, 422):
@@ -57,12 +57,12 @@ def patched_paths(patch: str) -> list[str]:
 
 
 class Reader(ABC):
-    """Is fed the lines of one turn, and holds what they said."""
+    """The events, usage and faults of one turn, collected from the program's output lines."""
 
     def __init__(self) -> None:
         self.usage = Usage()
         self.total: Usage | None = None
-        """For the whole conversation so far, where the program counts so. It replaces `usage`."""
+        """The conversation's usage so far, if the program reports that. It replaces `usage`."""
         self.cached_tokens = 0
         """The part of those input tokens that the service read from its cache."""
         self.delegated = Usage()
@@ -73,20 +73,20 @@ class Reader(ABC):
         self.offered_skills: tuple[str, ...] | None = None
         self.session: str | None = None
         self.began = False
-        """The program accepted its arguments and set to work."""
+        """Whether the program accepted its arguments and set to work."""
         self.completed = False
         self.out_of_turns = False
         self.fault: Fault | None = None
         self.lasting_fault: Fault | None = None
-        """The service failed a subagent, or the program a tool. No later reply makes up for it."""
+        """A fault that no later reply clears: the service failed a subagent, or a tool broke."""
         self.unreadable: str | None = None
         """What in the output shows that this reader missed something."""
         self.failure: str | None = None
         """Why the turn broke off, where that is no fault of the model's service."""
         self.now = 0.0
-        """When the line in hand was written. It puts subagents' calls among the main agent's."""
+        """When the current line was written, which orders subagents' calls among the others."""
         self.steps = 0
-        """Counted only for a program with no limit of its own."""
+        """The model's steps, counted only for a program with no limit of its own."""
         self.answered = False
         self.failed_tries = 0
         """Requests that have failed since the model last answered."""
@@ -94,7 +94,7 @@ class Reader(ABC):
         """Why the latest request to fail did so, even if a retry then succeeded."""
         self.seconds_waited = 0.0
         self.broken_line = False
-        """The last line was half a JSON value, as when the program is ended while it prints."""
+        """Whether the last line was half a JSON value, as when the program is ended mid-line."""
         self._failing_since = 0.0
         self._order = count()
         self._calls: dict[Position, Event] = {}
@@ -124,14 +124,17 @@ class Reader(ABC):
             self.cannot_read(f"an event of the unknown type {name[:60]!r} holds a tool's input")
 
     def request_failed(self, fault: Fault) -> None:
-        """Note a failure that the program will retry. It stands if the turn ends here."""
+        """Record a failure that the program will retry. It is the fault if the turn ends here."""
         if not self.failed_tries:
             self._failing_since = self.now
         self.failed_tries += 1
         self.fault = self.setback = fault
 
     def subagent_failed(self, fault: Fault | None) -> None:
-        """A model that only a subagent uses may be refused, and other trials be fine."""
+        """Record a subagent's fault, which stops the run only if it is a spent quota.
+
+        A model that only a subagent uses may be refused, and other trials be fine.
+        """
         if fault and fault.stops_run and fault.kind is not FaultKind.QUOTA:
             fault = replace(fault, one_off=True)
         self.lasting_fault = self.lasting_fault or fault
@@ -155,7 +158,10 @@ class Reader(ABC):
             self._message_size -= len(self._messages.popleft()[1].text)
 
     def call(self, event: Event, call_id: str | None = None) -> None:
-        """A call with an id has not succeeded until `settle` says so. A patch's files share one."""
+        """Record a tool call. One with an id counts as failed until `settle` says otherwise.
+
+        The files of one patch share an id.
+        """
         if len(self._calls) >= MOST_CALLS or self._call_size > CALL_ROOM:
             # Dropping calls quietly would let a forbidden command pass unseen.
             self.failure = "the agent made more tool calls in one turn than can be recorded"
@@ -176,7 +182,7 @@ class Reader(ABC):
             self._known.add(call_id[:200])
 
     def call_first(self, event: Event) -> None:
-        """For a call that came before all others, but is learnt of afterwards."""
+        """Record a call that came before all others, but is learnt of afterwards."""
         if len(self._calls) < MOST_CALLS:
             self._calls[-math.inf, -next(self._order)] = event
 
@@ -203,7 +209,7 @@ class Reader(ABC):
 
 
 class ChunkReader(Reader):
-    """For programs that print a message in pieces."""
+    """A reader for programs that print a message in pieces."""
 
     def __init__(self) -> None:
         super().__init__()

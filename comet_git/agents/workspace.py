@@ -83,7 +83,10 @@ def _link_from_home(sandbox: Sandbox, kind: AgentSpec, treatment: Treatment) -> 
 
 
 def make_git_root(workspace: Path) -> None:
-    """The programs search the folders above for Skills, up to the root of a repository."""
+    """Make the workspace a Git repository, unless it is one.
+
+    The programs search the folders above for Skills, up to the root of a repository.
+    """
     git = workspace / ".git"
     if git.exists():
         return
@@ -94,7 +97,7 @@ def make_git_root(workspace: Path) -> None:
 
 
 def write_skills_apart(treatment: Treatment, blobs: Blobs, folder: Path) -> Path:
-    """Writes the Skills two folders deep, for the files that they name with `../..`."""
+    """Write the Skills two folders deep, for the files that they name with `../..`."""
     root = folder / "treatment"
     skills = root / "installed" / "skills"
     write_files(treatment.files, blobs, skills, within=root)
@@ -102,7 +105,9 @@ def write_skills_apart(treatment: Treatment, blobs: Blobs, folder: Path) -> Path
 
 
 def guard_command(sandbox: Sandbox, treatment: Treatment, blobs: Blobs, folder: Path) -> list[str]:
-    """Runs a copy of the guard in `folder`, so that editing the installed one changes nothing."""
+    """Return the command for a copy of the guard, so that editing the installed one has no
+    effect.
+    """
     if treatment.guard is None:
         return []
     script = write_skills_apart(treatment, blobs, folder) / treatment.guard

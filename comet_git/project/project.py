@@ -235,7 +235,7 @@ class Project:
             return load_skill(source, self.skills_config, path)
         for name, patterns, _ in self.options.guides:
             for pattern in patterns if name == path else ():
-                source.expand(pattern)  # One that is absent here may be present in another commit.
+                source.expand(pattern)  # Traced, since another commit may have what this one lacks.
         if source.file(join(path, skill_file(self.source.children(path)) or "SKILL.md")):
             problem = f"the guide {path} has the name of a Skill's folder; give it another"
             raise BadInput("duplicate_skill", f"{CONFIG_PATH}: {problem}")

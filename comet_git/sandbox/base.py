@@ -13,7 +13,7 @@ from comet_git.model.values import immutable
 
 
 class Stopped(Exception):
-    """The host was stopped while this process ran, so its result means nothing."""
+    """Raised where the host was stopped while a process ran, so that its result means nothing."""
 
 
 class Stdin(Protocol):
@@ -27,16 +27,16 @@ class Process:
     argv: tuple[str, ...]
     timeout: float
     env: Mapping[str, str] = field(default_factory=dict)
-    """Added to the sandbox's own HOME, TMPDIR and locale, and to what `user_shell` gives."""
+    """Variables to add to the sandbox's HOME, TMPDIR and locale, and to those of `user_shell`."""
     stdin: str = ""
     keep_stdin_open: bool = False
-    """Leave it to `on_line` to write more and to close stdin."""
+    """Whether `on_line` is left to write more and to close stdin."""
     on_line: Callable[[str, Stdin], None] | None = None
     """Called with each line of stdout. An over-long line is cut."""
     log: Path | None = None
     """A file of this machine that gets stdout and stderr, up to a limit."""
     as_root: bool = False
-    """For the tests and the oracle of a task with a container layout, which install packages."""
+    """Whether to run as root, as a container task's tests and oracle do to install packages."""
 
 
 @immutable
@@ -45,13 +45,13 @@ class Finished:
     """None if it could not start or timed out; negative if a signal killed it."""
     seconds: float
     stdout: str = ""
-    """Only the end of it."""
+    """The end of stdout, up to `TAIL_BYTES`."""
     stderr: str = ""
-    """Only the end of it."""
+    """The end of stderr, up to `TAIL_BYTES`."""
     timed_out: bool = False
     start_error: str | None = None
     suspended: bool = False
-    """The machine slept while it ran."""
+    """Whether the machine slept while it ran."""
 
 
 @immutable
@@ -66,7 +66,7 @@ class SandboxRequest:
     resources: Resources = field(default_factory=Resources)
     workspace: Path | None = None
     home: Path | None = None
-    """These two stand in for fresh folders. They are the caller's, and outlive the sandbox."""
+    """If given, `workspace` and `home` replace fresh folders, and outlive the sandbox."""
 
 
 class Sandbox(Protocol):
@@ -77,45 +77,45 @@ class Sandbox(Protocol):
 
     @property
     def workspace(self) -> Path:
-        """The working folder of every process."""
+        """Return the working folder of every process."""
 
     @property
     def home(self) -> Path: ...
 
     @property
     def harness(self) -> Path:
-        """Our own files. Read-only to processes where the sandbox kind can enforce that."""
+        """Return the folder of our own files: read-only to processes, where that is possible."""
 
     @property
     def image(self) -> str | None:
-        """Its image's id, which names the content. None for the local kind."""
+        """Return its image's id, which names the content; None for the local kind."""
 
     def inside(self, path: Path) -> str: ...
 
     def run(self, process: Process) -> Finished:
-        """Returns once the process and all its children are gone.
+        """Run a process, and return once it and all its children are gone.
 
-        Raises `Stopped`, or `CannotCheck` if the sandbox itself broke.
+        Raise `Stopped`, or `CannotCheck` if the sandbox itself broke.
         """
 
     def place(self, source: Path | None, target: str) -> None:
-        """Replaces the folder `target` of the container with a copy of `source`; None empties it.
+        """Replace the container's folder `target` with a copy of `source`; None empties it.
 
         Only for a sandbox opened with a container layout. Processes may write to the copy.
         """
 
     def fetch(self, path: str) -> bytes | None:
-        """A small regular file of the container, or None. Only with a container layout."""
+        """Return a small regular file of the container, or None. Needs a container layout."""
 
 
 class SandboxHost(Protocol):
     """Opens sandboxes of one kind. Safe to share between threads."""
 
     def open(self, needs: SandboxRequest, blobs: Blobs) -> AbstractContextManager[Sandbox]:
-        """Raises `CannotCheck` if no sandbox can be had; never falls back to another kind."""
+        """Open a sandbox of this kind, never of another; raise `CannotCheck` if that fails."""
 
     def require_ready(self) -> None:
-        """Raises `CannotCheck` where no sandbox could be opened, for want of an engine."""
+        """Raise `CannotCheck` if the engine that sandboxes need is not available."""
 
     def stop(self) -> None:
-        """Ends every running process, and refuses new ones."""
+        """End every running process, and refuse new ones."""

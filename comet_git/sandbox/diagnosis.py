@@ -17,7 +17,10 @@ class _NoBlobs:
 
 
 def diagnose(config: SandboxConfig, agent: AgentConfig | None, state_dir: Path | None) -> str:
-    """One line for `doctor`, or `CannotCheck`. Pulls or builds the image if that is still due."""
+    """Open a sandbox and return one line about it for `doctor`, or raise `CannotCheck`.
+
+    The image is pulled or built first, if it is not there yet.
+    """
     with sandbox_host(config, state_dir).open(SandboxRequest(agent=agent), _NoBlobs()) as sandbox:
         script = sandbox.harness / "probe"
         script.write_text("#!/bin/sh\necho > written\n")

@@ -27,9 +27,10 @@ class Folders:
 
 
 def temp_folder(*, mounted: bool = False) -> Path:
-    """Agents read instructions and Skills from the folders above theirs, so those must be bare.
+    """Return the folder to make sandboxes in; refuse one in HOME or in a Git work tree.
 
-    That does not hold for folders that are `mounted` in a container, which sees nothing above them.
+    Agents read instructions and Skills from the folders above theirs. That does not apply to
+    folders that are `mounted` in a container, which sees nothing above them.
     """
     folder = Path(tempfile.gettempdir()).resolve()
     home = Path(os.path.expanduser("~")).resolve()
@@ -82,7 +83,7 @@ def fresh_folders(
 
 
 def remove_leftovers(*, mounted: bool = False) -> None:
-    """Removes the folders of this user's killed runs."""
+    """Remove the folders of this user's killed runs."""
     for root in temp_folder(mounted=mounted).glob(PREFIX + "*"):
         with suppress(OSError), locked_folder(root) as descriptor:
             if os.fstat(descriptor).st_uid == os.getuid():
@@ -119,17 +120,17 @@ def locked_folder(folder: Path) -> Iterator[int]:
 
 
 def remove_folder(root: Path) -> None:
-    """Never raises: a folder that stays must not cost a finished trial."""
+    """Remove a folder, and never raise: one that stays must not cost a finished trial."""
     with suppress(OSError):
         # `shutil.rmtree` recurses, and an agent can nest folders past Python's stack.
         subprocess.run(["/bin/rm", "-rf", "--", root], capture_output=True)
     if root.exists():
         with suppress(OSError):
-            _remove_stubborn(root)
+            _remove_by_flattening(root)
 
 
-def _remove_stubborn(root: Path) -> None:
-    """For read-only folders, and for nesting too deep to name."""
+def _remove_by_flattening(root: Path) -> None:
+    """Remove a folder that has read-only parts, or is nested too deeply for a path."""
     root.chmod(stat.S_IRWXU)
     while folders := [path for path in root.iterdir() if not _unlinked(path)]:
         for folder in folders:
@@ -141,7 +142,7 @@ def _remove_stubborn(root: Path) -> None:
 
 
 def _unlinked(path: Path) -> bool:
-    """Unlinks a file or link. A folder is made writable instead."""
+    """Unlink a file or link and return True. Make a folder writable instead, and return False."""
     if stat.S_ISDIR(path.lstat().st_mode):
         path.chmod(stat.S_IRWXU)
         return False

@@ -1,4 +1,4 @@
-"""Chooses the sandbox kind."""
+"""The choice of a host for the configured sandbox kind."""
 
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from comet_git.sandbox.local import LocalHost
 
 
 def sandbox_host(config: SandboxConfig, state_dir: Path | None) -> SandboxHost:
-    """Touches nothing until the first sandbox is opened. Image build logs go in `state_dir`."""
+    """Return a host, which does nothing until a sandbox opens. Build logs go in `state_dir`."""
     if config.kind is SandboxKind.LOCAL:
         return LocalHost()
     from comet_git.sandbox.docker.host import DockerHost  # The SDK is slow to import.

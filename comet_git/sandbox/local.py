@@ -47,7 +47,7 @@ class LocalHost:
             yield LocalSandbox(self, folders)
 
     def require_ready(self) -> None:
-        """It needs no engine."""
+        """Do nothing: the local kind needs no engine."""
 
     def stop(self) -> None:
         with self._lock:
@@ -58,7 +58,7 @@ class LocalHost:
 
     @contextmanager
     def watching(self, tree: tuple[int, int]) -> Iterator[None]:
-        """Until the block ends, the tree ends with `stop` or with our own death."""
+        """Within the block, end this process tree if `stop` is called or this process dies."""
         with self._lock:
             if self.stopped:
                 raise Stopped
@@ -175,7 +175,7 @@ def _input_to(pipe: IO[bytes]) -> Input:
 
 @contextmanager
 def _exit_signal(child: subprocess.Popen[bytes]) -> Iterator[int]:
-    """A pipe that ends with the child. Its own pipes do not, if its children hold them."""
+    """Yield a pipe that closes when the child exits. Its own stay open in its children."""
     reader, writer = os.pipe()
 
     def wait() -> None:

@@ -1,4 +1,4 @@
-"""Ends a process with all its descendants. Run as a script, it is the watchdog.
+"""Ending a process with all its descendants. Run as a script, this is the watchdog.
 
 A child can leave its process group, lose its parent and clear its environment. On Linux it still
 inherits its resource limits, so a random value in one that the kernel ignores marks a whole tree.
@@ -37,7 +37,7 @@ else:
     import subprocess
 
     def mark_tree(leader: int, mark: int) -> None:
-        """Only Linux can read another process's limits."""
+        """Do nothing: only Linux can read another process's limits."""
 
     def _members(leader: int, mark: int) -> list[int]:
         try:
@@ -70,7 +70,10 @@ def _kill(target: int) -> None:
 
 
 def _watch() -> None:
-    """Each line names a tree that started or ended. The pipe closes when its writer dies."""
+    """End the trees that are still running when stdin closes, as it does when its writer dies.
+
+    Each line of stdin names a tree that started or ended.
+    """
     running: set[tuple[int, ...]] = set()
     for line in sys.stdin:
         running ^= {tuple(map(int, line.split()))}

@@ -39,7 +39,7 @@ def seconds_asleep() -> float:
 
 
 class Input:
-    """Writes from its own thread, so that a process that does not read cannot block us."""
+    """A process's stdin. A thread writes it, so a process that does not read cannot block us."""
 
     def __init__(self, send: Callable[[bytes], object], end: Callable[[], object]) -> None:
         self._queue: SimpleQueue[str | None] = SimpleQueue()
@@ -60,7 +60,10 @@ class Input:
 
 
 class Streams:
-    """Entering releases a process that waits in `LAUNCH`. Holds little, however much it prints."""
+    """A running process's input, output and deadline, in bounded memory however much it prints.
+
+    Entering the context releases the process, which waits in `LAUNCH`.
+    """
 
     def __init__(self, process: Process, stdin: Input) -> None:
         self._process = process
@@ -100,7 +103,7 @@ class Streams:
         self._log(chunk)
 
     def finish(self, exit_code: int | None) -> Finished:
-        """None means that the process ran out of time."""
+        """Return the process's result. An `exit_code` of None means that it ran out of time."""
         if self._line:
             self._end_line()
         stderr = self._stderr.decode(errors="replace")

@@ -38,7 +38,10 @@ def _set(names: tuple[str, ...]) -> dict[str, str]:
 
 
 def proxies(*, loopback: bool = True) -> dict[str, str]:
-    """Without `loopback`, leave out a proxy on this machine, which a container cannot reach."""
+    """Return the user's proxy variables.
+
+    Without `loopback`, leave out a proxy on this machine, which a container cannot reach.
+    """
     found = _set((*_PROXIES, *map(str.lower, _PROXIES), *_SWITCHES))
     return {
         name: value
@@ -73,23 +76,23 @@ def search_path() -> str:
 
 @lru_cache(maxsize=4)
 def _without_shims(path: str, _working_folder: str) -> str:
-    folders = (each for entry in path.split(os.pathsep) for each in _behind(entry) or [entry])
+    folders = (each for entry in path.split(os.pathsep) for each in _shim_targets(entry) or [entry])
     return os.pathsep.join(folders)
 
 
-def _behind(entry: str) -> list[str] | None:
+def _shim_targets(entry: str) -> list[str] | None:
     """Return the folders that a folder of shims leads to, if its manager tells."""
     shims, root = Path(entry), Path(entry).parent
     if shims.name != "shims":
         return None
     for name, variable in _MANAGERS.items():
         if root.name.lstrip(".") == name or root == Path(os.environ.get(variable, "/")):
-            program = shutil.which(name) or _beside(shims, name)
+            program = shutil.which(name) or _find_manager(shims, name)
             return list(dict.fromkeys(_selected(name, program, shims))) if program else None
     return None
 
 
-def _beside(shims: Path, name: str) -> str | None:
+def _find_manager(shims: Path, name: str) -> str | None:
     """Find a manager that is not on PATH: in its root, or as what its shims link to."""
     linked = (shim.resolve() for shim in shims.glob("*"))
     places = (shims.parent / "bin" / name, *(path for path in linked if path.name == name))

@@ -37,7 +37,10 @@ Opener = Callable[[ContainerSpec], AbstractContextManager[Sandbox]]
 
 
 def with_agent(image: str, agent: AgentConfig, images: Images, opener: Opener) -> ContainerSpec:
-    """The image's own program, else this machine's mounted read-only, else one from npm."""
+    """Return a container spec in which the agent program runs.
+
+    It uses the image's own program, else this machine's mounted read-only, else one from npm.
+    """
     name, kind = command_of(agent)[0], KINDS[agent.kind]
     plain = ContainerSpec(image)
     is_command = agent.kind is AgentKind.COMMAND
@@ -102,7 +105,7 @@ def _borrowed(spec: ContainerSpec, name: str) -> ContainerSpec | None:
 
 
 def _with_libraries(spec: ContainerSpec, sandbox: Sandbox) -> ContainerSpec | None:
-    """Also lends Node.js the shared libraries that the image lacks; None if that adds nothing."""
+    """Also mount the shared libraries that Node.js lacks in the image; None if there are none."""
     if NODE not in spec.borrowed:
         return None
     ldd = ("env", "LD_TRACE_LOADED_OBJECTS=1")  # An image need not have `ldd` itself.

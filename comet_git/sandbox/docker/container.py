@@ -1,4 +1,4 @@
-"""One container: its limits, its life, and the processes that run in it."""
+"""One container: its limits, its start and end, and the processes that run in it."""
 
 import os
 import signal
@@ -36,7 +36,7 @@ while :; do
 done
 """
 
-# Silent until we speak, since the SDK drops output that arrives together with the HTTP headers.
+# Prints only after our first line, since the SDK drops output that comes with the HTTP headers.
 GREET = "read -r _; echo"
 
 # What package managers need. A process that is not root holds none of them.
@@ -49,7 +49,7 @@ class Container:
         self._engine = engine
         self._api = engine.api
         self._folder = folder
-        self._keeper: Channel | None = None
+        self._init_channel: Channel | None = None
 
     def start(
         self, image: str, config: SandboxConfig, mounts: Sequence[Mount], *, allow_root: bool
@@ -77,7 +77,7 @@ class Container:
                 raise
             raise unshared_folder(self._folder.parent, str(error.explanation)) from error
         streams = {"stdin": 1, "stdout": 1, "stream": 1}
-        self._keeper = Channel(self._api.attach_socket(self.name, streams))
+        self._init_channel = Channel(self._api.attach_socket(self.name, streams))
         self._api.start(self.name)
 
     def _create(self, image: str, limits: Any, *, allow_root: bool) -> None:
@@ -95,15 +95,15 @@ class Container:
         )
 
     def end(self) -> None:
-        """Safe from any thread. The engine removes the container once it has ended."""
-        if self._keeper:
+        """Make the container end, from any thread. The engine then removes it."""
+        if self._init_channel:
             with suppress(OSError):
-                self._keeper.end_input()
+                self._init_channel.end_input()
 
     def remove(self) -> None:
         _remove(self._api, self.name)
-        if self._keeper:
-            self._keeper.close()
+        if self._init_channel:
+            self._init_channel.close()
 
     def run(self, process: Process, user: str, workdir: str, env: Mapping[str, str]) -> Finished:
         if any("\0" in text for text in (*process.argv, *process.env.values())):
@@ -149,14 +149,14 @@ class Container:
             time.sleep(0.02)
 
     def _end_processes(self) -> None:
-        assert self._keeper
-        self._keeper.send(b"\n")
-        if not self._keeper.receive(PATIENCE_SECONDS)[1]:
+        assert self._init_channel
+        self._init_channel.send(b"\n")
+        if not self._init_channel.receive(PATIENCE_SECONDS)[1]:
             raise CannotCheck("sandbox_failed", "the container ended while it was in use")
 
 
 def remove_leftovers(engine: Engine) -> None:
-    """Removes this user's containers whose folders no living run holds."""
+    """Remove this user's containers whose folders no running process has locked."""
     for found in engine.api.containers(all=True, filters={"label": f"{OWNER_LABEL}={_owner()}"}):
         if is_abandoned(Path(found["Labels"][FOLDER_LABEL])):
             _remove(engine.api, found["Id"])
@@ -170,7 +170,7 @@ def _pass_on(channel: Channel, streams: Streams, timeout: float) -> bool:
 
 
 def _remove(api: Any, name: str) -> None:
-    """Never raises: what stays is a leftover for the next run, and must not cost a trial."""
+    """Remove a container, and never raise: a leftover is for the next run, and costs no trial."""
     with suppress(DockerException, OSError):
         try:
             api.remove_container(name, force=True, v=True)

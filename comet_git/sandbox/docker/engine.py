@@ -27,7 +27,7 @@ class Engine:
     api: Any
     version: str
     user: tuple[int, int]
-    """Whom processes run as: someone whose files we can read and remove, and never our root."""
+    """The uid and gid of processes: one whose files we can read and remove, and never our root."""
 
     @property
     def owner(self) -> str:
@@ -64,7 +64,7 @@ def _unavailable(problem: str) -> CannotCheck:
 
 
 def _cause(error: BaseException) -> str:
-    """The SDK wraps a refused connection four times over."""
+    """Return the innermost error's text: the SDK wraps a refused connection four times over."""
     if isinstance(error, APIError):
         return str(error.explanation or error)
     while inner := error.__cause__ or error.__context__:
@@ -90,7 +90,7 @@ class Channel:
         self._socket.shutdown(socket.SHUT_WR)
 
     def receive(self, timeout: float) -> tuple[int, bytes]:
-        """A stream's number and some of its bytes; no bytes if none came in time."""
+        """Return a stream's number and some of its bytes; no bytes if none came in time."""
         if self.ended or not self._poll.poll(max(timeout, 0) * 1000):
             return 0, b""
         header = self._read(_FRAME_HEADER.size)

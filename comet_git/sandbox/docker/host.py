@@ -1,4 +1,4 @@
-"""Opens one container per sandbox, and sees that none outlives its run."""
+"""The Docker host, which opens one container per sandbox and lets none outlive its run."""
 
 import threading
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ class DockerHost:
         self._stopped = threading.Event()
         self._connecting = threading.Lock()
         self._connection: tuple[Engine, Images] | None = None
-        self._blueprints: Once[ContainerSpec] = Once(self._stopped)
+        self._specs: Once[ContainerSpec] = Once(self._stopped)
         self._containers: set[container.Container] = set()
 
     @contextmanager
@@ -73,7 +73,7 @@ class DockerHost:
             image = layout.handed_over(image, engine.owner, images)
         spec = ContainerSpec(image)
         if agent := needs.agent:
-            spec = self._blueprints.get(
+            spec = self._specs.get(
                 (image, agent), lambda: with_agent(image, agent, images, self._scratch)
             )
         if needs.container:

@@ -70,7 +70,7 @@ class Once(Generic[T]):
 
 
 class Images:
-    """Every method returns an image's id, which cannot move during a run as a tag can."""
+    """Pulls and builds images. They are given by id, which unlike a tag cannot move in a run."""
 
     def __init__(
         self, engine: Engine, network: str, state_dir: Path | None, stopped: threading.Event
@@ -123,7 +123,7 @@ class Images:
         return self._once.get(tag, lambda: self._find(tag) or build())
 
     def _build(self, context: Path, tag: str, write: Callable[[str], object]) -> str | None:
-        """What went wrong, if anything did."""
+        """Build an image, and return what went wrong, if anything did."""
         last: deque[str] = deque(maxlen=8)
         reachable = proxies(loopback=self._network == "host")
         try:
@@ -164,7 +164,7 @@ class Images:
 
 @contextmanager
 def _exclusive(log: Path) -> Iterator[Callable[[str], object]]:
-    """A build's log is also the lock that makes other processes wait for that build."""
+    """Lock a build's log and yield its `write`. Other processes then wait for that build."""
     log.parent.mkdir(parents=True, exist_ok=True)
     with log.open("a", buffering=1, encoding="utf-8") as file:
         fcntl.flock(file, fcntl.LOCK_EX)

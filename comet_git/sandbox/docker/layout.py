@@ -16,22 +16,25 @@ RUN mkdir -p /logs/agent /logs/artifacts /logs/verifier && chown {owner} /logs/*
 
 
 def handed_over(image: str, owner: str, images: Images) -> str:
-    """The image, with all but its system folders given to the agent's user."""
+    """Return an image in which the agent's user owns all but the system folders."""
     recipe = HANDED_OVER.format(image=image, owner=owner, system=SYSTEM_FOLDERS)
     return images.of_recipe(recipe, "image_build", "the task's image, for a non-root user,")
 
 
 def workdir_of(image: str, layout: ContainerLayout, images: Images) -> str:
-    """Where the workspace is mounted. Nothing can be mounted over `/`."""
+    """Return where to mount the workspace: never `/`, since nothing can be mounted over it."""
     return (layout.workdir or images.workdir(image)).rstrip("/") or WORKSPACE
 
 
 def copy_out(workdir: str, seeder: DockerSandbox, owner: str) -> None:
-    """Fills the workspace, mounted at SEED, with the image's files that it is going to cover."""
+    """Copy the image's files that the workspace will cover into the workspace, mounted at SEED."""
     script = 'if [ -d "$1" ]; then cp -a "$1/." "$2"; fi && chown -hR "$3" "$2"'
     seeder.chore(script, workdir, SEED, owner)
 
 
 def open_top_folder(sandbox: DockerSandbox) -> None:
-    """Lets the agent make `/output` and the like, yet not move `/bin`. No layer can hold this."""
+    """Let the agent create `/output` and the like, but not move `/bin`.
+
+    This is done in the container, since an image layer cannot set the mode of `/`.
+    """
     sandbox.chore("chmod 1777 /")

@@ -138,7 +138,7 @@ class DockerSandbox:
             return content.read() if content else None
 
     def chore(self, script: str, *arguments: str) -> None:
-        """Runs a script of our own as root."""
+        """Run a script of our own as root."""
         process = Process(("/bin/sh", "-c", script, "sh", *arguments), CHORE_SECONDS)
         with self.acting("prepare the container"):
             finished = self.container.run(process, ROOT_USER, "/", ROOT_ENV)
@@ -148,7 +148,7 @@ class DockerSandbox:
 
     @contextmanager
     def acting(self, action: str) -> Iterator[None]:
-        """Whatever came of an action during which the host was stopped means nothing."""
+        """Raise a Docker failure as `CannotCheck`; or `Stopped`, if the host was stopped."""
         if not self._stopped.is_set():
             try:
                 with failing_as("sandbox_failed", action):
@@ -165,7 +165,7 @@ class DockerSandbox:
         return member
 
     def _hand_over(self) -> None:
-        """What root wrote from outside must become the container user's. No process runs now."""
+        """Give the container's user the files that we wrote as root. Call while no process runs."""
         if os.getuid() != 0:
             return
         waiting = [str(top) for top in self._places]
