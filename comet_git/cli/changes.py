@@ -41,7 +41,7 @@ INPUT_FILE = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
 
 
 def finish_stopped(repo: Repository) -> StoppedCommit | None:
-    """Any step would finish a stopped command's commit; this also tells the user."""
+    """Finish the commit of a command that was killed, and tell the user of it."""
     if not checkout_note(repo).exists():
         return None
     with holding_work_tree(repo) as stopped:
@@ -80,13 +80,14 @@ def progress(text: str) -> None:
 def answer(
     change: Change, as_json: bool, work: Callable[[], Report | Sequence[str] | None]
 ) -> NoReturn:
-    """Whatever comes of the work, the answer says where the change stands."""
+    """Run `work`, print the change's state with its result or its error, and exit."""
     try:
         result = work()
         report = result if isinstance(result, Report) else change_report(change, result or ())
     except CometError as error:
         if not change.is_read:
-            change.read()  # Where reading is what failed, that error is the whole answer.
+            # If reading is what failed, this raises, and that error is the only output.
+            change.read()
         report = change_report(change, error=error)
     finish(report, as_json)
 
@@ -94,7 +95,10 @@ def answer(
 def close(
     name: str | None, step: Callable[[Change], Report | None], event: str, as_json: bool
 ) -> NoReturn:
-    """A rerun means the change that the stopped command closed, though it is open no more."""
+    """Run a step that closes a change, and print the result.
+
+    If a killed run had already closed it, report on that change, though it is no longer open.
+    """
     repo = Repository()
     closed = changed_by(finish_stopped(repo), event)
     change = open_change(name or closed, repo)
@@ -104,7 +108,10 @@ def close(
 def with_open_changes(
     report: Report, context: GateContext, project: Project, *, at_head: bool
 ) -> Report:
-    """For `status`. At another revision than HEAD, a change is shown as it was written."""
+    """Return the report of `status` with the open changes added.
+
+    At another revision than HEAD, a change is shown as its state file has it.
+    """
     rows, listed, next = [], [], report.next
     for name in unfinished(project.snapshot):
         try:

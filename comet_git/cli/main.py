@@ -11,7 +11,7 @@ from comet_git.model.errors import CannotCheck, CometError, Exit, Interrupted
 
 
 def main() -> None:
-    # What we import and read is seldom garbage, and looking through it takes time.
+    # Collect garbage seldom: most of what we import and read stays alive, and scanning it is slow.
     gc.set_threshold(200_000, 5, 10)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -42,7 +42,7 @@ skill_argument = click.argument("skill", shell_complete=complete_skill)
 
 
 def as_typed(*, without: str = "") -> str:
-    """This very command line, to be run again."""
+    """Return the current command line, to be run again, without the argument `without`."""
     return comet(*(argument for argument in sys.argv[1:] if not without or argument != without))
 
 

@@ -27,7 +27,7 @@ from comet_git.reports.report import Report, error_report, printable
 from comet_git.reports.verification import verification_markdown
 
 MOST_IN_A_ROW = 3
-_WAY_OUT = "If only the user can settle this, end your turn with the question for them."
+_ASK_USER = "If only the user can settle this, end your turn with the question for them."
 
 
 def run_stop_hook() -> None:
@@ -42,7 +42,7 @@ def run_stop_hook() -> None:
     asks = held and str(event.get("last_assistant_message")).rstrip("*_ \n").endswith("?")
     if objection and held < MOST_IN_A_ROW and not asks:
         write_atomically(counter, b"." * (held + 1))
-        lines = ["The work is not done.", *objection.lines, _WAY_OUT]
+        lines = ["The work is not done.", *objection.lines, _ASK_USER]
         lines.append(f"next: {objection.next or comet('verify', '--worktree')}")
         print(json.dumps({"decision": "block", "reason": printable("\n".join(lines))}))
         return
@@ -60,7 +60,10 @@ def _event() -> dict[str, Any]:
 
 
 def _repository(event: dict[str, Any]) -> Repository | None:
-    """The agent may have gone into a linked work tree, or out of the project."""
+    """Return the repository with a config: at the agent's folder, or else the project's.
+
+    The agent may have gone into a linked work tree, or out of the project.
+    """
     for folder in filter(None, (event.get("cwd") or ".", os.environ.get("CLAUDE_PROJECT_DIR"))):
         with contextlib.suppress(CometError):
             if ((repo := Repository(Path(folder).absolute())).root / CONFIG_PATH).exists():

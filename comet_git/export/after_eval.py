@@ -41,12 +41,15 @@ class EvalExports:
                 self._destinations[export.target] = opened
 
     def warnings(self) -> list[str]:
-        """What is known to be wrong before any trial is paid for."""
+        """Return a warning for each destination that has failed before any trial is paid for."""
         failed = (export for export in self._exports if export.failure)
         return [f"nothing will be exported to {each.target}: {each.failure}" for each in failed]
 
     def context(self, inputs: Inputs, treatment: str, trial_id: str) -> Mapping[str, str]:
-        """A destination that has failed once is not asked again until the run is over."""
+        """Return the variables that join a trial to its traces.
+
+        A destination that has failed once is not asked again until the run is over.
+        """
         env: dict[str, str] = {}
         for export in self._exports:
             if not export.failure:
@@ -57,7 +60,10 @@ class EvalExports:
         return env
 
     def added_to(self, report: Report, found: CommitAnalysis, again: str) -> Report:
-        """Exports, unless the user has interrupted. `again` repeats the `eval`."""
+        """Export the trials, unless interrupted, and return the report with the outcome added.
+
+        `again` is the command that repeats the `eval`.
+        """
         if not self._exports or report.exit is Exit.INTERRUPTED:
             return report
         lines = list(report.lines)

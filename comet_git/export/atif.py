@@ -22,7 +22,7 @@ class Atif:
         self._folder = folder
 
     def send(self, experiment: Experiment, results: Sequence[Result]) -> Receipt:
-        """A trial without a transcript has no trajectory."""
+        """Write a file for each trial that has a transcript."""
         folder = self._folder / _name(experiment.inputs.skill.name) / _name(experiment.treatment)
         local = [result for result in results if result.turns]
         for result in local:
@@ -37,7 +37,7 @@ class Atif:
 
 
 def _name(text: str) -> str:
-    """A task's id is any text that its author chose."""
+    """Return any text, such as a task's id, as a safe file name."""
     return re.sub(r"[^\w.-]+", "-", text).strip(".-")[:60] or "unnamed"
 
 

@@ -18,7 +18,10 @@ def tool_name(event: Event) -> str:
 
 
 def arguments(event: Event) -> dict[str, Any]:
-    """The program's own, where they are an object that strict JSON can carry."""
+    """Return a tool call's arguments as an object.
+
+    They are the program's own where those are an object that strict JSON can carry.
+    """
     try:
         text = json.dumps(json.loads(event.input), ensure_ascii=False, allow_nan=False)
         given = json.loads(text.encode(errors="replace"))

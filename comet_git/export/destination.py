@@ -1,4 +1,4 @@
-"""What every place that trials can go to has in common."""
+"""The interface of a destination for exported trials."""
 
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
@@ -24,9 +24,12 @@ class Receipt:
 
 class Destination(Protocol):
     def send(self, experiment: Experiment, results: Sequence[Result]) -> Receipt:
-        """Safe to repeat. Raises `CannotCheck` unless everything arrived."""
+        """Send an experiment's trials. It is safe to repeat.
+
+        Raise `CannotCheck` unless everything arrived.
+        """
 
 
 class TracingDestination(Destination, Protocol):
     def context(self, experiment: Experiment, trial_id: str) -> Mapping[str, str]:
-        """The variables that let a trial's processes join its trace. Never credentials."""
+        """Return the variables that let a trial's processes join its trace. Never credentials."""

@@ -64,7 +64,7 @@ class Result:
 
     @property
     def facts(self) -> Mapping[str, Any]:
-        """Flat, for filtering."""
+        """Return the trial's attributes as flat values, for filtering."""
         trial = self.trial
         names = "run", "commit", "skill", "task", "treatment", "cell", "outcome", "ending"
         more = "agent", "agent_version", "model", "judge_model", "sandbox", "seconds", "tool_calls"
@@ -86,7 +86,7 @@ class Result:
 
 
 def repository_name(repo: Repository) -> str:
-    """From the remote where there is one, so that every clone exports to the same place."""
+    """Return the repository's name: the remote's if any, so that all clones export alike."""
     remote = usual_remote(repo)
     place = (remote and repo.setting(f"remote.{remote.name}.url")) or str(repo.root)
     return re.split("[/:]", place.removesuffix(".git").rstrip("/"))[-1].removesuffix(".git")
@@ -95,7 +95,7 @@ def repository_name(repo: Repository) -> str:
 def experiments_of(
     repo: Repository, project: Project, analysis: Analysis, *, transcripts: bool
 ) -> Iterator[tuple[Experiment, list[Result]]]:
-    """One at a time, since transcripts are large. A treatment without trials is left out."""
+    """Yield each treatment that has trials, one at a time, since transcripts are large."""
     inputs, setup = analysis.inputs, analysis.inputs.setup
     configs = [each.config for each in (setup.agent, setup.simulator, setup.judge) if each]
     profile = cache(partial(load_profile, project.source))
@@ -118,7 +118,7 @@ def _is_checked(cell: Cell) -> bool:
 
 
 def _scores(cell: Cell, trial: Trial, profile: Profile) -> Iterator[Score]:
-    """An error counts neither way, so it has no score that could enter an average."""
+    """Yield a trial's scores. An error has none, so that it enters no average."""
     if trial.outcome is Outcome.ERROR:
         return
     if _is_checked(cell):

@@ -39,24 +39,24 @@ class _Place(NamedTuple):
 
 
 @immutable
-class _Held:
+class _Stored:
     """What the service has of one experiment."""
 
     orders: Mapping[UUID, str]
-    """Each run's id, to its dotted order."""
+    """Each run's dotted order, by its id."""
     feedback: frozenset[UUID]
 
 
 @immutable
-class _Parcel:
+class _TrialUpload:
     """What the service should have of one trial."""
 
     runs: Sequence[dict[str, Any]]
     scores: Mapping[UUID, Score]
 
-    def lacking(self, held: _Held) -> "_Parcel":
+    def lacking(self, held: _Stored) -> "_TrialUpload":
         runs = [run for run in self.runs if run["id"] not in held.orders]
-        return _Parcel(runs, {k: s for k, s in self.scores.items() if k not in held.feedback})
+        return _TrialUpload(runs, {k: s for k, s in self.scores.items() if k not in held.feedback})
 
     def __bool__(self) -> bool:
         return bool(self.runs or self.scores)
@@ -73,7 +73,8 @@ class LangSmith:
     def context(self, experiment: Experiment, trial_id: str) -> Mapping[str, str]:
         name = experiment.name
         if name not in self._projects:
-            # Or the agent's first run would make a plain project of that name.
+            # Create the experiment now, or the agent's first run would make a plain project of that
+            # name.
             with langsmith_api() as api:
                 self._projects[name] = _open(api, experiment).project.id
         root = run_id(self._projects[name], trial_id)
@@ -94,7 +95,7 @@ class LangSmith:
             read = partial(_read, api, place.project, roots)
             held = read()
             starts = {**self._promised, **dict(map(start_in, held.orders.values()))}
-            whole = [_parcel(place, result, starts, held) for result in results]
+            whole = [_upload_for(place, result, starts, held) for result in results]
             due = [(p.runs[0], rest) for p in whole if (rest := p.lacking(held))]
             api.client.batch_ingest_runs([dict(run) for _, rest in due for run in rest.runs])
             if refusals:
@@ -104,12 +105,15 @@ class LangSmith:
                 self._read_back(read, whole)
         return Receipt(len(due), place.project.url or experiment.name, len(whole) - len(due))
 
-    def _read_back(self, read: Callable[[], _Held], parcels: Sequence[_Parcel]) -> None:
-        """The service answers before it has stored anything, and may then drop it."""
+    def _read_back(self, read: Callable[[], _Stored], uploads: Sequence[_TrialUpload]) -> None:
+        """Poll until the service has everything, or raise `CannotCheck` when time runs out.
+
+        It answers before it has stored anything, and may then drop it.
+        """
         deadline = time.monotonic() + self._wait
         while True:
             held = read()
-            missing = [rest for parcel in parcels if (rest := parcel.lacking(held))]
+            missing = [rest for upload in uploads if (rest := upload.lacking(held))]
             if not missing:
                 return
             if time.monotonic() >= deadline:
@@ -121,7 +125,7 @@ class LangSmith:
 
 
 def _found_or_made(find: Callable[[], T], make: Callable[[], T]) -> T:
-    """Another machine may be making the same thing."""
+    """Return what `find` finds, or else make it. Another machine may make it first."""
     from langsmith.utils import LangSmithConflictError, LangSmithNotFoundError
 
     with contextlib.suppress(LangSmithNotFoundError):
@@ -153,7 +157,10 @@ def _open(api: Api, experiment: Experiment) -> _Place:
 
 
 def _example_id(dataset: UUID, task: Task) -> UUID:
-    """An edited task is a new example, so earlier experiments keep the one that they ran on."""
+    """Return a task's example id.
+
+    An edited task gets a new one, so earlier experiments keep the example that they ran on.
+    """
     return uuid5(dataset, f"{task.digest} {task.id!a}")
 
 
@@ -181,13 +188,15 @@ def _add_examples(api: Api, dataset: UUID, tasks: Sequence[Task]) -> None:
         raise CannotCheck("export_unconfirmed", message)
 
 
-def _parcel(place: _Place, result: Result, starts: Mapping[UUID, datetime], held: _Held) -> _Parcel:
+def _upload_for(
+    place: _Place, result: Result, starts: Mapping[UUID, datetime], held: _Stored
+) -> _TrialUpload:
     example = _example_id(place.dataset, result.cell.task)
     runs = runs_of(result, place.project.id, example, starts, held.orders)
-    return _Parcel(runs, {uuid5(runs[0]["id"], score.key): score for score in result.scores})
+    return _TrialUpload(runs, {uuid5(runs[0]["id"], score.key): score for score in result.scores})
 
 
-def _add_feedback(api: Api, due: Sequence[tuple[Mapping[str, Any], _Parcel]]) -> None:
+def _add_feedback(api: Api, due: Sequence[tuple[Mapping[str, Any], _TrialUpload]]) -> None:
     from langsmith.utils import LangSmithConflictError
 
     def add(root: Mapping[str, Any], feedback_id: UUID, score: Score) -> None:
@@ -206,12 +215,12 @@ def _add_feedback(api: Api, due: Sequence[tuple[Mapping[str, Any], _Parcel]]) ->
             )
 
     # One request for each score. A failure cancels those that have not begun.
-    scores = [(root, *item) for root, parcel in due for item in parcel.scores.items()]
+    scores = [(root, *item) for root, upload in due for item in upload.scores.items()]
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda each: add(*each), scores))
 
 
-def _read(api: Api, project: "TracerSession", roots: Sequence[UUID]) -> _Held:
+def _read(api: Api, project: "TracerSession", roots: Sequence[UUID]) -> _Stored:
     now, day = datetime.now(UTC), timedelta(days=1)
     runs = api.queries.runs.query(
         project_ids=[str(project.id)],
@@ -223,4 +232,4 @@ def _read(api: Api, project: "TracerSession", roots: Sequence[UUID]) -> _Held:
     orders = {UUID(run.id): run.dotted_order for run in runs if run.dotted_order}
     groups = (roots[at : at + _IDS_PER_QUERY] for at in range(0, len(roots), _IDS_PER_QUERY))
     feedback = (each.id for group in groups for each in api.client.list_feedback(run_ids=group))
-    return _Held(orders, frozenset(feedback))
+    return _Stored(orders, frozenset(feedback))

@@ -20,7 +20,10 @@ _RUN_TYPES = {SpanKind.TRIAL: "chain", SpanKind.TURN: "llm", SpanKind.TOOL: "too
 
 
 def run_id(project: UUID, trial_id: str, key: str = ROOT) -> UUID:
-    """A run is in one experiment only, while a reused trial is in several."""
+    """Return a span's run id in a project.
+
+    A run is in one experiment only, while a reused trial is in several.
+    """
     return uuid5(project, f"{trial_id!a} {key}")
 
 
@@ -29,7 +32,7 @@ def order_part(start: datetime, run: UUID) -> str:
 
 
 def start_in(order: str) -> tuple[UUID, datetime]:
-    """The id and start of the trace that a dotted order is in."""
+    """Return the id and start time of the trace that a dotted order is in."""
     moment, _, root = order.partition(".")[0].partition("Z")
     return UUID(root), datetime.strptime(f"{moment}Z", _TIME).replace(tzinfo=UTC)
 
@@ -41,14 +44,17 @@ def runs_of(
     starts: Mapping[UUID, datetime],
     held: Mapping[UUID, str],
 ) -> list[dict[str, Any]]:
-    """The root comes first. `starts` and `held` are what other runs already build on."""
+    """Return a trial's runs, the root first.
+
+    `starts` and `held` are the start times and dotted orders that other runs already build on.
+    """
     spans, now = spans_of(result), datetime.now(UTC)
     ids = {span.key: run_id(project, result.trial.id, span.key) for span in spans}
     root, trace = spans[0], ids[ROOT]
     start = starts.get(trace, root.start)
     if now - start > OLDEST:
         start = root.start if now - root.start <= OLDEST else now - (root.end - root.start)
-    # A trace that was begun ahead of the trial's first turn is only longer, and not moved.
+    # If the trace began before the trial's first turn, it is made longer and not shifted.
     shift = max(start - root.start, timedelta())
     orders: dict[str, str] = {}
     runs = []

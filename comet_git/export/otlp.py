@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 PROTOBUF = "application/x-protobuf"
 LONGEST_WAIT = 60
-"""Seconds before each of three retries."""
+"""The most seconds to wait before each of three retries."""
 _PREFIX = "OTEL_EXPORTER_OTLP_"
 _BATCH_BYTES = 1024 * 1024
 _BATCH_SPANS = 512
@@ -27,7 +27,7 @@ _RETRIED = (429, 502, 503, 504)
 
 
 def _setting(name: str) -> tuple[str, str]:
-    """The variable that applies, and its value."""
+    """Return the OTLP variable that applies for a setting, and its value."""
     specific = f"{_PREFIX}TRACES_{name}"
     variable = specific if os.environ.get(specific) else _PREFIX + name
     return variable, os.environ.get(variable, "").strip()
@@ -38,7 +38,7 @@ def _bad_setting(message: str) -> BadInput:
 
 
 def _pairs(variable: str) -> dict[str, str]:
-    """The values may be secrets, so no message shows them."""
+    """Parse a variable's name=value pairs. They may be secrets, so no message shows them."""
     items = [
         item.partition("=") for item in os.environ.get(variable, "").split(",") if item.strip()
     ]

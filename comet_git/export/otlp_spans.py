@@ -67,7 +67,7 @@ def request(resource: Mapping[str, str], spans: Iterable[trace.Span]) -> bytes:
 
 
 def rejections(answer: bytes) -> tuple[int, str]:
-    """How many spans a receiver that answered with success has refused all the same, and why."""
+    """Return how many spans a receiver refused in an answer of success, and why."""
     try:
         partly = service.ExportTraceServiceResponse.FromString(answer).partial_success
     except DecodeError as error:

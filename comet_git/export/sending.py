@@ -38,7 +38,7 @@ class Export:
         *,
         transcripts: bool = True,
     ) -> None:
-        """Stops at the first failure: the rest would wait for the same one."""
+        """Send each Skill's trials. Stop at the first failure, which the rest would meet too."""
         try:
             for analysis in found.analyses.values():
                 parts = experiments_of(repo, project, analysis, transcripts=transcripts)

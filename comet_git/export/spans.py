@@ -13,7 +13,7 @@ from comet_git.model.values import immutable
 
 ROOT = "trial"
 MAX_TEXT = 100_000
-"""Characters of one message, argument or result. Receivers refuse large requests whole."""
+"""The most characters of one message, argument or result: receivers refuse large requests."""
 
 _TICK = timedelta(microseconds=1)
 
@@ -42,7 +42,7 @@ class Span:
 
 
 def spans_of(result: Result) -> list[Span]:
-    """Each comes after its parent."""
+    """Return a trial's spans, each after its parent."""
     trial = result.trial
     inner = [span for n, turn in enumerate(result.turns, 1) for span in _turn(n, turn)]
     ended = datetime.fromisoformat(trial.created).astimezone(UTC)

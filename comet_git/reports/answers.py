@@ -39,7 +39,7 @@ class Answer(NamedTuple):
 
 
 def answers(analysis: Analysis) -> list[Answer]:
-    """Empty until the Skill has a valid trial."""
+    """Return the four answers, or none until the Skill has a valid trial."""
     if not analysis.skill.trials:
         return []
     return [_helps(analysis), _reliable(analysis), _weak(analysis), worse(analysis)]
@@ -72,7 +72,7 @@ def _partial(analysis: Analysis, *treatments: str) -> str:
     return " (partial)" if partial else ""
 
 
-def _shortcoming(analysis: Analysis) -> Tone:
+def _shortfall_tone(analysis: Analysis) -> Tone:
     """Return red only where the gate refuses, so that the colours agree with the verdict."""
     return "unsure" if analysis.verdict.status.allowed else "bad"
 
@@ -111,7 +111,7 @@ def _reliable(analysis: Analysis) -> Answer:
         return Answer(question, f"so far{partial}", detail, "good")
     if always >= LOW:
         return Answer(question, f"mostly{partial}", detail)
-    return Answer(question, f"no{partial}", detail, _shortcoming(analysis))
+    return Answer(question, f"no{partial}", detail, _shortfall_tone(analysis))
 
 
 def _weak(analysis: Analysis) -> Answer:
@@ -132,7 +132,7 @@ def _weak(analysis: Analysis) -> Answer:
     parts = [(len(failing), "task"), (len(low), "dimension")]
     word = ", ".join(count(number, noun) for number, noun in parts if number)
     return Answer(
-        "Weak?", word, "; ".join(filter(None, [tasks, dimensions])), _shortcoming(analysis)
+        "Weak?", word, "; ".join(filter(None, [tasks, dimensions])), _shortfall_tone(analysis)
     )
 
 
@@ -166,7 +166,7 @@ def worse(analysis: Analysis) -> Answer:
 
 
 def further_answers(analysis: Analysis) -> list[tuple[str, str]]:
-    """On trigger tasks and on treatments of the author's own, each under a label."""
+    """Return the labelled answers on trigger tasks and on the author's own treatments."""
     triggers = _trigger_text(analysis)
     return ([("Triggers", triggers)] if triggers else []) + [
         ("Also", difference_text(found, name) + _partial(analysis, SKILL, name))
@@ -197,7 +197,7 @@ def judge_line(given: JudgeScore | JudgeMean) -> str:
 
 
 def judge_lines(analysis: Analysis) -> list[str]:
-    """Empty where no judge ran."""
+    """Return the lines on the judge's scores and errors, or none if no judge ran."""
     trials = analysis.trials_of(SKILL)
     lines = [judge_line(each) for each in judge_means(trials)]
     errors = Counter(one_line(trial.judge_error) for trial in trials if trial.judge_error)
@@ -214,7 +214,7 @@ def judge_label(analysis: Analysis) -> str:
 
 
 def doubts(analysis: Analysis) -> list[str]:
-    """The prose assertions that the judge found unmet, where that decided nothing."""
+    """Return a line for each advisory prose assertion that the judge found unmet."""
     found: dict[tuple[str, str], list[str]] = {}
     for trial in analysis.trials_of(SKILL):
         for check in trial.checks:

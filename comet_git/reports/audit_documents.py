@@ -40,7 +40,7 @@ def audit_document(audit: Audit, kind: str) -> str:
 
 
 def _cell(value: object) -> str:
-    """A spreadsheet takes text that starts with one of these signs for a formula."""
+    """Return a value as a CSV cell, escaped so that no spreadsheet takes it for a formula."""
     text = printable(" ".join(str(value).split()))
     return f"'{text}" if text.startswith(tuple("=+-@\uff1d\uff0b\uff0d\uff20")) else text
 

@@ -20,7 +20,7 @@ from comet_git.reports.audit import details, grant_line, shipment_heading
 from comet_git.reports.page import render_page
 
 MOST_ROWS, MOST_COLUMNS = 300, 30
-"""Of the commit-by-Skill view. The list under it is whole."""
+"""The limits of the commit-by-Skill table. The list under it is complete."""
 MOST_SIDE_BY_SIDE = 4
 
 _EXCEPTIONAL = {

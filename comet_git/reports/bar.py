@@ -13,7 +13,7 @@ def _share(value: Fraction | float) -> str:
 
 
 def bar_text(policy: Policy, certainty: Certainty | None) -> str:
-    """`policy` is the Skill's own, from `Gate.policy_for`."""
+    """Return the bar as a sentence. `policy` is the Skill's own, from `Gate.policy_for`."""
     parts = [*_rate(policy, certainty), *_further(policy), *_trust(policy)]
     return f"the gate asks for {'; '.join(parts)}"
 

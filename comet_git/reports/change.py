@@ -73,7 +73,7 @@ def standing(state: ChangeState) -> str:
 
 
 def _awaited_reply(change: Change) -> Path | None:
-    """Where the reply to an open request goes."""
+    """Return the file for the reply to an outside Verifier's open request, if there is one."""
     execution = change.state.execution
     return reply_file(change.repo, change.name) if execution and execution.external else None
 
@@ -151,7 +151,7 @@ def uncommitted_note(change: Change, handoff: Path | None = None) -> list[str]:
 
 
 def brief_lines(change: Change) -> list[str]:
-    """For a Builder: what is unresolved, or else all that is wanted."""
+    """Return the lines for a Builder: the unresolved items, or else every item."""
     state, texts = change.state, {item.id: item.text for item in change.items}
     if state.phase is not Phase.BUILD or state.closed:
         return []
@@ -194,7 +194,10 @@ def failed_report(report: Report, record: Verification) -> Report:
 
 
 def verify_report(change: Change, push: RefVerdict) -> Report:
-    """The change's own outcome comes first. That it is not archived yet is no failure."""
+    """Return the report of `verify` for a change: its own outcome, then the verdict on a push.
+
+    That the change is not archived yet is no failure.
+    """
     record, verdict = change.record, ref_report(push, "a push")
     assert record
     report = change_report(

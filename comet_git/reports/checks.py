@@ -24,7 +24,10 @@ NO_CHECKS = "comet: loop.checks names no checks to run; `git comet init` looks f
 
 
 def with_notes(report: Report, notes: Sequence[str], said: Sequence[str] = ()) -> Report:
-    """`said` are notes that were printed before the work began."""
+    """Return the report with `notes` added.
+
+    `said` were printed before the work began, so they are added only to the JSON.
+    """
     lines = [*report.lines, *(f"note: {note}" for note in notes)]
     every = [*said, *notes, *report.data.get("notes", ())]
     return replace(report, lines=lines, data={**report.data, "notes": every})

@@ -37,7 +37,7 @@ def _escaped(text: str, signs: str = "") -> str:
 
 
 def annotations(judgement: CommitVerdict) -> Iterator[str]:
-    """GitHub Actions' workflow commands."""
+    """Yield a GitHub Actions error annotation for each refusal."""
     for row in _rows(judgement):
         if not row.status.allowed:
             fields = {"file": row.file, "title": f"{row.name} is {row.status}"}

@@ -33,7 +33,7 @@ from comet_git.scoring.metrics import lift
 
 
 def compare_report(compared: Compared, eval_options: tuple[str, ...]) -> Report:
-    """`eval_options` make an `eval` speak of the second revision."""
+    """Return the report of `compare`. `eval_options` point an `eval` at the second revision."""
     lines = [one_line(_title(compared))]
     for each in _shown(compared):
         word, detail = _conclusion(each, compared)
@@ -46,7 +46,7 @@ def compare_report(compared: Compared, eval_options: tuple[str, ...]) -> Report:
     data = {
         "from": compared.first.commit,
         "commit": compared.second.commit,
-        "skills": [_contrast_json(each, compared) for each in compared.contrasts],
+        "skills": [_skill_json(each, compared) for each in compared.contrasts],
         "removed_skills": compared.removed,
     }
     return Report(lines, data, _next(compared, eval_options))
@@ -106,7 +106,7 @@ def _score(tally: Tally | None) -> str:
 
 
 def _pairs(each: SkillComparison) -> Iterator[tuple[Tally | None, Tally, Fraction | None]]:
-    """For each task: the first revision, the second, and the difference."""
+    """Yield each task's tally at the first revision and at the second, and the difference."""
     found = each.comparison
     ours, theirs = ({t.task: t for t in tallies} for tallies in (found.ours, found.theirs))
     for tally in each.new.tallies:
@@ -146,7 +146,10 @@ def _tables_of_versions(each: SkillComparison, compared: Compared) -> list[Table
 
 
 def _dimensions(each: SkillComparison) -> Mapping[str, tuple[Fraction, Fraction]]:
-    """Those that both revisions have a score for, by profile where there are several."""
+    """Return both revisions' scores of each dimension that both have.
+
+    Names start with the profile's where there are several.
+    """
     found = {}
     for rubric in each.rubrics:
         prefix = f"{rubric[SKILL].profile.name}: " if len(each.rubrics) > 1 else ""
@@ -179,7 +182,8 @@ def _next(compared: Compared, eval_options: tuple[str, ...]) -> str | None:
     due = [(each, each.trials_due) for each in compared.contrasts if each.trials_due]
     if not due:
         return None
-    # The least that helps any of them, so that one close call does not set the price of all.
+    # Offer the fewest trials that help any Skill, so that one close result does not raise the cost
+    # for all.
     trials = min(trials for _, trials in due)
     chosen = [each for each, own in due if own == trials]
     more = ("--trials", str(trials)) if trials > chosen[0].new.wanted else ()
@@ -188,7 +192,7 @@ def _next(compared: Compared, eval_options: tuple[str, ...]) -> str | None:
     return comet("eval", *handles, *eval_options, *baseline, "--no-control", *more)
 
 
-def _contrast_json(each: SkillComparison, compared: Compared) -> dict[str, Any]:
+def _skill_json(each: SkillComparison, compared: Compared) -> dict[str, Any]:
     analysis = each.analysis
     return {
         "path": analysis.verdict.path,

@@ -1,4 +1,4 @@
-"""Where a finished Markdown, JUnit or HTML document goes."""
+"""Write a finished Markdown, JUnit or HTML document to a file or to standard output."""
 
 import sys
 from dataclasses import replace
@@ -16,7 +16,7 @@ def format_for(asked: str | None, output: Path | None) -> str:
 
 
 def deliver(document: str, output: Path | None, report: Report) -> Report:
-    """Returns what is left to say of `report`: nothing, where the document took its place."""
+    """Write a document to `output`, or print it. Return the report that is left to print."""
     data = document.rstrip("\n").encode() + b"\n"
     if output is None:
         # As bytes: the document says that it is UTF-8, whatever the locale is.

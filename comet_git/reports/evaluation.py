@@ -26,7 +26,7 @@ from comet_git.reports.verdicts import judgement_json, judgement_lines, refusal_
 from comet_git.scoring.metrics import valid
 
 MOST_EXPLAINED = 5
-"""Only so many refused Skills get a line on what failed."""
+"""The most refused Skills that get a line on what failed."""
 _CURED_BY_TRIALS = (Status.STALE, Status.INCOMPLETE, Status.MISSING)
 
 
@@ -86,8 +86,9 @@ def eval_report(
     by_model: Mapping[str, Sequence[ModelFigures]],
     commit_command: str | None,
 ) -> Report:
-    """`again` is the command line that resumes this run. `shared`: there is a remote.
+    """Return the report of a finished `eval`.
 
+    `again` is the command line that resumes this run, `shared` says whether there is a remote, and
     `commit_command` commits the files that `--record` evaluated.
     """
     judgement = found.judgement
@@ -136,7 +137,10 @@ def eval_report(
 
 
 def _broken_task_command(request: Request, totals: RunTotals, found: CommitAnalysis) -> str | None:
-    """Where the last error lies in a task's own files, a further `eval` would only repeat it."""
+    """Return a command to examine the task, if the last error lies in its own files.
+
+    A further `eval` would only repeat that error.
+    """
     last = next(trial for trial in reversed(totals.trials) if trial.fault)
     if not last.attribution or last.attribution.cause is not Cause.TASK:
         return None
@@ -178,7 +182,7 @@ def _ending(
         return totals.failure.code, f"stopped: {totals.failure}", Exit.CANNOT_CHECK
     refused = [verdict for verdict in judgement.verdicts if not verdict.status.allowed]
     lacking = [v for v in refused if v.status in _CURED_BY_TRIALS and v.remedy[0] == "eval"]
-    # The gate has no say on another model's trials.
+    # With `--model`, only missing trials are a failure: the gate does not count those trials.
     if len(valid(totals.trials)) >= plan.due if request.models else not refused:
         return None
     if request.models or len(lacking) == len(refused):

@@ -25,7 +25,7 @@ class Explanation(NamedTuple):
     title: str
     lines: list[str]
     trial: Trial
-    """The latest that went this way."""
+    """The latest trial that failed in this way."""
 
 
 def short_id(trial: Trial) -> str:
@@ -64,7 +64,7 @@ def chief_reason(analysis: Analysis) -> str | None:
 
 
 def explanations(analysis: Analysis) -> tuple[list[Explanation], str | None]:
-    """The most frequent ones, and a remark on any others."""
+    """Return explanations of the most frequent failures, and a remark on any others."""
     more = len(analysis.failures) - MOST_FAILURES
     remark = f"and {count(more, 'rarer failure')}, which --json lists" if more > 0 else None
     return [explain(failure) for failure in analysis.failures[:MOST_FAILURES]], remark

@@ -71,7 +71,10 @@ def status_totals(judgement: CommitVerdict) -> str:
 
 
 def headline_k(arm: Arm, policy: Policy) -> int:
-    """The policy's own number of trials, so that the figure keeps its meaning as trials grow."""
+    """Return the k of the pass@k to show: the policy's `min_trials` or 3, if that many ran.
+
+    It does not grow with the trials, so that the figure keeps its meaning.
+    """
     return max(1, min(largest_k(arm.tallies), max(3, policy.min_trials)))
 
 

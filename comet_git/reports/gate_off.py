@@ -9,7 +9,7 @@ from comet_git.setup.hooks.state import Off, gate_state
 
 
 def with_gate_warning(report: Report, repo: Repository) -> Report:
-    """Add the `gate_off` field, and a line if the gate is off. The exit and `next` stay."""
+    """Add the `gate_off` field, and a line if the gate is off. The exit and `next` are kept."""
     expected = not repo.bare and repo.remotes and (repo.root / CONFIG_PATH).exists()
     state = gate_state(repo) if expected else None
     if not isinstance(state, Off):

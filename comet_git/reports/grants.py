@@ -26,9 +26,10 @@ def approval_report(
     instead: str | None,
     then: str | None,
 ) -> Report:
-    """`instead` is the command that would record, where this one was a dry run.
+    """Return the report of `approve`.
 
-    `then` is the command that was waiting for these approvals.
+    `instead` is the command that would record, where this one was a dry run. `then` is the command
+    that was waiting for these approvals.
     """
     is_new = any(each.approved_by is None for each in asked)
     done = "to approve" if instead else "approved"

@@ -25,7 +25,7 @@ _NOT_PROVEN = {
 
 
 def improvement_report(inputs: Inputs, done: Improvement, diff: str) -> Report:
-    """`diff` is that of the best candidate, if there is one."""
+    """Return the report of `improve`. `diff` is the best candidate's, if there is one."""
     result, path = done.result, inputs.skill.path
     improvement = {
         "proven": done.branch is not None,

@@ -11,7 +11,7 @@ from comet_git.model.kept import KeptBlobs, KeptFiles
 
 MOST_FILES = 30
 MOST_LINES = 200
-"""Of one file's diff."""
+"""The most lines shown of one file's diff."""
 MOST_BYTES = 256 * 1024
 
 
@@ -27,7 +27,7 @@ class TrialDiff(NamedTuple):
 
 
 def trial_diff(kept: KeptFiles, objects: Objects, redact: Callable[[str], str]) -> TrialDiff:
-    """Leave out empty folders, and the inside of `.git`."""
+    """Return the diff of the files that a trial changed, without empty folders and `.git`."""
     end = kept.end
     paths = sorted(
         (

@@ -29,12 +29,12 @@ from comet_git.reports.overview import Headline, Overview
 from comet_git.reports.summary import rubric_lines
 
 MOST_CHARACTERS = 60_000
-"""GitHub refuses a comment of more than 65,536."""
+"""The most characters in a report. GitHub refuses a comment of more than 65,536."""
 MOST_NOTICES = 10
 
 
 def survey_markdown(overview: Overview) -> str:
-    """Where space runs out, a Skill keeps only its headline."""
+    """Return the Markdown report. Where space runs out, a Skill keeps only its headline."""
     judgement, headlines = overview.found.judgement, overview.headlines
     notices = [
         f"> {prose('Note: ' + each.text)}" + (f"; run {code(each.command)}" if each.command else "")
@@ -71,7 +71,7 @@ def survey_markdown(overview: Overview) -> str:
 
 
 def _quotes_agent(headline: Headline) -> bool:
-    """Return whether the failures, the judge's lines or the Skills that fired hold such text."""
+    """Return whether a Skill's failures, judge's lines or invoked Skills quote the agent."""
     if (analysis := headline.analysis) is None:
         return False
     quoted = [trial for failure in analysis.failures for trial in failure.trials]

@@ -38,7 +38,7 @@ def inline(text: str) -> str:
 
 
 def prose(text: str) -> str:
-    """As `inline`, but keeps the text's own code spans, as in advice that names a command."""
+    """Escape text as `inline` does, but keep its own code spans, such as a command in advice."""
     parts = re.split(r"(?<!\S)`([^`]+)`([.,;:]?)(?!\S)", text)
     pieces = [inline(parts[0])]
     for span, stop, rest in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
@@ -71,5 +71,5 @@ def blocks(*parts: str) -> str:
 
 
 def folded(title: str, body: str) -> str:
-    """`title` must be our own words: it is written as HTML."""
+    """Return `body` in a collapsed section. `title` is not escaped, so it must be our own."""
     return body and f"<details><summary>{title}</summary>\n\n{body}\n\n</details>"

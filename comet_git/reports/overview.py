@@ -40,7 +40,7 @@ class Step(NamedTuple):
     purpose: str
     command: str
     opens_trial: bool = False
-    """The HTML page holds that trial, and links to it instead."""
+    """True for a step that shows a trial. The HTML page holds it, and links to it instead."""
 
 
 @immutable
@@ -54,7 +54,7 @@ class Headline:
     failure: str | None
     last_passed: str | None
     steps: tuple[Step, ...]
-    """Empty where the Skill needs no work."""
+    """What to do next. Empty if the Skill needs no work."""
 
     @property
     def facts(self) -> list[tuple[str, str]]:
@@ -68,7 +68,7 @@ class Overview:
     outlook: PushOutlook
     notices: tuple[Notice, ...]
     headlines: tuple[Headline, ...]
-    """Those that need work come first."""
+    """One for each Skill. Those that need work come first."""
     next: str | None
 
     @property
@@ -83,7 +83,10 @@ def overview(
     notices: Sequence[Notice],
     options: tuple[str, ...],
 ) -> Overview:
-    """`notices` are about the clone. `options` make a further `show` speak of the same commit."""
+    """Return the notices, each Skill's headline and the next command.
+
+    `notices` are about the clone. `options` point a further `show` at the same commit.
+    """
     judgement = found.judgement
     is_preview = gate.project.is_preview
     push_notices = [] if is_preview else list(_push_notices(found, outlook))
@@ -207,7 +210,10 @@ def _steps_for_edits(handle: str, outlook: PushOutlook) -> list[Step]:
 def _steps(
     gate: Gate, verdict: SkillVerdict, analysis: Analysis | None, options: tuple[str, ...]
 ) -> Iterator[Step]:
-    """Yield the gate's way out; where that is to read this report, what follows from it."""
+    """Yield the steps for a refused Skill: the gate's next command, and ways to fix a failure.
+
+    A next command that only leads to this report is left out.
+    """
     preview = ("--worktree",) * gate.project.is_preview
     own = bool(preview) or not options or gate.repo.is_ancestor(gate.commit, "HEAD")
     scope = Scope(own=own, eval_options=preview)
@@ -237,7 +243,7 @@ def _steps(
 
 
 def _diff_command(analysis: Analysis, passed: EvaluatedVersion) -> str:
-    """Name the inputs that differ. Where no file of the Skill's does, the config must."""
+    """Return a `git diff` of the inputs changed since a pass, or of the config if none did."""
     inputs, run = analysis.inputs, passed.run
     folders = (inputs.skill.path, run.skill)
     changed = sorted({path for path, _ in run.manifest.items() ^ inputs.manifest.items()})

@@ -27,5 +27,5 @@ def _environment() -> "Environment":
 
 
 def render_page(template: str, **context: Any) -> str:
-    """`template` is a file of `templates/` that extends `page.html`."""
+    """Render a page. `template` is a file of `templates/` that extends `page.html`."""
     return printable(_environment().get_template(template).render(context)) + "\n"

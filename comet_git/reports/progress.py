@@ -19,7 +19,7 @@ class PlainProgress:
         self._valid = 0
 
     def started(self, job: TrialJob) -> None:
-        """Plain output has a line only for a trial that has ended."""
+        """Do nothing: plain output has a line only for a trial that has ended."""
 
     def expect(self, more: int) -> None:
         self._due += more
@@ -30,7 +30,8 @@ class PlainProgress:
         place = f"[{self._valid:>{len(str(self._due))}}/{self._due}]"
         line = f"{place} {trial.outcome:6} {trial.skill} {trial.task} ({trial.treatment})"
         line += f" {trial.seconds:.1f} s"
-        # A fault that stops the run is said once, at the end. A control that fails is no news.
+        # A fault that stops the run is reported once, at the end. A control is expected to fail, so
+        # its reason is left out.
         said_later = trial.fault is not None and trial.fault.stops_run
         if trial.attribution and not said_later and (trial.fault or trial.required):
             line += f": {' '.join(trial.attribution.reason.split())[:160]}"

@@ -8,7 +8,7 @@ from comet_git.reports.report import Report, columns
 
 
 def purge_report(result: PurgeResult, remote: Remote | None, for_real: str | None) -> Report:
-    """`for_real` is the command that carries out a dry run."""
+    """Return the report of a purge. After a dry run, `for_real` is the command to carry it out."""
     records = [
         {"kind": r.KIND, "id": r.id, "skill": getattr(r, "skill", None), "created": r.created}
         for r in result.records

@@ -23,7 +23,7 @@ MOST_DIFFERENCES = 50
 
 
 def publication_report(done: Publication, remote: Remote | None, for_real: str | None) -> Report:
-    """`for_real` is the same command without `--dry-run`, where that was given."""
+    """Return the report of `publish`. After a dry run, `for_real` is the command that publishes."""
     report, release = gate_report(done.judgement), done.release
     if release is None or release.archive is None:
         return replace(report, data={**report.data, "release": None})
@@ -52,7 +52,10 @@ def releases_report(releases: Sequence[AuditedRelease], warnings: Sequence[str])
 def checked_report(
     checked: Checked, differences: Sequence[Difference] | None, bundle: Path, *, key_given: bool
 ) -> Report:
-    """`differences` are those of an installed Skill, where one was compared."""
+    """Return the report of `evidence check`.
+
+    `differences` are those of an installed Skill, where one was compared.
+    """
     release, verdict, exported = checked.release, checked.verdict, checked.exported
     assert release.archive
     stands = not exported or exported.stands

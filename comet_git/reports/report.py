@@ -1,4 +1,4 @@
-"""What a command has to say, and the one place that prints it."""
+"""`Report`, the result of every command, and the one place that prints it."""
 
 import json
 import os

@@ -28,7 +28,7 @@ def show_report(overview: Overview) -> Report:
     if not judgement.verdicts:
         place = short(judgement.commit)
         blocks.append([f"No Skills at {place}. A Skill is a folder with a SKILL.md."])
-    # A terminal shows the end of a long report.
+    # The list of work goes last, since a terminal shows the end of a long report.
     blocks.append(_to_do_lines(overview) if len(judgement.verdicts) > 1 else [])
     blocks.append([f"note: {one_line(note, 2000)}" for note in judgement.notes])
     lines = [line for block in blocks if block for line in ("", *block)][1:]

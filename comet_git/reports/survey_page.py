@@ -21,9 +21,9 @@ from comet_git.reports.page import render_page
 T = TypeVar("T")
 
 MOST_TEXT = 4000
-"""Characters of one message, input or result."""
+"""The most characters shown of one message, input or result."""
 MOST_TRANSCRIPT_TEXT = 10_000_000
-"""Characters over the whole page, and as many of diffs, which a phone must still open."""
+"""The most characters of transcripts on a page, and of diffs, so that a phone can open it."""
 
 Loader = Callable[[Trial], Transcript | None]
 DiffLoader = Callable[[Trial], TrialDiff | None]
@@ -31,8 +31,8 @@ DiffLoader = Callable[[Trial], TrialDiff | None]
 
 def survey_page(overview: Overview, load: Loader, load_diff: DiffLoader) -> str:
     analyses, command = overview.found.analyses.values(), overview.found.judgement.next
-    transcripts = _within_room(overview.found, load, _size)
-    diffs = _within_room(overview.found, load_diff, _diff_size)
+    transcripts = _load_within_limit(overview.found, load, _size)
+    diffs = _load_within_limit(overview.found, load_diff, _diff_size)
     trials = (each for one in analyses for name in one.trials for each in one.trials_of(name))
     own_commands = {step.command for each in overview.headlines for step in each.steps}
     is_for_several = command not in own_commands and (command or "").startswith(comet("eval"))
@@ -66,7 +66,7 @@ def _code_spans(text: str) -> list[tuple[str, str]]:
 
 
 def _clip(text: str) -> str:
-    """The end of a long output often holds the error, so the middle goes."""
+    """Cut long text in the middle, since the end of an output often holds the error."""
     if (excess := len(text) - MOST_TEXT) <= 0:
         return text
     return f"{text[: MOST_TEXT // 2]}\n[{excess:,} characters left out]\n{text[-MOST_TEXT // 2 :]}"
@@ -84,10 +84,10 @@ def _diff_size(diff: TrialDiff) -> int:
     return sum(len(line) + markup for file in diff.files for line in (file.path, *file.lines))
 
 
-def _within_room(
+def _load_within_limit(
     found: CommitAnalysis, load: Callable[[Trial], T | None], size_of: Callable[[T], int]
 ) -> dict[str, T]:
-    """By trial id. The Skill's own failures have the first claim on the room."""
+    """Load as many transcripts or diffs as fit, by trial id, the Skill's own failures first."""
     trials = [
         (treatment != SKILL, each.outcome is Outcome.PASSED, each)
         for analysis in found.analyses.values()
@@ -108,7 +108,7 @@ def _causes(analysis: Analysis) -> list[tuple[Cause, int]]:
 
 
 def _colour(analysis: Analysis, treatment: str) -> str:
-    """A class of the page's style. A treatment's own name is the user's text."""
+    """Return a treatment's CSS class. Its own name is the user's text, so is not used."""
     if treatment in (SKILL, CONTROL, BASELINE):
         return treatment
     others = [name for name in analysis.arms if name not in (SKILL, CONTROL, BASELINE)]

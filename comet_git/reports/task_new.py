@@ -29,7 +29,7 @@ def _unchecked(project: Project, skill: str, folders: Sequence[str], lines: list
 def scaffold_report(
     project: Project, skill: str, scaffold: Scaffold, unfit: Sequence[tuple[Fix, TaskReport]] = ()
 ) -> Report:
-    """`unfit` are the commits that a task was tried from, in vain."""
+    """Return the report of a blank task. `unfit` are the commits that gave no sound task."""
     again = comet("task", "new", project.handle(skill))
     opening = "Wrote" if scaffold.created else "Still unedited:"
     lines = [

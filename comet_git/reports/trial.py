@@ -72,7 +72,7 @@ def event_label(event: Event) -> str:
 
 
 def event_text(event: Event) -> str:
-    """A command or a Skill's name says all; for other calls, the input is what matters."""
+    """Return an event's text, with its input if it is a tool call or a write."""
     has_input = event.kind in (EventKind.TOOL, EventKind.WRITE) and event.input not in ("", "{}")
     return f"{event.text}\n{event.input}" if has_input else event.text
 
@@ -85,7 +85,7 @@ def turn_ending(turn: Turn) -> str | None:
 
 
 def _quoted(label: str, text: str | None) -> list[str]:
-    """Behind a bar, so that no line of an agent's can pass for one of ours."""
+    """Return text as lines behind a bar, so that none of an agent's can pass for ours."""
     lines = (text or "").splitlines()
     return [f"  {label if n == 0 else '':<16} | {line}".rstrip() for n, line in enumerate(lines)]
 

@@ -32,7 +32,7 @@ def metrics_json(tallies: Sequence[Tally]) -> dict[str, Any]:
 
 @lru_cache(maxsize=1024)
 def _metrics(tallies: Sequence[Tally]) -> dict[str, Any]:
-    """Fractions are slow, and an audit meets the same few scores again and again."""
+    """Compute the metrics of some tallies. Cached: fractions are slow, and scores recur."""
     ks = range(1, min(largest_k(tallies), MOST_K) + 1)
     return {
         "trials": sum(each.trials for each in tallies),
@@ -75,7 +75,10 @@ def judgement_lines(
     everything: bool = False,
     details: Mapping[str, Sequence[str]] | None = None,
 ) -> list[str]:
-    """`details` are further lines to put under a Skill's row, by its path."""
+    """Return a row for each Skill and requirement, with the notes and warnings.
+
+    `details` are further lines to put under a Skill's row, by its path.
+    """
     shown, hidden = list(judgement.verdicts), 0
     if len(shown) > MOST_ROWS and not everything:
         order = list(Status)
@@ -139,7 +142,7 @@ def gate_report(judgement: CommitVerdict) -> Report:
 def status_report(
     judgement: CommitVerdict, place: str, *, everything: bool, as_json: bool = True
 ) -> Report:
-    """Describes, so a refusal is no failure here; a file that cannot be read still is."""
+    """Return the report of `status`. A refusal exits 0 here, but an unreadable file does not."""
     totals = Counter(verdict.status for verdict in judgement.verdicts)
     summary = ", ".join(f"{totals[status]} {status}" for status in Status if totals[status])
     heading = f"{count_kinds(v.kind for v in judgement.verdicts)} {place}: {summary}"
@@ -152,7 +155,7 @@ def status_report(
 
 
 def ref_report(judged: RefVerdict, subject: str = "push") -> Report:
-    """One ref of a push."""
+    """Return the report on one ref of a push. A draft exits 0 even if it would be refused."""
     judgement = judged.judgement
     place = f"comet: {subject} to {judged.ref.removeprefix('refs/heads/').removeprefix('refs/')}"
     outcome = "allowed as a draft, but" if judged.draft else "refused:"
@@ -172,7 +175,7 @@ def ref_report(judged: RefVerdict, subject: str = "push") -> Report:
 
 
 def push_report(refs: Sequence[RefVerdict]) -> Report:
-    """A hook's answer. Refs with nothing to judge go unmentioned."""
+    """Return a hook's report on a push. Refs with nothing to judge are left out."""
     notable = [r for r in refs if r.problem or r.judgement.verdicts or r.judgement.findings]
     reports = [ref_report(judged) for judged in sorted(notable, key=lambda each: each.refused)]
     if not reports:

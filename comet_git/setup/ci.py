@@ -1,4 +1,4 @@
-"""Fitting a CI template to this installation, the configured agent and an existing pipeline."""
+"""Adapt a CI template to this installation, the configured agent and an existing pipeline."""
 
 import json
 import os
@@ -71,7 +71,7 @@ def _settings(pipeline: bytes) -> LenientJson:
 
 
 def _for_agent(text: str, agent: Mapping[str, Any]) -> str:
-    """The templates are written for Claude Code."""
+    """Adapt a template, which is written for Claude Code, to the configured agent."""
     written_for = KINDS[AgentKind.CLAUDE_CODE]
     kind = KINDS[AgentKind(agent.get("kind", AgentKind.COMMAND))]
     if not kind.package:

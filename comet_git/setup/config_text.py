@@ -1,4 +1,4 @@
-"""Setting one key of a YAML file, with the user's comments and layout left as they are."""
+"""Set one key of a YAML file, leaving the user's comments and layout as they are."""
 
 import re
 import textwrap
@@ -95,7 +95,10 @@ def _extended(lines: list[str], node: yaml.Node, value: Any) -> bool:
 
 
 def set_key(text: str, path: Sequence[str], value: Any) -> str:
-    """`text` is valid YAML. What is rewritten becomes a block, with its comments above it."""
+    """Return valid YAML `text` with the key at `path` set to `value`.
+
+    A value that is rewritten becomes a block, with its comments above it.
+    """
     if "\r\n" in text:
         return set_key(text.replace("\r\n", "\n"), path, value).replace("\n", "\r\n")
     text = text if text.endswith("\n") or not text else text + "\n"

@@ -1,4 +1,4 @@
-"""The whole story in a scratch repository. Every line of output comes from a real command."""
+"""`demo`: run the product from start to end in a scratch repository, with real commands."""
 
 import os
 import shlex
@@ -25,7 +25,7 @@ No model is involved in this demo, and no key, Docker or network. Its agent is a
 that reads the installed Skill and runs the commands in it. Everything else is the real thing."""
 
 
-class _Stage:
+class _Shell:
     def __init__(self, folder: Path, tell: Callable[[str], None]) -> None:
         self.folder, self.tell = folder, tell
         self.cwd = folder
@@ -56,10 +56,10 @@ class _Stage:
         return done.stdout
 
     def show(self, line: str, *, succeeds: bool = True) -> str:
-        """Returns the command that the output says to run next."""
+        """Run a command and print its output. Return the `next:` command that it printed."""
         self.tell(f"$ {line}")
         lines = self.quietly(line, succeeds=succeeds).splitlines()
-        # One line for each trial would bury the story.
+        # Leave out the progress line of each trial, to keep the demo short.
         self.tell("\n".join(f"  {each}" for each in lines if not each.startswith("[")))
         return next((each[6:] for each in lines if each.startswith("next: ")), "")
 
@@ -70,59 +70,59 @@ class _Stage:
 
 
 def run_demo(tell: Callable[[str], None], *, keep: bool) -> Path | None:
-    """Returns the scratch repository if it is kept."""
+    """Run the demo. Return the scratch repository's path if it is kept."""
     folder = Path(tempfile.mkdtemp(prefix="comet-demo-"))
     try:
         tell(_INTRODUCTION)
-        _play(_Stage(folder, tell))
+        _run_steps(_Shell(folder, tell))
     finally:
         if not keep:
             shutil.rmtree(folder, ignore_errors=True)
     return folder / "author" if keep else None
 
 
-def _play(stage: _Stage) -> None:
-    stage.quietly("git init -q --bare origin.git && git init -q author")
-    stage.cwd = stage.folder / "author"
-    copy_bundled(bundled("tasks", "release-notes"), stage.cwd / SKILL)
-    shutil.copy(bundled("tasks", "no_model_agent.py"), stage.cwd / "agent.py")
-    stage.quietly("git remote add origin ../origin.git && git add -A")
-    stage.quietly("git commit -qm 'Add the release-notes Skill'")
+def _run_steps(shell: _Shell) -> None:
+    shell.quietly("git init -q --bare origin.git && git init -q author")
+    shell.cwd = shell.folder / "author"
+    copy_bundled(bundled("tasks", "release-notes"), shell.cwd / SKILL)
+    shutil.copy(bundled("tasks", "no_model_agent.py"), shell.cwd / "agent.py")
+    shell.quietly("git remote add origin ../origin.git && git add -A")
+    shell.quietly("git commit -qm 'Add the release-notes Skill'")
 
-    stage.tell("\n1. An author sets up the gate, and pushes a Skill that was never evaluated.")
-    stage.quietly(stage.show("git comet init --command 'python3 agent.py' --sandbox local"))
-    remedy = stage.show("git push -u origin main", succeeds=False)
+    shell.tell("\n1. An author sets up the gate, and pushes a Skill that was never evaluated.")
+    shell.quietly(shell.show("git comet init --command 'python3 agent.py' --sandbox local"))
+    remedy = shell.show("git push -u origin main", succeeds=False)
 
-    stage.tell("\n2. They run the command that the refusal printed, and the push goes through.")
-    stage.show(remedy)
-    stage.show("git push -u origin main")
+    shell.tell("\n2. They run the command that the refusal printed, and the push goes through.")
+    shell.show(remedy)
+    shell.show("git push -u origin main")
 
-    stage.tell("\n3. They edit SKILL.md, and a slip in one step sends the notes to the wrong file.")
-    stage.edit("> NOTES.md", "> NOTE.md", "Tidy the steps")
-    remedy = stage.show("git push", succeeds=False)
+    shell.tell("\n3. They edit SKILL.md, and a slip in one step sends the notes to the wrong file.")
+    shell.edit("> NOTES.md", "> NOTE.md", "Tidy the steps")
+    remedy = shell.show("git push", succeeds=False)
 
-    stage.tell("\n4. They evaluate again. The trials fail, and the run stops once that is sure.")
-    stage.show(remedy, succeeds=False)
-    stage.show("git push", succeeds=False)
+    shell.tell("\n4. They evaluate again. The trials fail, and the run stops once that is sure.")
+    shell.show(remedy, succeeds=False)
+    shell.show("git push", succeeds=False)
 
-    stage.tell("\n5. They undo the slip. That content already has evidence, so nothing runs again.")
-    stage.edit("> NOTE.md", "> NOTES.md", "Write the notes to NOTES.md again")
-    stage.show("git push")
+    shell.tell("\n5. They undo the slip. That content already has evidence, so nothing runs again.")
+    shell.edit("> NOTE.md", "> NOTES.md", "Write the notes to NOTES.md again")
+    shell.show("git push")
 
-    stage.tell(
+    shell.tell(
         "\n6. They tighten a check, with a typo. The kept trials are graded again, and fail."
     )
     task = "evals/breaking-first/task.yaml"
-    stage.edit("## Added'", "## Added.*## Fixd'", "Check the last heading too", task)
-    report = stage.quietly(stage.show("git comet eval --regrade --no-control", succeeds=False))
-    stage.show(report.rpartition("next: ")[2].strip())
+    shell.edit("## Added'", "## Added.*## Fixd'", "Check the last heading too", task)
+    report = shell.quietly(shell.show("git comet eval --regrade --no-control", succeeds=False))
+    shell.show(report.rpartition("next: ")[2].strip())
 
-    stage.tell("\n7. They fix the check and regrade. Two failed versions have raised the bar.")
-    stage.edit("Fixd", "Fixed", "Spell the heading right", task)
-    stage.show("git comet eval --regrade --no-control")
-    stage.show("git push")
+    shell.tell("\n7. They fix the check and regrade. Two failed versions have raised the bar.")
+    shell.edit("Fixd", "Fixed", "Spell the heading right", task)
+    shell.show("git comet eval --regrade --no-control")
+    shell.show("git push")
 
-    stage.tell("\n8. A colleague clones, and reads the evidence commit by commit.")
-    stage.quietly("git clone -q ../origin.git ../colleague")
-    stage.cwd = stage.folder / "colleague"
-    stage.show("git comet audit")
+    shell.tell("\n8. A colleague clones, and reads the evidence commit by commit.")
+    shell.quietly("git clone -q ../origin.git ../colleague")
+    shell.cwd = shell.folder / "colleague"
+    shell.show("git comet audit")

@@ -1,4 +1,4 @@
-"""Trying each thing that an evaluation and a push depend on."""
+"""`doctor`: try each thing that an evaluation and a push depend on."""
 
 import re
 import shutil
@@ -130,7 +130,10 @@ def _remote(repo: Repository) -> str:
 
 
 def _variables(agent: AgentConfig, sandbox: SandboxConfig) -> str:
-    """Name what is forwarded, and what was meant to be but is not. No value is shown."""
+    """Return a line naming the variables that are forwarded, and those that are left out.
+
+    No value is shown.
+    """
     given = {*forwarded(agent), *named_files(agent, local=sandbox.kind is SandboxKind.LOCAL)}
     shared = shared_variables(sandbox)
     lists = {

@@ -1,4 +1,4 @@
-"""Having the configured agent draft tasks from a Skill. Its reply is data; we write the files."""
+"""Have the configured agent draft tasks from a Skill. Its reply is data; we write the files."""
 
 import json
 import re
@@ -69,7 +69,7 @@ class Drafts:
     author: str = ""
     folders: list[str] = field(default_factory=list)
     dropped: list[str] = field(default_factory=list)
-    """Why the others were not written."""
+    """Why each rejected draft was not written."""
 
 
 class _Unusable(Exception):
@@ -77,7 +77,10 @@ class _Unusable(Exception):
 
 
 def draft_tasks(project: Project, skill: str, name: str | None, wanted: int) -> Drafts:
-    """Asks once more for what the first reply got wrong."""
+    """Have the agent draft `wanted` tasks, and write the valid ones.
+
+    If some are not valid, it is asked once more for those.
+    """
     inputs, suite = project.inputs(skill), Suite(project, skill)
     agent, sandbox = inputs.setup.agent, inputs.setup.sandbox
     if name is not None:
@@ -162,7 +165,7 @@ def _name(entry: Mapping[str, Any]) -> str:
 
 
 def _files(entry: Mapping[str, Any], author: str) -> tuple[dict[str, str], str]:
-    """A draft's files, marked as a model's, and its prompt."""
+    """Return a draft's files, marked as a model's, and its prompt. Raise if it is not valid."""
     try:
         files = {each["path"]: each["text"].replace("\r\n", "\n") for each in entry["files"]}
     except (KeyError, TypeError, AttributeError) as error:

@@ -1,4 +1,4 @@
-"""`doctor --fix`: applying the suggestions that are an edit of the config, or a Git command."""
+"""`doctor --fix`: apply the suggestions that are an edit of the config, or a Git command."""
 
 import difflib
 import re
@@ -24,7 +24,7 @@ from comet_git.setup.config_text import set_key
 from comet_git.setup.suggestions import Suggestion, suggest
 
 ROUNDS = 5
-"""One fix can lead to another: a needed Skill may need more."""
+"""The most rounds of fixes. One fix can lead to another: a needed Skill may need more."""
 
 _FILE_COMMAND = re.compile(r'git (add -f|-C "[^"]*" mv) -- ')
 
@@ -35,7 +35,7 @@ class Fixed:
     failed: list[str] = field(default_factory=list)
     commands: list[str] = field(default_factory=list)
     diff: list[str] = field(default_factory=list)
-    """Of the config."""
+    """The config's unified diff."""
     loosened: list[str] = field(default_factory=list)
     """The policy's keys that now let more through."""
     files: list[str] = field(default_factory=list)
@@ -105,7 +105,7 @@ def _run(repo: Repository, suggestion: Suggestion, fixed: Fixed) -> None:
 
 
 def _apply_settings(project: Project, due: Sequence[Suggestion], fixed: Fixed) -> None:
-    """Write them all, but for those that would leave a Skill unreadable."""
+    """Write these settings to the config, except any that would leave a Skill unreadable."""
     if not due:
         return
     path = project.projects.repo.root / project.snapshot.follow(CONFIG_PATH)

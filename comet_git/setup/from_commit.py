@@ -1,4 +1,4 @@
-"""Making a task from a real fix: the files before it, its tests, and its diff as the oracle."""
+"""Make a task from a real fix: the files before it, its tests, and its diff as the oracle."""
 
 import re
 import shlex
@@ -22,10 +22,10 @@ from comet_git.setup.suite_commands import TestCommand, is_test_file, test_comma
 
 COMMITS_SEARCHED = 300
 MOST_FILES = 15
-"""A larger commit is seldom one request."""
+"""The most files in a commit that is chosen unasked. A larger one is seldom one request."""
 
 _PATCH = "diff"
-"""With no suffix, since many projects ignore `*.patch`."""
+"""The patch's file name. It has no suffix, since many projects ignore `*.patch`."""
 _ATTRIBUTES = "# Git must store the diff and the tests byte for byte.\n* -text -filter\n"
 _ORACLE = f'#!/bin/sh\nexec git apply --whitespace=nowarn "$COMET_SOLUTION_DIR/{_PATCH}"\n'
 _TRAILERS = re.compile(r"\n\n(?:[\w-]+-by: .*\n?|Change-Id: .*\n?)+\Z", re.IGNORECASE)
@@ -53,7 +53,7 @@ class Made(NamedTuple):
 
 
 def read_fix(project: Project, skill: str, commit: str) -> Fix:
-    """Raise `BadInput` for a commit that no task can be made from."""
+    """Split a commit's edits into tests and sources. Raise `BadInput` if it makes no task."""
     objects, repo = project.projects.objects, project.projects.repo
     found, scaffold = objects.commit(commit), comet("task", "new", project.handle(skill))
     if not found.parents or not repo.has_commit(found.parents[0]):
@@ -93,7 +93,10 @@ def recent_fixes(project: Project, skill: str) -> Iterator[Fix]:
 
 
 def write_task(project: Project, skill: str, fix: Fix, name: str | None, run: str | None) -> Made:
-    """`run` is the user's command for the tests, in place of the one that the files suggest."""
+    """Write the task for a fix.
+
+    `run` is the user's command for the tests, in place of the one that the files suggest.
+    """
     suite, handle, repo = Suite(project, skill), project.handle(skill), project.projects.repo
     again = ("--from-commit", short(fix.commit))
     if name is not None:

@@ -1,4 +1,4 @@
-"""Finding the files that agents read unasked, and that no guide lists yet."""
+"""Find the files that agents read unasked, and that no guide lists yet."""
 
 import posixpath
 
@@ -26,7 +26,10 @@ _NOT_OURS = frozenset(
 
 
 def ungated_guide_files(project: Project) -> list[str]:
-    """Return those at the root first. One within a Skill is part of that Skill."""
+    """Return the instruction files that no guide lists, shallowest first.
+
+    One within a Skill is left out, as part of that Skill.
+    """
     tree, guides = project.snapshot.tree, project.guides.values()
     listing = project.projects.repo.git("ls-tree", "-r", "-z", "--name-only", "--full-tree", tree)
     skills = set(project.all_skills).difference(project.guides, [ROOT])
@@ -44,12 +47,12 @@ def ungated_guide_files(project: Project) -> list[str]:
 
 
 def why_not_read(project: Project, guide: Skill, agent: AgentKind) -> str | None:
-    """Say which of a guide's instruction files this agent program would pass over."""
+    """Return a note on the guide's instruction files that this agent program does not read."""
     spec, blobs = KINDS[agent], project.projects.objects
     files = {p: e for p, e in under(guide.files, WORKSPACE).items() if p in INSTRUCTION_FILES}
     texts = {path: blobs.blob(entry.id) for path, entry in files.items()}
     read = [path for path in texts if path in spec.instructions]
-    # A copy says nothing more, and nor does a file that refers to the other.
+    # A file counts as read if it is a copy of one that is read, or if either names the other.
     unread = [
         path
         for path, text in texts.items()

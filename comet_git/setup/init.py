@@ -1,4 +1,4 @@
-"""Getting a repository ready. Running it again changes only what it is asked to."""
+"""`init`: get a repository ready. Running it again changes only what it is asked to."""
 
 import contextlib
 import shutil
@@ -112,7 +112,7 @@ class ChecksOffer(NamedTuple):
     """The section to write. Empty where none is found, or the config has its checks."""
     notes: list[str]
     needs_agent: bool
-    """The repository has Skills, or nothing at all to tell by."""
+    """True if the repository has Skills or a configured agent, or no code to tell by."""
 
 
 def offer_checks(repo: Repository) -> ChecksOffer:
@@ -232,7 +232,7 @@ def _write_config(repo: Repository, choices: Choices, done: Initialized) -> dict
         raise BadInput("usage", "a command agent needs --command", comet("init", "-h"))
     sandbox = before.get("sandbox", {})
     sandbox = {**sandbox, "kind": str(choices.sandbox or sandbox.get("kind", SandboxKind.LOCAL))}
-    # Never for an agent that stays as it is: a new name for its model would outdate its trials.
+    # Never pin the model of an agent that stays as it is: a new name would outdate its trials.
     is_new = agent != before.get("agent") and not keeps_model
     remark = _pin_model(repo, agent, SandboxKind(sandbox["kind"])) if is_new else None
     wanted = {"agent": agent, "sandbox": sandbox}
@@ -257,7 +257,7 @@ def _write_config(repo: Repository, choices: Choices, done: Initialized) -> dict
 
 
 def _pin_model(repo: Repository, agent: dict[str, Any], sandbox: SandboxKind) -> str | None:
-    """Put the model that the program reports in place of an alias. Return what to say of it."""
+    """Replace a model alias in `agent` with the one that the program reports. Return a note."""
     typed, config = agent.get("model"), decode(AgentConfig, agent)
     # A program of the user's own that is meant for a container must not run outside one.
     may_run = KINDS[config.kind].program or sandbox is SandboxKind.LOCAL

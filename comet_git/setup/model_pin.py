@@ -22,13 +22,13 @@ from comet_git.sandbox.hosts import sandbox_host
 SECONDS = 20
 
 
-class _Refusing(BaseHTTPRequestHandler):
+class _RefusingHandler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         self.rfile.read(int(self.headers.get("Content-Length", 0)))
         self.send_error(HTTPStatus.BAD_REQUEST)
 
     def log_message(self, format: str, *arguments: object) -> None:
-        """Say nothing."""
+        """Suppress the server's log of each request."""
 
 
 def reported_model(repo: Repository, agent: AgentConfig) -> str | None:
@@ -44,7 +44,7 @@ def reported_model(repo: Repository, agent: AgentConfig) -> str | None:
     # A cloud provider has an address of its own, and would charge for the request.
     if not kind.names_model or address is None or any(chosen_providers(agent)):
         return None
-    with ThreadingHTTPServer(("127.0.0.1", 0), _Refusing) as server:
+    with ThreadingHTTPServer(("127.0.0.1", 0), _RefusingHandler) as server:
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         env = {
             **dict.fromkeys(kind.sign_in.secrets, "none"),

@@ -1,4 +1,4 @@
-"""Adding a task's folder to a Skill, in the work tree. Nothing is ever overwritten."""
+"""Add a task's folder to a Skill, in the work tree. Nothing is ever overwritten."""
 
 import contextlib
 import itertools
@@ -54,7 +54,7 @@ class Scaffold(NamedTuple):
 
 
 def _place_of_tasks(project: Project, skill: str) -> str:
-    """Return its own suite, unless it is a guide that keeps its tasks in some `FOLDER/*`."""
+    """Return the folder for new tasks: the Skill's own, or that of a guide's `FOLDER/*`."""
     patterns = project.guides[skill].tasks if skill in project.guides else ()
     folders = (re.fullmatch(r"([^*?]+)/\*{1,2}/?", pattern) for pattern in patterns)
     return next((found[1] for found in folders if found), project.suite_of(skill))
@@ -67,7 +67,7 @@ class Suite:
         self.path = project.snapshot.follow(_place_of_tasks(project, skill))
         root = project.projects.repo.root.resolve()
         self._folder = (root / self.path).resolve()
-        # An ignored link is in no snapshot.
+        # The snapshot does not have an ignored link, so check the path on disk too.
         if not self._folder.is_relative_to(root):
             raise BadInput("outside_repository", f"{self.path} leads outside the repository")
         if self._folder.exists() and not self._folder.is_dir():
@@ -91,7 +91,7 @@ class Suite:
         return next((f.parent.name for f in files if f.read_bytes().splitlines() == wanted), None)
 
     def add(self, name: str, files: Mapping[str, str | Content]) -> str:
-        """The folder appears whole or not at all."""
+        """Write a task's folder, whole or not at all, and return its path."""
         self._folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
             draft = Path(scratch, name)
@@ -109,7 +109,7 @@ class Suite:
         return join(self.path, name)
 
     def remove(self, name: str) -> None:
-        """Take back a folder that `add` has just written."""
+        """Remove a folder that `add` has just written."""
         shutil.rmtree(self._folder / name)
 
     @contextlib.contextmanager
@@ -122,7 +122,10 @@ class Suite:
 
 
 def require_free_name(suite: Suite, name: str, handle: str, *options: str) -> None:
-    """`options` are the user's, for the command that a refusal offers."""
+    """Raise `BadInput` if a task's name is invalid or taken.
+
+    `options` are the user's, for the command that the refusal offers.
+    """
     if not TASK_NAME.fullmatch(name):
         problem = f"{name!r} cannot name a task: use up to 64 letters, digits, '-', '_' and '.'"
         raise BadInput("usage", problem, comet("task", "new", handle, *options))
@@ -132,7 +135,7 @@ def require_free_name(suite: Suite, name: str, handle: str, *options: str) -> No
 
 
 def scaffold(project: Project, skill: str, name: str | None) -> Scaffold:
-    """Its one check always fails, so no unedited scaffold can satisfy the gate."""
+    """Write a blank task. Its one check always fails, so it cannot satisfy the gate unedited."""
     suite = Suite(project, skill)
     if name is not None:
         require_free_name(suite, name, project.handle(skill))

@@ -30,7 +30,7 @@ _NOT_SHIPPED |= {"examples", "node_modules", "skill-template", "template-skill"}
 
 
 class Kind(StrEnum):
-    """In the order in which they are shown."""
+    """The kinds of suggestion, in the order in which they are shown."""
 
     INVALID = "invalid"
     NOT_LOADED = "not_loaded"
@@ -80,7 +80,7 @@ def _yaml(value: object) -> str:
 
 
 def _unshipped_folder(project: Project, path: str) -> str | None:
-    """The highest folder whose name says that the Skills in it are fixtures or templates."""
+    """Return the highest folder whose name marks the Skills in it as fixtures or templates."""
     for folder in () if path in project.guides else reversed(list(ancestry(path))):
         name = folder.rpartition("/")[2].strip("_").lower()
         # A Skill may well be called `test`, or be about examples.

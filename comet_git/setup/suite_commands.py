@@ -17,7 +17,7 @@ _SCRIPT = re.compile(r".+\.[cm]?[jt]sx?")
 _PYTHON_SETTINGS = ("pyproject.toml", "setup.cfg", "tox.ini", "requirements-dev.txt")
 
 Read = Callable[[str], str | None]
-"""From a path to its text; None if there is no such file."""
+"""Maps a path to its text, or to None if there is no such file."""
 
 
 class TestCommand(NamedTuple):

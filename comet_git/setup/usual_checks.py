@@ -15,7 +15,8 @@ from comet_git.model.errors import BadInput
 from comet_git.model.files import ROOT
 from comet_git.project.source import decode_text
 
-# Without those of them that the user has set, a setup may not reach its registry.
+# The variables that name a package registry. Those that the user has set are forwarded, or a setup
+# might not reach it.
 REGISTRY_VARIABLES = re.compile(
     r"(?i:npm_config_registry)|PIP_(EXTRA_)?INDEX_URL|UV_(DEFAULT_INDEX|INDEX_URL)|GOPROXY"
 )
@@ -153,7 +154,7 @@ def _make(files: _Files) -> Found:
 
 
 def usual_checks(snapshot: Snapshot) -> tuple[dict[str, Any], list[str]]:
-    """Return the section, which is empty where nothing was found, and notes."""
+    """Return the proposed `loop` section, empty if nothing was found, and notes."""
     files, kinds, notes = _Files(snapshot), {}, []
     for read in (_python, _node, _rust, _go, _make):
         try:

@@ -34,7 +34,7 @@ from comet_git.reports.regrading import obstacle_lines, regradable_line, regrade
 from comet_git.reports.report import say
 
 LARGE_RUN = 36
-"""Past this many trials, `eval` shows its estimate first."""
+"""The most trials that `eval` starts without first showing its estimate."""
 _COUNT = click.IntRange(1, 1000)
 
 

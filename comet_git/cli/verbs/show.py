@@ -30,7 +30,7 @@ from comet_git.reports.trial import files_report, trial_report
 
 
 def _open(repo: Repository, offline: bool) -> tuple[GateContext, list[Notice]]:
-    """Fetch the ledger if that can be done, and otherwise say what the report may lack."""
+    """Return the context, with the ledger fetched if possible, and notices on what it may lack."""
     why = "--offline was given"
     try:
         if not offline or not repo.remotes:

@@ -67,7 +67,7 @@ def command(
     repo = open_repository()
     if worktree or rev is not None:
         context = open_context(repo, fetch=not (offline or worktree))
-        finish(_away_from_head(context, rev, fresh), as_json)
+        finish(_check_elsewhere(context, rev, fresh), as_json)
     head = repo.resolve("HEAD")
     said = _note_uncommitted(repo, head, sys.stderr if as_json or request or response else None)
     context = open_context(repo, fetch=not offline)
@@ -80,7 +80,7 @@ def command(
     _answer_for_change(Verifying(change, progress, fresh=fresh), request, response, said, as_json)
 
 
-def _away_from_head(context: GateContext, rev: str | None, fresh: bool) -> Report:
+def _check_elsewhere(context: GateContext, rev: str | None, fresh: bool) -> Report:
     if rev is not None:
         commits = list(check_revisions(context, rev, progress, fresh=fresh))
         return revisions_report(context.repo, rev, commits)
@@ -110,7 +110,7 @@ def _answer_for_change(
         elif unready := _verify(verifying):
             return with_gate_warning(with_notes(unready, (), said), repo)
         if asked:
-            return _hand_over(change, asked, as_json)
+            return _print_request(change, asked, as_json)
         report = verify_report(change, judge_push_of_head(context))
         return with_gate_warning(with_notes(report, (), said), repo)
 
@@ -118,7 +118,10 @@ def _answer_for_change(
 
 
 def _note_uncommitted(repo: Repository, head: str, stream: TextIO | None) -> list[str]:
-    """Say this before any check runs, so that nobody waits for the wrong answer."""
+    """Print and return a note on uncommitted files.
+
+    It comes before any check runs, so that nobody waits for the wrong answer.
+    """
     left = [path for path in uncommitted_work(repo) if not is_loop_path(path)]
     left = [path for path in left if not is_request_or_reply(repo.root / path)]
     if not left:
@@ -132,7 +135,7 @@ def _note_uncommitted(repo: Repository, head: str, stream: TextIO | None) -> lis
 
 
 def _verify(verifying: Verifying) -> Report | None:
-    """Before a change is submitted, its Builder still gets the checks' results."""
+    """Run the Verifier. For a change not yet submitted, run the checks and return their report."""
     change = verifying.change
     try:
         verifying.with_own_verifier()
@@ -147,7 +150,7 @@ def _verify(verifying: Verifying) -> Report | None:
 
 
 def _reply(file: Path) -> Any:
-    """A slip in the file's form costs nothing: the request stays open."""
+    """Read and validate a reply file. An error here costs no attempt: the request stays open."""
     document = without_nulls(read_json(read_input(file), str(file)))
     validate(document, str(file), "verifier-reply")
     if not {"results", "request_checks"} & document.keys():
@@ -157,7 +160,7 @@ def _reply(file: Path) -> Any:
     return document
 
 
-def _hand_over(change: Change, request: dict[str, Any], as_json: bool) -> Report:
+def _print_request(change: Change, request: dict[str, Any], as_json: bool) -> Report:
     report = change_report(change)
     report = replace(report, data={**report.data, "request": request})
     if as_json:

@@ -1,4 +1,7 @@
-"""husky resets core.hooksPath at each `npm install`, so the gate is a block in its own script."""
+"""Install the gate as a block in husky's own pre-push script.
+
+Our own hook would not last: husky resets core.hooksPath at each `npm install`.
+"""
 
 import re
 from pathlib import Path
@@ -36,7 +39,7 @@ def has_block(script: Path) -> bool:
 
 
 def why_unreached(script: Path) -> str | None:
-    """Return how an edit of the script can keep the push from the gate's block."""
+    """Return why a push may not reach the gate's block in the script, or None if it does."""
     text = content(script)
     block = _BLOCK.search(text)
     if block is None or not re.search(rb"^[^#\n]*comet", block[0], re.MULTILINE):
@@ -51,7 +54,7 @@ def is_current(script: Path) -> bool:
 
 
 def is_set_up(folder: Path) -> bool:
-    """Say whether Git finds a hook in husky's folder. husky 9 does not track that hook."""
+    """Return whether Git finds a hook in husky's folder. husky 9 does not track that hook."""
     return is_executable(folder / "pre-push")
 
 

@@ -1,4 +1,4 @@
-"""Installing our hook beside whatever is there, and putting that back.
+"""Install our hook beside any that is there, and restore that one on uninstall.
 
 Git 2.54's config hooks are not used: an older Git, such as a graphical client's own, would skip
 them without a word, and the gate must fail closed.
@@ -79,7 +79,7 @@ def install(repo: Repository) -> InstalledHook:
 def _join_lefthook(repo: Repository, folder: Path, remarks: list[str]) -> list[Path]:
     shared = lefthook.add_job(repo)
     if lefthook.has_job(repo):
-        _give_back_to_lefthook(folder)
+        _restore_lefthook(folder)
     else:
         remarks.append(
             "lefthook will move this hook aside, and its config could not be edited. "
@@ -117,7 +117,7 @@ def _uncommitted(repo: Repository, paths: Sequence[Path]) -> list[str]:
     return [name for name in names if name in edited]
 
 
-def _give_back_to_lefthook(folder: Path) -> None:
+def _restore_lefthook(folder: Path) -> None:
     """Undo an earlier install over lefthook's hook. lefthook cannot sync while `.old` is taken."""
     hook, moved, kept = (folder / f"pre-push{end}" for end in ("", ".old", KEPT))
     if is_ours(moved):
@@ -129,7 +129,7 @@ def _give_back_to_lefthook(folder: Path) -> None:
 
 
 def _write_pinned(repo: Repository) -> None:
-    """Write what recipes call. It also runs a hook that lefthook displaces for the gate's sake."""
+    """Write the script that hook managers call. It also runs a hook that lefthook displaced."""
     kept = repo.common_dir / "hooks" / f"pre-push{KEPT}"
     displaced = kept.exists() and not is_lefthook(kept) and lefthook.has_job(repo)
     earlier = f'"${{0%/*}}/../hooks/{kept.name}"' if displaced else NOTHING
@@ -180,7 +180,10 @@ def _setting(repo: Repository, *options: str) -> str:
 
 
 def _install_in_front(repo: Repository, folder: Path) -> str:
-    """Forward to a hooks folder that is tracked or serves other repositories, and return it."""
+    """Point core.hooksPath at our folder, which forwards to `folder`. Return that one's path.
+
+    This is for a hooks folder that is tracked, or that serves other repositories.
+    """
     own = front_folder(repo)
     note = own / "earlier"
     if not _is_front(repo, folder):

@@ -1,4 +1,4 @@
-"""lefthook moves any other hook aside whenever it syncs, so the gate must be one of its jobs.
+"""Install the gate as a lefthook job: lefthook moves any other hook aside whenever it syncs.
 
 That job is a script, since lefthook skips its commands for tags and for other branches.
 """
@@ -83,7 +83,7 @@ def _input_readers(value: Any) -> int:
 
 
 def _can_start(repo: Repository, hook: Path) -> bool:
-    """Say whether lefthook's hook finds lefthook. Where it does not, it lets the push through."""
+    """Return whether lefthook's hook finds lefthook. If not, it lets the push through."""
     text = os.fsdecode(content(hook))
     pinned = re.findall(r"^ *elif (/.*) -h >", text, re.MULTILINE)
     programs = ["lefthook", repo.env.get("LEFTHOOK_BIN", ""), "node_modules/.bin/lefthook", *pinned]
@@ -95,7 +95,7 @@ def _located(repo: Repository, program: str) -> str:
 
 
 def why_off(repo: Repository, hook: Path) -> str | None:
-    """Say why lefthook's `hook` may not run the gate, or return None if it does."""
+    """Return why lefthook's `hook` may not run the gate, or None if it does."""
     config = _config(repo)
     options, jobs = section(config, "pre-push"), _gate_jobs(repo, config)
     if not jobs:

@@ -8,7 +8,7 @@ from comet_git.git.repository import Repository
 MARK = b"# Installed by comet-git"
 KEPT = ".before-comet"
 CALL = "comet hooks run pre-push"
-"""What every recipe for a hook manager holds."""
+"""The command that any hook manager's job for the gate contains."""
 
 
 def hook_name(repo: Repository) -> str:
@@ -52,7 +52,7 @@ def hook_file(folder: Path, name: str) -> Path:
 
 
 def content(path: Path) -> bytes:
-    """Return a file's bytes, or none where there is no file that can be read."""
+    """Return a file's bytes, or empty bytes if it cannot be read."""
     return path.read_bytes() if os.path.isfile(path) and os.access(path, os.R_OK) else b""
 
 

@@ -20,7 +20,8 @@ NOTHING = "''"
 START_SECONDS = 30
 
 _PLACEHOLDER = re.compile(r"@([A-Z]+)@")
-# Those whose mere presence changes nothing. Others are forwarded only where they exist.
+# The hooks that are always forwarded, since their mere presence changes nothing. Others are
+# forwarded only where they exist.
 _USUAL_HOOKS = """applypatch-msg pre-applypatch post-applypatch pre-commit pre-merge-commit
 prepare-commit-msg commit-msg post-commit pre-rebase post-checkout post-merge post-rewrite
 pre-auto-gc post-receive post-update"""
@@ -71,7 +72,7 @@ def _reinstall_command() -> str:
 
 
 def is_current(script: Path) -> bool:
-    """Say whether a script was written from today's template."""
+    """Return whether a script was written from today's template."""
     fixed = _PLACEHOLDER.split(bundled("hooks", "hook.sh").read_text())[::2]
     return bool(re.fullmatch(".*".join(map(re.escape, fixed)), os.fsdecode(content(script))))
 

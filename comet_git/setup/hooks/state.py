@@ -1,4 +1,4 @@
-"""Whether a push from this work tree meets the gate. `status` asks, so this only reads files."""
+"""Find whether a push from this work tree meets the gate, reading files only, for `status`."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -34,7 +34,7 @@ class Off(NamedTuple):
 
 
 def hook_state(repo: Repository) -> On | Off:
-    """Follow the files from Git's hooks folder to the gate."""
+    """Return whether the gate is on, by following the files from Git's hooks folder to it."""
     name, folder = hook_name(repo), hooks_folder(repo)
     if script := husky.script_in_use(repo, folder):
         return _under_husky(repo, folder, script)

@@ -80,7 +80,7 @@ def _is_ours(command: str) -> bool:
 
 
 def _write(repo: Repository, settings: dict[str, Any]) -> None:
-    """Keep the file's indentation, line endings and mode, and a link to it."""
+    """Write the settings, keeping the file's indentation, line endings, mode and any link."""
     path = (repo.root / SETTINGS).resolve()
     before = path.read_bytes() if path.exists() else b""
     indent = found[1].decode() if (found := re.search(rb'\n([ \t]+)"', before)) else "  "

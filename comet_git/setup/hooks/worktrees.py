@@ -27,7 +27,7 @@ def cover(repo: Repository, folder: Path) -> None:
     own = worktrees_folder(repo)
     write_folder(repo, own, folder, lambda name: f'"{_USUAL_FOLDER}/{name}"')
     repo.git("config", "--file", str(repo.common_dir / _INCLUDED), "core.hooksPath", str(own))
-    # In full, so that it stops applying when the repository moves and `own` is not there.
+    # Use the full path, so that it stops applying when the repository moves and `own` is gone.
     pattern = re.sub(r"[][*?\\]", r"\\\g<0>", str(repo.common_dir)) + "/worktrees/*"
     repo.git("config", f"includeIf.gitdir:{pattern}.path", _INCLUDED)
 
