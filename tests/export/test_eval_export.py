@@ -7,7 +7,7 @@ import pytest
 from tests.support.langsmith_server import Refusal
 from tests.support.repos import GREETING_TASK, WORKING
 
-# What docs/export.md tells an agent's code to do.
+# What docs/reports.md tells an agent's code to do.
 JOIN = """
 import os
 from langsmith import Client, RunTree

@@ -320,7 +320,7 @@ class Judge:
 
 
 def must_be_accused(push, tips, refs, ledger):
-    """Say whether no benefit of the doubt in docs/releases.md can clear a push that went round the
+    """Say whether no benefit of the doubt in docs/audit.md can clear a push that went round the
     gate. `tips` are all that the default branch has had, and `refs` the remote's at the end."""
     if push.commit not in tips[-1].history or not (push.commit.config and push.tip.config):
         return False

@@ -1,4 +1,4 @@
-"""What docs/receipts.md says that an audit finds in a fresh clone, where pushes leave receipts."""
+"""What docs/audit.md says that an audit finds in a fresh clone, where pushes leave receipts."""
 
 from dataclasses import dataclass
 
