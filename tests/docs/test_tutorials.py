@@ -40,3 +40,12 @@ def test_every_link_leads_to_a_page_and_a_heading():
             if not target.exists() or (anchor and anchor not in anchors):
                 broken.append(f"{page.name}: {path}#{anchor}")
     assert not broken
+
+
+def test_the_files_that_the_developers_page_names_exist():
+    page = (CHECKOUT / "docs/developing.md").read_text()
+    paths = set(re.findall(r"`([a-z.]+/[a-z_./-]*)`", page))
+    assert "policy/decide.py" in paths
+    roots = (CHECKOUT, CHECKOUT / "comet_git")
+    # .tools/ is made by .ci/install-tools.
+    assert {p for p in paths if not any((root / p).exists() for root in roots)} <= {".tools/bin"}
