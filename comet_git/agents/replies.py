@@ -1,10 +1,12 @@
-"""Reading the JSON answer of a simulator, judge or Verifier."""
+"""Put a JSON request to an agent, such as a judge or Verifier, and read its JSON answer."""
 
+import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from comet_git.agents.lenient_json import parse
+from comet_git.model.agent import AgentKind
 from comet_git.model.events import EventKind, Turn
 
 _FENCE = re.compile(r"^[ \t]*```\w*[ \t\r]*$", re.MULTILINE)
@@ -38,3 +40,12 @@ def json_reply(turn: Turn) -> Any | None:
     messages = [e.text.strip() for e in turn.events if e.kind is EventKind.MESSAGE]
     last = next((message for message in reversed(messages) if message), "")
     return next((value for value in map(parse, _candidates(last)) if value is not None), None)
+
+
+def request_message(kind: AgentKind, request: Mapping[str, Any]) -> str:
+    """Return a request as a message: plain JSON, or for a model its `instructions`, then JSON."""
+    if kind is AgentKind.COMMAND:
+        return json.dumps(request)
+    shown = {key: value for key, value in request.items() if key != "instructions"}
+    data = json.dumps(shown, ensure_ascii=False, indent=1)
+    return f"{request['instructions'].rstrip()}\n\n{data}".encode(errors="replace").decode()

@@ -14,12 +14,13 @@ from comet_git.agents.base import SessionOptions
 from comet_git.agents.environment import agent_environment
 from comet_git.agents.installed import installed_skills
 from comet_git.agents.secrets import redact
-from comet_git.agents.turn_reader import Reader, shorten
+from comet_git.agents.turn_reader import Reader
 from comet_git.git.materialize import write_files
 from comet_git.model.agent_kinds import KINDS, command_of
 from comet_git.model.cell import Program
 from comet_git.model.events import Ending, Event, EventKind, Fault, FaultKind, Turn, Usage
 from comet_git.model.files import Blobs
+from comet_git.model.wording import cut_middle
 from comet_git.sandbox.base import Finished, Process, Sandbox, Stdin
 from comet_git.sandbox.user_shell import search_path
 
@@ -221,7 +222,7 @@ class Session(ABC, Generic[R]):
         )
 
     def _showable(self, text: str) -> str:
-        return shorten(redact(text, [self.config]), 1000).strip()
+        return cut_middle(redact(text, [self.config]), 1000).strip()
 
 
 def _service_fault(reader: Reader, finished: Finished, timeout: float) -> Fault | None:

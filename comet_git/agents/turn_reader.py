@@ -9,6 +9,7 @@ from itertools import count
 
 from comet_git.agents.lenient_json import LenientJson
 from comet_git.model.events import Event, EventKind, Fault, FaultKind, Usage
+from comet_git.model.wording import cut_middle
 
 MOST_CALLS = 10_000
 MOST_MESSAGES = 10_000
@@ -25,12 +26,6 @@ _TOOL_INPUT = re.compile(r'"(?:command|cmd|skill|file_path|filePath)": ["\[]')
 
 Position = tuple[float, int]
 """When an event happened, then its place among those read."""
-
-
-def shorten(text: str, limit: int) -> str:
-    if len(text) <= limit:
-        return text
-    return f"{text[: limit // 2]} [...] {text[-(limit // 2) :]}"
 
 
 def fault_for_status(status: int, message: str) -> Fault:
@@ -151,7 +146,7 @@ class Reader(ABC):
     def say(self, text: str) -> None:
         if not text.strip():
             return
-        text = shorten(text, MESSAGE_ROOM // 2)
+        text = cut_middle(text, MESSAGE_ROOM // 2)
         self._messages.append(((self.now, next(self._order)), Event(EventKind.MESSAGE, text)))
         self._message_size += len(text)
         while self._message_size > MESSAGE_ROOM or len(self._messages) > MOST_MESSAGES:
@@ -168,10 +163,10 @@ class Reader(ABC):
             return
         event = replace(
             event,
-            text=shorten(event.text, LONGEST_CALL),
+            text=cut_middle(event.text, LONGEST_CALL),
             tool=event.tool and event.tool[:200],
-            input=shorten(event.input, LONGEST_CALL),
-            result=shorten(event.result, LONGEST_RESULT),
+            input=cut_middle(event.input, LONGEST_CALL),
+            result=cut_middle(event.result, LONGEST_RESULT),
             ok=event.ok and call_id is None,
         )
         position = self.now, next(self._order)
@@ -201,7 +196,7 @@ class Reader(ABC):
         if event := self.pending(call_id):
             if ok and not event.text:
                 self.cannot_read(f"a call of {event.tool or 'a tool'} lacks its usual fields")
-            result = shorten(result, LONGEST_RESULT)
+            result = cut_middle(result, LONGEST_RESULT)
             for position in self._open.pop(call_id[:200]):
                 self._calls[position] = replace(self._calls[position], result=result, ok=ok)
         elif not (self.knows(call_id) or self.failure):

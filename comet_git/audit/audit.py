@@ -66,7 +66,7 @@ def audit(
     recorded = [*(r.tag for r in releases), *(p.ref.removeprefix(TAGS) for p in pushes)]
     commits, off_line = select(commits, selection, recorded), {each.commit for each in merged}
     shown = {(c.commit, each.verdict.path) for c in commits for each in c.skills}
-    shown |= {(c.commit, f"{e.finding.kind} {e.finding.name}") for c in commits for e in c.changes}
+    shown |= {(c.commit, e.finding.label) for c in commits for e in c.changes}
     return Audit(
         selection.range,
         tuple(each for each in commits if each.commit not in off_line),
@@ -96,7 +96,7 @@ def _doubts(queries: AuditQueries, commits: Sequence[AuditedCommit]) -> Iterator
         for skill in (each for each in commit.skills if each.standing is AuditStatus.NEVER_A_TIP):
             yield Doubt(commit.commit, skill.verdict.path, VerdictSummary.of(skill.verdict))
         for found in (e.finding for e in commit.changes if e.standing is AuditStatus.NEVER_A_TIP):
-            yield Doubt(commit.commit, f"{found.kind} {found.name}", VerdictSummary.of(found))
+            yield Doubt(commit.commit, found.label, VerdictSummary.of(found))
 
 
 def _next_for_pushes(pushes: Sequence[AuditedPush]) -> str | None:

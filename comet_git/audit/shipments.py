@@ -100,8 +100,7 @@ class Shipments:
             elif span and not version.verdict.status.allowed:
                 span.standings.append(AuditStatus.ALLOWED_THEN)
         for landing in self._state.unpushed_changes:
-            name = f"{landing.finding.kind} {landing.finding.name}"
-            landing.then = said.get(name, _NOT_ASKED)
+            landing.then = said.get(landing.finding.label, _NOT_ASKED)
         contents += self._changes()
         shown = {each.name for each in contents}
         rest = (each for each in push.refusals if each.name not in shown and each.name in said)
@@ -178,7 +177,7 @@ class Shipments:
     def _shipped_change(self, landing: Landing) -> Shipped:
         finding, now = landing.finding, VerdictSummary.of(landing.finding)
         standing = self._standing_when_shipped(now, landing.then, landing.standings)
-        return Shipped(f"{finding.kind} {finding.name}", now, landing.then, standing)
+        return Shipped(finding.label, now, landing.then, standing)
 
     def _changes(self) -> list[Shipped]:
         contents = list(map(self._shipped_change, self._state.unpushed_changes))

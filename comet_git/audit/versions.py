@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import replace
 from typing import Any
 
+from comet_git.evidence.gather import voided_runs, voids_of
 from comet_git.evidence.trust import examine
 from comet_git.evidence.view import LedgerView
 from comet_git.gate.gate import Gate
@@ -38,8 +39,8 @@ def describe_version(gate: Gate, path: str) -> AuditedVersion:
         if policy.freshness is Freshness.CONTENT or each.record.commit == inputs.commit
     ]
     runs = Counter(each.record.run for _, each in trials)
-    voids = [void for run in runs for void in examine(ledger, policy, Void, run, identify=True)]
-    voided = {void.record.run for void in voids if void.trusted and policy.allow_waivers}
+    voids = voids_of(ledger, policy, runs, identify=True)
+    voided = voided_runs(policy, voids)
     who: Counter[Evaluator] = Counter()
     faults: Counter[tuple[str, str]] = Counter()
     for treatment, each in trials:

@@ -2,6 +2,7 @@
 
 from comet_git.checks.text import clauses, quote
 from comet_git.model.check import Check, CheckResult, EventFilter, Observation
+from comet_git.model.wording import cut_end
 
 MAX_NAME = 160
 MAX_DETAIL = 1500
@@ -75,8 +76,7 @@ def _describe(check: Check) -> str:
 
 def _shorten(text: str, limit: int) -> str:
     # Lone surrogates, from file names or an agent's JSON, could be neither stored nor printed.
-    text = text.encode(errors="replace").decode()
-    return text if len(text) <= limit else text[: limit - 3] + "..."
+    return cut_end(text.encode(errors="replace").decode(), limit)
 
 
 def check_name(check: Check) -> str:

@@ -138,7 +138,7 @@ def _connect(request: Request) -> Any:
     # Dask logs the troubles that we report, in words of its own.
     for name in ("distributed", "distributed.client"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
-    address, again = request.scheduler, comet("eval", *request.typed)
+    address, again = request.scheduler, request.command()
     connect: Any = Client
     try:
         return connect(address, timeout=CONNECT_SECONDS, set_as_default=False)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 
 from comet_git.evidence.gather import gather_trials
+from comet_git.evidence.versions import attempt_of, by_version
 from comet_git.gate.gate import Gate
 from comet_git.gate.rules import PolicySource
 from comet_git.model.cell import Inputs
@@ -72,10 +73,8 @@ def history(
 
     The `unchecked` tasks are left out, as they are from a verdict.
     """
-    groups: dict[tuple[str, str | None], list[Run]] = {}
-    for run in runs:
-        groups.setdefault((run.inputs, run.commit if gate.by_commit else None), []).append(run)
-    latest = list(groups.values())[-MOST_VERSIONS:]
+    groups = by_version(gate.policy, runs)
+    latest = groups[-MOST_VERSIONS:]
     versions = (_version(gate, inputs, each, unchecked, shown) for each in latest)
     return list(filter(None, versions)), len(groups) - len(latest)
 
@@ -96,13 +95,12 @@ def _version(
     gate: Gate, inputs: Inputs, runs: Sequence[Run], unchecked: Collection[str], shown: TrialFilter
 ) -> EvaluatedVersion | None:
     policy, first = gate.policy_for(inputs.skill.path), runs[0]
-    attempt = max((run.attempt for run in runs if run.attempt), default=None)
+    attempt = attempt_of(runs)
 
     def arm(name: str, *, counted: bool = True) -> Arm:
         cells = _cells(runs, name, unchecked)
         if counted:
-            found = gather_trials(gate.ledger, policy, list(cells.values())).by_cell
-            by_cell = {cell: [t.record for t in found[cell] if t.trusted] for cell in found}
+            by_cell = gather_trials(gate.ledger, policy, list(cells.values())).counted
         else:
             by_cell = {cell: list(gate.ledger.read(Trial, cell)) for cell in cells.values()}
         trials = {

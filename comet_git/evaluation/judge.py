@@ -1,6 +1,5 @@
 """Ask the judge to score one trial on the profile's dimensions and its prose assertions."""
 
-import json
 from collections.abc import Collection, Mapping
 from dataclasses import field, replace
 from functools import partial
@@ -8,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from comet_git.agents.base import Access, SessionOptions
-from comet_git.agents.replies import json_reply
+from comet_git.agents.replies import json_reply, request_message
 from comet_git.agents.start import ask
 from comet_git.checks.names import result_of
 from comet_git.checks.runner import workspace_of
@@ -20,7 +19,7 @@ from comet_git.evaluation.judge_request import (
     artifacts,
     request,
 )
-from comet_git.model.agent import AgentKind, Role
+from comet_git.model.agent import Role
 from comet_git.model.cell import Program
 from comet_git.model.check import Check, CheckOutcome, CheckResult, Observation
 from comet_git.model.errors import CannotCheck
@@ -88,11 +87,7 @@ def _ask(
     host: SandboxHost,
     blobs: Blobs,
 ) -> Turn:
-    if program.config.kind is AgentKind.COMMAND:
-        message = json.dumps({"instructions": INSTRUCTIONS, **shown})
-    else:
-        message = f"{INSTRUCTIONS}\n{json.dumps(shown, ensure_ascii=False, indent=1)}"
-    message = message.encode(errors="replace").decode()
+    message = request_message(program.config.kind, {"instructions": INSTRUCTIONS, **shown})
     options = SessionOptions(Role.JUDGE, Access.READ_ONLY, reply_schema=REPLY_SCHEMA)
     try:
         return ask(program, options, host, blobs, message, TIMEOUT, partial(_write, files))

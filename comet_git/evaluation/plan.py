@@ -185,7 +185,7 @@ def _earlier(target: EvalTarget, path: str, cells: Sequence[PlannedCell]) -> lis
     inputs = next(planned.inputs for planned in cells if planned.inputs.skill.path == path)
     gate = target.gate
     recent = gate.evidence(inputs).runs()[-3:]
-    ran = {cell for run in recent for tasks in run.cells.values() for cell in tasks.values()}
+    ran = {cell for run in recent for cell in run.all_cells}
     trials = (trial for cell in ran for trial in gate.ledger.read(Trial, cell))
     return [
         trial for trial in trials if trial.outcome is not Outcome.ERROR and not trial.regraded_from

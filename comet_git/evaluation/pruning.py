@@ -17,6 +17,6 @@ def prune(repo: Repository, *, everything: bool) -> list[int]:
         return prune_files(repo)
     gate = open_context(repo, fetch=False).at()
     runs = [run for path in gate.gated for run in gate.ledger.read(Run, path)[-1:]]
-    cells = {cell for run in runs for tasks in run.cells.values() for cell in tasks.values()}
+    cells = {cell for run in runs for cell in run.all_cells}
     trials = (trial for cell in cells for trial in gate.ledger.read(Trial, cell))
     return prune_files(repo, keep={trial.files for trial in trials if trial.files})

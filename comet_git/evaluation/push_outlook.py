@@ -6,16 +6,13 @@ from dataclasses import replace
 from comet_git.gate.gate import Gate
 from comet_git.gate.judge import judge
 from comet_git.gate.push import PushedRef, RefVerdict
-from comet_git.gate.scope import Scope, push_scope
+from comet_git.gate.scope import NEW_BRANCH, Scope, push_scope
 from comet_git.git.remote import HEADS, TAGS
 from comet_git.git.worktree import uncommitted
 from comet_git.model.errors import BadInput
 from comet_git.model.values import immutable
 from comet_git.model.verdict import CommitVerdict, RequirementVerdict
 from comet_git.project.worktree import commit_command, inputs_among, uncommitted_inputs
-
-NEW_BRANCH = f"{HEADS}HEAD"
-"""Stands for the ref of a commit that is on no branch."""
 
 
 @immutable
@@ -62,7 +59,7 @@ def push_outlook(
         outlook,
         uncommitted=tuple(edited),
         edited_skills=frozenset(touched),
-        commit_command=commit_command(project, edited, "Update Skills and tasks"),
+        commit_command=commit_command(project, edited),
     )
 
 
@@ -70,7 +67,7 @@ def _for_preview(gate: Gate, paths: Sequence[str]) -> PushOutlook:
     """Return a preview's outlook: what to commit first, since only a commit is judged."""
     project = gate.project
     edited = inputs_among(project, paths, uncommitted(gate.repo))
-    command = commit_command(project, edited, "Update Skills and tasks") if edited else None
+    command = commit_command(project, edited) if edited else None
     unjudged = BadInput("preview", "only commits are judged", command)
     push = RefVerdict(NEW_BRANCH, False, CommitVerdict(gate.commit), problem=unjudged)
     return PushOutlook(push, uncommitted=tuple(edited), commit_command=command)

@@ -16,8 +16,7 @@ _ALL_DETAILS = 16_000
 
 class Redactor:
     def __init__(self, setup: Setup) -> None:
-        programs = (setup.agent, setup.simulator, setup.judge)
-        self._configs = [program.config for program in programs if program]
+        self._configs = setup.agent_configs
 
     def trial(self, trial: Trial) -> Trial:
         fault, why = trial.fault, trial.attribution

@@ -81,8 +81,8 @@ class _History:
     def trials_for(self, cell: Cell) -> list[Trial]:
         """Return the earlier trials whose agent met what it would in this cell, each once."""
         cells = list(dict.fromkeys(self._earlier_cells(cell)))
-        stored = gather_trials(self._gate.ledger, self._gate.policy, cells).by_cell
-        trials = [each.record for found in stored.values() for each in found if each.trusted]
+        stored = gather_trials(self._gate.ledger, self._gate.policy, cells).counted
+        trials = [trial for found in stored.values() for trial in found]
         trials += [trial for trial in self._previewed if trial.cell in stored]
         # Include errors in grading: they befell only trials that had passed the other checks.
         ran = (t for t in trials if not t.fault or t.fault.kind in _WHILE_GRADING)

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from comet_git.model.commands import comet
 from comet_git.model.values import immutable
 
 
@@ -35,6 +36,10 @@ class Request:
     max_cost: float | None = None
     typed: tuple[str, ...] = ()
     """The arguments, so that a refusal can offer them again with none of their caps dropped."""
+
+    def command(self, *more: str) -> str:
+        """Return the command line that asked for this, with `more` options."""
+        return comet("eval", *more, *self.typed)
 
     @property
     def is_preview(self) -> bool:

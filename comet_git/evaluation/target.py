@@ -10,8 +10,7 @@ from comet_git.gate.gate import Gate
 from comet_git.gate.judge import judge
 from comet_git.gate.remedies import has_own_setup
 from comet_git.gate.rules import NamedCommit
-from comet_git.gate.scope import Scope, find_candidates, never_stood, push_scope
-from comet_git.git.remote import HEADS
+from comet_git.gate.scope import NEW_BRANCH, Scope, find_candidates, never_stood, push_scope
 from comet_git.git.repository import Repository
 from comet_git.git.worktree import uncommitted
 from comet_git.model.commands import comet
@@ -75,7 +74,7 @@ class EvalTarget:
     def commit_command(self) -> str | None:
         """Return the command that commits the edited inputs of these Skills."""
         edited = inputs_among(self.project, self.skills, uncommitted(self.repo))
-        return commit_command(self.project, edited, "Update Skills and tasks") if edited else None
+        return commit_command(self.project, edited) if edited else None
 
     def warnings(self) -> list[str]:
         found = list(self.notes)
@@ -149,7 +148,7 @@ def _all(gate: Gate) -> tuple[str, ...]:
 def _in_a_push(gate: Gate, request: Request) -> tuple[str, ...]:
     """Return the Skills that need evidence for a push of this commit."""
     branch = None if request.revision else gate.repo.branch()
-    scope = push_scope(gate, branch or f"{HEADS}HEAD")
+    scope = push_scope(gate, branch or NEW_BRANCH)
     changed, replaced = find_candidates(gate, scope)
     return (*changed, *never_stood(gate, scope, replaced))
 
@@ -165,6 +164,6 @@ def _with_default_setup(gate: Gate, request: Request) -> Gate:
             "no_trusted_setup",
             f"--rev takes the agent and sandbox from the remote's default branch, which has no "
             f"{CONFIG_PATH}. If you trust this revision, use its own",
-            comet("eval", "--trust-setup", *request.typed),
+            request.command("--trust-setup"),
         )
     return gate.under(replace(rules, options=rules.options._replace(setup_from=rules.source)))

@@ -1,6 +1,6 @@
 """Look up the records for one Skill's verdict, by key: no verdict scans the ledger."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache, partial
 from typing import NamedTuple
 
@@ -30,7 +30,8 @@ def gather(
     `formerly` are earlier paths of the Skill that no run has recorded yet.
     """
     cells = [cell.fingerprint for cells in inputs.cells.values() for cell in cells]
-    found, voids, damaged = gather_trials(ledger, policy, cells)
+    gathered = gather_trials(ledger, policy, cells)
+    found, voids, damaged = gathered
     # A Skill that was only moved has no run of its own, but its trials say where they ran.
     own = (each for cell in inputs.cells[SKILL] for each in found[cell.fingerprint])
     paths = [inputs.skill.path, *formerly, *(each.record.skill for each in own if each.trusted)]
@@ -41,14 +42,14 @@ def gather(
         return [each for each in every_run() if each.record.other_model in (None, model)]
 
     def trials_of(cells: Sequence[str]) -> list[list[Trial]]:
-        by_cell = gather_trials(ledger, policy, cells).by_cell
-        return [[each.record for each in by_cell[cell] if each.trusted] for cell in cells]
+        by_cell = gather_trials(ledger, policy, cells).counted
+        return [by_cell[cell] for cell in cells]
 
     def versions() -> list[EarlierVersion]:
         return earlier_versions(policy, inputs, (r.record for r in runs() if r.trusted), trials_of)
 
     return Evidence(
-        trials={cell: [t.record for t in found[cell] if t.trusted] for cell in found},
+        trials=gathered.counted,
         runs=lambda: [each.record for each in runs()],
         versions=cache(versions),
         other_models=lambda: sorted(filter(None, {r.record.other_model for r in every_run()})),
@@ -95,6 +96,11 @@ class GatheredTrials(NamedTuple):
     voids: list[AssessedRecord[Void]]
     damaged: dict[str, str]
 
+    @property
+    def counted(self) -> dict[str, list[Trial]]:
+        """Return each cell's trusted trials."""
+        return {cell: [t.record for t in each if t.trusted] for cell, each in self.by_cell.items()}
+
 
 def gather_trials(ledger: LedgerView, policy: Policy, cells: Sequence[str]) -> GatheredTrials:
     found, damaged = {}, {}
@@ -104,7 +110,19 @@ def gather_trials(ledger: LedgerView, policy: Policy, cells: Sequence[str]) -> G
     if not policy.allow_waivers:
         return GatheredTrials(found, [], damaged)
     runs = sorted({each.record.run for trials in found.values() for each in trials})
-    voids = [void for run in runs for void in examine(ledger, policy, Void, run)]
-    voided = {void.record.run for void in voids if void.trusted}
+    voids = voids_of(ledger, policy, runs)
+    voided = voided_runs(policy, voids)
     kept = {cell: [t for t in found[cell] if t.record.run not in voided] for cell in found}
     return GatheredTrials(kept, voids, damaged)
+
+
+def voids_of(
+    ledger: LedgerView, policy: Policy, runs: Iterable[str], *, identify: bool = False
+) -> list[AssessedRecord[Void]]:
+    """Return the voids of the runs with these ids, whether or not they count."""
+    return [void for run in runs for void in examine(ledger, policy, Void, run, identify=identify)]
+
+
+def voided_runs(policy: Policy, voids: Iterable[AssessedRecord[Void]]) -> set[str]:
+    """Return the ids of the runs that these voids take out of the count."""
+    return {void.record.run for void in voids if void.trusted and policy.allow_waivers}

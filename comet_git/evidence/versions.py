@@ -28,25 +28,29 @@ def runs_from(
     return sorted(found, key=lambda each: each.record.created)
 
 
-def earlier_versions(
-    policy: Policy, inputs: Inputs, runs: Iterable[Run], trials_of: TrialsOf
-) -> list[EarlierVersion]:
+def by_version(policy: Policy, runs: Iterable[Run]) -> list[list[Run]]:
     """Group runs by their inputs. Under `freshness: commit`, each commit is a version."""
     by_commit = policy.freshness is Freshness.COMMIT
     groups: dict[tuple[str, str | None], list[Run]] = {}
     for run in runs:
-        if not is_current(policy, inputs, run):
-            groups.setdefault((run.inputs, run.commit if by_commit else None), []).append(run)
+        groups.setdefault((run.inputs, run.commit if by_commit else None), []).append(run)
+    return list(groups.values())
+
+
+def attempt_of(runs: Iterable[Run]) -> int | None:
+    """Return the attempt number of one version's runs, or None under a fixed count."""
+    return max((run.attempt for run in runs if run.attempt), default=None)
+
+
+def earlier_versions(
+    policy: Policy, inputs: Inputs, runs: Iterable[Run], trials_of: TrialsOf
+) -> list[EarlierVersion]:
+    """Return the versions that these runs evaluated, other than that of `inputs`."""
+    by_commit = policy.freshness is Freshness.COMMIT
+    groups = by_version(policy, (run for run in runs if not is_current(policy, inputs, run)))
 
     def trials(run: Run) -> list[list[Trial]]:
         found = trials_of(run.deciding_cells)
         return [[t for t in each if not by_commit or t.commit == run.commit] for each in found]
 
-    return [
-        EarlierVersion(
-            group[0],
-            max((run.attempt for run in group if run.attempt), default=None),
-            cache(partial(trials, group[0])),
-        )
-        for group in groups.values()
-    ]
+    return [EarlierVersion(g[0], attempt_of(g), cache(partial(trials, g[0]))) for g in groups]

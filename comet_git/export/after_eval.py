@@ -14,6 +14,7 @@ from comet_git.export.experiments import Experiment, repository_name
 from comet_git.export.langsmith import LangSmith
 from comet_git.export.otlp import Otlp
 from comet_git.export.sending import Export
+from comet_git.gate.remedies import rev_option
 from comet_git.model.cell import Inputs
 from comet_git.model.commands import comet
 from comet_git.model.errors import CannotCheck, CometError, Exit
@@ -90,8 +91,6 @@ class EvalExports:
         # Only `eval` itself knows the cells of a borrowed set-up or a baseline of its own.
         if self._target.borrows_setup or self._target.request.baseline:
             return again
-        at_head = project.commit == gate.repo.commit_at("HEAD")
-        revision = () if at_head else ("--rev", project.commit[:12])
         whole = list(self._target.skills) == gate.gated
         skills = () if whole else map(project.handle, self._target.skills)
-        return comet("export", export.target, *skills, *revision)
+        return comet("export", export.target, *skills, *rev_option(gate))

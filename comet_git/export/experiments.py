@@ -96,8 +96,7 @@ def experiments_of(
     repo: Repository, project: Project, analysis: Analysis, *, transcripts: bool
 ) -> Iterator[tuple[Experiment, list[Result]]]:
     """Yield each treatment that has trials, one at a time, since transcripts are large."""
-    inputs, setup = analysis.inputs, analysis.inputs.setup
-    configs = [each.config for each in (setup.agent, setup.simulator, setup.judge) if each]
+    inputs, configs = analysis.inputs, analysis.inputs.setup.agent_configs
     profile = cache(partial(load_profile, project.source))
 
     def result(cell: Cell, trial: Trial) -> Result:

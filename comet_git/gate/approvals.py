@@ -203,8 +203,8 @@ def _was_failing(gate: Gate, cell: Cell, before: Inputs, after: Inputs) -> bool:
     ledger, policy = gate.ledger, gate.policy_for(before.skill.path)
 
     def tally_of(fingerprint: str) -> Tally:
-        found = gather_trials(ledger, policy, [fingerprint]).by_cell[fingerprint]
-        return tally(cell.task.id, [under_share(policy, t.record) for t in found if t.trusted])
+        found = gather_trials(ledger, policy, [fingerprint]).counted[fingerprint]
+        return tally(cell.task.id, [under_share(policy, trial) for trial in found])
 
     today = {replace(other, task=cell.task).fingerprint for other in after.cells[SKILL]}
     tallies = [tally_of(each) for each in {cell.fingerprint, *today}]

@@ -7,7 +7,6 @@ from comet_git.gate.carries import NotProse, installed_text
 from comet_git.gate.gate import Gate
 from comet_git.model.cell import Inputs
 from comet_git.model.commands import comet
-from comet_git.model.config import CONFIG_PATH
 from comet_git.model.errors import BadInput, Rejected
 from comet_git.model.evidence import AssessedRecord
 from comet_git.model.grants import Carry
@@ -32,10 +31,7 @@ def prepare_carry(gate: Gate, path: str, reason: str) -> Carry | None:
         return None
     evaluate = comet("eval", "--for-push", inputs.handle)
     if not policy.allow_carry:
-        place = "this commit" if gate.rules.is_own else "the default branch"
-        message = (
-            f"{path} cannot be carried: gate.allow_carry is not set in {CONFIG_PATH} on {place}"
-        )
+        message = f"{path} cannot be carried: gate.allow_carry is not set in {gate.rules.place}"
         raise Rejected("carry_off", message, evaluate)
     problems = []
     for earlier in _versions_that_passed(gate, inputs):

@@ -6,7 +6,7 @@ from functools import cached_property
 from comet_git.evidence.trust import examine_results, trusted
 from comet_git.gate.changes import lands_a_change
 from comet_git.gate.gate import Gate
-from comet_git.gate.remedies import revision_options
+from comet_git.gate.remedies import rev_option
 from comet_git.gate.scope import Scope
 from comet_git.git.snapshot import changed_paths
 from comet_git.model.change_records import CheckRecord, Verification, check_key, commit_key
@@ -104,7 +104,7 @@ def judge_checks(gate: Gate, scope: Scope, *, ever: bool = False) -> tuple[Requi
     if not checks_at_stake(gate, scope):
         return ()
     checks = [each for each in checks_of(gate) if each.check.decides]
-    command = comet("verify", *revision_options(gate, scope).get("show", ()))
+    command = comet("verify", *rev_option(gate))
     if not checks and gate.rules.proposed.gate.require_checks and gate.policy.require_checks:
         reason = "gate.require_checks is set, and there is no check that could fail"
         code, command = "no_checks", comet("init")

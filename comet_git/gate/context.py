@@ -11,9 +11,9 @@ from comet_git.gate.judge import judge
 from comet_git.gate.push import PushedRef, RefVerdict
 from comet_git.gate.remotes import current_source, known_source, read_other_ledgers, sync_ledger
 from comet_git.gate.rules import PolicySource, read_source
-from comet_git.gate.scope import Scope, push_scope
+from comet_git.gate.scope import NEW_BRANCH, Scope, push_scope
 from comet_git.gate.updates import Update
-from comet_git.git.remote import HEADS, TAGS, Remote, require_remote, usual_remote
+from comet_git.git.remote import TAGS, Remote, require_remote, usual_remote
 from comet_git.git.repository import Repository
 from comet_git.model.errors import BadInput, CannotCheck
 from comet_git.model.values import immutable
@@ -127,7 +127,7 @@ def judge_landed(
 
 def judge_push_of_head(context: GateContext) -> RefVerdict:
     """Return the verdict that `git push` would get now. A detached HEAD counts as a new branch."""
-    return judge_push(context, "HEAD", context.repo.branch() or f"{HEADS}HEAD", own=True)
+    return judge_push(context, "HEAD", context.repo.branch() or NEW_BRANCH, own=True)
 
 
 def judge_revision(context: GateContext, revision: str, base: str | None) -> CommitVerdict:

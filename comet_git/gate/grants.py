@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from datetime import UTC, date, datetime, timedelta
 from typing import Any, NamedTuple
 
-from comet_git.evidence.trust import trusted
+from comet_git.evidence.gather import voided_runs, voids_of
 from comet_git.gate.approvals import given
 from comet_git.gate.gate import Gate
 from comet_git.gate.judge import approvals_for
@@ -17,7 +17,6 @@ from comet_git.gate.signing import append_records, require_signer
 from comet_git.gate.tags import release_tag
 from comet_git.git.remote import TAGS
 from comet_git.model.commands import comet
-from comet_git.model.config import CONFIG_PATH
 from comet_git.model.errors import BadInput, CometError, Rejected
 from comet_git.model.grants import Approval, RequiredApproval, Void, Waiver
 from comet_git.model.policy import Policy
@@ -132,13 +131,14 @@ def runs_of(gate: Gate, path: str) -> list[RunSummary]:
     paths = {path, *(trial.skill for trial in reused)}
     found = (run for place in paths for run in ledger.read(Run, place))
     runs = [run for run in found if run.skill == path or run.id in lent]
-    every = {cell for run in runs for tasks in run.cells.values() for cell in tasks.values()}
+    every = {cell for run in runs for cell in run.all_cells}
     trials = [trial for cell in every for trial in ledger.read(Trial, cell)]
+    voided = voided_runs(policy, voids_of(ledger, policy, (run.id for run in runs)))
     return [
         RunSummary(
             run,
             Counter(trial.outcome for trial in trials if trial.run == run.id),
-            policy.allow_waivers and bool(trusted(ledger, policy, Void, run.id)),
+            run.id in voided,
         )
         for run in sorted(runs, key=lambda run: run.created)
     ]
@@ -167,10 +167,7 @@ def void(gate: Gate, path: str, typed: Sequence[str], reason: str) -> list[RunSu
 def _require_waivers(gate: Gate, noun: str) -> Policy:
     policy = gate.policy
     if not policy.allow_waivers:
-        place = "this commit" if gate.rules.is_own else "the default branch"
-        message = (
-            f"the policy takes no {noun}: gate.allow_waivers is off in {CONFIG_PATH} on {place}"
-        )
+        message = f"the policy takes no {noun}: gate.allow_waivers is off in {gate.rules.place}"
         raise Rejected("waivers_off", message, comet("status"))
     return policy
 

@@ -2,13 +2,12 @@
 
 from dataclasses import replace
 
-from comet_git.evidence.trust import examine
+from comet_git.evidence.gather import voids_of
 from comet_git.gate.gate import Gate
 from comet_git.gate.rules import read_source
 from comet_git.git.repository import Repository
 from comet_git.model.config import CONFIG_PATH
 from comet_git.model.errors import BadInput
-from comet_git.model.grants import Void
 from comet_git.model.policy import Freshness
 from comet_git.model.records import Trial
 from comet_git.model.stamps import timestamp
@@ -62,7 +61,7 @@ def _moments(gate: Gate, path: str, since: str) -> list[str]:
     cells = (cell for cells in inputs.cells.values() for cell in cells)
     trials = [trial for cell in cells for trial in gate.ledger.read(Trial, cell.fingerprint)]
     run_ends = {trial.run: trial.created for trial in sorted(trials, key=lambda t: t.created)}
-    voids = (void for run in run_ends for void in examine(gate.ledger, gate.policy, Void, run))
+    voids = voids_of(gate.ledger, gate.policy, run_ends)
     grants = [void.record.created for void in voids]
     grants += [waiver.record.created for waiver in gate.evidence(inputs).waivers]
     return sorted({max(since, moment) for moment in (*run_ends.values(), *grants)})

@@ -22,7 +22,6 @@ from comet_git.gate.rules import PolicySource
 from comet_git.gate.signing import fit_to_share, require_signer, signs_kind
 from comet_git.git.remote import Remote
 from comet_git.model.commands import comet
-from comet_git.model.config import CONFIG_PATH
 from comet_git.model.errors import BadInput, CannotCheck, Rejected
 from comet_git.model.record_text import PURGED, map_text, without_text
 from comet_git.model.records import PURGES, Purge, Purged, Record
@@ -77,8 +76,7 @@ def _holds(record: Record, text: str) -> bool:
 
 def require_purger(gate: Gate) -> None:
     if not gate.policy.allow_purge:
-        place = "this commit" if gate.rules.is_own else "the default branch"
-        message = f"the policy takes no purge: gate.allow_purge is off in {CONFIG_PATH} on {place}"
+        message = f"the policy takes no purge: gate.allow_purge is off in {gate.rules.place}"
         raise Rejected("purge_off", message, comet("evidence", "purge", "-h"))
     gate.repo.require_identity()
     require_signer(gate, Purge.KIND)

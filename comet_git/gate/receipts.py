@@ -32,7 +32,7 @@ def parts_of(judged: RefVerdict) -> Iterator[Judged]:
     for verdict in judged.judgement.verdicts:
         yield Judged(verdict.path, VerdictSummary.of(verdict))
     for finding in judged.judgement.findings:
-        yield Judged(f"{finding.kind} {finding.name}", VerdictSummary.of(finding))
+        yield Judged(finding.label, VerdictSummary.of(finding))
     if problem := judged.problem:
         yield Judged("config", VerdictSummary(Status.MISSING, problem.code, problem.message))
 

@@ -158,12 +158,15 @@ def _skill_command(gate: Gate, scope: Scope, remedy: tuple[str, ...]) -> NextSte
     return diff, (caution, f"once you have read its diff, run: {command}")
 
 
+def rev_option(gate: Gate) -> tuple[str, ...]:
+    """Return the `--rev` option that names the gate's commit, or nothing if that is HEAD."""
+    return () if _is_head(gate) else ("--rev", gate.commit[:12])
+
+
 def revision_options(gate: Gate, scope: Scope) -> dict[str, tuple[str, ...]]:
     """Return, by verb, the options that point a command at this commit if it is not HEAD."""
-    if _is_head(gate):
-        return {"eval": scope.eval_options}
-    revision = ("--rev", gate.commit[:12])
-    trust = (TRUST_SETUP,) if scope.own and has_own_setup(gate) else ()
+    revision = rev_option(gate)
+    trust = (TRUST_SETUP,) if revision and scope.own and has_own_setup(gate) else ()
     return {"eval": (*revision, *trust, *scope.eval_options), "show": revision}
 
 

@@ -12,7 +12,7 @@ from comet_git.git.remote import HEADS, TAGS
 from comet_git.git.repository import Repository
 from comet_git.git.snapshot import changed_paths
 from comet_git.model.codec import encode
-from comet_git.model.config import Config
+from comet_git.model.config import CONFIG_PATH, Config
 from comet_git.model.errors import BadInput
 from comet_git.model.files import covers, matches
 from comet_git.model.fingerprint import fingerprint
@@ -86,6 +86,11 @@ class Rules:
     @property
     def policy(self) -> Policy:
         return self.config.gate
+
+    @property
+    def place(self) -> str:
+        """Return where the policy is read from, for a message."""
+        return f"{CONFIG_PATH} on {'this commit' if self.is_own else 'the default branch'}"
 
     def excludes(self, path: str) -> bool:
         """Return whether a Skill is left out. A commit can drop an exclusion, but not add one."""

@@ -7,8 +7,11 @@ from typing import NamedTuple
 from comet_git.gate.changed_skills import changed_skills
 from comet_git.gate.gate import Gate
 from comet_git.gate.tags import released_by
-from comet_git.git.remote import TAGS
+from comet_git.git.remote import HEADS, TAGS
 from comet_git.model.values import immutable
+
+NEW_BRANCH = f"{HEADS}HEAD"
+"""Stands for the ref of a commit that is on no branch."""
 
 
 @immutable

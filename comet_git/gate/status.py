@@ -39,7 +39,7 @@ def with_pending_edits(
     edited = uncommitted_inputs(head, skills)
     if not edited:
         return judgement, []
-    commit = commit_command(head, edited, "Update Skills and tasks")
+    commit = commit_command(head, edited)
     return replace(judgement, next=commit), [f"not committed, so not judged: {some(edited)}"]
 
 

@@ -46,3 +46,10 @@ def ignored(repo: Repository, paths: Collection[str]) -> list[str]:
     options = ["-z", "--others", "--ignored", "--exclude-standard"]
     listing = repo.git("ls-files", *options, "--", *paths, env={"GIT_LITERAL_PATHSPECS": "1"})
     return listing.split("\0")[:-1]
+
+
+def list_worktrees(repo: Repository) -> dict[str, list[str]]:
+    """Return each work tree's path, with its other lines of `git worktree list --porcelain`."""
+    listing = repo.git("worktree", "list", "--porcelain", "-z").split("\0\0")
+    trees = (each.split("\0") for each in listing if each)
+    return {first.removeprefix("worktree "): rest for first, *rest in trees}

@@ -6,6 +6,7 @@ from itertools import chain, zip_longest
 from comet_git.model.events import EventKind, Transcript
 from comet_git.model.records import Trial
 from comet_git.model.task import Task
+from comet_git.model.wording import cut_middle
 from comet_git.scoring.arms import failed_checks
 from comet_git.scoring.attribution import describe
 
@@ -45,7 +46,7 @@ def _failure(task: Task, trial: Trial, transcript: Transcript | None) -> str:
     lines = [f"## A failed trial of {task.id}", f"Request: {task.spec.prompt}"]
     lines += [f"Failure: {reason}" for reason in dict.fromkeys(reasons)]
     told = _conversation(transcript) if transcript else f"agent, at last: {trial.summary}"
-    return "\n".join([*lines, "Transcript:", _shortened(told, MOST_TRANSCRIPT_TEXT)])
+    return "\n".join([*lines, "Transcript:", cut_middle(told, MOST_TRANSCRIPT_TEXT)])
 
 
 def _conversation(transcript: Transcript) -> str:
@@ -57,8 +58,4 @@ def _conversation(transcript: Transcript) -> str:
             has_input = event.kind in (EventKind.TOOL, EventKind.WRITE)
             lines.append(f"{label}: {event.text} {event.input if has_input else ''}".rstrip())
             lines += [f"result: {event.result}"] if event.result else []
-    return "\n".join(_shortened(line, MOST_EVENT_TEXT) for line in lines)
-
-
-def _shortened(text: str, most: int) -> str:
-    return text if len(text) <= most else f"{text[: most // 2]} [...] {text[-most // 2 :]}"
+    return "\n".join(cut_middle(line, MOST_EVENT_TEXT) for line in lines)

@@ -1,14 +1,14 @@
 """Start a Builder or a Verifier, send it a request, and check that it finished."""
 
-import json
 from collections.abc import Mapping
 from typing import Any
 
 from comet_git.agents.base import Conversation
+from comet_git.agents.replies import request_message
 from comet_git.agents.start import preflight
 from comet_git.loop.reply import Unusable
 from comet_git.loop.workspaces import Workspaces
-from comet_git.model.agent import AgentConfig, AgentKind
+from comet_git.model.agent import AgentConfig
 from comet_git.model.cell import Program
 from comet_git.model.commands import comet
 from comet_git.model.config import CONFIG_PATH
@@ -30,11 +30,7 @@ def program_for(workspaces: Workspaces, own: AgentConfig | None, key: str) -> Pr
 def put(
     conversation: Conversation, program: Program, request: Mapping[str, Any], timeout: float
 ) -> Turn:
-    if program.config.kind is AgentKind.COMMAND:
-        return conversation.send(json.dumps(request), timeout)
-    shown = {key: value for key, value in request.items() if key != "instructions"}
-    message = f"{request['instructions']}\n\n{json.dumps(shown, ensure_ascii=False, indent=1)}"
-    return conversation.send(message.encode(errors="replace").decode(), timeout)
+    return conversation.send(request_message(program.config.kind, request), timeout)
 
 
 def require_finished(turn: Turn, who: str) -> None:

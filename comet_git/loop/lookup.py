@@ -9,6 +9,7 @@ from typing import NamedTuple
 from comet_git.git.remote import HEADS
 from comet_git.git.repository import Repository
 from comet_git.git.snapshot import Snapshot
+from comet_git.git.worktree import list_worktrees
 from comet_git.loop.clone_state import holding_work_tree
 from comet_git.loop.state_file import load_state
 from comet_git.model.change.state import ARCHIVE, CANCELLED, OPEN, STATE
@@ -97,10 +98,9 @@ def find_change(repo: Repository, typed: str | None) -> str:
 
 def way_to(repo: Repository, branch: str) -> str | None:
     """Return the command that takes the user to a branch, or None if it is gone."""
-    for worktree in repo.git("worktree", "list", "--porcelain", "-z").split("\0\0"):
-        fields = worktree.split("\0")
+    for path, fields in list_worktrees(repo).items():
         if f"branch {HEADS}{branch}" in fields:
-            return shlex.join(("cd", fields[0].removeprefix("worktree ")))
+            return shlex.join(("cd", path))
     places = (HEADS, *(f"refs/remotes/{remote}/" for remote in repo.remotes))
     exists = any(repo.attempt("show-ref", "--verify", p + branch).code == 0 for p in places)
     return shlex.join(("git", "switch", branch)) if exists and branch[0] != "-" else None

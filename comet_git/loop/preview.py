@@ -1,5 +1,7 @@
 """Turn uncommitted work into a tree and a commit, so that it can be checked like one."""
 
+from collections.abc import Iterable
+
 from comet_git.evidence.view import LedgerView
 from comet_git.gate.context import GateContext
 from comet_git.gate.gate import Gate
@@ -7,6 +9,8 @@ from comet_git.git.committing import make_tree
 from comet_git.git.repository import Repository
 from comet_git.git.snapshot import Snapshot
 from comet_git.git.worktree import require_work_tree, uncommitted
+from comet_git.loop.reply import is_request_or_reply
+from comet_git.model.change.state import is_loop_path
 from comet_git.project.generated_files import is_litter, is_local
 from comet_git.project.project import Project
 from comet_git.project.worktree import NO_COMMIT
@@ -21,6 +25,11 @@ def uncommitted_work(repo: Repository) -> list[str]:
         for path in uncommitted(repo)
         if (files and files.peek(path)) or not (is_litter(path) or is_local(path))
     ]
+
+
+def without_loop_files(repo: Repository, paths: Iterable[str]) -> list[str]:
+    """Return the paths that are neither a change's own files nor a saved request or reply."""
+    return [p for p in paths if not (is_loop_path(p) or is_request_or_reply(repo.root / p))]
 
 
 def worktree_gate(context: GateContext) -> Gate:

@@ -80,6 +80,17 @@ def is_request_or_reply(file: Path) -> bool:
     return False
 
 
+def require_reply_form(reply: Any, source: str) -> None:
+    """Raise `BadInput` unless a reply fits the schema, with either results or requested checks."""
+    validate(reply, source, "verifier-reply")
+    if not {"results", "request_checks"} & reply.keys():
+        raise BadInput("invalid_file", f"{source}: it has neither results nor request_checks")
+    if reply.get("results") and reply.get("request_checks"):
+        raise BadInput(
+            "invalid_file", f"{source}: it has both results and request_checks; keep one"
+        )
+
+
 def read_reply(reply: Any, request: Mapping[str, Any], config: Config) -> Reply:
     """Return a reply's results, or the checks that it requests and that have not run yet.
 
@@ -88,12 +99,10 @@ def read_reply(reply: Any, request: Mapping[str, Any], config: Config) -> Reply:
     if not isinstance(reply, dict):
         raise Unusable("the Verifier's last message is not a JSON object")
     try:
-        validate(reply, "the Verifier's reply", "verifier-reply")
+        require_reply_form(reply, "the Verifier's reply")
     except BadInput as error:
         raise Unusable(error.message) from error
     if reply.get("request_checks"):
-        if reply.get("results"):
-            raise Unusable("the Verifier's reply has both results and request_checks")
         done = {each["command"] for key in ("checks", "requested_checks") for each in request[key]}
         wanted = {each["run"].strip(): each["id"] for each in reversed(reply["request_checks"])}
         asked = (Check(run=run, id=id) for run, id in reversed(wanted.items()) if run not in done)

@@ -11,6 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from comet_git.git.worktree import list_worktrees
 from comet_git.loop.python_environments import Install, PythonEnvironment, normal_name
 from comet_git.model.commands import comet
 from comet_git.model.errors import BadInput, CannotCheck
@@ -29,9 +30,8 @@ class Surroundings:
         self._words = sorted({word for each in commands for word in _WORD.findall(each)})
         self._path = env.get("PATH") or search_path()
         repo = project.projects.repo
-        listing = repo.git("worktree", "list", "--porcelain", "-z").split("\0\0")
-        trees = (each.split("\0") for each in listing if each)
-        roots = {Path(t[0].removeprefix("worktree ")).resolve() for t in trees if "bare" not in t}
+        trees = list_worktrees(repo).items()
+        roots = {Path(path).resolve() for path, fields in trees if "bare" not in fields}
         self._roots = roots | ({repo.root} if not repo.bare else set())
         self._pythons = {folder: each for folder, each in self._find_pythons() if each.sites}
         self._installs = {

@@ -38,6 +38,11 @@ class Setup:
     judge_decides: bool = False
     """`gate.judged_tasks`: the judge's verdicts decide tasks that have only prose checks."""
 
+    @property
+    def agent_configs(self) -> list[AgentConfig]:
+        """Return the config of each program that it has: the agent, simulator and judge."""
+        return [each.config for each in (self.agent, self.simulator, self.judge) if each]
+
 
 @immutable
 class Cell:

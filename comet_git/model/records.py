@@ -166,6 +166,11 @@ class Run(Record):
     """The model given to `eval --model`."""
 
     @property
+    def all_cells(self) -> set[str]:
+        """Return the fingerprints of its cells, under every treatment."""
+        return {cell for tasks in self.cells.values() for cell in tasks.values()}
+
+    @property
     def deciding_cells(self) -> tuple[str, ...]:
         tasks = self.cells.get(SKILL, {}).items()
         return tuple(dict.fromkeys(cell for task, cell in tasks if task not in self.unchecked))

@@ -77,6 +77,11 @@ class RequirementVerdict:
     reason: str
     next: str | None = None
 
+    @property
+    def label(self) -> str:
+        """Return its name in reports and receipts, such as `check tests`."""
+        return f"{self.kind} {self.name}"
+
 
 @immutable
 class CommitVerdict:

@@ -19,3 +19,13 @@ def short(commit: str) -> str:
 def some(names: Sequence[str], most: int = 3) -> str:
     more = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more
+
+
+def cut_end(text: str, limit: int) -> str:
+    """Return text of at most `limit` characters, ending in dots if it was cut."""
+    return text if len(text) <= limit else text[: limit - 3] + "..."
+
+
+def cut_middle(text: str, limit: int, mark: str = " [...] ") -> str:
+    """Return `limit` characters of longer text, from its two ends, with `mark` between them."""
+    return text if len(text) <= limit else text[: limit // 2] + mark + text[-(limit // 2) :]

@@ -50,7 +50,10 @@ def uncommitted_inputs(head: Project, typed: Sequence[str]) -> list[str]:
 
 
 def commit_command(
-    project: Project, paths: Sequence[str], message: str, force: bool = False
+    project: Project,
+    paths: Sequence[str],
+    message: str = "Update Skills and tasks",
+    force: bool = False,
 ) -> str:
     """Return a command that commits just these files, from any folder, whatever is staged."""
     if len(paths) > MOST_PATHS_IN_COMMAND and not force:
@@ -72,7 +75,7 @@ def require_committed(head: Project, typed: Sequence[str]) -> None:
             "uncommitted_inputs",
             f"not committed: {some(edited)}. Only commits are judged; --worktree previews "
             "without recording",
-            commit_command(head, edited, "Update Skills and tasks"),
+            commit_command(head, edited),
         )
     skills = _chosen(head, typed)
     watched = {path for skill in skills for path in head.reads(skill)}

@@ -100,7 +100,7 @@ def commit_lines(commit: AuditedCommit) -> Iterator[str]:
     ]
     rows += [
         (
-            f"{each.finding.kind} {each.finding.name}",
+            each.finding.label,
             each.finding.status,
             marked(each.finding.reason, each.standing),
         )

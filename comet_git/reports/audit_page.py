@@ -72,8 +72,8 @@ def _only_on_commits(audit: Audit, named: set[str]) -> Iterator[Item]:
             if (verdict := skill.verdict).path not in named:
                 yield Item(verdict.path, verdict.reason, commit.commit, verdict.status)
         for found in (e.finding for e in commit.changes if e.standing is AuditStatus.GOT_PAST):
-            if (name := f"{found.kind} {found.name}") not in named:
-                yield Item(name, found.reason, commit.commit, found.status)
+            if found.label not in named:
+                yield Item(found.label, found.reason, commit.commit, found.status)
 
 
 def _name(commit: AuditedCommit) -> str:

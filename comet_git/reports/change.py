@@ -12,7 +12,7 @@ from comet_git.loop.change import Change
 from comet_git.loop.checking import failure_lines
 from comet_git.loop.clone_state import reply_file
 from comet_git.loop.handoff import blank_handoff
-from comet_git.loop.reply import is_request_or_reply
+from comet_git.loop.preview import without_loop_files
 from comet_git.model.change.state import (
     BRIEF,
     REPORT,
@@ -20,7 +20,6 @@ from comet_git.model.change.state import (
     PauseReason,
     Phase,
     Result,
-    is_loop_path,
 )
 from comet_git.model.change_records import Verification
 from comet_git.model.codec import encode
@@ -145,8 +144,7 @@ def change_report(
 
 def uncommitted_note(change: Change, handoff: Path | None = None) -> list[str]:
     root, handoff = change.repo.root, handoff and handoff.resolve()
-    left = [path for path in change.dirty if not is_loop_path(path) and root / path != handoff]
-    left = [path for path in left if not is_request_or_reply(root / path)]
+    left = [p for p in without_loop_files(change.repo, change.dirty) if root / p != handoff]
     return [f"note: not committed, so no part of the candidate: {some(left)}"] * bool(left)
 
 

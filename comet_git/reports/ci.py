@@ -28,7 +28,7 @@ def _file_of(verdict: SkillVerdict) -> str:
 def _rows(judgement: CommitVerdict) -> list[_Row]:
     return [
         *(_Row(v.path, v.status, v.reason, _file_of(v)) for v in judgement.verdicts),
-        *(_Row(f"{f.kind} {f.name}", f.status, f.reason, None) for f in judgement.findings),
+        *(_Row(f.label, f.status, f.reason, None) for f in judgement.findings),
     ]
 
 

@@ -9,7 +9,7 @@ from comet_git.evaluation.analysis import Analysis
 from comet_git.model.policy import Policy
 from comet_git.model.skill import SKILL
 from comet_git.model.verdict import CommitVerdict, Status
-from comet_git.model.wording import percent, short
+from comet_git.model.wording import cut_end, percent, short
 from comet_git.reports.report import printable
 from comet_git.scoring.arms import Arm
 from comet_git.scoring.intervals import Interval
@@ -25,8 +25,7 @@ class Table(NamedTuple):
 
 
 def one_line(text: str, most: int = 200) -> str:
-    flat = printable(" ".join(text.split()))
-    return flat if len(flat) <= most else flat[: most - 3] + "..."
+    return cut_end(printable(" ".join(text.split())), most)
 
 
 def rate(value: Fraction | float | None) -> str:

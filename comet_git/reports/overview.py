@@ -7,10 +7,10 @@ from typing import Literal, NamedTuple
 from comet_git.evaluation.analysis import Analysis
 from comet_git.evaluation.commit_analysis import CommitAnalysis
 from comet_git.evaluation.history import EvaluatedVersion
-from comet_git.evaluation.push_outlook import NEW_BRANCH, PushOutlook
+from comet_git.evaluation.push_outlook import PushOutlook
 from comet_git.gate.gate import Gate
 from comet_git.gate.remedies import next_step
-from comet_git.gate.scope import Scope
+from comet_git.gate.scope import NEW_BRANCH, Scope
 from comet_git.git.remote import HEADS
 from comet_git.model.commands import comet
 from comet_git.model.config import CONFIG_PATH
@@ -141,9 +141,9 @@ def _push_notices(found: CommitAnalysis, outlook: PushOutlook) -> Iterator[Notic
         yield Notice(f"{lead}: {states}", judgement.next, tone)
     for each in judgement.findings:
         if not each.status.allowed:
-            yield Notice(f"{lead}: {each.kind} {each.name}: {each.reason}", each.next, tone)
+            yield Notice(f"{lead}: {each.label}: {each.reason}", each.next, tone)
     for each in outlook.to_land:
-        reason = f"{each.kind} {each.name}: {each.reason}"
+        reason = f"{each.label}: {each.reason}"
         yield Notice(f"the default branch would refuse it: {reason}", each.next)
 
 

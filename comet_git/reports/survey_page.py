@@ -13,6 +13,7 @@ from comet_git.model.commands import comet
 from comet_git.model.events import Transcript
 from comet_git.model.records import Cause, Outcome, Trial
 from comet_git.model.skill import BASELINE, CONTROL, SKILL
+from comet_git.model.wording import cut_middle
 from comet_git.reports import answers, charts, failures, figures, models, trial
 from comet_git.reports.kept_files import TrialDiff
 from comet_git.reports.overview import Overview
@@ -67,9 +68,7 @@ def _code_spans(text: str) -> list[tuple[str, str]]:
 
 def _clip(text: str) -> str:
     """Cut long text in the middle, since the end of an output often holds the error."""
-    if (excess := len(text) - MOST_TEXT) <= 0:
-        return text
-    return f"{text[: MOST_TEXT // 2]}\n[{excess:,} characters left out]\n{text[-MOST_TEXT // 2 :]}"
+    return cut_middle(text, MOST_TEXT, f"\n[{len(text) - MOST_TEXT:,} characters left out]\n")
 
 
 def _size(transcript: Transcript) -> int:

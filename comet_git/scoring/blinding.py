@@ -7,6 +7,7 @@ from typing import Any
 from comet_git.model.agent_kinds import INSTALL_FOLDERS
 from comet_git.model.events import Event, EventKind, Transcript
 from comet_git.model.skill import Treatment
+from comet_git.model.wording import cut_middle
 
 _SENTENCE_END = re.compile(r"(?<=[.!?])(?= )|(?<=\n)")
 _TOP_FOLDERS = sorted(re.escape(folder.partition("/")[0]) for folder in INSTALL_FOLDERS)
@@ -14,10 +15,7 @@ _AGENT_FOLDER = re.compile(rf"(?:{'|'.join(_TOP_FOLDERS)})\b|COMET_SKILLS_DIR")
 _PATH_CHARACTER = r"[^\s\"'=]"
 _MAX_TEXT = 8000
 _MAX_RESULT = 400
-
-
-def _ends(text: str, limit: int) -> str:
-    return text if len(text) <= limit else f"{text[: limit // 2]}\n[cut]\n{text[-limit // 2 :]}"
+_CUT = "\n[cut]\n"
 
 
 class Blinder:
@@ -39,7 +37,7 @@ class Blinder:
         return bool(names_skill or self._call.search(sentence))
 
     def prose(self, text: str) -> str:
-        sentences = _SENTENCE_END.split(_ends(self.without_contract(text), _MAX_TEXT))
+        sentences = _SENTENCE_END.split(cut_middle(self.without_contract(text), _MAX_TEXT, _CUT))
         return "".join(
             sentence for sentence in sentences if not self._names_skill(sentence)
         ).strip()
@@ -49,7 +47,7 @@ class Blinder:
 
         A Skill's script is shown without the Skill's folder.
         """
-        text = _ends(event.text or event.input, _MAX_TEXT)
+        text = cut_middle(event.text or event.input, _MAX_TEXT, _CUT)
         in_skill = self._folder.search(text) or self._folder.search(event.input[:_MAX_TEXT])
         if in_skill and (event.kind is not EventKind.COMMAND or ".md" in text):
             return None
@@ -61,7 +59,7 @@ class Blinder:
         if event.result and event.kind in (EventKind.COMMAND, EventKind.QUESTION):
             lines = self.prose(event.result).splitlines()
             kept = "\n".join(line for line in lines if not _AGENT_FOLDER.search(line))
-            shown["result"] = _ends(kept, _MAX_RESULT)
+            shown["result"] = cut_middle(kept, _MAX_RESULT, _CUT)
         return shown
 
     def conversation(self, transcript: Transcript) -> Iterator[dict[str, Any]]:

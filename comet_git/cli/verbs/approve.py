@@ -3,6 +3,7 @@ import click
 from comet_git.cli.options import as_typed, finish, json_option, offline_option
 from comet_git.gate.context import open_context
 from comet_git.gate.grants import approval_statuses, approve
+from comet_git.gate.remedies import rev_option
 from comet_git.git.repository import Repository
 from comet_git.model.commands import comet
 from comet_git.reports.grants import approval_report
@@ -43,6 +44,5 @@ def command(
     for_real = as_typed(without="--dry-run")
     then = None
     if publish:
-        elsewhere = ("--rev", tip.commit[:12]) if tip.commit != repo.commit_at("HEAD") else ()
-        then = comet("publish", tip.handle(tip.find(publish[0])), publish[1], *elsewhere)
+        then = comet("publish", tip.handle(tip.find(publish[0])), publish[1], *rev_option(gate))
     finish(approval_report(repo, tip.commit, asked, for_real if dry_run else None, then), as_json)

@@ -13,6 +13,7 @@ from comet_git.cli.options import (
     max_cost_option,
     offline_option,
     skills_argument,
+    typed_arguments,
 )
 from comet_git.evaluation.commit_analysis import analyse_commit
 from comet_git.evaluation.evaluate import evaluate, regrade
@@ -24,7 +25,6 @@ from comet_git.evaluation.request import Request, Shard
 from comet_git.evaluation.target import EvalTarget, open_target
 from comet_git.export.after_eval import EvalExports
 from comet_git.git.repository import Repository
-from comet_git.model.commands import comet
 from comet_git.model.errors import Rejected
 from comet_git.model.records import Trial
 from comet_git.model.skill import CONTROL
@@ -97,7 +97,7 @@ def command(
     only_plan: bool, yes: bool, as_json: bool, targets: tuple[str, ...], **options: Any
 ) -> None:
     """Run the trials that Skills still lack, with and without the Skill."""
-    request = Request(**options, typed=tuple(sys.argv[2:]))
+    request = Request(**options, typed=tuple(typed_arguments()[1:]))
     _require_coherent(request, targets)
     target = open_target(Repository(), request)
     exports = EvalExports(target, targets)
@@ -116,7 +116,7 @@ def command(
         _tell([estimate_line(plan, estimate(target, plan))])
         is_terminal = sys.stdin.isatty() and sys.stderr.isatty()
         if is_terminal and not yes and not click.confirm("Run them?", err=True):
-            raise Rejected("declined", "nothing was run", comet("eval", "--yes", *request.typed))
+            raise Rejected("declined", "nothing was run", request.command("--yes"))
     with showing_progress(plan.due) as progress:
         totals = evaluate(target, request, plan, progress, exports.context)
     totals.regraded = regraded

@@ -46,5 +46,5 @@ def command(
         require_committed(project, paths)
     report = task_check_report(project, paths, check_tasks(project, paths, only, jobs, tries), only)
     if worktree and not report.error and (edited := uncommitted_inputs(project, paths)):
-        report = replace(report, next=commit_command(project, edited, "Update Skills and tasks"))
+        report = replace(report, next=commit_command(project, edited))
     finish(report, as_json)

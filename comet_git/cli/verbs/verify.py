@@ -21,15 +21,14 @@ from comet_git.loop.change import Change
 from comet_git.loop.checking import Checking
 from comet_git.loop.executions import ExecutionError
 from comet_git.loop.lookup import find_change, open_here, snapshot_at
-from comet_git.loop.preview import uncommitted_work, worktree_gate
-from comet_git.loop.reply import is_request_or_reply, without_nulls
+from comet_git.loop.preview import uncommitted_work, without_loop_files, worktree_gate
+from comet_git.loop.reply import require_reply_form, without_nulls
 from comet_git.loop.revisions import check_revisions
 from comet_git.loop.verifying import Verifying
-from comet_git.model.change.state import is_loop_path
 from comet_git.model.commands import comet
 from comet_git.model.errors import BadInput, Rejected
 from comet_git.model.wording import short, some
-from comet_git.project.documents import read_json, validate
+from comet_git.project.documents import read_json
 from comet_git.reports.change import change_report, record_lines, verify_report
 from comet_git.reports.checks import head_report, revisions_report, with_notes, worktree_report
 from comet_git.reports.gate_off import with_gate_warning
@@ -122,8 +121,7 @@ def _note_uncommitted(repo: Repository, head: str, stream: TextIO | None) -> lis
 
     It comes before any check runs, so that nobody waits for the wrong answer.
     """
-    left = [path for path in uncommitted_work(repo) if not is_loop_path(path)]
-    left = [path for path in left if not is_request_or_reply(repo.root / path)]
+    left = without_loop_files(repo, uncommitted_work(repo))
     if not left:
         return []
     note = (
@@ -152,11 +150,7 @@ def _verify(verifying: Verifying) -> Report | None:
 def _reply(file: Path) -> Any:
     """Read and validate a reply file. An error here costs no attempt: the request stays open."""
     document = without_nulls(read_json(read_input(file), str(file)))
-    validate(document, str(file), "verifier-reply")
-    if not {"results", "request_checks"} & document.keys():
-        raise BadInput("invalid_file", f"{file}: it has neither results nor request_checks")
-    if document.get("results") and document.get("request_checks"):
-        raise BadInput("invalid_file", f"{file}: it has both results and request_checks; keep one")
+    require_reply_form(document, str(file))
     return document
 
 
