@@ -19,7 +19,8 @@ from comet_git.model.fingerprint import fingerprint
 from comet_git.policy.counting import deciding_tasks
 from comet_git.project.cache import Cache
 from comet_git.project.guides import dropped, edited, with_kept
-from comet_git.project.project import Project, Projects, ReadOptions
+from comet_git.project.project import Project, Projects
+from comet_git.project.read_options import ReadOptions
 from comet_git.project.renames import resembling
 from comet_git.project.source import Shared, Source
 

@@ -22,7 +22,8 @@ from comet_git.model.wording import short
 from comet_git.policy.bars import floored_dimensions
 from comet_git.policy.settings import policy_values
 from comet_git.project.guides import dropped, edited
-from comet_git.project.project import Project, Projects, ReadOptions
+from comet_git.project.project import Project, Projects
+from comet_git.project.read_options import ReadOptions
 
 TipOf = Callable[[str], str | None]
 """Maps the full name of a branch or tag to its commit on the remote, before the push."""

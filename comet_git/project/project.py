@@ -1,14 +1,12 @@
 """One commit, seen as a config and Skills with their tasks."""
 
 import contextlib
-import os
 import posixpath
-import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from comet_git.git.objects import Objects
 from comet_git.git.repository import Repository
@@ -16,7 +14,6 @@ from comet_git.git.snapshot import Reads, Snapshot
 from comet_git.model.agent import AgentConfig
 from comet_git.model.cell import Inputs, Setup
 from comet_git.model.codec import encode
-from comet_git.model.commands import comet
 from comet_git.model.config import (
     CONFIG_PATH,
     Config,
@@ -34,44 +31,26 @@ from comet_git.policy.contradictions import config_problem
 from comet_git.policy.settings import agent_keys, named_files, value_of
 from comet_git.project.cache import Cache
 from comet_git.project.generated_files import is_litter, is_local
-from comet_git.project.guides import KeptGuides, load_guide, suite_of, with_kept
+from comet_git.project.guides import load_guide, suite_of, with_kept
 from comet_git.project.input_paths import would_be_guide_input, would_be_input
 from comet_git.project.lfs import refuse_pointers
 from comet_git.project.plugins import EVALS
 from comet_git.project.profiles import floored_checks
+from comet_git.project.read_options import OWN_OPTIONS, ReadOptions
 from comet_git.project.setups import load_program, load_setup
+from comet_git.project.skill_arguments import did_you_mean, resolve_argument
 from comet_git.project.skills import (
     SkillFinder,
     have_same_skills,
     load_skill,
     override_for,
     skill_file,
-    skill_name,
 )
 from comet_git.project.source import Source
 from comet_git.project.tasks import load_guide_tasks, load_tasks, over_ceiling
 from comet_git.project.treatments import load_cells, without_copies
 
 _LAST_SKILLS = "skills"
-
-
-class ReadOptions(NamedTuple):
-    """What a policy decides about how a commit is read. None leaves that to the commit."""
-
-    judged_tasks: bool | None = None
-    floors: tuple[str, ...] | None = None
-    """The rubric dimensions whose checks are inputs."""
-    ignore: tuple[str, ...] | None = None
-    """The policy's `skills.ignore`. A file is left out only if this list covers it too."""
-    setup_from: str | None = None
-    """The commit whose agents and sandbox stand in for this one's."""
-    ignore_frontmatter: tuple[str, ...] | None = None
-    """The policy's `skills.ignore_frontmatter`. A key is left out only if this list has it too."""
-    guides: KeptGuides = ()
-    """Files that stay gated, although the commit's config no longer lists them."""
-
-
-OWN_OPTIONS = ReadOptions()
 
 
 class Projects:
@@ -176,17 +155,10 @@ class Project:
             if not any(covers(path, [pattern]) for path in self.all_skills)
         ]
         return tuple(
-            f"{CONFIG_PATH}: {what} {key!r} names no Skill, so it has no effect{self._hint(key)}"
+            f"{CONFIG_PATH}: {what} {key!r} names no Skill, so it has no effect"
+            + did_you_mean(key, self.all_skills)
             for what, key in idle
         )
-
-    def _hint(self, given: str) -> str:
-        import difflib
-
-        by_name = {posixpath.basename(path): path for path in self.all_skills}
-        known = {**by_name, **{path: path for path in self.all_skills}}
-        close = difflib.get_close_matches(given, known, n=1)
-        return f"; did you mean {known[close[0]]!r}?" if close else ""
 
     @property
     def judge_decides(self) -> bool:
@@ -208,9 +180,7 @@ class Project:
 
     @cached_property
     def guides(self) -> Mapping[str, GuideConfig]:
-        """Return the guides by name. An unreadable config, which is refused elsewhere, adds
-        none.
-        """
+        """Return the guides by name. An unreadable config, refused elsewhere, adds none."""
         own: Mapping[str, GuideConfig] = {}
         with contextlib.suppress(BadInput):
             own = self.config.guides
@@ -266,27 +236,9 @@ class Project:
 
     def find(self, typed: str) -> str:
         """Return the path of the Skill that the user means by a path or a unique folder name."""
-        given = posixpath.normpath(re.sub(r"(?i)(^|/)skill\.md$", "", typed) or ROOT)
-        repo = self.projects.repo
-        if typed in self.guides:
-            return typed
-        if posixpath.isabs(given):
-            given = os.path.relpath(os.path.realpath(given), repo.root / repo.prefix)
-        for path in (repo.prefix + given, given):
-            with contextlib.suppress(BadInput):
-                if (real := self.snapshot.follow(path)) in self.all_skills:
-                    return real
-        named = [path for path in self.all_skills if skill_name(self.source, path) == given]
-        named = named or [name for name, g in self.guides.items() if covers(given, g.files)]
-        if len(named) == 1:
-            return named[0]
-        if named:
-            message = f"{typed!r} could be {' or '.join(named)}; give the path"
-            raise BadInput("ambiguous_skill", message, comet("status"))
-        hint = self._hint(given) or "; is its SKILL.md committed?"
-        if submodule := self.source.submodule_at(given):
-            hint = f": {submodule} is a submodule, whose Skills are gated in its own repository"
-        raise BadInput("unknown_skill", f"no Skill {typed!r} at this commit{hint}", comet("status"))
+        return resolve_argument(
+            typed, self.projects.repo, self.source, self.all_skills, self.guides
+        )
 
     def setup(self, source: Source | None = None) -> Setup:
         if self.options.setup_from:
@@ -365,9 +317,7 @@ class Project:
         return self._reads[path]
 
     def is_input(self, skill_path: str, repo_path: str) -> bool:
-        """Return whether a file at `repo_path`, committed or not, would be an input of the
-        Skill.
-        """
+        """Return whether a file at `repo_path`, committed or not, would be a Skill's input."""
         if repo_path == CONFIG_PATH or repo_path in self._setup_paths:
             return True
         with contextlib.suppress(BadInput):
