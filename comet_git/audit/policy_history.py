@@ -48,7 +48,7 @@ class PolicyHistory:
     """Finds the possible policies for tags and other branches, in the default branch's history."""
 
     def __init__(self, projects: Projects, tip: str | None, known: Mapping[str, Tip]) -> None:
-        """`known` holds the default branch's known tips."""
+        """Open the history of `tip`. `known` holds the default branch's known tips."""
         self._projects, self._tip, self._known = projects, tip, known
         self._since = lru_cache(maxsize=4)(self._commits_since)
 

@@ -16,11 +16,7 @@ from comet_git.audit.timeline import CommitStep, config_stamp
 from comet_git.audit.unchecked_tips import unchecked
 from comet_git.audit.walk_state import Landing, VersionSpan, WalkState, worst_standing
 from comet_git.gate.changes import unverified_edits
-from comet_git.model.audit import (
-    AuditedCommit,
-    AuditedSkill,
-    Grant,
-)
+from comet_git.model.audit import AuditedCommit, AuditedSkill, Grant
 from comet_git.model.change.state import ARCHIVE
 from comet_git.model.config import CONFIG_PATH
 from comet_git.model.release import VerdictSummary

@@ -8,14 +8,10 @@ from collections.abc import Mapping, Sequence
 
 from comet_git.git.repository import Repository
 from comet_git.model.commands import comet
-from comet_git.model.config import (
-    GuideConfig,
-)
+from comet_git.model.config import GuideConfig
 from comet_git.model.errors import BadInput
 from comet_git.model.files import ROOT, covers
-from comet_git.project.skills import (
-    skill_name,
-)
+from comet_git.project.skills import skill_name
 from comet_git.project.source import Source
 
 
