@@ -54,8 +54,8 @@ def _pre_receive(repo: Repository, arguments: Sequence[str], text: str) -> int:
 def _answer(refs: Sequence["RefVerdict"], warnings: Sequence[str] = ()) -> int:
     from dataclasses import replace
 
+    from comet_git.reports.push import push_report
     from comet_git.reports.report import emit
-    from comet_git.reports.verdicts import push_report
 
     report = push_report(refs)
     emit(

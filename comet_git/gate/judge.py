@@ -1,16 +1,18 @@
 """Judge a commit, for the hooks, `status`, `gate`, `eval`, `verify` and `publish` alike."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from comet_git.gate.changes import changes_at_stake, judge_changes
 from comet_git.gate.checks import checks_at_stake, judge_checks
 from comet_git.gate.gate import Gate
 from comet_git.gate.remedies import approve_command, next_step, unreadable_policy
-from comet_git.gate.review_notes import fork_point, with_review_notes
+from comet_git.gate.review_notes import fork_point
 from comet_git.gate.scope import Scope, find_candidates, never_stood
+from comet_git.gate.shared_verdicts import SharedVerdicts
 from comet_git.model.grants import RequiredApproval
-from comet_git.model.verdict import CommitVerdict, RequirementVerdict
+from comet_git.model.verdict import CommitVerdict, RequirementVerdict, SkillVerdict
 from comet_git.model.wording import short
 from comet_git.project.project import Project
 
@@ -25,7 +27,7 @@ def needs_evidence(gate: Gate, scope: Scope) -> bool:
     return any(find_candidates(gate, scope)) or bool(approvals_for(gate, scope, ()))
 
 
-def judge(gate: Gate, scope: Scope) -> CommitVerdict:
+def judge(gate: Gate, scope: Scope, shared: SharedVerdicts | None = None) -> CommitVerdict:
     """Return the verdict on a commit's Skills, changes, checks and approvals.
 
     Raise `BadInput` if its config is broken, and `CannotCheck` if the default branch's is.
@@ -36,13 +38,14 @@ def judge(gate: Gate, scope: Scope) -> CommitVerdict:
     gate.project.config  # noqa: B018
     changed, replaced = find_candidates(gate, scope)
     inherited = never_stood(gate, scope, replaced)
-    verdicts = [gate.verdict(path) for path in changed]
+    verdict_of: Callable[[str], SkillVerdict] = gate.verdict
+    if (changed or inherited) and (scope.ref or scope.base or scope.only):
+        before = scope.base or fork_point(gate)
+        verdict_of = partial((shared or SharedVerdicts()).reviewed, gate, base=before)
+    verdicts = list(map(verdict_of, changed))
     if inherited:
         origin = f"this version is from {short(scope.base or '')}; the default branch replaced it"
-        verdicts += [replace(v, notes=(*v.notes, origin)) for v in map(gate.verdict, inherited)]
-    if scope.ref or scope.base or scope.only:
-        before = scope.base or fork_point(gate)
-        verdicts = [with_review_notes(gate, verdict, before) for verdict in verdicts]
+        verdicts += [replace(v, notes=(*v.notes, origin)) for v in map(verdict_of, inherited)]
     base = _base(gate, scope)
     findings: tuple[RequirementVerdict, ...] = ()
     if scope.lands and not scope.release(gate):

@@ -9,6 +9,7 @@ from comet_git.gate.judge import judge, needs_evidence
 from comet_git.gate.remedies import unreadable_policy
 from comet_git.gate.rules import PolicySource
 from comet_git.gate.scope import Scope, push_scope
+from comet_git.gate.shared_verdicts import SharedVerdicts
 from comet_git.gate.updates import Update
 from comet_git.git.objects import unreadable
 from comet_git.git.remote import HEADS
@@ -43,6 +44,7 @@ class JudgedPush(NamedTuple):
 class PushedRef(NamedTuple):
     gate: Gate
     scope: Scope
+    shared: SharedVerdicts | None = None
 
     def needs_evidence(self) -> bool:
         try:
@@ -51,11 +53,11 @@ class PushedRef(NamedTuple):
             return True
 
     def judge(self) -> RefVerdict:
-        gate, scope = self
+        gate, scope, shared = self
         problem: CometError | None = unreadable_policy(gate)
         if problem is None:
             try:
-                return RefVerdict(scope.ref or "", scope.draft, judge(gate, scope))
+                return RefVerdict(scope.ref or "", scope.draft, judge(gate, scope, shared))
             except BadInput as error:
                 problem = error
         return RefVerdict(scope.ref or "", scope.draft, CommitVerdict(gate.commit), problem)
@@ -70,9 +72,10 @@ def pushed_refs(
         c for ref, c in commits.items() if ref.startswith(HEADS) and source.default.may_be(ref)
     )
     beside = next(landing, None)
-    gates = {commit: Gate.of(source, projects.at(commit), ledger) for commit in commits.values()}
+    gates = {c: Gate.of(source, projects.at(c), ledger) for c in dict.fromkeys(commits.values())}
+    shared = SharedVerdicts()
     return [
-        PushedRef(gates[commit], push_scope(gates[commit], ref, beside=beside))
+        PushedRef(gates[commit], push_scope(gates[commit], ref, beside=beside), shared)
         for ref, commit in commits.items()
     ]
 

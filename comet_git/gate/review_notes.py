@@ -62,8 +62,9 @@ _merge_base = lru_cache(maxsize=4)(Repository.merge_base)
 
 def _at_base(gate: Gate, base: str | None, inputs: Inputs) -> Iterator[_Version]:
     if base:
-        before = gate.read_alike(base)
-        for place in earlier_paths(before, gate.project, inputs.skill.path)[:1]:
+        before, path = gate.read_alike(base), inputs.skill.path
+        places = [path] if path in before.all_skills else earlier_paths(before, gate.project, path)
+        for place in places[:1]:
             with contextlib.suppress(BadInput):
                 yield _Version.of(before.inputs(place))
 

@@ -25,7 +25,7 @@ def needed_files(
     projects: Projects, source: PolicySource, updates: Sequence[Update], view: LedgerView
 ) -> Iterator[str]:
     """Yield the paths of the records that the gate reads for these refs, and for their Skills."""
-    for whole, scope in pushed_refs(projects, source, view, updates):
+    for whole, scope, _ in pushed_refs(projects, source, view, updates):
         ledger = NotingLedger(view, _Needs(whole, scope).covers)
         gate = replace(whole, ledger=ledger)
         PushedRef(gate, scope).judge()

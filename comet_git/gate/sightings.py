@@ -27,7 +27,7 @@ def record_sightings(
     if source.ledger_ref in olds or not remote.repo.switch("comet.publish", True):
         return
     with contextlib.suppress(CometError):
-        for gate, scope in refs:
+        for gate, scope, _ in refs:
             ref, old = scope.ref or "", olds.get(scope.ref or "")
             if old and ref.startswith(HEADS) and not scope.draft:
                 with contextlib.suppress(CometError):

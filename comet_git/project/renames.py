@@ -15,11 +15,11 @@ def earlier_paths(before: Project, after: Project, path: str) -> list[str]:
 
     Only a Skill that is gone from `after`, or newly excluded there, can have become another.
     """
+    staying = set(after.all_skills)
     gone = (
         other
         for other in before.all_skills
-        if other != path
-        and (other not in after.all_skills or _is_newly_excluded(before, after, other))
+        if other != path and (other not in staying or _is_newly_excluded(before, after, other))
     )
     own = [path] if path in before.all_skills else []
     return own + resembling(before, gone, after, path)

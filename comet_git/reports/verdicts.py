@@ -154,10 +154,14 @@ def status_report(
     return replace(report, exit=Exit.OK, error=None) if report.exit is Exit.REJECTED else report
 
 
+def ref_name(judged: RefVerdict) -> str:
+    return judged.ref.removeprefix("refs/heads/").removeprefix("refs/")
+
+
 def ref_report(judged: RefVerdict, subject: str = "push") -> Report:
     """Return the report on one ref of a push. A draft exits 0 even if it would be refused."""
     judgement = judged.judgement
-    place = f"comet: {subject} to {judged.ref.removeprefix('refs/heads/').removeprefix('refs/')}"
+    place = f"comet: {subject} to {ref_name(judged)}"
     outcome = "allowed as a draft, but" if judged.draft else "refused:"
     if problem := judged.problem:
         error = (problem.code, problem.message)
@@ -172,15 +176,3 @@ def ref_report(judged: RefVerdict, subject: str = "push") -> Report:
         heading = f"{place} {outcome} {refusal_summary(judgement)}"
         report = _judged(judgement, [heading, *judgement_lines(judgement)])
     return replace(report, exit=Exit.OK, error=None) if judged.draft else report
-
-
-def push_report(refs: Sequence[RefVerdict]) -> Report:
-    """Return a hook's report on a push. Refs with nothing to judge are left out."""
-    notable = [r for r in refs if r.problem or r.judgement.verdicts or r.judgement.findings]
-    reports = [ref_report(judged) for judged in sorted(notable, key=lambda each: each.refused)]
-    if not reports:
-        return Report()
-    lines: list[str] = []
-    for report in reports[:-1]:
-        lines += [*report.lines, *([f"next: {report.next}"] if report.next else [])]
-    return replace(reports[-1], lines=[*lines, *reports[-1].lines])
