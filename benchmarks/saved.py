@@ -7,17 +7,18 @@ from typing import Any
 from tests.support.repos import BROKEN, GREETING_TASK, WORKING, Repo
 
 TRIALS, ARMS, OTHERS = 3, 2, 9
-SMALL_EDITS = {"gate": {"allow_carry": {}}, "skills": {"ignore_frontmatter": ["metadata"]}}
+FRONTMATTER = {"skills": {"ignore_frontmatter": ["metadata"]}}
+CARRY = {"gate": {"allow_carry": {}}}
 CONFIDENCE = {"gate": {"confidence": {}}}
-EVERYTHING = {**SMALL_EDITS, "gate": SMALL_EDITS["gate"] | CONFIDENCE["gate"]}
 WAYS = [
-    ("eval", {}),
-    ("eval --fail-fast", {}),
     ("eval --for-push", {}),
-    ("eval --for-push", SMALL_EDITS),
-    ("eval", CONFIDENCE),
+    ("eval --for-push", FRONTMATTER),
+    ("eval --for-push", CARRY),
+    ("eval --for-push", FRONTMATTER | CARRY),
     ("eval --for-push", CONFIDENCE),
-    ("eval --for-push", EVERYTHING),
+    ("eval --for-push", FRONTMATTER | {"gate": CARRY["gate"] | CONFIDENCE["gate"]}),
+    ("eval", {}),
+    ("eval", CONFIDENCE),
 ]
 
 
@@ -69,7 +70,9 @@ def main(folder: Path) -> None:
             repo.commit(edit)
             if edit == "fix a typo" and "allow_carry" in settings.get("gate", {}):
                 repo.comet("evidence", "carry", "greet", "--reason", "A typo")
-            ran += repo.comet(*command.split(), "--json", "--jobs=1", code=None).json["ran"]
+            code = int(edit == "break it")
+            ran += repo.comet(*command.split(), "--json", "--jobs=1", code=code).json["ran"]
+            repo.comet("gate", code=code)
             touched = repo.git("show", "--format=", "--name-only").splitlines()
             names = {path.split("/")[1] for path in touched if path.count("/") > 1}
             tasks = [each for name in names for each in repo.path.glob(f"*/{name}/evals/*")]
