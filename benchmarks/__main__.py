@@ -10,7 +10,10 @@ from comet_git.sandbox.user_shell import certificates, proxies
 from comet_git.setup.usual_checks import REGISTRY_VARIABLES
 from tests.support.programs import SEALED_PATH
 
-NAMES = ("push", "audit", "trials", "sandbox", "verify", "saved", "simulation", "improvement")
+NAMES = (
+    *("push", "tags", "status", "signed", "audit", "trials", "large_file", "sandbox", "verify"),
+    *("saved", "simulation", "improvement"),
+)
 
 
 def main(names: list[str]) -> None:

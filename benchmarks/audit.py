@@ -1,42 +1,31 @@
-"""`audit --json` beside `git log`, at two sizes."""
+"""`audit --json` beside `git log`, as the commits and the Skills grow."""
 
-import shutil
-import sys
 from functools import partial
 from pathlib import Path
 
-from benchmarks.history import make_history
+from benchmarks.history import forget, make_history, timed_cold
 from benchmarks.timing import medians, show, timed
-from tests.support.repos import Repo
+from tests.support.processes import peak_megabytes
 
 ROUNDS = 3
+SIZES = ((1_000, 350), (10_000, 350), (4_000, 1_400))
+"""Commits and Skills. The last is four times the first."""
 PEER = "git log --first-parent --raw"
 AUDIT = ("git", "comet", "audit", "--json", "--offline", "first..HEAD")
-PEAK = """import resource, subprocess, sys
-subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss >> 10)"""
-
-
-def forget(repo: Repo) -> None:
-    shutil.rmtree(repo.path / ".git/comet/cache", ignore_errors=True)
-
-
-def first_audit(repo: Repo) -> float:
-    forget(repo)
-    return timed(repo.path, *AUDIT)
 
 
 def main(folder: Path) -> None:
-    for commits in (1_000, 10_000):
-        repo = make_history(folder / str(commits), commits)
+    repos = {size: make_history(folder / str(size[0]), *size) for size in SIZES}
+    for (commits, skills), repo in repos.items():
         repo.git("branch", "first", f"HEAD~{commits}")
-        print(f"{commits} commits, {10 * commits} records")
         contenders = {
             PEER: partial(timed, repo.path, *PEER.split()),
-            "audit, the first time": partial(first_audit, repo),
+            "audit, the first time": partial(timed_cold, repo, *AUDIT),
             "audit, again": partial(timed, repo.path, *AUDIT),
         }
-        show(medians(contenders, ROUNDS), PEER)
+        times = medians(contenders, ROUNDS)
+        print(f"{commits} commits, {skills} Skills, {10 * commits} records")
+        show(times, PEER)
         forget(repo)
-        peaks = [repo.run(sys.executable, "-c", PEAK, *AUDIT).stdout.strip() for _ in range(2)]
+        peaks = [peak_megabytes(repo, *AUDIT) for _ in range(2)]
         print(f"peak memory: {peaks[0]} MB the first time, {peaks[1]} MB again")

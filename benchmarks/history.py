@@ -1,10 +1,12 @@
-"""A repository of 350 Skills, whose every commit edits one. Its trials are made up, not run."""
+"""A repository of many Skills, whose every commit edits one. Its trials are made up, not run."""
 
+import shutil
 import subprocess
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from comet_git.evidence.statements import dump, prefix_for, record_path
+from benchmarks.timing import Seconds, timed
+from comet_git.evidence.ledger import record_files, signature_files
 from comet_git.evidence.view import LEDGER_REF
 from comet_git.git.repository import Repository
 from comet_git.model.check import CheckOutcome, CheckResult
@@ -14,6 +16,7 @@ from comet_git.model.stamps import new_id, timestamp
 from comet_git.project.project import Projects
 from tests.support.ledgers import make_trial
 from tests.support.repos import GREETING_TASK, WORKING, Repo
+from tests.support.signing import Key
 
 SKILLS = 350
 TASKS = 3
@@ -21,12 +24,12 @@ TASKS = 3
 _CHECKS = tuple(CheckResult(f"check {n}", "file", CheckOutcome.PASSED) for n in range(3))
 
 
-def skill_path(number: int) -> str:
-    return f"skills/skill-{number % SKILLS}"
+def skill_path(number: int, skills: int = SKILLS) -> str:
+    return f"skills/skill-{number % skills}"
 
 
-def skill_text(number: int) -> bytes:
-    head = f"---\nname: skill-{number % SKILLS}\ndescription: Greets.\n---\n"
+def skill_text(number: int, skills: int = SKILLS) -> bytes:
+    head = f"---\nname: skill-{number % skills}\ndescription: Greets.\n---\n"
     return f"{head}$ {WORKING} # version {number}\n".encode()
 
 
@@ -56,37 +59,44 @@ def _records(projects: Projects, commit: str, path: str) -> Iterator[Record]:
         )
 
 
-def record(repo: Repo, versions: Sequence[tuple[str, str]]) -> None:
-    """One ledger commit of passing evidence for each commit and Skill."""
+def record(repo: Repo, versions: Sequence[tuple[str, str]], *, sign: bool = False) -> None:
+    """Add one ledger commit of passing evidence for each commit and Skill."""
     git = Repository(repo.path)
     projects = Projects(git)
 
     def files(commit: str, path: str) -> dict[str, bytes]:
-        dumped = ((each, dump(each)) for each in _records(projects, commit, path))
-        return {record_path(prefix_for(r.KIND, r.key), data): data for r, data in dumped}
+        records = record_files(list(_records(projects, commit, path)))
+        return records | (signature_files(git, records) if sign else {})
 
     _import(repo, LEDGER_REF, (files(*version) for version in versions))
     git.close()
 
 
-def make_history(folder: Path, commits: int) -> Repo:
-    """With ten records for each commit, all pushed to a remote."""
+def make_history(folder: Path, commits: int, skills: int = SKILLS, key: Key | None = None) -> Repo:
+    """Return a repository with ten records for each commit, all pushed to a remote.
+
+    With `key`, the policy asks for signatures, and every record has one.
+    """
     repo = Repo.create(folder)
     repo.configure()
-    for number in range(SKILLS):
-        path = skill_path(number)
-        repo.write(f"{path}/SKILL.md", skill_text(number - SKILLS))
+    if key:
+        key.use_in(repo)
+        repo.configure(gate={"require_signatures": True, "signers": [key.signer()]})
+    for number in range(skills):
+        path = skill_path(number, skills)
+        repo.write(f"{path}/SKILL.md", skill_text(number - skills, skills))
         repo.write(f"{path}/references/notes.md", f"Notes on {path}\n")
         for task in range(TASKS):
             repo.write(
                 f"{path}/evals/t{task}/task.yaml", {**GREETING_TASK, "prompt": f"{path} {task}"}
             )
     repo.commit()
-    edits = ({f"{skill_path(n)}/SKILL.md": skill_text(n)} for n in range(commits))
+    edits = ({f"{skill_path(n, skills)}/SKILL.md": skill_text(n, skills)} for n in range(commits))
     _import(repo, "refs/heads/main", edits)
     repo.git("reset", "-q", "--hard")
     line = repo.git("rev-list", "--reverse", "HEAD").split()[1:]
-    record(repo, [(commit, skill_path(number)) for number, commit in enumerate(line)])
+    versions = [(commit, skill_path(number, skills)) for number, commit in enumerate(line)]
+    record(repo, versions, sign=bool(key))
     # As `git gc` packs the loose objects of real trials; it would keep the deltas of an import.
     repo.git("repack", "-adfq")
     remote = folder.with_name(f"{folder.name}-remote.git")
@@ -94,3 +104,13 @@ def make_history(folder: Path, commits: int) -> Repo:
     repo.git("remote", "add", "origin", remote)
     repo.git("fetch", "-q")
     return repo
+
+
+def timed_cold(repo: Repo, *argv: str) -> Seconds:
+    """Time a command as in a new clone, which has no cache."""
+    forget(repo)
+    return timed(repo.path, *argv)
+
+
+def forget(repo: Repo) -> None:
+    shutil.rmtree(repo.path / ".git/comet/cache", ignore_errors=True)

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.history import make_history, record, skill_path, skill_text
-from benchmarks.timing import medians, show, timed
+from benchmarks.timing import Seconds, medians, show, timed
 from comet_git.evidence.view import LEDGER_REF
 from tests.support.repos import Repo
 
@@ -14,20 +14,20 @@ PEER = "pre-commit, a hook that runs `true`"
 _serials = itertools.count(1_000_000)
 
 
-def push_unrelated(repo: Repo) -> float:
+def push_unrelated(repo: Repo) -> Seconds:
     repo.write("notes.txt", str(next(_serials)))
     repo.commit()
     return timed(repo.path, "git", "push", "origin", "main")
 
 
-def push_skill(repo: Repo) -> float:
+def push_skill(repo: Repo) -> Seconds:
     number = next(_serials)
     repo.write(f"{skill_path(number)}/SKILL.md", skill_text(number))
     record(repo, [(repo.commit(), skill_path(number))])
     return timed(repo.path, "git", "push", "origin", "main")
 
 
-def push_ledger(repo: Repo) -> float:
+def push_ledger(repo: Repo) -> Seconds:
     """Git's own share: the records of the last `push_skill`, to a second remote, with no hook."""
     return timed(repo.path, "git", "push", "--no-verify", f"{repo.path}-second.git", LEDGER_REF)
 
@@ -54,5 +54,6 @@ def main(folder: Path) -> None:
         "plain Git, the ledger alone, 1,000 records": partial(push_ledger, small),
         "plain Git, the ledger alone, 100,000 records": partial(push_ledger, large),
         "status, 350 Skills, 100,000 records": partial(timed, large.path, "git", "comet", "status"),
+        "show, the same": partial(timed, large.path, "git", "comet", "show"),
     }
     show(medians(contenders, ROUNDS), PEER)

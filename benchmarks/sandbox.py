@@ -5,7 +5,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from benchmarks.timing import medians, show, timed
+from benchmarks.timing import Seconds, medians, show, timed
 from tests.support.docker_engine import private_engine
 from tests.support.repos import GREETING_TASK, Repo
 
@@ -13,12 +13,13 @@ ROUNDS, TRIALS = 5, 10
 RUN_CHECK = {**GREETING_TASK, "checks": [{"run": "grep -q hello greeting.txt"}]}
 
 
-def one_docker_run(folder: Path, image: str) -> float:
+def one_docker_run(folder: Path, image: str) -> Seconds:
     argv = ["docker", "run", "--rm", "--network", "none", image, "true"]
-    return sum(timed(folder, *argv) for _ in range(TRIALS)) / TRIALS
+    runs = [timed(folder, *argv) for _ in range(TRIALS)]
+    return Seconds(*(sum(each) / TRIALS for each in zip(*runs, strict=True)))
 
 
-def one_trial(folder: Path, sandbox: object, task: object) -> float:
+def one_trial(folder: Path, sandbox: object, task: object) -> Seconds:
     repo = Repo.create(Path(tempfile.mkdtemp(dir=folder), "repo"))
     repo.configure(sandbox=sandbox, gate={"min_trials": 1})
     repo.skill(task=task)
@@ -27,8 +28,8 @@ def one_trial(folder: Path, sandbox: object, task: object) -> float:
         timed, repo.path, "git", "comet", "eval", "--jobs=1", "--no-control", "--trials"
     )
     top_up_to(1)
-    start_and_one = top_up_to(2)
-    return (top_up_to(TRIALS + 3) - start_and_one) / TRIALS
+    pairs = zip(top_up_to(2), top_up_to(TRIALS + 3), strict=True)
+    return Seconds(*((many - one) / TRIALS for one, many in pairs))
 
 
 def main(folder: Path) -> None:

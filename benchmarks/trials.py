@@ -5,7 +5,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
-from benchmarks.timing import medians, show, timed
+from benchmarks.timing import Seconds, medians, show, timed
 from tests.support.programs import TOOLS, program
 from tests.support.repos import Repo
 
@@ -39,7 +39,7 @@ COMMANDS = {
 }
 
 
-def run(folder: Path, command: str) -> float:
+def run(folder: Path, command: str) -> Seconds:
     repo = Repo.create(Path(tempfile.mkdtemp(dir=folder), "repo"))
     repo.configure()
     repo.skill(task={"prompt": "Greet.", "checks": [{"output": {"contains": "hello"}}]})

@@ -2,14 +2,11 @@
 
 import itertools
 import json
-import os
-import statistics
-from functools import partial
 from pathlib import Path
 
 import yaml
 
-from benchmarks.timing import medians, show, timed
+from benchmarks.timing import Seconds, medians, show, timed
 from tests.support.repos import CONFIG, Repo
 
 ROUNDS, FUNCTIONS = 3, 10
@@ -89,30 +86,21 @@ def compare(repo: Repo, edited: str) -> None:
     first = timed(repo.path, "git", "comet", "verify")
     commands, serials = [check["run"] for check in loop["checks"]], itertools.count()
 
-    def by_hand() -> float:
+    def by_hand() -> Seconds:
         with (repo.path / edited).open("a") as file:
             file.write(f"{'#' if edited.endswith('.py') else '//'} {next(serials)}\n")
         repo.commit()
-        return sum(timed(repo.path, "sh", "-c", command) for command in commands)
+        each = [timed(repo.path, "sh", "-c", command) for command in commands]
+        return Seconds(*map(sum, zip(*each, strict=True)))
 
-    def verify() -> float:
+    def verify() -> Seconds:
         return timed(repo.path, "git", "comet", "verify")
 
     files = len(repo.git("ls-files", "--others").splitlines())
     print(f"{repo.path.name}: {commands}; {files} files installed", flush=True)
     contenders = {"by hand": by_hand, "verify": verify, "verify, reused": verify}
-    cpu: dict[str, list[float]] = {name: [] for name in contenders}
-
-    def turn(name: str) -> float:
-        before, seconds = sum(os.times()[2:4]), contenders[name]()
-        cpu[name].append(sum(os.times()[2:4]) - before)
-        return seconds
-
-    seconds = medians({name: partial(turn, name) for name in contenders}, ROUNDS)
+    seconds = medians(contenders, ROUNDS)
     show({**seconds, "the setup by hand": setup, "the first verify": first}, "by hand")
-    show(
-        {f"CPU: {name}": statistics.median(each[1:]) for name, each in cpu.items()}, "CPU: by hand"
-    )
 
 
 def main(folder: Path) -> None:

@@ -38,6 +38,9 @@ class DaskTask:
     def blob(self, object_id: str) -> bytes:
         return self.contents[object_id]
 
+    def chunks(self, object_id: str) -> list[bytes]:
+        return [self.contents[object_id]]
+
 
 def pack(session: str, job: TrialJob, blobs: Blobs) -> DaskTask:
     return DaskTask(session, job, {each.id: blobs.blob(each.id) for each in _entries(job.cell)})

@@ -70,7 +70,9 @@ def _listing(files: Mapping[str, bytes], task: Task, blobs: Blobs) -> list[dict[
     def status(path: str) -> str:
         if path not in task.workspace:
             return "created"
-        given = blobs.blob(task.workspace[path].id)[:MAX_FILE_BYTES]
+        given = b""
+        for chunk in blobs.chunks(task.workspace[path].id):
+            given += chunk[: MAX_FILE_BYTES - len(given)]
         return "unchanged" if given.rstrip() == files[path].rstrip() else "changed"
 
     entries = [{"path": path, "status": status(path)} for path in files]

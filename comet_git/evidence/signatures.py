@@ -1,7 +1,9 @@
 """SSH signatures over a record's DSSE encoding, made and checked by `ssh-keygen -Y`."""
 
 import base64
+import contextlib
 import hashlib
+import itertools
 import os
 import signal
 import subprocess
@@ -19,10 +21,13 @@ NAMESPACE = "comet-git-evidence"
 """Not Git's own, so that a commit's signature can never pass for a record's."""
 PAYLOAD_TYPE = "application/vnd.in-toto+json"
 MAX_SIGNATURE_BYTES = 16 * 1024
+MANY_SIGNATURES = 12
+"""After this many runs of `ssh-keygen`, a process imports a library to do without it."""
 
 _BEGIN, _END = b"-----BEGIN SSH SIGNATURE-----", b"-----END SSH SIGNATURE-----"
 _PREAMBLE = b"SSHSIG\0\0\0\1"
 _UNREADABLE = Signature("", "", valid=False)
+_checks = itertools.count()
 
 
 def signed_bytes(payload: bytes) -> bytes:
@@ -76,6 +81,17 @@ def check(payload: bytes, blob: bytes, cache: Cache) -> Signature:
 
 
 def _verifies(payload: bytes, blob: bytes) -> bool:
+    """Return whether a signature is good. Only `ssh-keygen` ever finds one bad."""
+    if next(_checks) >= MANY_SIGNATURES:
+        with contextlib.suppress(ImportError):
+            from comet_git.evidence.sshsig import confirms
+
+            if confirms(signed_bytes(payload), blob, NAMESPACE.encode()):
+                return True
+    return _ssh_keygen_verifies(payload, blob)
+
+
+def _ssh_keygen_verifies(payload: bytes, blob: bytes) -> bool:
     with tempfile.NamedTemporaryFile() as file:
         # Written afresh, so that ssh-keygen reads the very bytes that the key was taken from.
         file.write(armour(blob))

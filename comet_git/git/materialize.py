@@ -23,5 +23,6 @@ def write_files(files: Files, blobs: Blobs, folder: Path, *, within: Path | None
         if entry.mode == SYMLINK:
             os.symlink(blobs.blob(entry.id), target)
         else:
-            target.write_bytes(blobs.blob(entry.id))
+            with target.open("wb") as file:
+                file.writelines(blobs.chunks(entry.id))
             target.chmod(0o755 if entry.mode == EXECUTABLE else 0o644)

@@ -4,13 +4,21 @@ import re
 import subprocess
 import threading
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple, Protocol
 
 from comet_git.model.errors import CannotCheck
 from comet_git.model.files import TREE, Entry
 
 Tree = Mapping[str, Entry]
+
+CHUNK_BYTES = 1 << 20
+# Without these, Git holds the whole of a packed file of up to 512 MiB.
+_STREAMING = (
+    *("-c", "core.bigFileThreshold=1m"),
+    *("-c", "core.packedGitWindowSize=4m"),
+    *("-c", "core.packedGitLimit=8m"),
+)
 
 
 class Commit(NamedTuple):
@@ -25,6 +33,8 @@ class Commit(NamedTuple):
 
 class Objects(Protocol):
     def blob(self, object_id: str) -> bytes: ...
+
+    def chunks(self, object_id: str) -> Iterable[bytes]: ...
 
     def size(self, object_id: str) -> int: ...
 
@@ -115,6 +125,18 @@ class CatFileObjects:
 
     def blob(self, object_id: str) -> bytes:
         return self._require("contents", object_id)[2]
+
+    def chunks(self, object_id: str) -> Iterator[bytes]:
+        """Yield a blob in pieces. A large one has its own pipe, so that no other reader waits."""
+        if self.size(object_id) <= CHUNK_BYTES:
+            yield self.blob(object_id)
+            return
+        with self._start(*_STREAMING, "cat-file", "blob", object_id) as pipe:
+            assert pipe.stdout
+            while chunk := pipe.stdout.read(CHUNK_BYTES):
+                yield chunk
+        if pipe.returncode:
+            raise unreadable(object_id)
 
     def size(self, object_id: str) -> int:
         return self._require("info", object_id)[1]

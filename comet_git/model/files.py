@@ -27,6 +27,9 @@ Files = Mapping[str, Entry]
 class Blobs(Protocol):
     def blob(self, object_id: str) -> bytes: ...
 
+    def chunks(self, object_id: str) -> Iterable[bytes]:
+        """Return a blob in pieces, for one that may be too large to hold."""
+
 
 def join(folder: str, name: str) -> str:
     if name == ROOT:

@@ -1,6 +1,6 @@
 """What a trial left in its workspace, as a difference from the files that it started with."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import field
 
 from comet_git.model.events import Ending
@@ -48,3 +48,7 @@ class KeptBlobs:
     def blob(self, object_id: str) -> bytes:
         data = self.kept.contents.get(object_id)
         return self.repository.blob(object_id) if data is None else data
+
+    def chunks(self, object_id: str) -> Iterable[bytes]:
+        data = self.kept.contents.get(object_id)
+        return self.repository.chunks(object_id) if data is None else [data]

@@ -122,8 +122,14 @@ class InstalledBlobs:
     treatment: Treatment
 
     def blob(self, object_id: str) -> bytes:
-        data, treatment = self.blobs.blob(object_id), self.treatment
+        data = self.blobs.blob(object_id)
+        return without_keys(data, self.treatment.ignored_keys) if self._edits(object_id) else data
+
+    def chunks(self, object_id: str) -> Iterable[bytes]:
+        return [self.blob(object_id)] if self._edits(object_id) else self.blobs.chunks(object_id)
+
+    def _edits(self, object_id: str) -> bool:
+        treatment = self.treatment
         rivals = (treatment.files[place].id for place in treatment.distractors)
-        if treatment.ignored_keys and (object_id in treatment.substitutes or object_id in rivals):
-            return without_keys(data, treatment.ignored_keys)
-        return data
+        is_skill_file = object_id in treatment.substitutes or object_id in rivals
+        return bool(treatment.ignored_keys) and is_skill_file

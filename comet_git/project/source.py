@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Callable, Hashable, Mapping
+from functools import cached_property
 from typing import Any, TypeVar, cast
 
 from comet_git.git.snapshot import Reads, Snapshot
@@ -26,9 +27,21 @@ class Folder:
     """For each of `files`, where in the repository it really is."""
 
     def sub(self, name: str) -> "Folder":
-        prefix = name + "/"
-        inside = {path[len(prefix) :]: path for path in self.files if path.startswith(prefix)}
+        prefix, paths = name + "/", self._by_subfolder.get(name.partition("/")[0], ())
+        inside = {path[len(prefix) :]: path for path in paths if path.startswith(prefix)}
         return self._pick(join(self.path, name), inside)
+
+    @cached_property
+    def _by_subfolder(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for path in self.files:
+            if "/" in path:
+                found.setdefault(path.partition("/")[0], []).append(path)
+        return found
+
+    def single(self, path: str) -> "Folder":
+        """Return this folder with just one of its files."""
+        return self._pick(self.path, {path: path})
 
     def only(self, keep: Callable[[str], bool]) -> "Folder":
         return self._pick(self.path, {path: path for path in self.files if keep(path)})
@@ -39,7 +52,7 @@ class Folder:
 
     @property
     def subfolders(self) -> list[str]:
-        return sorted({path.partition("/")[0] for path in self.files if "/" in path})
+        return sorted(self._by_subfolder)
 
     @property
     def manifest(self) -> dict[str, str]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from comet_git.model.commands import git_move
 from comet_git.model.config import CONFIG_PATH, GuideConfig, SkillsConfig
 from comet_git.model.errors import BadInput
-from comet_git.model.files import ROOT, covers, join
+from comet_git.model.files import ROOT, ancestry, covers, join
 from comet_git.model.fingerprint import fingerprint
 from comet_git.model.sandbox import SandboxConfig, SandboxKind
 from comet_git.model.skill import Skill
@@ -186,6 +186,8 @@ class _Search:
         self._unread: list[Folder] = []
         self._lists: set[str] = set()
         self._suites: set[str] = set()
+        self._sources: dict[str, set[str]] = {}
+        """The files that `tasks` came from, by their folder."""
 
     def add(self, task: Task) -> None:
         """Add a task. An identical one counts once; another of the same id gets a path prefix."""
@@ -194,11 +196,15 @@ class _Search:
             place = place[:-2]
         for depth in range(len(place) + 1):
             name = ".".join([*place[len(place) - depth :], task.id])
-            other = self.tasks.setdefault(name, replace(task, id=name))
+            other = self.tasks.get(name)
+            if other is None:
+                self.tasks[name] = task if name == task.id else replace(task, id=name)
+                self._sources.setdefault(parent_of(task.source), set()).add(task.source)
+                return
             if other.digest == task.digest:
                 self.tasks[name] = replace(other, manifest={**task.manifest, **other.manifest})
                 return
-        both = f"{other.source} and {task.source}"
+        both = f"{self.tasks[name].source} and {task.source}"
         raise BadInput("duplicate_task", f"{both} both have a task {task.id!r}; rename one")
 
     def add_suite(self, suite: Folder) -> None:
@@ -208,7 +214,7 @@ class _Search:
             if _CASE_LIST.fullmatch(name):
                 self.add_list(join(suite.path, name))
             elif name.lower().endswith((".json", ".jsonl", ".yaml", ".yml", ".toml", ".csv")):
-                self._unread.append(suite.only(name.__eq__))
+                self._unread.append(suite.single(name))
         for name in suite.subfolders:
             self.add_folder(suite.sub(name), name)
 
@@ -231,8 +237,9 @@ class _Search:
         self.warnings.extend(warnings)
 
     def add_assigned(self, paths: list[str]) -> None:
+        named = set(paths) - {ROOT}
         for path in paths:
-            if any(path.startswith(f"{other}/") for other in paths):
+            if not named.isdisjoint(ancestry(parent_of(path))):
                 continue
             if not self.source.file(path):
                 folder = read_suite(self.source, path)
@@ -260,8 +267,7 @@ class _Search:
 
     def add_folder(self, folder: Folder, task_id: str) -> None:
         """Add the task that `folder` is, or else the tasks below it."""
-        sources = (task.source for task in self.tasks.values() if task.source not in self._lists)
-        if folder.path in map(parent_of, sources):
+        if not self._lists.issuperset(self._sources.get(folder.path, ())):
             return
         for is_task, read in _READERS:
             if is_task(folder):

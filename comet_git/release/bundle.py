@@ -11,7 +11,7 @@ import re
 import subprocess
 import tempfile
 import zipfile
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from io import BytesIO
@@ -96,6 +96,9 @@ class _NotingObjects:
 
     def blob(self, object_id: str) -> bytes:
         return self._objects.blob(self._note(object_id))
+
+    def chunks(self, object_id: str) -> Iterable[bytes]:
+        return self._objects.chunks(self._note(object_id))
 
     def size(self, object_id: str) -> int:
         return self._objects.size(self._note(object_id))

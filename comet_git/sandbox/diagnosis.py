@@ -15,6 +15,9 @@ class _NoBlobs:
     def blob(self, object_id: str) -> bytes:
         raise KeyError(object_id)
 
+    def chunks(self, object_id: str) -> list[bytes]:
+        raise KeyError(object_id)
+
 
 def diagnose(config: SandboxConfig, agent: AgentConfig | None, state_dir: Path | None) -> str:
     """Open a sandbox and return one line about it for `doctor`, or raise `CannotCheck`.

@@ -30,6 +30,7 @@ _MANAGERS = {
     "nodenv": "NODENV_ROOT",
     "goenv": "GOENV_ROOT",
 }
+_ASDF_VERSION = re.compile(r"^# asdf-plugin: (\S+) (\S+)$", re.MULTILINE)
 _MANAGER_SECONDS = 60
 
 
@@ -104,16 +105,31 @@ def _selected(name: str, program: str, shims: Path) -> Iterator[str]:
         yield from _ask(program, "bin-paths")
         return
     if name == "asdf":
-        programs = (
-            line for shim in sorted(shims.glob("*")) for line in _ask(program, "which", shim.name)
-        )
-        folders = [Path(path).parent for path in programs]
+        folders = _asdf_folders(program, shims)
     else:
         folders = [
             Path(path, "bin") for line in _ask(program, "prefix") for path in line.split(":")
         ]
     # The version `system` is further along PATH already, and must not move up.
     yield from (str(folder) for folder in folders if folder.is_relative_to(shims.parent))
+
+
+def _asdf_folders(program: str, shims: Path) -> list[Path]:
+    """Ask asdf where a shim leads, unless an earlier answer tells already."""
+    root, folders = shims.parent, list[Path]()
+    unselected: set[tuple[str, str]] = set()
+    for shim in sorted(filter(Path.is_file, shims.glob("*"))):
+        versions = _ASDF_VERSION.findall(shim.read_text(errors="replace"))
+        is_found = any((folder / shim.name).exists() for folder in folders)
+        if is_found or (versions and unselected.issuperset(versions)):
+            continue
+        answer = [Path(path) for path in _ask(program, "which", shim.name)]
+        folders += [path.parent for path in answer if path.is_relative_to(root)]
+        if not answer:
+            # A shim that has outlived its program says nothing of that version.
+            places = {each: Path(root, "installs", *each, "bin", shim.name) for each in versions}
+            unselected.update(each for each in versions if places[each].exists())
+    return folders
 
 
 def _ask(*argv: str) -> list[str]:

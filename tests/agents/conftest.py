@@ -29,6 +29,9 @@ class Bench:
     def blob(self, object_id):
         return self._blobs[object_id]
 
+    def chunks(self, object_id):
+        return [self.blob(object_id)]
+
     def files(self, texts):
         ids = {path: hashlib.sha1(text.encode()).hexdigest() for path, text in texts.items()}
         self._blobs |= {ids[path]: text.encode() for path, text in texts.items()}

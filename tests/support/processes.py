@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -33,3 +34,13 @@ def start_comet(repo, *arguments, **options):
 
 def lines_of(path):
     return Path(path).read_text().splitlines()
+
+
+_PEAK = """import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss >> 10)"""
+
+
+def peak_megabytes(repo, *argv):
+    """The most memory that a command, or any one process that it waited for, had resident."""
+    return int(repo.run(sys.executable, "-c", _PEAK, *argv).stdout)

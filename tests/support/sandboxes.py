@@ -24,6 +24,9 @@ class TextBlobs:
     def blob(self, object_id):
         return object_id.encode()
 
+    def chunks(self, object_id):
+        return [self.blob(object_id)]
+
 
 BLOBS = TextBlobs()
 
