@@ -8,11 +8,11 @@ from typing import NamedTuple
 from comet_git.gate.gate import Gate
 from comet_git.git.committing import make_commit, store
 from comet_git.git.snapshot import changed_paths
-from comet_git.improvement.improver import NewFile, outside_its_copy
+from comet_git.improvement.improver import outside_its_copy
 from comet_git.model.cell import Inputs
 from comet_git.model.commands import comet
 from comet_git.model.errors import BadInput, CannotCheck
-from comet_git.model.files import ROOT, Entry, join, under
+from comet_git.model.files import ROOT, Entry, FileContent, join, under
 from comet_git.model.skill import WORKSPACE, SkillKind
 from comet_git.project.generated_files import is_litter
 from comet_git.project.project import Project
@@ -37,7 +37,7 @@ def editable_files(project: Project, path: str) -> Folder:
 
 
 def commit_candidate(
-    present: Gate, start: Gate, path: str, edits: Mapping[str, NewFile | None]
+    present: Gate, start: Gate, path: str, edits: Mapping[str, FileContent | None]
 ) -> Candidate:
     """Return `start` with these edits, as one commit on `present`. Raise `CannotCheck`."""
     repo, snapshot = present.repo, start.project.snapshot

@@ -18,7 +18,7 @@ from comet_git.model.cell import Program
 from comet_git.model.commands import comet
 from comet_git.model.errors import CannotCheck
 from comet_git.model.events import Ending, EventKind, Turn
-from comet_git.model.files import SUBMODULE, SYMLINK, Files
+from comet_git.model.files import SUBMODULE, SYMLINK, FileContent, Files
 from comet_git.model.kept import KeptBlobs
 from comet_git.model.wording import some
 from comet_git.sandbox.base import Sandbox, SandboxHost, SandboxRequest
@@ -27,13 +27,8 @@ TIMEOUT = 1200.0
 MAX_EDIT_BYTES = 16 << 20
 
 
-class NewFile(NamedTuple):
-    mode: str
-    data: bytes
-
-
 class Proposal(NamedTuple):
-    edits: Mapping[str, NewFile | None]
+    edits: Mapping[str, FileContent | None]
     """The edited files, by path in the copy. None removes the file."""
     turn: Turn
 
@@ -69,10 +64,10 @@ def ask_improver(
     if kept.gap:
         raise CannotCheck("improver_failed", f"the improver's files {kept.gap}", comet("doctor"))
     contents = KeptBlobs(kept, blobs)
-    edits: dict[str, NewFile | None] = {path: None for path in kept.removed if path in files}
+    edits: dict[str, FileContent | None] = {path: None for path in kept.removed if path in files}
     for path, entry in kept.changed.items():
         if entry.mode != SUBMODULE and ".git" not in path.split("/"):
-            edits[path] = NewFile(entry.mode, contents.blob(entry.id))
+            edits[path] = FileContent(entry.mode, contents.blob(entry.id))
     return Proposal(edits, turn)
 
 

@@ -18,13 +18,13 @@ from comet_git.loop.reply import Unusable, without_nulls
 from comet_git.loop.request import specs_of
 from comet_git.loop.steps import submit
 from comet_git.loop.verifying import Verifying
-from comet_git.loop.workspaces import Content, Workspaces, present
+from comet_git.loop.workspaces import Workspaces, present
 from comet_git.model.agent import Role
 from comet_git.model.change import events as on
 from comet_git.model.codec import encode
 from comet_git.model.errors import BadInput, Paused, Rejected
 from comet_git.model.events import Turn
-from comet_git.model.files import CONFIG_FOLDER, is_within
+from comet_git.model.files import CONFIG_FOLDER, FileContent, is_within
 from comet_git.model.wording import short, some
 from comet_git.policy.loop.next_action import NextAction, next_action, repair_brief
 from comet_git.project.documents import validate
@@ -125,7 +125,7 @@ def _document(turn: Turn) -> Any:
 
 
 def _commit_work(
-    change: Change, workspaces: Workspaces, edits: Mapping[str, Content | None]
+    change: Change, workspaces: Workspaces, edits: Mapping[str, FileContent | None]
 ) -> None:
     """Commit the Builder's edits, except to the config and the Verifier, which judge it."""
     repo, project = change.repo, workspaces.project

@@ -25,7 +25,7 @@ from comet_git.model.check import Check, CheckResult
 from comet_git.model.codec import encode
 from comet_git.model.commands import comet
 from comet_git.model.errors import CannotCheck
-from comet_git.model.files import EXECUTABLE, REGULAR, SUBMODULE, SYMLINK, covers
+from comet_git.model.files import EXECUTABLE, REGULAR, SUBMODULE, SYMLINK, FileContent, covers
 from comet_git.model.fingerprint import fingerprint, sha256
 from comet_git.model.loop_config import LoopConfig
 from comet_git.model.sandbox import SandboxConfig, SandboxKind
@@ -52,11 +52,6 @@ DOWNLOADS = (
     *("npm_config_cache", "PNPM_HOME", "YARN_CACHE_FOLDER", "COREPACK_HOME"),
     *("CARGO_HOME", "GOMODCACHE", "GOCACHE"),
 )
-
-
-class Content(NamedTuple):
-    mode: str
-    data: bytes
 
 
 class Ready(NamedTuple):
@@ -246,7 +241,7 @@ class Workspaces:
         history = [TAGS if setup.history else COMMIT] * bool(asked)
         return [*([EVERYTHING] if listed or not is_seen else found), *history]
 
-    def edits(self, workspace: Path, before: set[str]) -> dict[str, Content | None]:
+    def edits(self, workspace: Path, before: set[str]) -> dict[str, FileContent | None]:
         """Return the files in which a workspace differs from the candidate; None if deleted.
 
         `before` is what it held at the start.
@@ -254,7 +249,7 @@ class Workspaces:
         now = present(workspace)
         new = {path for path in now - before - self.files.keys() if not is_litter(path)}
         new -= ignored_in(self.repo, workspace, new)
-        found: dict[str, Content | None] = {path: _content(workspace / path) for path in new}
+        found: dict[str, FileContent | None] = {path: _content(workspace / path) for path in new}
         for path, entry in self.files.items():
             content = _content(workspace / path) if path in now else None
             if entry.mode != SUBMODULE and content != (entry.mode, self.blobs.blob(entry.id)):
@@ -273,10 +268,10 @@ def present(workspace: Path) -> set[str]:
     return found
 
 
-def _content(path: Path) -> Content:
+def _content(path: Path) -> FileContent:
     if path.is_symlink():
-        return Content(SYMLINK, os.fsencode(os.readlink(path)))
-    return Content(EXECUTABLE if path.stat().st_mode & 0o100 else REGULAR, path.read_bytes())
+        return FileContent(SYMLINK, os.fsencode(os.readlink(path)))
+    return FileContent(EXECUTABLE if path.stat().st_mode & 0o100 else REGULAR, path.read_bytes())
 
 
 def is_history(read: str) -> bool:

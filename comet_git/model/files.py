@@ -20,6 +20,13 @@ class Entry(NamedTuple):
     id: str
 
 
+class FileContent(NamedTuple):
+    """A file that is not stored in Git yet."""
+
+    mode: str
+    data: bytes
+
+
 Files = Mapping[str, Entry]
 """Relative path to entry. The content is fetched from `Blobs` only when it is needed."""
 

@@ -11,7 +11,7 @@ from comet_git.model.wording import short
 from comet_git.reports.figures import Table
 from comet_git.reports.junit import Case, junit_document
 from comet_git.reports.markdown_text import blocks, fenced, inline, table
-from comet_git.reports.verdicts import refusal_summary
+from comet_git.reports.verdicts import outcome_text
 
 
 class _Row(NamedTuple):
@@ -47,7 +47,7 @@ def annotations(judgement: CommitVerdict) -> Iterator[str]:
 
 
 def job_summary(judgement: CommitVerdict) -> str:
-    outcome = "allowed" if judgement.allowed else f"refused: {refusal_summary(judgement)}"
+    outcome = outcome_text(judgement)
     rows = [[row.name, row.status, row.reason] for row in _rows(judgement)]
     return blocks(
         f"### comet-git: {short(judgement.commit)} {inline(outcome)}",

@@ -1,6 +1,5 @@
 """Figures as text, and the tables that every format shares."""
 
-from collections import Counter
 from collections.abc import Sequence
 from fractions import Fraction
 from typing import NamedTuple
@@ -8,7 +7,6 @@ from typing import NamedTuple
 from comet_git.evaluation.analysis import Analysis
 from comet_git.model.policy import Policy
 from comet_git.model.skill import SKILL
-from comet_git.model.verdict import CommitVerdict, Status
 from comet_git.model.wording import cut_end, percent, short
 from comet_git.reports.report import printable
 from comet_git.scoring.arms import Arm
@@ -62,11 +60,6 @@ def duration(seconds: float | None) -> str:
 
 def passes(arm: Arm) -> str:
     return f"{arm.passed}/{len(arm.trials)}"
-
-
-def status_totals(judgement: CommitVerdict) -> str:
-    totals = Counter(verdict.status for verdict in judgement.verdicts)
-    return ", ".join(f"{totals[status]} {status}" for status in Status if totals[status])
 
 
 def headline_k(arm: Arm, policy: Policy) -> int:

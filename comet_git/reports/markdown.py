@@ -13,7 +13,7 @@ from comet_git.reports.answers import (
     judge_lines,
 )
 from comet_git.reports.failures import SECRETS_WARNING, explanations
-from comet_git.reports.figures import arms_table, status_totals, tasks_table, versions_table
+from comet_git.reports.figures import arms_table, tasks_table, versions_table
 from comet_git.reports.markdown_text import (
     blocks,
     bullet,
@@ -27,6 +27,7 @@ from comet_git.reports.markdown_text import (
 from comet_git.reports.models import models_table
 from comet_git.reports.overview import Headline, Overview
 from comet_git.reports.summary import rubric_lines
+from comet_git.reports.verdicts import status_totals
 
 MOST_CHARACTERS = 60_000
 """The most characters in a report. GitHub refuses a comment of more than 65,536."""

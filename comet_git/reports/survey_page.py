@@ -18,6 +18,7 @@ from comet_git.reports import answers, charts, failures, figures, models, trial
 from comet_git.reports.kept_files import TrialDiff
 from comet_git.reports.overview import Overview
 from comet_git.reports.page import render_page
+from comet_git.reports.verdicts import status_totals
 
 T = TypeVar("T")
 
@@ -53,6 +54,7 @@ def survey_page(overview: Overview, load: Loader, load_diff: DiffLoader) -> str:
         charts=charts,
         failures=failures,
         figures=figures,
+        status_totals=status_totals,
         trial_words=trial,
         causes=_causes,
         colour=_colour,

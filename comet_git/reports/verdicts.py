@@ -88,7 +88,7 @@ def judgement_lines(
         )
         shown, hidden = shown[:MOST_ROWS], max(0, len(shown) - MOST_ROWS)
     rows = [(verdict.path, verdict.status, verdict.reason) for verdict in shown]
-    rows += [(f"{f.kind} {f.name}", f.status, f.reason) for f in judgement.findings]
+    rows += [(f.label, f.status, f.reason) for f in judgement.findings]
     below = [
         [*(details or {}).get(verdict.path, ()), *(f"note: {note}" for note in verdict.notes)]
         for verdict in shown
@@ -117,6 +117,15 @@ def refusal_summary(judgement: CommitVerdict) -> str:
     return "; ".join(parts)
 
 
+def outcome_text(judgement: CommitVerdict) -> str:
+    return "allowed" if judgement.allowed else f"refused: {refusal_summary(judgement)}"
+
+
+def status_totals(judgement: CommitVerdict) -> str:
+    totals = Counter(verdict.status for verdict in judgement.verdicts)
+    return ", ".join(f"{totals[status]} {status}" for status in Status if totals[status])
+
+
 def invalid_inputs(judgement: CommitVerdict) -> tuple[str, str] | None:
     broken = (v.reason for v in judgement.verdicts if v.reason_code == INVALID_INPUTS)
     return next((("invalid_file", reason) for reason in broken), None)
@@ -132,7 +141,7 @@ def _judged(judgement: CommitVerdict, lines: Sequence[str], *, as_json: bool = T
 
 
 def gate_report(judgement: CommitVerdict) -> Report:
-    outcome = "allowed" if judgement.allowed else f"refused: {refusal_summary(judgement)}"
+    outcome = outcome_text(judgement)
     if judgement.excused:
         outcome += f" ({count(judgement.excused, 'unchanged Skill')} excused)"
     heading = f"comet: {short(judgement.commit)} {outcome}"
@@ -143,8 +152,7 @@ def status_report(
     judgement: CommitVerdict, place: str, *, everything: bool, as_json: bool = True
 ) -> Report:
     """Return the report of `status`. A refusal exits 0 here, but an unreadable file does not."""
-    totals = Counter(verdict.status for verdict in judgement.verdicts)
-    summary = ", ".join(f"{totals[status]} {status}" for status in Status if totals[status])
+    summary = status_totals(judgement)
     heading = f"{count_kinds(v.kind for v in judgement.verdicts)} {place}: {summary}"
     if not judgement.verdicts:
         heading = f"No Skills {place}. A Skill is a folder with a SKILL.md."
