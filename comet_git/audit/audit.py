@@ -79,7 +79,7 @@ def audit(
         tuple(each for each in doubts if (each.commit, each.name) in shown),
         releases,
         extent.purges(),
-        spending(queries.ledger, selection, extent.days()),
+        spending(queries.ledger, selection, extent.days(), queries.ledger.amounts),
         tuple(_coverage_notes(queries, within, line)),
         _next_command(commits) or _next_for_pushes(pushes),
     )

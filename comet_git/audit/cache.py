@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, TypeVar, cast
 
+from comet_git.audit.spending import Amounts, amounts_of
 from comet_git.evidence.history import differences
 from comet_git.evidence.statements import prefix_for
 from comet_git.evidence.view import LedgerView, Lookup, current_tip
@@ -12,6 +13,7 @@ from comet_git.git.objects import Objects
 from comet_git.git.repository import Repository
 from comet_git.model.codec import decode, encode
 from comet_git.model.evidence import R
+from comet_git.model.records import Trial
 from comet_git.project.cache import Cache
 
 T = TypeVar("T")
@@ -27,10 +29,15 @@ class TracedLedger(LedgerView):
     def __init__(self, repo: Repository, objects: Objects) -> None:
         super().__init__(repo, current_tip(repo), objects)
         self.trace: set[str] = set()
+        self.amounts: dict[str, Amounts] = {}
+        """What the trials of each cell that was read cost, by the start of their paths."""
         self._decoded = lru_cache(maxsize=KEPT_KEYS)(self._decode)
 
     def _decode(self, kind: Any, key: str) -> tuple[str, Lookup[Any]]:
-        return _mark(prefix_for(kind.KIND, key)), super().lookup(kind, key)
+        prefix, found = prefix_for(kind.KIND, key), super().lookup(kind, key)
+        if kind is Trial and found.intact and not found.damaged and prefix not in self.amounts:
+            self.amounts[prefix] = amounts_of(each.record for each in found.intact)
+        return _mark(prefix), found
 
     def lookup(self, kind: type[R], key: str) -> Lookup[R]:
         mark, found = self._decoded(cast(Any, kind), key)

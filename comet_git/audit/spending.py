@@ -1,7 +1,8 @@
 """Trials and their cost, by Skill, person and month."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from operator import add
 
 from comet_git.audit.selection import Selection
 from comet_git.evidence.history import differences
@@ -17,17 +18,22 @@ Group = tuple[str, str, str]
 """A Skill, an author and a day."""
 Totals = dict[Group, list[int]]
 """Trials, those with no cost, tokens, and millionths of a dollar."""
+Amounts = tuple[tuple[Group, Sequence[int]], ...]
+"""The totals of one cell."""
 
 
-def spending(ledger: LedgerView, selection: Selection, period: tuple[str, str]) -> Spending:
+def spending(
+    ledger: LedgerView, selection: Selection, period: tuple[str, str], known: Mapping[str, Amounts]
+) -> Spending:
     """Count every trial that was run, since voided and untrusted ones were paid for too.
 
-    `period` is the first and the last day, either of which may be empty.
+    `period` is the first and the last day, either of which may be empty. `known` are the
+    cells that need not be read again.
     """
     since, until = period[0], period[1] or "9999"
     kept = {
         group: sums
-        for group, sums in _totals(ledger, since).items()
+        for group, sums in _totals(ledger, since, known).items()
         if any(sums) and selection.wants(group[0]) and since <= group[2] <= until
     }
 
@@ -54,7 +60,7 @@ def _spent(name: str, parts: Iterable[list[int]]) -> Spent:
     )
 
 
-def _totals(ledger: LedgerView, since: str) -> Totals:
+def _totals(ledger: LedgerView, since: str, known: Mapping[str, Amounts]) -> Totals:
     """Return the totals by Skill, author and day.
 
     Only the cells that changed since the last audit, or else since that day, are read.
@@ -67,10 +73,11 @@ def _totals(ledger: LedgerView, since: str) -> Totals:
         kept = {"ledger": start or None, "since": since, "totals": []}
     totals: Totals = defaultdict(lambda: [0] * 4, {(*g,): sums for g, sums in kept["totals"]})
     if kept["ledger"] != ledger.tip:
-        changed = (each.path for each in differences(repo, kept["ledger"], ledger.tip))
-        paths = {path.partition(".")[0] for path in changed if path.startswith(f"{Trial.KIND}/")}
-        for sign, view in ((-1, LedgerView(repo, kept["ledger"], ledger.objects)), (1, ledger)):
-            for group, sums in _amounts(view, paths):
+        changed = (each.path for each in differences(repo, kept["ledger"], ledger.tip, Trial.KIND))
+        paths = {path.partition(".")[0] + "." for path in changed}
+        earlier = LedgerView(repo, kept["ledger"], ledger.objects)
+        for sign, view, read in ((-1, earlier, {}), (1, ledger, known)):
+            for group, sums in _amounts(view, paths, read):
                 totals[group] = [
                     old + sign * new for old, new in zip(totals[group], sums, strict=True)
                 ]
@@ -78,11 +85,20 @@ def _totals(ledger: LedgerView, since: str) -> Totals:
     return totals
 
 
-def _amounts(view: LedgerView, cells: Iterable[str]) -> Iterator[tuple[Group, list[int]]]:
-    for cell in sorted(cells):
-        for trial in {each.record.id: each.record for each in view.every(Trial, [cell])}.values():
-            ran = trial.regraded_from is None  # Grading a trial again runs no agent.
-            used = trial.spent
-            tokens, micros = used.input_tokens + used.output_tokens, (used.cost_usd or 0) * _MICRO
-            sums = [int(ran), int(ran and trial.usage.cost_usd is None), tokens, round(micros)]
-            yield (trial.skill, trial.author, trial.created[:10]), sums
+def _amounts(
+    view: LedgerView, prefixes: Iterable[str], known: Mapping[str, Amounts]
+) -> Iterator[tuple[Group, Sequence[int]]]:
+    for prefix in sorted(prefixes) if view.tip else ():
+        yield from known.get(prefix) or amounts_of(e.record for e in view.every(Trial, [prefix]))
+
+
+def amounts_of(trials: Iterable[Trial]) -> Amounts:
+    """Add up one cell's trials, of which a copy counts once."""
+    totals: dict[Group, Sequence[int]] = {}
+    for trial in {each.id: each for each in trials}.values():
+        ran = trial.regraded_from is None  # Grading a trial again runs no agent.
+        used, group = trial.spent, (trial.skill, trial.author, trial.created[:10])
+        tokens, micros = used.input_tokens + used.output_tokens, (used.cost_usd or 0) * _MICRO
+        sums = (int(ran), int(ran and trial.usage.cost_usd is None), tokens, round(micros))
+        totals[group] = tuple(map(add, totals[group], sums)) if group in totals else sums
+    return tuple(totals.items())

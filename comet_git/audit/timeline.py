@@ -19,7 +19,7 @@ from comet_git.model.fingerprint import fingerprint
 from comet_git.policy.counting import deciding_tasks
 from comet_git.project.cache import Cache
 from comet_git.project.guides import dropped, edited, with_kept
-from comet_git.project.project import Project, Projects
+from comet_git.project.project import Loaded, Project, Projects
 from comet_git.project.read_options import ReadOptions
 from comet_git.project.renames import resembling
 from comet_git.project.source import Shared, Source
@@ -76,6 +76,7 @@ class WalkedProjects(Projects):
         self.history, self._default_tip = objects, default_tip
         self._configs: dict[str, Config] = {}
         self._shared: Callable[[str, object], Shared] = lru_cache(maxsize=4)(lambda *key: {})
+        self._loaded: Callable[[str, ReadOptions], Loaded] = lru_cache(16)(lambda *key: {})
 
     def _open(self, commit: str, options: ReadOptions) -> Project:
         project = _WalkedProject(self, commit, self.objects.commit(commit).tree, options)
@@ -86,6 +87,10 @@ class WalkedProjects(Projects):
         else:
             with contextlib.suppress(BadInput):
                 self._configs[stamp] = project.config
+        if stamp in self._configs:
+            # The timeline and the gate mostly ask for the same reading, in other words.
+            meant = options._replace(judged_tasks=project.judge_decides, floors=project.floors)
+            project.share_inputs(self._loaded(commit, meant))
         return project
 
     def contains(self, tip: str, commit: str) -> bool:

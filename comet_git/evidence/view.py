@@ -21,11 +21,9 @@ from comet_git.model.evidence import AssessedRecord, R
 from comet_git.model.files import REGULAR, TREE, Entry, Files
 from comet_git.model.policy import Policy
 from comet_git.model.records import Record
-from comet_git.model.values import immutable
 
 
-@immutable
-class Stored(Generic[R]):
+class Stored(NamedTuple, Generic[R]):
     """One file of the ledger, with the blobs of the signature files beside it."""
 
     record: R

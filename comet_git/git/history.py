@@ -1,15 +1,26 @@
 """Readers for a walk through a whole history: their memory stays flat however long it is."""
 
+from bisect import bisect_left
 from collections import OrderedDict
 from collections.abc import Iterator
 from functools import lru_cache
+from itertools import accumulate
 from typing import NamedTuple
 
-from comet_git.git.objects import CatFileObjects, Tree, parse_entry, raw_entries
+from comet_git.git.objects import (
+    CatFileObjects,
+    Commit,
+    Tree,
+    parse_entry,
+    raw_entries,
+    split_entries,
+)
 from comet_git.git.repository import Repository
 from comet_git.model.files import ROOT, TREE, Entry, join
 
 KEPT_TREES = 2048
+KEPT_LAYOUTS = 64
+MANY_ENTRIES = 32
 
 
 class Edit(NamedTuple):
@@ -20,21 +31,52 @@ class Edit(NamedTuple):
     new: Entry | None
 
 
+class _Layout(NamedTuple):
+    """A large tree as Git stores it, and the places between its entries."""
+
+    data: bytes
+    bounds: list[int]
+
+    def followed_by(
+        self, after: bytes, digits: int
+    ) -> "tuple[_Layout, list[bytes], list[bytes]] | None":
+        """Return another tree's layout, and both sides of the part in which the two differ.
+
+        Return None if that part is not made of whole entries.
+        """
+        data, bounds = memoryview(self.data), self.bounds
+        growth = len(after) - len(data)
+        first = bisect_left(bounds, True, key=lambda end: not after.startswith(data[:end])) - 1
+        start = bounds[first]
+        last = bisect_left(
+            bounds, True, first, key=lambda at: at + growth >= start and after.endswith(data[at:])
+        )
+        end = bounds[last]
+        come = split_entries(after[start : end + growth], digits)
+        middle = list(accumulate(map(len, come), initial=start))
+        if middle[-1] != end + growth:
+            return None
+        if middle != bounds[first : last + 1]:
+            bounds = [*bounds[:first], *middle, *(at + growth for at in bounds[last + 1 :])]
+        return _Layout(after, bounds), split_entries(self.data[start:end], digits), come
+
+
 class HistoryObjects(CatFileObjects):
     """A reader that uses `git cat-file`, so it opens every repository that Git opens."""
 
     def __init__(self, repo: Repository) -> None:
         super().__init__(repo.start_pipe)
         self._recent: OrderedDict[str, dict[str, Entry]] = OrderedDict()
-        self._raw_entries = lru_cache(maxsize=256)(self._split)
+        self._layouts: OrderedDict[str, _Layout] = OrderedDict()
+        self._commits = lru_cache(maxsize=64)(super().commit)
 
-    def _split(self, tree_id: str) -> dict[bytes, None]:
-        return dict.fromkeys(raw_entries(self, tree_id))
+    def commit(self, object_id: str) -> Commit:
+        return self._commits(object_id)
 
     def tree(self, object_id: str) -> Tree:
         found = self._recent.get(object_id)
         if found is None:
-            return self._keep(object_id, dict(map(parse_entry, self._raw_entries(object_id))))
+            return self._keep(object_id, dict(map(parse_entry, raw_entries(self, object_id))))
         self._recent.move_to_end(object_id)
         return found
 
@@ -54,10 +96,9 @@ class HistoryObjects(CatFileObjects):
         pending = [(ROOT, old, new)]
         while pending:
             folder, old, new = pending.pop()
-            before, after = (self._raw_entries(side) if side else {} for side in (old, new))
-            differing = sorted(before.keys() ^ after.keys())
-            gone = dict(parse_entry(raw) for raw in differing if raw in before)
-            come = dict(parse_entry(raw) for raw in differing if raw in after)
+            before, after = map(set, self._between_common_ends(old, new))
+            gone = dict(map(parse_entry, sorted(before - after)))
+            come = dict(map(parse_entry, sorted(after - before)))
             if (
                 new
                 and new not in self._recent
@@ -72,6 +113,19 @@ class HistoryObjects(CatFileObjects):
                 old, new = (e.id if e and e.mode == TREE else None for e in (edit.old, edit.new))
                 if old or new:
                     pending.append((edit.path, old, new))
+
+    def _between_common_ends(self, old: str | None, new: str | None) -> list[list[bytes]]:
+        """Return two trees' entries, perhaps without those that both start or end with."""
+        layout = self._layouts.pop(old or "", None)
+        if layout and new and (found := layout.followed_by(self.blob(new), len(new))):
+            self._layouts[new], *sides = found
+            return sides
+        sides = [raw_entries(self, side) if side else [] for side in (old, new)]
+        if new and len(sides[1]) > MANY_ENTRIES:
+            self._layouts[new] = _Layout(b"".join(sides[1]), [0, *accumulate(map(len, sides[1]))])
+            if len(self._layouts) > KEPT_LAYOUTS:
+                self._layouts.popitem(last=False)
+        return sides
 
 
 class Pygit2Objects(HistoryObjects):

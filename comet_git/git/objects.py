@@ -53,7 +53,12 @@ def path_text(raw: bytes) -> str:
 
 def raw_entries(objects: Objects, tree_id: str) -> list[bytes]:
     """Return a tree's entries as Git stores them, for a reader that parses only a few."""
-    return re.findall(rb"(?s)[0-7]+ [^\0]*\0.{%d}" % (len(tree_id) // 2), objects.blob(tree_id))
+    return split_entries(objects.blob(tree_id), len(tree_id))
+
+
+def split_entries(data: bytes, digits: int) -> list[bytes]:
+    """Return the entries in a tree's bytes, where an object id has so many digits."""
+    return re.findall(rb"(?s)[0-7]+ [^\0]*\0.{%d}" % (digits // 2), data)
 
 
 def parse_entry(raw: bytes) -> tuple[str, Entry]:

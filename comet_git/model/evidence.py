@@ -26,8 +26,7 @@ class Objection(NamedTuple):
     """A phrase that completes "the record is ..."."""
 
 
-@immutable
-class AssessedRecord(Generic[R]):
+class AssessedRecord(NamedTuple, Generic[R]):
     record: R
     signer: str | None = None
     """The policy's name for the key, or else its fingerprint. None without a valid signature."""

@@ -4,6 +4,8 @@ import hashlib
 import json
 from typing import Any
 
+_CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False)
+
 
 def sha256(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
@@ -11,7 +13,7 @@ def sha256(data: bytes) -> str:
 
 def fingerprint(value: Any) -> str:
     """Return the digest of a JSON value, whatever the order of its keys."""
-    return sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode())
+    return sha256(_CANONICAL.encode(value).encode())
 
 
 def blob_id(data: bytes, like: str) -> str:

@@ -128,7 +128,8 @@ class Trial(Record):
     @property
     def spent(self) -> Usage:
         """Return what was paid for this record: for a regraded trial, the judge alone."""
-        return (Usage() if self.regraded_from else self.usage) + (self.overhead or Usage())
+        own = Usage() if self.regraded_from else self.usage
+        return own + self.overhead if self.overhead else own
 
     @property
     def is_failure(self) -> bool:

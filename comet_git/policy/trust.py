@@ -34,9 +34,10 @@ def assess(
     policy: Policy, kind: str, signatures: Sequence[Signature]
 ) -> tuple[str | None, Objection | None]:
     """Return who signed a record, and why it does not count. One good signature is enough."""
+    if not signatures:
+        return None, Objection("unsigned", "not signed") if needs_signature(policy, kind) else None
     found = [_assess_one(policy, kind, signature) for signature in signatures]
-    unsigned = (None, Objection("unsigned", "not signed"))
-    signer, objection = min(found, key=lambda f: (f[1] is not None, not f[0]), default=unsigned)
+    signer, objection = min(found, key=lambda f: (f[1] is not None, not f[0]))
     return signer, objection if needs_signature(policy, kind) else None
 
 

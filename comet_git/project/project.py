@@ -53,6 +53,10 @@ from comet_git.project.treatments import load_cells, without_copies
 _LAST_SKILLS = "skills"
 
 
+Loaded = dict[str, tuple[Inputs | BadInput, Reads]]
+"""For each Skill, its inputs or their fault, and what they were derived from."""
+
+
 class Projects:
     """Opens the commits of one repository, which share what was read for any of them."""
 
@@ -123,8 +127,11 @@ class Project:
         self.snapshot = Snapshot(projects.objects, tree)
         self.source = Source(self.snapshot, projects.cache)
         self.options = options
-        self._inputs: dict[str, Inputs | BadInput] = {}
-        self._reads: dict[str, Reads] = {}
+        self._loaded: Loaded = {}
+
+    def share_inputs(self, loaded: Loaded) -> None:
+        """Keep the Skills' inputs where another reading of this commit, with equal rules, does."""
+        self._loaded = loaded
 
     def read_with(self, options: ReadOptions) -> "Project":
         """Return the same files, read under a policy."""
@@ -277,14 +284,7 @@ class Project:
 
     def inputs(self, path: str) -> Inputs:
         """Return a Skill's inputs; raise `BadInput` if the config, it or a task cannot be read."""
-        if path not in self._inputs:
-            source = self.source.traced()
-            try:
-                self._inputs[path] = self._load(source, path)
-            except BadInput as error:
-                self._inputs[path] = error
-            self._reads[path] = source.snapshot.reads
-        found = self._inputs[path]
+        found = self._inputs_and_reads(path)[0]
         if isinstance(found, BadInput):
             raise found
         return found
@@ -310,11 +310,16 @@ class Project:
 
     def reads(self, path: str) -> Reads:
         """Return all that a Skill's inputs were derived from, even if they could not be read."""
-        try:
-            self.inputs(path)
-        except BadInput:
-            return self._reads[path]
-        return self._reads[path]
+        return self._inputs_and_reads(path)[1]
+
+    def _inputs_and_reads(self, path: str) -> tuple[Inputs | BadInput, Reads]:
+        if path not in self._loaded:
+            source = self.source.traced()
+            try:
+                self._loaded[path] = self._load(source, path), source.snapshot.reads
+            except BadInput as error:
+                self._loaded[path] = error, source.snapshot.reads
+        return self._loaded[path]
 
     def is_input(self, skill_path: str, repo_path: str) -> bool:
         """Return whether a file at `repo_path`, committed or not, would be a Skill's input."""
