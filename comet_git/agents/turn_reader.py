@@ -18,7 +18,9 @@ MESSAGE_ROOM = 2_000_000
 CALL_ROOM = 16_000_000
 """The most characters kept of the commands and inputs of a turn's calls."""
 LONGEST_CALL = 200_000
-LONGEST_RESULT = 2_000
+RESULT_ROOM = 16_000_000
+"""Once a turn's results have this many characters, each further one keeps `SHORT_RESULT`."""
+SHORT_RESULT = 2_000
 
 _SPENT = re.compile(r"credit balance is too low|insufficient_quota|exceeded your current quota")
 _PATCHED = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)", re.MULTILINE)
@@ -97,7 +99,7 @@ class Reader(ABC):
         self._known: set[str] = set()
         self._messages: deque[tuple[Position, Event]] = deque()
         self._message_size = 0
-        self._call_size = 0
+        self._call_size = self._result_size = 0
 
     def feed(self, line: str) -> None:
         if self.broken_line:
@@ -162,11 +164,10 @@ class Reader(ABC):
             self.failure = "the agent made more tool calls in one turn than can be recorded"
             return
         event = replace(
-            event,
+            self._with_result(event, event.result),
             text=cut_middle(event.text, LONGEST_CALL),
             tool=event.tool and event.tool[:200],
             input=cut_middle(event.input, LONGEST_CALL),
-            result=cut_middle(event.result, LONGEST_RESULT),
             ok=event.ok and call_id is None,
         )
         position = self.now, next(self._order)
@@ -175,6 +176,11 @@ class Reader(ABC):
         if call_id is not None:
             self._open.setdefault(call_id[:200], []).append(position)
             self._known.add(call_id[:200])
+
+    def _with_result(self, event: Event, result: str) -> Event:
+        limit = LONGEST_CALL if self._result_size < RESULT_ROOM else SHORT_RESULT
+        self._result_size += min(len(result), limit)
+        return replace(event, result=cut_middle(result, limit), result_cut=len(result) > limit)
 
     def call_first(self, event: Event) -> None:
         """Record a call that came before all others, but is learnt of afterwards."""
@@ -196,9 +202,10 @@ class Reader(ABC):
         if event := self.pending(call_id):
             if ok and not event.text:
                 self.cannot_read(f"a call of {event.tool or 'a tool'} lacks its usual fields")
-            result = cut_middle(result, LONGEST_RESULT)
             for position in self._open.pop(call_id[:200]):
-                self._calls[position] = replace(self._calls[position], result=result, ok=ok)
+                self._calls[position] = replace(
+                    self._with_result(self._calls[position], result), ok=ok
+                )
         elif not (self.knows(call_id) or self.failure):
             self.cannot_read("a tool's result came with no call before it")
 

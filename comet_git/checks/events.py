@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from comet_git.checks.names import bounds, bounds_name, step_name
-from comet_git.checks.text import forbidden, lacking, quote, search
+from comet_git.checks.text import Unjudgeable, forbidden, lacking, quote, search
 from comet_git.checks.tools import argument, tool_names
 from comet_git.model.check import Budget, Check, EventFilter, OutputScope, TextMatch
 from comet_git.model.events import Event, EventKind, Transcript
@@ -28,12 +28,26 @@ def _is_such_a_call(step: EventFilter, event: Event) -> bool:
     if step.tool_like and not any(search(step.tool_like, name) for name in tool_names(event)):
         return False
     wanted = [(each.matches, argument(event, each.name)) for each in step.arguments]
-    wanted += [(step.result, event.result)] if step.result else []
     return all(text is not None and search(pattern, text) for pattern, text in wanted)
+
+
+def _require_whole(event: Event) -> None:
+    """Raise where a result lost its middle, in which forbidden text may have stood."""
+    if event.result_cut:
+        raise Unjudgeable(f"the result of {quote(event.text, 80)} was too long to keep whole")
 
 
 def _offset(step: EventFilter, event: Event) -> int | None:
     """Return the offset in `event` at which the step matches, or None if it does not."""
+    offset = _offset_in_call(step, event)
+    if offset is not None and step.result and not search(step.result, event.result):
+        _require_whole(event)
+        return None
+    return offset
+
+
+def _offset_in_call(step: EventFilter, event: Event) -> int | None:
+    """Return the same, whatever the call's result."""
     ok = True if step.skill and step.ok is None else step.ok
     if (
         ok not in (None, event.ok)
@@ -102,7 +116,11 @@ def _lines(scope: OutputScope, transcript: Transcript) -> list[str]:
 
 def output(match: TextMatch, scope: OutputScope, transcript: Transcript) -> str | None:
     text = "\n".join(_lines(scope, transcript))
-    return lacking(match, text) or forbidden(match, text)
+    problem = lacking(match, text) or forbidden(match, text)
+    if not problem and scope is OutputScope.TRACE and (match.not_contains or match.not_matches):
+        for event in transcript.events:
+            _require_whole(event)
+    return problem
 
 
 def used(step: EventFilter, check: Check, transcript: Transcript) -> str | None:
@@ -181,11 +199,14 @@ def pause_before(
 
 
 def within(budget: Budget, transcript: Transcript) -> str | None:
+    tokens = transcript.usage.input_tokens + transcript.usage.output_tokens
+    if budget.tokens is not None and not tokens:
+        raise Unjudgeable("the agent reported no tokens; have it report them, or drop the limit")
     spent = (
         (len(transcript.turns), budget.turns, "turns"),
         (transcript.tool_calls, budget.tool_calls, "tool calls"),
         (transcript.seconds, budget.seconds, "seconds"),
-        (transcript.usage.input_tokens + transcript.usage.output_tokens, budget.tokens, "tokens"),
+        (tokens, budget.tokens, "tokens"),
     )
     return "; ".join(
         f"took {round(amount, 1):g} {unit}, over the limit of {limit:g}"

@@ -7,6 +7,7 @@ import stat
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
+from io import BufferedReader
 from pathlib import Path
 
 from comet_git.checks.text import Unjudgeable
@@ -15,15 +16,21 @@ from comet_git.model.files import alternatives, matches
 from comet_git.model.skill import Treatment
 from comet_git.model.values import immutable
 
+MAX_HASHED_BYTES = 1 << 30
 MAX_FILE_BYTES = 16 * 1024 * 1024
 MAX_FILES = 200_000
 
 
-def read_regular(path: Path, limit: int) -> bytes:
-    """Return the start of a regular file. Raise OSError for anything else, without blocking."""
+def open_regular(path: Path) -> BufferedReader:
+    """Open a regular file. Raise OSError for anything else, without blocking."""
     if not stat.S_ISREG(path.lstat().st_mode):
         raise OSError(0, "not a regular file")
-    with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+    return open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb")
+
+
+def read_regular(path: Path, limit: int) -> bytes:
+    """Return the start of a regular file."""
+    with open_regular(path) as file:
         return file.read(limit)
 
 
@@ -120,13 +127,18 @@ class Workspace:
         return data.decode("utf-8-sig", errors="replace")
 
     def digest(self, path: str) -> str | None:
-        """Return a file's size with a digest of its start; None if it cannot be read."""
-        try:
-            start = self.read(path, MAX_FILE_BYTES)
-        except Unjudgeable:
+        """Return a file's size and digest; None if it cannot be read."""
+        if (target := self.locate(path)) is None:
             return None
-        size = os.path.getsize(self.locate(path) or path)
-        return f"{size}:{hashlib.sha256(start).hexdigest()}"
+        try:
+            with open_regular(target) as file:
+                size = os.fstat(file.fileno()).st_size
+                # A sparse file of any size costs an agent nothing, and would be read for ever.
+                if size > MAX_HASHED_BYTES:
+                    return f"{size}:{os.fstat(file.fileno()).st_ctime_ns}"
+                return f"{size}:{hashlib.file_digest(file, 'sha256').hexdigest()}"
+        except OSError:
+            return None
 
     def readable_files(self) -> Iterator[str]:
         """Yield what `files` yields, but stop where that would raise."""

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from comet_git.checks.workspace import read_regular
+from comet_git.checks.workspace import open_regular, read_regular
 from comet_git.git.materialize import write_files
 from comet_git.model.files import EXECUTABLE, REGULAR, SUBMODULE, SYMLINK, Blobs, Entry, Files
 from comet_git.model.fingerprint import blob_id
@@ -108,7 +108,7 @@ class Capture:
     def _hashed(self, file: Path, size: int) -> str:
         """Return the blob id of a file that is too large to hold in memory."""
         name = "sha256" if len(self._like) == 64 else "sha1"
-        with open(os.open(file, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as stream:
+        with open_regular(file) as stream:
             start = hashlib.new(name, b"blob %d\0" % size)
             return hashlib.file_digest(stream, lambda: start).hexdigest()
 

@@ -9,7 +9,7 @@ from comet_git.model.change.state import ARCHIVE, OPEN
 from comet_git.model.change_records import Verification, change_key
 from comet_git.model.commands import comet
 from comet_git.model.evidence import AssessedRecord
-from comet_git.model.files import covers
+from comet_git.model.files import alternatives, covers
 from comet_git.model.policy import Policy
 from comet_git.model.verdict import RequirementVerdict, Status
 from comet_git.model.wording import short, some
@@ -89,7 +89,8 @@ def _guarded(policy: Policy, tip: Project, base: Project | None) -> dict[str, st
     if base is None or not policy.require_change:
         return {}
     paths = touched(base.snapshot, tip.snapshot)
-    return {path: now for path, now in paths.items() if covers(path, policy.require_change)}
+    patterns = [each for pattern in policy.require_change for each in alternatives(pattern)]
+    return {path: now for path, now in paths.items() if covers(path, patterns)}
 
 
 def _landings(

@@ -28,6 +28,8 @@ class Event:
     result: str = ""
     ok: bool = True
     """Whether it succeeded. A `skill` event proves invocation only when this is true."""
+    result_cut: bool = False
+    """Whether the middle of the result was dropped."""
 
 
 @immutable

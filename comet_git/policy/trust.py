@@ -108,6 +108,8 @@ def _model_objection(policy: Policy, setup: Setup, trial: Trial) -> Objection | 
     """Return an objection unless `require_model` matches the configured or the reported model."""
     if not policy.require_model or trial.outcome is Outcome.ERROR:
         return None
+    if trial.is_failure and not trial.model:
+        return None  # It may have timed out before it named one, and must not drop out of the rate.
     names = [name for name in (trial.model, setup.agent and setup.agent.config.model) if name]
     if any(fnmatchcase(str(name), glob) for name in names for glob in policy.require_model):
         return None

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from comet_git.agents.turn_reader import SHORT_RESULT
 from comet_git.evaluation.analysis import Analysis
 from comet_git.model.check import CheckResult
 from comet_git.model.codec import encode
@@ -9,7 +10,7 @@ from comet_git.model.commands import comet
 from comet_git.model.events import Ending, Event, EventKind, Transcript, Turn
 from comet_git.model.kept import KeptFiles
 from comet_git.model.records import Trial
-from comet_git.model.wording import count, short
+from comet_git.model.wording import count, cut_middle, short
 from comet_git.reports.answers import judge_line
 from comet_git.reports.failures import short_id
 from comet_git.reports.figures import ABSENT, Table, dollars, duration, one_line, task_remarks
@@ -94,7 +95,9 @@ def _turn_lines(number: int, turn: Turn) -> list[str]:
     lines = ["", f"Turn {number}{', in a new conversation' if turn.restarted else ''}"]
     lines += _quoted("user", turn.message)
     for event in turn.events:
-        lines += _quoted(event_label(event), event_text(event)) + _quoted("  result", event.result)
+        lines += _quoted(event_label(event), event_text(event)) + _quoted(
+            "  result", cut_middle(event.result, SHORT_RESULT)
+        )
     return lines + _quoted("ended", turn_ending(turn))
 
 

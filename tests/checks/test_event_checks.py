@@ -1,5 +1,6 @@
 import pytest
 
+from comet_git.agents.command_events import CommandReader
 from comet_git.checks.runner import CheckContext, run_checks
 from comet_git.model.errors import BadInput
 from comet_git.model.events import Event, EventKind, Turn
@@ -156,3 +157,20 @@ def test_within():
 def test_a_check_that_means_nothing_is_refused(written, complaint):
     with pytest.raises(BadInput, match=complaint):
         parse_check(written)
+
+
+@pytest.mark.parametrize(("length", "outcome"), [(3_000, "failed"), (300_000, "crashed")])
+@pytest.mark.parametrize(
+    "written",
+    ["never: {command: cat, result: SECRET}", "{output: {not_contains: SECRET}, of: trace}"],
+)
+def test_forbidden_text_in_the_middle_of_a_long_result_never_passes(written, length, outcome):
+    reader = CommandReader()
+    reader.call(ran("cat", result="SECRET".center(length)))
+    (event,) = reader.events
+    assert result(written, [event]).outcome == outcome
+    assert result("never: {command: ls, result: SECRET}", [event]).passed
+
+
+def test_a_limit_on_tokens_is_not_met_by_reporting_none():
+    assert "reported no tokens" in result("within: {tokens: 1}", [said("Done.")]).detail

@@ -160,3 +160,11 @@ def test_a_runaway_pattern_is_stopped_and_is_no_pass(sandbox, check, monkeypatch
     result = check("{file: a, not_matches: '^(a|aa)+$'}")
     assert result.outcome == "crashed"
     assert "simplify" in result.detail
+
+
+def test_a_change_at_the_end_of_a_large_file_is_seen(sandbox, agent_does, check):
+    agent_does("truncate -s 17M large; echo 1 >> large")
+    start = workspace_state(sandbox)
+    assert check("{file: large, unchanged: true}", at_start=start).passed
+    agent_does("truncate -s 17M large; echo 2 >> large")
+    assert not check("{file: large, unchanged: true}", at_start=start).passed

@@ -94,7 +94,7 @@ def test_an_open_change_travels_on_its_branch_and_cannot_land(loop, remote):
 
 def test_a_guarded_path_needs_a_verified_change(loop, remote):
     repo = loop.repo
-    repo.configure(gate={"require_change": ["src/**"]})
+    repo.configure(gate={"require_change": ["{lib,src}/**"]})
     repo.commit()
     repo.push()
     loop.ids = ["A1"]

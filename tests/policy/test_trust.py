@@ -66,6 +66,13 @@ def test_with_no_signers_a_grant_needs_no_signature():
         ({"require_model": ["m-*"]}, SETUP, {}, "model_not_allowed"),
         ({"require_model": ["*"]}, Setup(), {}, "model_not_allowed"),
         ({"require_model": ["x"]}, SETUP, {"outcome": Outcome.ERROR}, None),
+        ({"require_model": ["x"]}, SETUP, {"outcome": Outcome.FAILED}, None),
+        (
+            {"require_model": ["x"]},
+            SETUP,
+            {"outcome": Outcome.FAILED, "model": "y"},
+            "model_not_allowed",
+        ),
     ],
 )
 def test_what_a_trial_must_have_run_on(rules, setup, trial, code):
