@@ -139,7 +139,10 @@ def _spellings(secret: str) -> Iterator[str]:
     escaped = json.dumps(secret)[1:-1]
     yield from (escaped, escaped.replace("/", "\\/"), json.dumps(escaped)[1:-1])
     yield data.hex()
-    yield from (data.hex(" ").replace(" ", mark) for mark in (":", "%", "\\x"))
+    yield from (data.hex(" ").replace(" ", mark) for mark in (":", "%", "\\x", "\\u00", "00"))
+    # `od -x` and `hexdump` swap the bytes of each pair, wherever the value starts.
+    for pairs in (data, data[1:]):
+        yield b"".join(pairs[n : n + 2][::-1] for n in range(0, len(pairs) - 1, 2)).hex()
     # Inside a longer text, a value may start at any place of the encoding's group of bytes.
     for encode, group, bits in (
         (base64.b64encode, 3, 6),

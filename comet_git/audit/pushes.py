@@ -189,7 +189,7 @@ class PushLog:
             findings.append(PushFinding.RECEIPT_MISSING)
         # Other branches are squashed and deleted all the time.
         is_due = guarded and step.new and step.landed
-        if receipt and is_due and self._judge(receipt, receipt.ledger) is None:
+        if is_due and not self._can_judge(step):
             findings.append(PushFinding.NOT_REJUDGED)
         return AuditedPush(
             ref=step.ref,
@@ -206,6 +206,11 @@ class PushLog:
             signer=self._assessed[receipt.id].signer if receipt else None,
             ledger=receipt.ledger if receipt else None,
         )
+
+    def _can_judge(self, step: Step) -> bool:
+        if step.receipt:
+            return self._judge(step.receipt, step.receipt.ledger) is not None
+        return bool(step.new and self._queries.projects.repo.has_commit(step.new))
 
     def _is_forced(self, step: Step) -> bool:
         if not (step.old and step.new) or step.old == step.new:

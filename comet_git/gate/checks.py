@@ -20,6 +20,7 @@ from comet_git.policy.loop.checks import Records, standing
 from comet_git.project.check_inputs import CheckInputs, definition_of, input_patterns
 
 CHECK = "check"
+BORROWED = " (default branch)"
 
 
 @immutable
@@ -47,7 +48,7 @@ class ProjectCheck:
             from comet_git.checks.names import check_name  # It imports a library.
 
             name = check_name(self.check)
-        return name + " (default branch)" * self.borrowed
+        return name + BORROWED * self.borrowed
 
     def records(self, gate: Gate) -> Records:
         key = check_key(self.definition, self.inputs)

@@ -15,6 +15,7 @@ from comet_git.gate.scope import NEW_BRANCH, Scope, push_scope
 from comet_git.gate.updates import Update
 from comet_git.git.remote import TAGS, Remote, require_remote, usual_remote
 from comet_git.git.repository import Repository
+from comet_git.model.commands import comet
 from comet_git.model.errors import BadInput, CannotCheck
 from comet_git.model.values import immutable
 from comet_git.model.verdict import CommitVerdict
@@ -112,7 +113,7 @@ def judge_landed(
             "not_shared", f"the ledger is not shared with {remote.name}", "git remote -v"
         )
     if ref == today.default.ref:
-        before = today.default._replace(tip=old and repo.resolve(old))
+        before = today.default._replace(tip=old and _old_tip(remote, ref, old))
         context = replace(context, source=read_source(context.projects, before, today.tip_of))
     gate = context.at(revision)
     judged = PushedRef(gate, replace(push_scope(gate, ref), own=False)).judge()
@@ -123,6 +124,17 @@ def judge_landed(
         warning = f"no receipt was published for this push: {error}"
         context = replace(context, warnings=(*context.warnings, warning))
     return context, judged
+
+
+def _old_tip(remote: Remote, ref: str, old: str) -> str:
+    """Return the commit that a push replaced. After a force-push it is on no branch."""
+    if not (remote.repo.has_commit(old) or remote.fetch_commit(old)):
+        message = (
+            f"{old} is neither here nor on {remote.name}, as after a force-push, so the policy "
+            "that judges this push is unknown; no receipt was written"
+        )
+        raise BadInput("bad_revision", message, comet("gate", "--ref", ref))
+    return remote.repo.resolve(old)
 
 
 def judge_push_of_head(context: GateContext) -> RefVerdict:

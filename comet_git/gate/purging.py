@@ -38,14 +38,14 @@ class PurgeResult(NamedTuple):
     """The blobs of those records that this clone still stores."""
 
 
-def find_records(view: LedgerView, names: Sequence[str], text: str | None) -> list[Stored[Any]]:
-    """Return the records with text that are named, or that hold `text`.
+def find_records(view: LedgerView, names: Sequence[str], texts: Sequence[str]) -> list[Stored[Any]]:
+    """Return the records with text that are named, or that hold one of `texts`.
 
     A name is a record's path, or the start of its id or of its run's.
     """
     kinds = (kind for kind in record_kinds().values() if kind is not Purge)
     every: list[Stored[Any]] = [stored for kind in kinds for stored in view.every(kind)]
-    chosen = [each for each in every if text and _holds(each.record, text)]
+    chosen = [each for each in every if any(t and _holds(each.record, t) for t in texts)]
     for name in names:
         path, found = name.removeprefix("refs/comet/evidence:"), {}
         for each in every:

@@ -136,6 +136,11 @@ class Remote:
         with self._writing_refs():
             self._require(self._run([*settings, "fetch", *options], specs), "fetch from")
 
+    def fetch_commit(self, commit: str) -> bool:
+        """Fetch a commit by its id, into no ref. Return whether the remote gave it."""
+        options = ["--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules"]
+        return not self._run(["fetch", *options], [commit]).code
+
     def push(
         self, *refspecs: str, leases: Mapping[str, str] | None = None
     ) -> tuple[dict[str, str], str]:

@@ -1,5 +1,6 @@
 """What the work tree holds that HEAD does not."""
 
+import os
 import shutil
 import tempfile
 from collections.abc import Collection
@@ -20,15 +21,25 @@ def checkout_note(repo: Repository) -> Path:
 
 
 def worktree_tree(repo: Repository) -> str:
-    """Return the tree that `git add -A` would stage. The user's index is left alone."""
+    """Return the tree of all files that Git does not ignore. The user's index is left alone."""
     require_work_tree(repo)
     index = Path(repo.git("rev-parse", "--path-format=absolute", "--git-path", "index"))
     with tempfile.TemporaryDirectory() as folder:
         env = {"GIT_INDEX_FILE": f"{folder}/index"}
         if index.exists():
             shutil.copy2(index, env["GIT_INDEX_FILE"])
+        if paths := os.fsencode("".join(f"{path}\0" for path in overlooked(repo))):
+            for flag in ("--no-assume-unchanged", "--no-skip-worktree"):
+                repo.git("update-index", flag, "-z", "--stdin", stdin=paths, env=env)
         repo.git("add", "-A", env=env)
         return repo.git("write-tree", env=env)
+
+
+def overlooked(repo: Repository) -> list[str]:
+    """Return the files in the work tree whose edits the index tells Git to overlook."""
+    entries = repo.git("ls-files", "-v", "-z").split("\0")[:-1]
+    flagged = (each[2:] for each in entries if each[0] in "hsS")
+    return [path for path in flagged if os.path.lexists(repo.root / path)]
 
 
 def uncommitted(repo: Repository) -> list[str]:

@@ -41,7 +41,7 @@ from comet_git.model.values import immutable
 from comet_git.model.verdict import Status
 from comet_git.model.wording import short
 from comet_git.policy.loop.checks import standing, standing_failures
-from comet_git.project.check_inputs import EVERYTHING, pattern_notes
+from comet_git.project.check_inputs import EVERYTHING, pattern_notes, script_notes
 
 MAX_DETAIL = 1100
 MOST_READS = 100
@@ -109,7 +109,7 @@ class Checking:
 
     def _run_those_of(self, loop: LoopConfig) -> None:
         spaces, waiting = self._workspaces(loop), []
-        self.notes += pattern_notes(loop, spaces.inputs)
+        self.notes += pattern_notes(loop, spaces.inputs) + script_notes(loop)
         for place, each in enumerate(self.checks):
             if each.loop == loop and (known := self._known(spaces, each)):
                 self._results[place] = known

@@ -8,7 +8,7 @@ from comet_git.gate.gate import Gate
 from comet_git.git.committing import make_tree
 from comet_git.git.repository import Repository
 from comet_git.git.snapshot import Snapshot
-from comet_git.git.worktree import require_work_tree, uncommitted
+from comet_git.git.worktree import overlooked, require_work_tree, uncommitted
 from comet_git.loop.reply import is_request_or_reply
 from comet_git.model.change.state import is_loop_path
 from comet_git.project.generated_files import is_litter, is_local
@@ -37,7 +37,7 @@ def worktree_gate(context: GateContext) -> Gate:
     require_work_tree(repo)
     head = repo.commit_at("HEAD")
     # Git lists a repository inside the work tree as a folder.
-    typed = [path for path in uncommitted_work(repo) if not path.endswith("/")]
+    typed = [path for path in uncommitted_work(repo) if not path.endswith("/")] + overlooked(repo)
     tree = make_tree(repo, head or repo.git("mktree"), {}, typed)
     project = Project(context.projects, head or NO_COMMIT, tree, is_preview=True)
     return Gate.of(context.source, project, LedgerView.current(repo))

@@ -1,6 +1,7 @@
 """Digests of the files that a project's check depends on. Hooks import this."""
 
 import contextlib
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -15,6 +16,8 @@ from comet_git.model.fingerprint import fingerprint
 from comet_git.model.loop_config import LoopConfig
 from comet_git.project.candidates import candidate_files, code_entries, stamp
 
+_ENDS_A_COMMAND = re.compile(r"^[^#\n].*[^\\&|\s] *\n", re.MULTILINE)
+_STOPS = re.compile(r"\bset +(-\w*e|-o +errexit)|\bexit\b|<<")
 EVERYTHING = "**"
 
 
@@ -72,6 +75,16 @@ class CheckInputs:
 
     def hold(self, reads: Mapping[str, str]) -> bool:
         return all(self.stamp(read) == was for read, was in reads.items())
+
+
+def script_notes(loop: LoopConfig) -> list[str]:
+    """Name each check of several commands that only its last one can fail."""
+    return [
+        f"only the last line of the check {check.id or check.run.splitlines()[0]} can fail it; "
+        "start it with `set -e`"
+        for check in loop.checks
+        if check.run and _ENDS_A_COMMAND.search(check.run.strip()) and not _STOPS.search(check.run)
+    ]
 
 
 def pattern_notes(loop: LoopConfig, files: CheckInputs) -> list[str]:

@@ -164,7 +164,8 @@ class TypedYaml:
         self, node: yaml.CollectionNode, rules: Schema, key: str, typed: str
     ) -> Iterator[tuple[yaml.Node, str, str]]:
         is_mapping = isinstance(node, yaml.MappingNode)
-        text_only = (rules.get("items", rules) if is_mapping else rules).get("type") == "string"
+        is_item = is_mapping and "object" not in rules.get("type", ())
+        text_only = (rules.get("items", rules) if is_item else rules).get("type") == "string"
         if text_only or (_is_pattern(rules, key) and _CHARACTER_CLASS.fullmatch(typed)):
             yield node, f"YAML reads the brackets as {'keys' if is_mapping else 'a list'}", typed
         if is_mapping:

@@ -14,7 +14,7 @@ from comet_git.reports.audit import (
     shipment_heading,
 )
 from comet_git.reports.audit_findings import (
-    FINDINGS,
+    findings_of,
     notable_pushes,
     purge_line,
     release_notes,
@@ -61,7 +61,7 @@ def _csv(audit: Audit) -> str:
 def _other_rows(audit: Audit) -> Iterator[Mapping[str, object]]:
     """Yield the rows that belong to no one commit of the range."""
     for push in notable_pushes(audit):
-        reasons = [FINDINGS[each] for each in push.findings]
+        reasons = findings_of(push)
         reasons += (f"{each.name}: {each.verdict.reason}" for each in push.refusals)
         own = {"commit": push.new, "date": push.created, "kind": "push", "name": push.ref}
         yield {**own, "reason": _joined(reasons), "standing": push.standing, "signer": push.signer}

@@ -37,6 +37,13 @@ FINDINGS = {
     PushFinding.RECEIPT_MISSING: "the receipt before this one is gone from the ledger",
     PushFinding.NOT_REJUDGED: "this clone cannot judge it again, so its receipt's verdict is used",
 }
+_OF_AN_UNSEEN_PUSH = {
+    PushFinding.LATE_EVIDENCE: (
+        "the evidence that allows it came after the last push that was seen; "
+        "whether before this one cannot be told"
+    ),
+    PushFinding.NOT_REJUDGED: "what it pushed is not in this clone, so it could not be judged",
+}
 TAG_STATES = {
     TagState.PRESENT: "",
     TagState.NOT_PUSHED: "its tag is not on the remote",
@@ -75,10 +82,17 @@ def notable_pushes(audit: Audit) -> list[AuditedPush]:
     return [each for each in audit.pushes if each.findings or each.got_past]
 
 
+def findings_of(push: AuditedPush) -> list[str]:
+    """Return a push's findings in words."""
+    unseen = PushFinding.UNSEEN in push.findings
+    words = FINDINGS | _OF_AN_UNSEEN_PUSH if unseen else FINDINGS
+    return [words[each] for each in push.findings]
+
+
 def push_lines(push: AuditedPush) -> Iterator[str]:
     yield marked(push_heading(push), push.standing)
     yield from columns([(e.name, e.verdict.status, e.verdict.reason) for e in push.refusals])
-    yield from (f"  {FINDINGS[finding]}" for finding in push.findings)
+    yield from (f"  {finding}" for finding in findings_of(push))
 
 
 def purge_line(purge: AuditedPurge) -> str:

@@ -88,7 +88,7 @@ def _versions(commit: AuditedCommit) -> Iterator[AuditedVersion]:
 def _exceptions(audit: Audit) -> Iterator[Item]:
     for push in audit.pushes:
         if _EXCEPTIONAL.intersection(push.findings) or PushFinding.LATE_EVIDENCE in push.findings:
-            findings = "; ".join(words.FINDINGS[each] for each in push.findings)
+            findings = "; ".join(words.findings_of(push))
             yield Item(f"The {words.push_heading(push)}:", findings, push.new)
     for release in audit.releases:
         name = f"{release.skill} {release.version}"
@@ -126,11 +126,10 @@ def _headline(audit: Audit, past: list[Item]) -> tuple[str, str]:
             f"A version of {first.name} that is {kind} is in the main line of work. "
             "Whether it got past the gate cannot be told"
         )
-    if unseen := sum(PushFinding.UNSEEN in push.findings for push in audit.pushes):
-        return (
-            "unsure",
-            f"The gate never saw {unseen} of the pushes, though nothing wrong was found",
-        )
+    if unseen := [push for push in audit.pushes if PushFinding.UNSEEN in push.findings]:
+        lost = sum(PushFinding.NOT_REJUDGED in push.findings for push in unseen)
+        rest = f"and {lost} can no longer be judged" if lost else "though nothing wrong was found"
+        return "unsure", f"The gate never saw {len(unseen)} of the pushes, {rest}"
     if not audit.receipts.count:
         return "unsure", f"Nothing is known to have got past the gate{within}"
     return "good", f"Nothing got past the gate{within}"

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from comet_git.gate.checks import CHECK
+from comet_git.gate.checks import BORROWED, CHECK
 from comet_git.gate.push import RefVerdict
 from comet_git.git.repository import Repository
 from comet_git.loop.checking import failure_lines
@@ -21,6 +21,11 @@ from comet_git.reports.report import Report, columns
 from comet_git.reports.verdicts import judgement_lines, ref_report
 
 NO_CHECKS = "comet: loop.checks names no checks to run; `git comet init` looks for the project's"
+
+REPLACING = (
+    "note: the default branch's checks hold until it has the new config. To replace one, land what "
+    "the new check needs, then the config alone, and only then remove what the old check needed"
+)
 
 
 def with_notes(report: Report, notes: Sequence[str], said: Sequence[str] = ()) -> Report:
@@ -48,6 +53,8 @@ def head_report(
     report = replace(verdict, lines=lines, data=data)
     if not record or not record.is_failure:
         return report
+    if any(run.fails and run.id.endswith(BORROWED) for run in record.checks):
+        lines.append(REPLACING)
     if not any(each.kind == CHECK for each in push.judgement.findings):
         lines.append("note: with gate.require_checks, a push would wait for the checks")
     return failed_report(replace(report, next=comet("verify", *["--worktree"] * dirty)), record)

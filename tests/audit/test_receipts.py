@@ -132,6 +132,26 @@ def test_force_pushes_unseen_tags_and_a_push_that_failed_later(served, audit):
     assert (first, ["unseen", "forced"], "allowed") in audit(served)["found"]
 
 
+def test_a_bypass_that_was_forced_away_is_not_called_harmless(served, audit):
+    first, bad = served.head, edit_skill(served, "never evaluated")
+    served.push(*NO_HOOKS, "origin", "HEAD")
+    served.push("--force", "origin", f"{first}:main")
+    report = audit(served)
+    assert (bad, ["unseen", "not_rejudged"], "allowed") in report["found"]
+    assert "could not be judged" in report["text"]
+
+
+def test_ci_fetches_the_tip_that_a_force_push_dropped(governed, audit, tmp_path):
+    repo = governed()
+    start, dropped = repo.head, ship(repo, "dropped")
+    repo.push("--force", "origin", f"{start}:main")
+    in_ci(repo, tmp_path, dropped)
+    assert "forced" in audit(repo)["pushes"][0]["findings"]
+    lost = in_ci(repo, tmp_path, "1" * 40, code=2)
+    assert "force-push" in lost.text
+    repo.follow(lost)
+
+
 def test_ci_shows_evidence_that_came_after_the_fact(governed, audit, tmp_path):
     repo = governed()
     start, early = repo.head, edit_skill(repo, "not evaluated yet")

@@ -167,7 +167,7 @@ def test_a_check_that_means_nothing_is_refused(written, complaint):
 def test_forbidden_text_in_the_middle_of_a_long_result_never_passes(written, length, outcome):
     reader = CommandReader()
     reader.call(ran("cat", result="SECRET".center(length)))
-    (event,) = reader.events
+    (event,) = reader.events()
     assert result(written, [event]).outcome == outcome
     assert result("never: {command: ls, result: SECRET}", [event]).passed
 

@@ -175,3 +175,17 @@ def test_grading_a_purged_trial_again_brings_no_text_back(governed):
     repo.commit()
     assert evaluate(repo, "--regrade", "--json").json["regraded"] == 1
     assert not reaches_leak(repo)
+
+
+@pytest.mark.parametrize(
+    ("options", "stdin"),
+    [
+        (("--containing", "-"), f"\ufeff{LEAK}\r\n}}\r\nanother-token\r\n"),
+        (("--containing", LEAK, "--containing", "another-token"), ""),
+    ],
+)
+def test_several_texts_are_each_looked_for(governed, options, stdin):
+    repo = governed(allow_purge=True)
+    leak(repo)
+    assert "purged the text of 1 record" in purge(repo, *options, stdin=stdin).text
+    assert not reaches_leak(repo.remote)

@@ -35,6 +35,11 @@ def longest_part_left(leak, text):
         TOKEN.encode().hex(),
         TOKEN.encode().hex(" ").upper(),
         TOKEN.encode().hex(":"),
+        TOKEN.encode("utf-16-le").hex(),
+        "".join(f"\\u{ord(each):04x}" for each in TOKEN),
+        " ".join(
+            pair.encode()[::-1].hex() for pair in textwrap.wrap(TOKEN, 2, break_on_hyphens=False)
+        ),
         quote(TOKEN, safe=""),
         TOKEN[::-1],
         TOKEN.upper(),

@@ -70,6 +70,7 @@ def test_a_push_is_judged_by_the_default_branchs_checks_too(gated, checks):
     repo.write("src/app.txt", "bad")
     with_checks(repo, *checks)
     assert runs_of(repo, code=1)[-1] == ("failed", False)
+    assert "then the config alone" in repo.comet("verify", code=1).text
     assert listed(refused_everywhere(repo))["check tests (default branch)"] == "failing"
 
 

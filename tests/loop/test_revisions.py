@@ -81,3 +81,25 @@ def test_new_and_deleted_files_count_even_before_the_first_commit(empty_repo):
     repo.comet("verify", "--worktree", code=1)
     (repo.path / "gone").unlink()
     repo.comet("verify", "--worktree")
+
+
+@pytest.mark.parametrize("flag", ["--assume-unchanged", "--skip-worktree"])
+def test_the_work_tree_includes_an_edit_that_git_was_told_to_overlook(repo, flag):
+    repo.git("update-index", flag, "app.txt")
+    repo.write("app.txt", "bad")
+    repo.comet("verify", "--worktree", code=1)
+    assert repo.git("status", "--porcelain") == ""
+
+
+def test_checks_that_are_not_committed_yet_are_the_next_step(empty_repo):
+    commit_text(empty_repo, "Makefile", "test:\n\tfalse\n")
+    empty_repo.comet("init", "--yes")
+    result = empty_repo.comet("verify")
+    assert "the config is not committed" in result.text
+    empty_repo.follow(result, code=1)
+
+
+@pytest.mark.parametrize(("start", "noted"), [("", True), ("set -e\n", False), ("true &&\n", True)])
+def test_a_check_whose_earlier_lines_cannot_fail_it_is_pointed_out(repo, start, noted):
+    with_checks(repo, {"id": "tests", "run": f"{start}true\necho finished\n"})
+    assert ("set -e" in repo.comet("verify").text) is noted

@@ -26,9 +26,11 @@ from comet_git.loop.reply import require_reply_form, without_nulls
 from comet_git.loop.revisions import check_revisions
 from comet_git.loop.verifying import Verifying
 from comet_git.model.commands import comet
+from comet_git.model.config import CONFIG_PATH
 from comet_git.model.errors import BadInput, Rejected
 from comet_git.model.wording import short, some
 from comet_git.project.documents import read_json
+from comet_git.project.worktree import commit_command
 from comet_git.reports.change import change_report, record_lines, verify_report
 from comet_git.reports.checks import head_report, revisions_report, with_notes, worktree_report
 from comet_git.reports.gate_off import with_gate_warning
@@ -74,6 +76,10 @@ def command(
         checking = Checking(context.at(head), progress, fresh=fresh)
         record = checking.of_commit()
         report = head_report(repo, record, judge_push_of_head(context), dirty=bool(said))
+        if not (record or checking.gate.project.has_config) and (repo.root / CONFIG_PATH).exists():
+            commit = commit_command(checking.gate.project, [CONFIG_PATH], "Set up comet-git")
+            lines = ["comet: nothing was checked: the config is not committed", *report.lines[1:]]
+            report = replace(report, lines=lines, next=f"{commit} && {comet('verify')}")
         finish(with_gate_warning(with_notes(report, checking.notes, said), repo), as_json)
     change = Change(context, find_change(repo, name), verification_markdown)
     _answer_for_change(Verifying(change, progress, fresh=fresh), request, response, said, as_json)
