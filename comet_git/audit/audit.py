@@ -10,6 +10,7 @@ from comet_git.audit.queries import AuditQueries
 from comet_git.audit.selection import Selection, select
 from comet_git.audit.spending import spending
 from comet_git.audit.walk import Walk
+from comet_git.audit.workers import working_ahead
 from comet_git.gate.rules import PolicySource, Rules
 from comet_git.git.remote import HEADS, TAGS
 from comet_git.git.repository import Repository
@@ -42,7 +43,8 @@ def audit(
     merged: list[AuditedCommit] = []
     try:
         walks = [Walk(queries, selection, line[0][1] if line else None)]
-        commits = walks[0].along(with_progress(line))[::-1]
+        with working_ahead(queries, line, selection.wants) as when_ready:
+            commits = walks[0].along(map(when_ready, with_progress(line)))[::-1]
         for side in merged_lines(repo, within, line, shipped):
             walks.append(Walk(queries, selection, side[0][1]))
             merged += filter(_is_notable, reversed(walks[-1].along(side)))

@@ -101,6 +101,14 @@ class AuditCache:
         """Leave the result being computed uncached: it depends on the clock or on this clone."""
         self._lasting = False
 
+    def learned(self) -> dict[str, list[str]]:
+        """Return the results that were used, for `take` in a process with the same ledger."""
+        return {key: self._results[key] for key in self._used if key in self._results}
+
+    def take(self, results: dict[str, list[str]]) -> None:
+        self._results |= results
+        self._changed = True
+
     def save(self) -> None:
         if len(self._results) > max(MOST_RESULTS, 2 * len(self._used)):
             self._results = {k: v for k, v in self._results.items() if k in self._used}

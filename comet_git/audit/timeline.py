@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from comet_git.gate.history import config_edits
 from comet_git.git.history import Edit, HistoryObjects
@@ -131,19 +131,32 @@ class Timeline:
         self._at: Project | None = None
         self._named: set[str] = set()
         self._known: dict[str, _Known] = {}
+        self._newest: dict[str, _Known] = {}
         self._readers: dict[str, set[str]] = defaultdict(set)
 
     def step(self, commit: str, parent: str | None) -> CommitStep:
         """Return what a commit changed. This is quickest when called from oldest to newest."""
-        key = f"{commit} {(parent or '')[:8]}"
+        key = _step_key(commit, parent)
         if key not in self._steps:
             self._start_at(parent)
             self._steps[key] = self._advance(self._project(commit))
         return CommitStep(*self._steps[key])
 
+    def knows(self, commit: str, parent: str | None) -> bool:
+        return _step_key(commit, parent) in self._steps
+
+    def learned(self) -> dict[str, Any]:
+        """Return all that is worth keeping, for the cache or for `take` in another process."""
+        return {"steps": self._steps, "skills": self._newest or self._known}
+
+    def take(self, learned: dict[str, Any]) -> None:
+        """Take in what a timeline learned further along the history."""
+        self._steps |= learned["steps"]
+        self._newest = learned["skills"]
+
     def save(self) -> None:
         if self._at:
-            self._cache.put(self._key, {"steps": self._steps, "skills": self._known})
+            self._cache.put(self._key, self.learned())
 
     def _project(self, commit: str) -> Project:
         return self._projects.at(commit, self._options)
@@ -250,6 +263,10 @@ class Timeline:
                 below = (read for read in self._readers if read.startswith(f"{edit.path}/"))
                 found.update(skill for read in below for skill in self._readers[read])
         return found
+
+
+def _step_key(commit: str, parent: str | None) -> str:
+    return f"{commit} {(parent or '')[:8]}"
 
 
 def _adds_or_removes_a_skill(edit: Edit) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from comet_git.evaluation.job import TrialResult
 from comet_git.evaluation.target import EvalTarget
+from comet_git.evidence.appender import Appender
 from comet_git.evidence.kept_files import prune_files, save_files
 from comet_git.evidence.previews import Preview, save_preview
 from comet_git.evidence.transcripts import save_transcript
@@ -31,6 +32,7 @@ class TrialRecorder:
         self._target = target
         self._repo = target.repo
         self._record = record
+        self._ledger = Appender(self._repo)
         self._kept: set[str] = set()
         self._reserve = self._repo.state_dir / f"reserve-{os.getpid()}"
         self.trouble: CannotCheck | None = None
@@ -48,6 +50,7 @@ class TrialRecorder:
             raise CannotCheck("disk_full", f"the disk that holds {self._repo.common_dir} is full")
 
     def close(self) -> None:
+        self._ledger.close()
         if self._record:
             self._held.close()
 
@@ -111,7 +114,7 @@ class TrialRecorder:
         if not self._record:
             return
         try:
-            append_records(self._target.at_start, records)
+            append_records(self._target.at_start, records, self._ledger)
         except (CannotCheck, OSError) as error:
             self.close()
             append_records(self._target.at_start, records)

@@ -32,7 +32,7 @@ def draft_commit(
     lines = [
         f"commit {_DRAFT}",
         "mark :1",
-        f"committer {_identity(repo)} now",
+        f"committer {identity(repo)} now",
         f"data {len(message)}",
         message,
         *(f"{verb} {parent}" for verb, parent in zip(("from", "merge"), known, strict=False)),
@@ -63,5 +63,5 @@ def signed_commit(repo: Repository, tree: str, parents: Iterable[str], message: 
     return None if done.code else done.stdout.strip()
 
 
-def _identity(repo: Repository) -> str:
+def identity(repo: Repository) -> str:
     return repo.author if _IDENTITY.fullmatch(repo.author) else "comet-git <>"

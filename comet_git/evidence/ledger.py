@@ -66,7 +66,10 @@ class Ledger:
 
     def add_files(self, files: Mapping[str, bytes], message: str) -> None:
         if files:
-            self.move(lambda tip: draft_commit(self.repo, message, [tip], writing(files)))
+            self.move(lambda tip: self._commit(tip, files, message))
+
+    def _commit(self, tip: str | None, files: Mapping[str, bytes], message: str) -> str:
+        return draft_commit(self.repo, message, [tip], writing(files))
 
     def unite(self, other: str) -> None:
         """Make the ledger the union of itself and `other`: a deletion on either side is undone."""
@@ -137,10 +140,14 @@ class Ledger:
             commands += f"update {KEPT_REF} {new}\n"
             # Clear the note first, or a kill just after a purge would restore the old history.
             note_tip(self.repo, None)
-        stdin = f"start\n{commands}commit\n".encode()
-        env = {"LC_ALL": "C"}
-        done = self.repo.attempt("update-ref", "--stdin", stdin=stdin, shielded=True, env=env)
-        if self._is_own and not done.code:
+        said = self._update_refs(f"start\n{commands}commit\n".encode())
+        if self._is_own and said is None:
             with contextlib.suppress(OSError):
                 note_tip(self.repo, new)
+        return said
+
+    def _update_refs(self, transaction: bytes) -> str | None:
+        """Return Git's words if it refuses the transaction."""
+        env = {"LC_ALL": "C"}
+        done = self.repo.attempt("update-ref", "--stdin", stdin=transaction, shielded=True, env=env)
         return done.stderr.strip() if done.code else None

@@ -17,9 +17,10 @@ from comet_git.policy.trust import assess, needs_signature, setup_objection
 from comet_git.project.cache import Cache
 
 
-def append_records(gate: Gate, records: Sequence[Record]) -> None:
+def append_records(gate: Gate, records: Sequence[Record], ledger: Ledger | None = None) -> None:
     signs = any(signs_kind(gate, record.KIND) for record in records)
-    Ledger(gate.repo).append([fit_to_share(gate, record) for record in records], sign=signs)
+    ledger = ledger or Ledger(gate.repo)
+    ledger.append([fit_to_share(gate, record) for record in records], sign=signs)
 
 
 def records_text(gate: Gate) -> bool:

@@ -178,6 +178,10 @@ class CatFileObjects:
             message.strip().partition("\n")[0],
         )
 
+    def after_fork(self) -> None:
+        """Leave the pipe to the parent process."""
+        self._pipe = None
+
     def close(self) -> None:
         with self._lock:
             if self._pipe is not None and self._pipe.poll() is None:

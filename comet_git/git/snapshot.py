@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from comet_git.git.objects import Objects, Tree, path_text
 from comet_git.model.errors import BadInput
-from comet_git.model.files import ROOT, SUBMODULE, SYMLINK, TREE, Entry, ancestry, join
+from comet_git.model.files import ROOT, SUBMODULE, SYMLINK, TREE, Entry, join
 
 MAX_LINKS = 40
 MAX_FOLDER_DEPTH = 100
@@ -54,8 +54,11 @@ class Snapshot:
         return all(self.stamp(path) == stamp for path, stamp in reads.items())
 
     def entry(self, path: str) -> Entry | None:
-        if not any(above in self.reads for above in ancestry(path)):
-            self.reads[path] = self.stamp(path)
+        reads, above = self.reads, path
+        while above and above not in reads:
+            above = above.rpartition("/")[0]
+        if not above and ROOT not in reads:
+            reads[path] = self.stamp(path)
         return self.peek(path)
 
     def children(self, folder: str) -> Tree:

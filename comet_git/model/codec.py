@@ -25,9 +25,8 @@ def encode(value: Any) -> Any:
         return value
     if isinstance(value, tuple | list):
         return [encode(item) for item in value]
-    if dataclasses.is_dataclass(value):
-        pairs = ((field.name, getattr(value, field.name)) for field in dataclasses.fields(value))
-        return {name: encode(item) for name, item in pairs if item is not None}
+    if (names := _field_names(cast(Any, type(value)))) is not None:
+        return {name: encode(item) for name in names if (item := getattr(value, name)) is not None}
     if isinstance(value, Enum):
         return value.value
     if isinstance(value, Fraction):
@@ -35,6 +34,12 @@ def encode(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {str(key): encode(item) for key, item in value.items()}
     return value
+
+
+@cache
+def _field_names(kind: Any) -> list[str] | None:
+    is_dataclass = dataclasses.is_dataclass(kind)
+    return [field.name for field in dataclasses.fields(kind)] if is_dataclass else None
 
 
 def decode(kind: type[T], data: Any) -> T:
