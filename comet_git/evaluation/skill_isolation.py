@@ -73,11 +73,10 @@ def stage_problem(cell: Cell, sandbox: Sandbox) -> str | None:
         for folder in folders:
             for found in root.glob(f"{folder}/*/SKILL.md"):
                 return _stray_skill(place, found.relative_to(root).as_posix())
-    path = _skill_in_image(cell.task, loading, sandbox)
-    return _stray_skill("image", path) if path else None
+    return _image_problem(cell.task, loading, sandbox)
 
 
-def _skill_in_image(task: Task, loading: SkillLoading, sandbox: Sandbox) -> str | None:
+def _image_problem(task: Task, loading: SkillLoading, sandbox: Sandbox) -> str | None:
     if sandbox.image is None:
         return None
     key = sandbox.image, sandbox.inside(sandbox.workspace), loading
@@ -86,9 +85,14 @@ def _skill_in_image(task: Task, loading: SkillLoading, sandbox: Sandbox) -> str 
         return None
     places = (" ".join(loading.elsewhere), *loading.folders)
     found = sandbox.run(Process(("sh", "-c", _FIND_SKILLS, "sh", *places), timeout=60))
-    if as_built and found.exit_code == 0 and not found.stdout:
+    if found.stdout:
+        return _stray_skill("image", found.stdout.partition("\n")[0])
+    if found.exit_code != 0:
+        why = found.start_error or found.stderr.strip() or "the search did not end"
+        return f"the task's image could not be searched for Skills of its own: {why}"
+    if as_built:
         _clean_images.add(key)
-    return found.stdout.partition("\n")[0]
+    return None
 
 
 def _stray_skill(place: str, path: str) -> str:
