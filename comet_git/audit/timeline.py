@@ -19,7 +19,7 @@ from comet_git.model.fingerprint import fingerprint
 from comet_git.policy.counting import deciding_tasks
 from comet_git.project.cache import Cache
 from comet_git.project.guides import dropped, edited, with_kept
-from comet_git.project.project import Loaded, Project, Projects
+from comet_git.project.project import Loaded, PastProject, Project, Projects
 from comet_git.project.read_options import ReadOptions
 from comet_git.project.renames import resembling
 from comet_git.project.source import Shared, Source
@@ -59,12 +59,6 @@ class _Known(NamedTuple):
     """The digest of each floored dimension's checks."""
 
 
-class _WalkedProject(Project):
-    def handle(self, path: str) -> str:
-        # Use the full path: telling whether the short name is unique would read every Skill.
-        return f"./{path}" if path.startswith("-") else path
-
-
 class WalkedProjects(Projects):
     """`Projects` for a long walk: it shares reads among commits with the same config.
 
@@ -79,7 +73,7 @@ class WalkedProjects(Projects):
         self._loaded: Callable[[str, ReadOptions], Loaded] = lru_cache(16)(lambda *key: {})
 
     def _open(self, commit: str, options: ReadOptions) -> Project:
-        project = _WalkedProject(self, commit, self.objects.commit(commit).tree, options)
+        project = PastProject(self, commit, self.objects.commit(commit).tree, options)
         stamp = config_stamp(project)
         project.source = Source(project.snapshot, self.cache, self._shared(stamp, options.ignore))
         if stamp in self._configs:

@@ -20,6 +20,7 @@ from comet_git.policy.bars import first_shortfall
 from comet_git.policy.counting import meets, under_share
 from comet_git.policy.sequential import Decision, SequentialTest, in_order
 from comet_git.policy.staleness import describe_setup, is_current, task_digests
+from comet_git.project.project import PastProject
 from comet_git.scoring.arms import Arm
 from comet_git.scoring.metrics import ByTask
 
@@ -141,6 +142,10 @@ def _gate_verdict(gate: Gate, run: Run) -> SkillVerdict | None:
             then = replace(gate, project=project)
             if gate.rules.is_own:
                 then = Gate.of(PolicySource(gate.rules.default), project, gate.ledger)
+            past = PastProject(
+                gate.projects, run.commit, project.snapshot.tree, then.project.options
+            )
+            then = replace(then, project=past)
             if then.project.inputs(run.skill).digest == run.inputs:
                 return then.verdict(run.skill)
     return None

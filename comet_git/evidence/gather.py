@@ -17,6 +17,8 @@ from comet_git.model.skill import SKILL
 from comet_git.model.stamps import timestamp
 from comet_git.scoring.metrics import valid
 
+RECENT_COMMITS = 2000
+
 
 def gather(
     ledger: LedgerView,
@@ -81,7 +83,15 @@ def _is_later(repo: Repository, one: str, other: str) -> bool:
 
 @lru_cache(maxsize=4096)
 def _is_ancestor(repo: Repository, one: str, other: str) -> bool:
-    return repo.has_commit(one) and repo.has_commit(other) and repo.is_ancestor(one, other)
+    if not (repo.has_commit(one) and repo.has_commit(other)):
+        return False
+    return one in _recent_history(repo, other) or repo.is_ancestor(one, other)
+
+
+@lru_cache(maxsize=2)
+def _recent_history(repo: Repository, commit: str) -> set[str]:
+    """Return the latest ancestors, which saves a process for each Skill of a report."""
+    return set(repo.git("rev-list", f"--max-count={RECENT_COMMITS}", commit, "--").split())
 
 
 @lru_cache(maxsize=4096)

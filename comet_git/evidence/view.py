@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Generic, NamedTuple
+from typing import Any, Generic, NamedTuple
 
 from comet_git.evidence.history import differences, displaced, is_intact
 from comet_git.evidence.own_tip import LEDGER_REF as LEDGER_REF
@@ -21,6 +21,9 @@ from comet_git.model.evidence import AssessedRecord, R
 from comet_git.model.files import REGULAR, TREE, Entry, Files
 from comet_git.model.policy import Policy
 from comet_git.model.records import Record
+
+KEPT_LOOKUPS = 512
+"""A verdict, its notes and its report all ask for the same records."""
 
 
 class Stored(NamedTuple, Generic[R]):
@@ -67,6 +70,7 @@ class LedgerView:
         self.objects = objects or repo.objects
         self._files = Snapshot(self.objects, self.objects.commit(tip).tree) if tip else None
         self._folders: dict[str, Listing] = {}
+        self._recent: dict[tuple[type, str], Lookup[Any]] = {}
 
     @staticmethod
     def current(repo: Repository, objects: Objects | None = None) -> "LedgerView":
@@ -92,8 +96,13 @@ class LedgerView:
         return self.entry(kind.KIND) is not None
 
     def lookup(self, kind: type[R], key: str) -> Lookup[R]:
-        prefix = prefix_for(kind.KIND, key)
-        return self._load(kind, key, prefix, self.starting(prefix))
+        found = self._recent.get((kind, key))
+        if found is None:
+            if len(self._recent) >= KEPT_LOOKUPS:
+                self._recent.clear()
+            prefix = prefix_for(kind.KIND, key)
+            found = self._recent[kind, key] = self._load(kind, key, prefix, self.starting(prefix))
+        return found
 
     def stored(self, kind: type[R], key: str) -> list[Stored[R]]:
         """Return the intact files of one kind and key, copies included."""

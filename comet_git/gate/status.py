@@ -19,14 +19,19 @@ MANY_SKILLS = 100
 
 def describe(gate: Gate, skills: Sequence[str]) -> CommitVerdict:
     """Judge the Skills that the user named, or all that are gated."""
-    project = gate.project
-    only = tuple(dict.fromkeys(map(project.find, skills))) or None
-    if len(only or project.all_skills) > MANY_SKILLS:
-        from comet_git.git.history import open_history
+    only = tuple(dict.fromkeys(map(gate.project.find, skills))) or None
+    return judge(prepared_for(gate, skills), Scope(only=only, own=True, binding=False))
 
-        gate.projects.read_ahead(project.snapshot.tree)
-        gate = replace(gate, ledger=LedgerView(gate.repo, gate.ledger.tip, open_history(gate.repo)))
-    return judge(gate, Scope(only=only, own=True, binding=False))
+
+def prepared_for(gate: Gate, skills: Sequence[str]) -> Gate:
+    """Return the same gate, with a quicker reader if these Skills (or else all) are many."""
+    project, objects = gate.project, gate.ledger.objects
+    if len(skills or project.all_skills) <= MANY_SKILLS or objects is not gate.repo.objects:
+        return gate
+    from comet_git.git.history import open_history
+
+    gate.projects.read_ahead(project.snapshot.tree)
+    return replace(gate, ledger=LedgerView(gate.repo, gate.ledger.tip, open_history(gate.repo)))
 
 
 def with_pending_edits(

@@ -388,3 +388,11 @@ class Project:
             floored=floored,
             passed_over=passed_over,
         )
+
+
+class PastProject(Project):
+    """A commit of which few Skills are read. Commands name them by their full paths."""
+
+    def handle(self, path: str) -> str:
+        # Telling whether the short name is unique would take a search of the whole tree.
+        return f"./{path}" if path.startswith("-") else path

@@ -14,7 +14,7 @@ from comet_git.evidence.kept_files import load_files
 from comet_git.evidence.transcripts import load_transcript
 from comet_git.evidence.view import LedgerView
 from comet_git.gate.context import GateContext, open_context
-from comet_git.gate.status import describe
+from comet_git.gate.status import describe, prepared_for
 from comet_git.git.repository import Repository
 from comet_git.model.commands import comet
 from comet_git.model.errors import CometError
@@ -106,6 +106,7 @@ def command(
     project = gate.project
     if baseline:
         repo.resolve(baseline)
+    gate = prepared_for(gate, skills)
     judgement = describe(gate, skills)
     options = eval_options_for(gate) if revision else ("--worktree",) * worktree
     shown = text_remover() if no_transcripts else lambda record: record
