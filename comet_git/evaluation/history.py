@@ -142,9 +142,7 @@ def _gate_verdict(gate: Gate, run: Run) -> SkillVerdict | None:
             then = replace(gate, project=project)
             if gate.rules.is_own:
                 then = Gate.of(PolicySource(gate.rules.default), project, gate.ledger)
-            past = PastProject(
-                gate.projects, run.commit, project.snapshot.tree, then.project.options
-            )
+            past = PastProject.before(gate.project, run.commit, then.project.options)
             then = replace(then, project=past)
             if then.project.inputs(run.skill).digest == run.inputs:
                 return then.verdict(run.skill)

@@ -51,12 +51,13 @@ def sync(
     also: Sequence[str] = (),
     allows: "Allows" = lambda view, purge: False,
     only: Selector | None = None,
+    just_listed: bool = False,
 ) -> Synced:
     """Unite the remote's ledger `name` with ours. `also` are refs to fetch in the same trip."""
     ledger = Ledger(remote.repo)
     before, removed, said = ledger.tip, set[str](), ""
     refused_at = None
-    for theirs in attempts(remote, name, allows, also):
+    for theirs in attempts(remote, name, allows, also, just_listed):
         removed.update(theirs.lost)
         received = ledger.tip != before
         ours = _commit_to_publish(ledger, theirs, only) if publish else None
@@ -79,10 +80,10 @@ def sync(
 
 
 def attempts(
-    remote: Remote, name: str, allows: "Allows", also: Sequence[str] = ()
+    remote: Remote, name: str, allows: "Allows", also: Sequence[str] = (), just_listed: bool = False
 ) -> Iterator[Received]:
     """Yield the remote's ledger, fetched anew for as long as a refusal may be a lost race."""
-    theirs, refusals = _receive(remote, name, allows, also), 0
+    theirs, refusals = _receive(remote, name, allows, also, just_listed), 0
     for attempt in range(PUBLISH_TRIES):
         yield theirs
         time.sleep(min(attempt + 1, 10) * 0.1 * os.urandom(1)[0] / 255)
@@ -145,13 +146,16 @@ def _sign_unpublished(ledger: Ledger, published: str | None) -> None:
         ledger.move(lambda tip: tip and rewriter.rewrite(tip, unsigned_too=True))
 
 
-def _receive(remote: Remote, name: str, allows: "Allows", also: Sequence[str]) -> Received:
+def _receive(
+    remote: Remote, name: str, allows: "Allows", also: Sequence[str], just_listed: bool = False
+) -> Received:
     """Unite the remote's ledger into ours."""
     repo = remote.repo
     ledger = Ledger(repo)
     # Read before the fetch, since another sync in this clone may move it past what we get.
     noted = remote.fetched(WHOLE)
-    remote.fetch(LEDGER_REF, name, *also)
+    if not (just_listed and remote.copy_listed(LEDGER_REF, name, *also)):
+        remote.fetch(LEDGER_REF, name, *also)
     tips = {ref: tip for ref in (name, LEDGER_REF) if (tip := remote.fetched(ref))}
     if name in tips and name != LEDGER_REF and not is_ledger(repo.objects, tips[name]):
         raise BadInput(

@@ -82,7 +82,7 @@ def open_context(
     if remote and fetch:
         source = current_source(projects, remote, pushed)
         warnings = read_other_ledgers(remote, source, [*filter(None, [repo.commit_at(revision)])])
-        warnings += loss_notes(sync_ledger(remote, source, publish=False).removed)
+        warnings += loss_notes(sync_ledger(remote, source, publish=False, just_listed=True).removed)
         context = GateContext(projects, source, tuple(warnings), remote.refs.tips)
     else:
         source = known_source(projects, remote) if remote else PolicySource(DefaultBranch())

@@ -80,7 +80,7 @@ def _sync(
     publish = repo.switch("comet.publish", True) and not carried
     pushed = [each for each in updates if not moves_ledger(repo, each, name)]
     needed_by = None if remote.shares_ledger else pushed
-    synced = sync_ledger(remote, source, publish=publish, needed_by=needed_by)
+    synced = sync_ledger(remote, source, publish=publish, needed_by=needed_by, just_listed=True)
     return warnings + loss_notes(synced.removed)
 
 

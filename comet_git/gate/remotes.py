@@ -55,10 +55,12 @@ def sync_ledger(
     *,
     publish: bool,
     needed_by: Sequence[Update] | None = None,
+    just_listed: bool = False,
 ) -> Synced:
     """Sync the ledger, and keep the default branch for the commands that use no network.
 
-    With `needed_by`, publish only the records that those refs need.
+    With `needed_by`, publish only the records that those refs need. If the remote's refs were
+    `just_listed`, and that showed nothing new, it is not asked again.
     """
     default, only = [source.default.ref] if source.default.ref else [], None
     if needed_by is not None:
@@ -67,7 +69,15 @@ def sync_ledger(
         only = partial(needed_files, Projects(remote.repo), source, needed_by)
     also, allows = [*default, RECEIPT_REFS], partial(allows_purge, source)
     try:
-        return sync(remote, source.ledger_ref, publish=publish, also=also, allows=allows, only=only)
+        return sync(
+            remote,
+            source.ledger_ref,
+            publish=publish,
+            also=also,
+            allows=allows,
+            only=only,
+            just_listed=just_listed,
+        )
     except CannotCheck as error:
         again = error.next or comet("evidence", "sync", remote.name)
         raise CannotCheck(error.code, f"the ledger was not synced: {error}", again) from error

@@ -24,6 +24,7 @@ DEFAULT_DEADLINE_SECONDS = 60
 HEADS = "refs/heads/"
 TAGS = "refs/tags/"
 USUAL_DEFAULTS = (f"{HEADS}main", f"{HEADS}master", f"{HEADS}trunk")
+OURS = "refs/comet/"
 TRACKING = "refs/comet/remotes"
 _URL = re.compile(r"[\w+]+://(?:[^/]*@)?([^/]*?)(?::\d+)?(/.*)")
 _SCP_URL = re.compile(r"(?:[^/]*@)?([^/:]+):(.*)")
@@ -85,6 +86,7 @@ class Remote:
         self._address = (push_url or pushed_to[0]) if pushed_to and not read_only else name
         self.url = (urls[0] if urls else name) if self._address == name else self._address
         self._key = sha256(os.fsencode(self._address or name))[:12]
+        self._listed: dict[str, str] | None = None
         self._default_key = f"comet.{self._key}.defaultbranch"
 
     @cached_property
@@ -141,6 +143,29 @@ class Remote:
         options = ["--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules"]
         return not self._run(["fetch", *options], [commit]).code
 
+    def copy_listed(self, *refs: str) -> bool:
+        """Do what `fetch` would have done when `refs` was asked, if that takes no new object.
+
+        Return whether it did. A listing serves only once, since it grows old.
+        """
+        listed, self._listed = self._listed, None
+        if listed is None:
+            return False
+        wanted = {self.tracking(ref): tip for ref, tip in listed.items() if ref.startswith(refs)}
+        with self._writing_refs():
+            places = (self.tracking(""), f"refs/remotes/{self.name}/")
+            lines = self.repo.git("for-each-ref", "--format=%(refname) %(objectname)", *places)
+            own = dict(line.split(" ") for line in lines.split("\n") if line)
+            # Only a ref shows that a commit is here with all its files and history.
+            if not set(wanted.values()) <= set(own.values()):
+                return False
+            copies = tuple(map(self.tracking, refs))
+            gone = (ref for ref in own if ref.startswith(copies) and ref not in wanted)
+            edits = [f"update {ref} {tip}\n" for ref, tip in wanted.items() if own.get(ref) != tip]
+            edits += (f"delete {ref}\n" for ref in gone)
+            stdin = os.fsencode("".join(edits))
+            return not (edits and self.repo.attempt("update-ref", "--stdin", stdin=stdin).code)
+
     def push(
         self, *refspecs: str, leases: Mapping[str, str] | None = None
     ) -> tuple[dict[str, str], str]:
@@ -162,7 +187,7 @@ class Remote:
     @cached_property
     def refs(self) -> RemoteRefs:
         """Ask the remote, once, where its branches and tags are."""
-        done = self._run(["ls-remote", "--symref"], ["HEAD", f"{HEADS}*", f"{TAGS}*"])
+        done = self._run(["ls-remote", "--symref"], ["HEAD", f"{HEADS}*", f"{TAGS}*", f"{OURS}*"])
         self._require(done, "reach")
         pairs = [line.split("\t") for line in done.stdout.splitlines()]
         # A peeled tag follows the tag itself, and replaces it.
@@ -171,6 +196,7 @@ class Remote:
             for value, name in pairs
             if name.startswith((HEADS, TAGS)) and not value.startswith("ref: ")
         }
+        self._listed = {name: value for value, name in pairs if not value.startswith("ref: ")}
         heads = [value.removeprefix("ref: ") for value, name in pairs if name == "HEAD"]
         return RemoteRefs(next((head for head in heads if head in tips), None), tips)
 

@@ -20,11 +20,12 @@ class Snapshot:
         self.tree = tree
         self.reads: Reads = {}
         self._found: dict[str, Entry | None] = {ROOT: Entry(TREE, tree)}
+        self._stamps: Reads = {}
 
     def traced(self) -> "Snapshot":
         """Return a snapshot of the same tree with an empty trace of its own."""
         twin = Snapshot(self.objects, self.tree)
-        twin._found = self._found
+        twin._found, twin._stamps = self._found, self._stamps
         return twin
 
     def peek(self, path: str) -> Entry | None:
@@ -41,6 +42,11 @@ class Snapshot:
         return self._found[path]
 
     def stamp(self, path: str) -> str:
+        if path not in self._stamps:
+            self._stamps[path] = self._stamp(path)
+        return self._stamps[path]
+
+    def _stamp(self, path: str) -> str:
         if entry := self.peek(path):
             return entry.mode + entry.id
         # An absent path comes into being when a folder above it turns into a link.
@@ -51,7 +57,11 @@ class Snapshot:
         return ""
 
     def holds(self, reads: Reads) -> bool:
-        return all(self.stamp(path) == stamp for path, stamp in reads.items())
+        known = self._stamps
+        for path, stamp in reads.items():
+            if known.get(path) != stamp and self.stamp(path) != stamp:
+                return False
+        return True
 
     def entry(self, path: str) -> Entry | None:
         reads, above = self.reads, path

@@ -5,7 +5,7 @@ import posixpath
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 from comet_git.git.objects import Objects
@@ -69,6 +69,7 @@ class Projects:
         self.finder = SkillFinder(self.objects)
         self._listed = self.objects is not repo.objects
         self._recent = lru_cache(maxsize=16)(self._open)
+        self.files_of = lru_cache(maxsize=8)(partial(Snapshot, self.objects))
 
     def at(self, commit: str, options: ReadOptions = OWN_OPTIONS) -> "Project":
         return self._recent(commit, options)
@@ -124,7 +125,7 @@ class Project:
         self.is_preview = is_preview
         self.projects = projects
         self.commit = commit
-        self.snapshot = Snapshot(projects.objects, tree)
+        self.snapshot = projects.files_of(tree).traced()
         self.source = Source(self.snapshot, projects.cache)
         self.options = options
         self._loaded: Loaded = {}
@@ -396,3 +397,14 @@ class PastProject(Project):
     def handle(self, path: str) -> str:
         # Telling whether the short name is unique would take a search of the whole tree.
         return f"./{path}" if path.startswith("-") else path
+
+    @staticmethod
+    def before(today: Project, commit: str, options: ReadOptions) -> "PastProject":
+        """Open a commit. With today's config and options, it shares what was read for today."""
+        projects = today.projects
+        past = PastProject(projects, commit, projects.objects.commit(commit).tree, options)
+        if options == today.options and past.source.file(CONFIG_PATH) == today.source.file(
+            CONFIG_PATH
+        ):
+            past.config, past.source = today.config, today.source.of(past.snapshot)
+        return past

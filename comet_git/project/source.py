@@ -79,6 +79,10 @@ class Source:
         """Return a source for the same files, with an empty trace of its own."""
         return Source(self.snapshot.traced(), self.cache, self._shared)
 
+    def of(self, snapshot: Snapshot) -> "Source":
+        """Return the files of another tree that has the same config."""
+        return Source(snapshot, self.cache, self._shared)
+
     def once(self, key: Hashable, read: Callable[["Source"], T]) -> T:
         """Return what `read` returns, computed once for all Skills; add its reads to this trace.
 

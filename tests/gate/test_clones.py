@@ -125,3 +125,18 @@ def test_a_fixture_that_becomes_a_skill_is_not_excused(hooked):
     hooked.git("rm", "--quiet", "skills/greet/SKILL.md")
     hooked.commit()
     assert listed(refused(hooked)) == {fixture: "missing"}
+
+
+def test_a_push_fetches_only_if_the_remote_has_something_new(hooked, remote, tmp_path):
+    def fetches_in_push(mark):
+        edit_skill(hooked, mark)
+        evaluate(hooked)
+        return hooked.push(env={"GIT_TRACE": "1"}).stderr.count("built-in: git fetch")
+
+    assert fetches_in_push(1) == 0
+    other = remote.clone(tmp_path / "other")
+    edit_skill(other, "theirs")
+    evaluate(other)
+    other.comet("evidence", "sync")
+    assert fetches_in_push(2) == 1
+    assert records(other) < records(hooked) == records(remote)
