@@ -55,12 +55,15 @@ def load_tasks(source: Source, config: SkillsConfig, skill: Skill) -> Found:
     )
     owner = Owner(skill.path, names, plugin and plugin.name)
 
+    # Listed out here, or every edit in the Skill's folder would have its tasks read again.
+    eval_files = tuple(vally.files_of(source, skill.path))
+
     def read(source: Source) -> Found:
         search = _Search(source, owner)
         search.add_suite(read_suite(source, join(skill.path, EVALS)))
         for pattern in override_for(config, skill.path).tasks:
             search.add_assigned(expand_setting(source, skill.path, "tasks", pattern))
-        for path in vally.files_of(source, skill.path):
+        for path in eval_files:
             if parent_of(path) == skill.path or not vally.is_for_another(source, path, owner):
                 search.add_list(path)
         if host := harbor.host_task(source, skill.path):
@@ -69,7 +72,7 @@ def load_tasks(source: Source, config: SkillsConfig, skill: Skill) -> Found:
             search.add_plugin_cases(plugin)
         return search.finish()
 
-    found = source.once(("tasks", owner, plugin), read)
+    found = source.once(("tasks", owner, plugin, eval_files), read)
     if skill.explicit_only:
         problem = (
             "sets disable-model-invocation and so never triggers; its trigger tasks do not run"
