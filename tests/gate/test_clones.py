@@ -128,15 +128,18 @@ def test_a_fixture_that_becomes_a_skill_is_not_excused(hooked):
 
 
 def test_a_push_fetches_only_if_the_remote_has_something_new(hooked, remote, tmp_path):
-    def fetches_in_push(mark):
-        edit_skill(hooked, mark)
-        evaluate(hooked)
-        return hooked.push(env={"GIT_TRACE": "1"}).stderr.count("built-in: git fetch")
+    def fetches_in_push(trace):
+        hooked.push(env={"GIT_TRACE": str(trace)})
+        return trace.read_text().count("built-in: git fetch")
 
-    assert fetches_in_push(1) == 0
+    edit_skill(hooked, 1)
+    evaluate(hooked)
+    assert fetches_in_push(tmp_path / "first") == 0
+    edit_skill(hooked, 2)
+    evaluate(hooked)
     other = remote.clone(tmp_path / "other")
     edit_skill(other, "theirs")
     evaluate(other)
     other.comet("evidence", "sync")
-    assert fetches_in_push(2) == 1
+    assert fetches_in_push(tmp_path / "second") == 1
     assert records(other) < records(hooked) == records(remote)
