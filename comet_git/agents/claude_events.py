@@ -16,6 +16,8 @@ _OUTPUT = re.compile(r"<local-command-std(?:out|err)>(.*)</local-command-std", r
 _API_ERROR = re.compile(r"^(?:Agent terminated early due to an API error: |API Error: ).*", re.M)
 _STATUS = re.compile(r"(?:API Error: |HTTP |\()([45]\d\d)\b")
 _NO_CONNECTION = re.compile(r"connect|timed out|socket|network|overloaded", re.IGNORECASE)
+# To the program, a `grep` that finds nothing or a `diff` that finds something has not failed.
+_EXCUSED_EXIT = re.compile(r'" completed \(exit code [1-9][^"]*\)$')
 _FORKED = "forked-command-"
 _INPUT_TOKENS = ("inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
 _FAULTS = {
@@ -55,6 +57,8 @@ class ClaudeReader(Reader):
         self._commands: set[str] = set()
         self._built_in: set[str] = set()
         self._failed_forks: set[str] = set()
+        self._outcomes: dict[str, bool | None] = {}
+        """For each call that ran as a task, whether it succeeded; None until it ends."""
         self._fork = ""
         self._error = ""
         self._quota_spent = False
@@ -95,9 +99,22 @@ class ClaudeReader(Reader):
                 self.background = self._tasks > 0
             case "background_tasks_changed":
                 self._tasks = sum(not task["ambient"] for task in data["tasks"].items)
-            case "task_notification" if data["status"].text == "failed":
-                self._failed_forks.add(data["tool_use_id"].text)
-                self._subagent_said(data["summary"].text)
+            case "task_started" if self.knows(data["tool_use_id"].text):
+                self._outcomes[data["tool_use_id"].text] = None
+            case "task_notification":
+                self._task_ended(
+                    data["tool_use_id"].text, data["status"].text, data["summary"].text
+                )
+
+    def _task_ended(self, call_id: str, status: str, summary: str) -> None:
+        """Record the end of a subagent or a command. One that was stopped has no exit status."""
+        if status == "failed":
+            self._failed_forks.add(call_id)
+            self._subagent_said(summary)
+        if status in ("completed", "failed") and self.knows(call_id):
+            ok = status == "completed" and not _EXCUSED_EXIT.search(summary)
+            self._outcomes[call_id] = ok
+            self.exited(call_id, ok=ok)
 
     def _begin(self, data: LenientJson) -> None:
         self.began, self.idle = True, False
@@ -192,12 +209,20 @@ class ClaudeReader(Reader):
         for block in content.items:
             if call_id := block["tool_use_id"].text:
                 event, result = self.pending(call_id), _text_of(block["content"])
-                ok = not block["is_error"]
+                ok: bool | None = not block["is_error"]
+                if ok and event and event.kind is EventKind.COMMAND:
+                    ok = self._command_succeeded(call_id, data["tool_use_result"])
                 if event and event.kind is EventKind.SKILL:
                     ok = ok and data["tool_use_result"]["success"].value is not False
                     if call_id in self._failed_forks:
                         self._subagent_said(result)
                 self.settle(call_id, result, ok=ok)
+
+    def _command_succeeded(self, call_id: str, details: LenientJson) -> bool | None:
+        """Return the outcome of a command whose result is no error; None while it runs on."""
+        if details["interrupted"] or details["returnCodeInterpretation"]:
+            return False
+        return self._outcomes.get(call_id, None if details["backgroundTaskId"] else True)
 
     def _loaded(self, name: str) -> None:
         self.call(Event(EventKind.SKILL, self._folders.get(name, name), "Skill"))

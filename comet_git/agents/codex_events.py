@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 
 from comet_git.agents.installed import InstalledSkill
 from comet_git.agents.lenient_json import LenientJson
@@ -197,10 +198,10 @@ class CodexReader(Reader):
             self.pass_over(kind, item)
 
     def _typed(self, call: LenientJson) -> None:
-        """Record what is typed into a running shell, which no other event tells."""
+        """Record what is typed into a running shell, which no other event tells, nor its exit."""
         typed = LenientJson.line(call["arguments"].text)["chars"].text.strip()
         if call["name"].text == "write_stdin" and typed:
-            self.call(_command(typed, "write_stdin"))
+            self.call(replace(_command(typed, "write_stdin"), ok=False, unfinished=True))
 
     def _context(self, role: str, text: str) -> None:
         if role == "developer" and text.startswith("<skills_instructions>"):

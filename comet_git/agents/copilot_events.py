@@ -1,6 +1,7 @@
 """Copilot CLI's JSON output, which includes its subagents' events."""
 
 import posixpath
+import re
 from collections.abc import Iterable
 
 from comet_git.agents.installed import InstalledSkill, folders_by_name
@@ -10,6 +11,9 @@ from comet_git.model.events import Event, EventKind, Fault, FaultKind, Usage
 
 _SHELLS = ("bash", "powershell", "local_shell")
 _WRITE_TOOLS = ("create", "edit", "str_replace", "insert")
+_SHELL_ID = re.compile(r"<[\w ]{0,60}shellId: ([^\s>]+)")
+_EXITED = re.compile(r"<[\w ]{0,60}shellId: (\S+) completed with exit code (-?\d+)>\Z")
+_LISTED = re.compile(r"^  shellId: (\S+), .* status: completed \(exit code: (-?\d+)\)", re.M)
 _FAULTS = {
     "authentication": FaultKind.CREDENTIALS,
     "authorization": FaultKind.CREDENTIALS,
@@ -25,6 +29,8 @@ class CopilotReader(Reader):
         self._pasted = pasted
         self._not_skills: set[str] = set()
         self._requested: set[str] = set()
+        self._running: dict[tuple[str, str], str] = {}
+        """For an agent's id and the id of one of its shells, the call that last used the shell."""
 
     def take(self, line: LenientJson) -> None:
         data, nested = line["data"], bool(line["agentId"])
@@ -40,9 +46,9 @@ class CopilotReader(Reader):
             case "tool.execution_start":
                 self._start(data)
             case "tool.execution_complete":
-                ok = data["success"].value is True and not data["shellExecution"]["exitCode"]
-                result = data["result"]["content"].text or data["error"]["message"].text
-                self.settle(data["toolCallId"].text, result, ok=ok)
+                self._complete(data, line["agentId"].text)
+            case "system.notification" if (code := data["kind"]["exitCode"].value) is not None:
+                self._shell_exited(line["agentId"].text, data["kind"]["shellId"].text, code == 0)
             case "model.call_failure":
                 words = data["errorMessage"].text or "the model's service could not be reached"
                 self.request_failed(fault_for_status(data["statusCode"].count, words))
@@ -87,6 +93,29 @@ class CopilotReader(Reader):
             kind, texts = EventKind.WRITE, patched_paths(given.text or given["input"].text)
         for text in texts:
             self.call(Event(kind, text, tool, given.json), call_id)
+
+    def _complete(self, data: LenientJson, agent: str) -> None:
+        call_id, code = data["toolCallId"].text, data["shellExecution"]["exitCode"]
+        result = data["result"]["content"].text or data["error"]["message"].text
+        event, ran = self.pending(call_id), data["success"].value is True
+        runs_on = ran and event and event.kind is EventKind.COMMAND and code.value is None
+        self.settle(call_id, result, ok=None if runs_on else ran and not code)
+        if ran and event and (event.tool or "").endswith(_SHELLS):
+            self._follow_shells(agent, call_id, event, result)
+
+    def _follow_shells(self, agent: str, call_id: str, event: Event, result: str) -> None:
+        """Take the result of a tool that starts, reads, lists or stops shells."""
+        verb = (event.tool or "").partition("_")[0]
+        if event.kind is EventKind.COMMAND:
+            for shell in _SHELL_ID.findall(result)[-1:]:
+                self._running[agent, shell] = call_id
+        elif verb == "stop":
+            self._running.pop((agent, LenientJson.line(event.input)["shellId"].text), None)
+        for shell, code in (_LISTED if verb == "list" else _EXITED).findall(result):
+            self._shell_exited(agent, shell, code == "0")
+
+    def _shell_exited(self, agent: str, shell: str, ok: bool) -> None:
+        self.exited(self._running.pop((agent, shell), ""), ok=ok)
 
     def _error(self, data: LenientJson, nested: bool) -> None:
         words, status = data["message"].text or "the turn failed", data["statusCode"].count

@@ -24,8 +24,19 @@ _STATUSES = {
 _LOGGED_ERROR = re.compile(r"^Error when talking to Gemini API .*?\.json (\w+)", re.MULTILINE)
 _RETRY = re.compile(r"^Attempt \d+ failed(?: with status (\d+))?.*", re.MULTILINE)
 _SUBAGENT_ERROR = re.compile(r"Error: (\w*Error): (.*)", re.DOTALL)
-_EXIT_CODE = re.compile(r"^Exit Code: [1-9]", re.MULTILINE)
-_FAILED_COMMAND = re.compile(r"Command exited with code: [1-9]")
+_FAILED_COMMAND = re.compile(
+    r"\A(?:<untrusted_context>\n)?Command was (?:automatically )?cancelled"
+    r"|^(?:Exit Code|Signal): \S+\n(?:Background PIDs: .*\n)?Process Group PGID: ",
+    re.MULTILINE,
+)
+_IN_BACKGROUND = re.compile(r"(?:<untrusted_context>\n)?Command [\w ]*background\W+PID: (\d+)")
+_LISTED = re.compile(r"(\d+)\] EXITED: `.*` (\(.*\))\s*", re.DOTALL)
+
+
+def _outputs(call: LenientJson) -> list[str]:
+    """Return the result of a call in a chat file, or nothing while it is under way."""
+    responses = (result["functionResponse"]["response"] for result in call["result"].items[:1])
+    return [response["output"].text or response["error"].text for response in responses]
 
 
 class GeminiReader(ChunkReader):
@@ -34,6 +45,10 @@ class GeminiReader(ChunkReader):
         self._folders = folders_by_name(skills)
         self._error_type = ""
         self._calls_made = 0
+        self._unconfirmed: set[str] = set()
+        """The commands whose outcome is yet to be read from a chat file."""
+        self._background: dict[str, str] = {}
+        """For a process id, the call that started it."""
 
     def take(self, data: LenientJson) -> None:
         self.now = data["timestamp"].time or self.now
@@ -49,17 +64,38 @@ class GeminiReader(ChunkReader):
                 self.call(event, data["tool_id"].text)
             case "tool_result":
                 output = data["output"].text or data["error"]["message"].text
-                ok = data["status"].text == "success" and not _FAILED_COMMAND.match(output)
-                self.settle(data["tool_id"].text, output, ok=ok)
+                self._settle(data["tool_id"].text, output, data["status"].text)
             case "result":
                 self.end_message()
                 self._result(data)
             case other:
                 self.pass_over(other, data)
 
+    def _settle(self, call_id: str, output: str, status: str) -> None:
+        # Any command that ran is a "success", and the stream has only what it printed.
+        event = self.pending(call_id)
+        ran = status == "success" and event and event.kind is EventKind.COMMAND
+        if ran:
+            self._unconfirmed.add(call_id)
+        self.settle(call_id, output, ok=None if ran else status == "success")
+
+    def _confirm(self, call_id: str, tool: str, output: str) -> None:
+        """Record the exits that a tool's result tells of, as the model was shown it."""
+        if call_id in self._unconfirmed:
+            self._unconfirmed.remove(call_id)
+            if moved := _IN_BACKGROUND.match(output):
+                self._background[moved[1]] = call_id
+            else:
+                self.exited(call_id, ok=not _FAILED_COMMAND.search(output))
+        elif tool == "list_background_processes":
+            for found in filter(None, map(_LISTED.fullmatch, output.split("- [PID "))):
+                self.exited(self._background.get(found[1], ""), ok=found[2] == "(Exit Code: 0)")
+
     def take_own(self, data: LenientJson) -> None:
-        """Take a line of the main chat file, which alone says why a subagent failed."""
+        """Take a line of the main chat file, for commands' exits and subagents' failures."""
         for call in data["toolCalls"].items:
+            for output in _outputs(call):
+                self._confirm(call["id"].text, call["name"].text, output)
             progress = call["resultDisplay"]
             if progress["isSubagentProgress"] and progress["state"].text == "error":
                 for activity in progress["recentActivity"].items[-1:]:
@@ -81,11 +117,9 @@ class GeminiReader(ChunkReader):
             if not self.knows(call_id):
                 self.now = call["timestamp"].time or self.now
                 self.call(self._event(call["name"].text, call["args"]), call_id)
-            for result in call["result"].items[:1]:
-                response = result["functionResponse"]["response"]
-                output = response["output"].text or response["error"].text
-                failed = call["name"].text == "run_shell_command" and _EXIT_CODE.search(output)
-                self.settle(call_id, output, ok=status == "success" and not failed)
+            for output in _outputs(call):
+                self._settle(call_id, output, status)
+                self._confirm(call_id, call["name"].text, output)
 
     def _event(self, tool: str, given: LenientJson) -> Event:
         kind, text = EventKind.TOOL, tool
@@ -120,6 +154,8 @@ class GeminiReader(ChunkReader):
         code, stderr = finished.exit_code, finished.stderr
         if self._calls_made > len(self._known) and self.failure is None:
             self.cannot_read(f"it counts {self._calls_made} tool calls, and shows fewer")
+        if self._unconfirmed and self.completed and self.failure is None:
+            self.cannot_read("a command is missing from its chat file")
         last_words = stderr.rstrip()[-4000:]
         if finished.timed_out and not self.calls_pending and (retry := _RETRY.search(last_words)):
             self.fault = fault_for_status(int(retry[1] or 0), retry[0])

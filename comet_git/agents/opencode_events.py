@@ -89,7 +89,9 @@ class OpenCodeReader(Reader):
         for text in texts:
             self.call(Event(kind, text, tool, given.json), call_id)
         if state["status"].text in ("completed", "error"):
-            ok = state["status"].text == "completed" and not state["metadata"]["exit"]
+            # A command that it killed is "completed" too, with a null for its exit status.
+            exited_well = kind is not EventKind.COMMAND or state["metadata"]["exit"].value == 0
+            ok = state["status"].text == "completed" and exited_well
             self.settle(call_id, state["output"].text or state["error"].text, ok=ok)
         elif state["status"].text not in ("pending", "running"):
             self.cannot_read(f"a call of {tool or 'a tool'} has no known status")

@@ -97,6 +97,7 @@ class Reader(ABC):
         self._calls: dict[Position, Event] = {}
         self._open: dict[str, list[Position]] = {}
         self._known: set[str] = set()
+        self._unfinished: dict[str, Position] = {}
         self._messages: deque[tuple[Position, Event]] = deque()
         self._message_size = 0
         self._call_size = self._result_size = 0
@@ -155,7 +156,7 @@ class Reader(ABC):
             self._message_size -= len(self._messages.popleft()[1].text)
 
     def call(self, event: Event, call_id: str | None = None) -> None:
-        """Record a tool call. One with an id counts as failed until `settle` says otherwise.
+        """Record a tool call. One with an id is not ok until `settle` says otherwise.
 
         The files of one patch share an id.
         """
@@ -169,6 +170,7 @@ class Reader(ABC):
             tool=event.tool and event.tool[:200],
             input=cut_middle(event.input, LONGEST_CALL),
             ok=event.ok and call_id is None,
+            unfinished=event.unfinished or (event.kind is EventKind.COMMAND and bool(call_id)),
         )
         position = self.now, next(self._order)
         self._calls[position] = event
@@ -198,16 +200,23 @@ class Reader(ABC):
     def calls_pending(self) -> bool:
         return bool(self._open)
 
-    def settle(self, call_id: str, result: str, *, ok: bool) -> None:
+    def settle(self, call_id: str, result: str, *, ok: bool | None) -> None:
+        """Record a call's result. With `ok` None, it is a command whose exit is yet to be seen."""
         if event := self.pending(call_id):
-            if ok and not event.text:
+            if ok is not False and not event.text:
                 self.cannot_read(f"a call of {event.tool or 'a tool'} lacks its usual fields")
             for position in self._open.pop(call_id[:200]):
-                self._calls[position] = replace(
-                    self._with_result(self._calls[position], result), ok=ok
-                )
+                event = self._with_result(self._calls[position], result)
+                self._calls[position] = replace(event, ok=bool(ok), unfinished=ok is None)
+                if ok is None:
+                    self._unfinished[call_id[:200]] = position
         elif not (self.knows(call_id) or self.failure):
             self.cannot_read("a tool's result came with no call before it")
+
+    def exited(self, call_id: str, *, ok: bool) -> None:
+        """Record the exit of a command that was settled without one. Any other call stays."""
+        if position := self._unfinished.pop(call_id[:200], None):
+            self._calls[position] = replace(self._calls[position], ok=ok, unfinished=False)
 
 
 class ChunkReader(Reader):

@@ -50,7 +50,7 @@ def _offset_in_call(step: EventFilter, event: Event) -> int | None:
     """Return the same, whatever the call's result."""
     ok = True if step.skill and step.ok is None else step.ok
     if (
-        ok not in (None, event.ok)
+        ok not in (None, event.succeeded)
         or step.tool not in (None, event.tool)
         or (step.skill and not _is_skill(event, step.skill))
         or (step.input is not None and not (event.input and search(step.input, event.input)))
@@ -98,7 +98,7 @@ def _instead_of(step: EventFilter, transcript: Transcript) -> str:
 
     def label(event: Event) -> str:
         text = event.text if kinds else f"{event.tool} {event.input or event.text}".rstrip()
-        return quote(text, 80) + ("" if event.ok else " (failed)")
+        return quote(text, 80) + event.remark
 
     alike = (e for e in transcript.events if (e.kind in kinds if kinds else e.tool))
     seen = list(dict.fromkeys(map(label, alike)))

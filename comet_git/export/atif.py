@@ -79,6 +79,7 @@ def _steps(number: int, turn: Turn) -> Iterator[dict[str, Any]]:
 
 
 def _step(call_id: str, event: Event) -> dict[str, Any]:
+    unfinished = {"unfinished": True} if event.unfinished else {}
     if event.kind is EventKind.MESSAGE:
         return {"source": "agent", "message": event.text}
     call = {"function_name": tool_name(event), "arguments": arguments(event)}
@@ -87,7 +88,7 @@ def _step(call_id: str, event: Event) -> dict[str, Any]:
         "message": "",
         "tool_calls": [{"tool_call_id": call_id, **call}],
         "observation": {"results": [{"source_call_id": call_id, "content": event.result}]},
-        "extra": {"event": event.kind.value, "ok": event.ok},
+        "extra": {"event": event.kind.value, "ok": event.ok, **unfinished},
     }
 
 

@@ -91,7 +91,7 @@ def _turn(number: int, turn: Turn) -> Iterator[Span]:
             {name: _fitted(value) for name, value in arguments(event).items()},
             {"output": _fitted(event.result)},
             {"event": event.kind.value},
-            None if event.ok else "the call failed",
+            "the call failed" if event.succeeded is False else None,
         )
 
 

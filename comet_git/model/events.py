@@ -28,6 +28,20 @@ class Event:
     result: str = ""
     ok: bool = True
     """Whether it succeeded. A `skill` event proves invocation only when this is true."""
+    unfinished: bool = False
+    """Whether it is a command with no exit status, such as a server left running. It is then not
+    `ok`, and has not failed either.
+    """
+
+    @property
+    def succeeded(self) -> bool | None:
+        return None if self.unfinished else self.ok
+
+    @property
+    def remark(self) -> str:
+        """Return what follows the event's label where it is shown."""
+        return {True: "", False: " (failed)", None: " (no exit status)"}[self.succeeded]
+
     result_cut: bool = False
     """Whether the middle of the result was dropped."""
 

@@ -69,7 +69,7 @@ def checks_table(trial: Trial) -> Table:
 
 def event_label(event: Event) -> str:
     label = "agent" if event.kind is EventKind.MESSAGE else str(event.kind)
-    return label if event.ok else f"{label} (failed)"
+    return label + event.remark
 
 
 def event_text(event: Event) -> str:

@@ -51,7 +51,8 @@ class Blinder:
         in_skill = self._folder.search(text) or self._folder.search(event.input[:_MAX_TEXT])
         if in_skill and (event.kind is not EventKind.COMMAND or ".md" in text):
             return None
-        shown: dict[str, Any] = {event.kind.value: self._folder.sub("", text), "ok": event.ok}
+        shown: dict[str, Any] = {event.kind.value: self._folder.sub("", text)}
+        shown |= {"exit status": "not seen"} if event.unfinished else {"ok": event.ok}
         if event.kind is EventKind.TOOL:
             shown |= {"tool": event.tool, "input": self._folder.sub("", text)}
         # Other tools' results are left out: what they read is among the files, or is not for the

@@ -94,6 +94,7 @@ def test_a_conversation_uses_the_skill_resumes_and_restarts(kind, bench, model):
 
     model.script = [
         {"shell": "git status --short > status.txt"},
+        {"shell": "echo The tests failed.; exit 3"},
         {"write": str(bench.workspace / "shed.txt"), "content": "blue\n"},
         {"say": "Painted."},
     ]
@@ -111,11 +112,11 @@ def test_a_conversation_uses_the_skill_resumes_and_restarts(kind, bench, model):
     assert third.restarted
     assert "Paint the shed." not in model.requests[-1].text
     assert (bench.workspace / "shed.txt").read_text() == "blue\n"
-    for turn, replies in ((first, 2), (second, 3), (third, 1)):
+    for turn, replies in ((first, 2), (second, 4), (third, 1)):
         assert turn.usage.input_tokens == replies * INPUT_TOKENS
         assert turn.usage.output_tokens == replies * OUTPUT_TOKENS
     if kind == "claude-code":
-        assert second.usage.cost_usd == pytest.approx(first.usage.cost_usd * 1.5)
+        assert second.usage.cost_usd == pytest.approx(first.usage.cost_usd * 2)
 
 
 def test_control_cannot_invoke_the_skill_or_see_other_variables(kind, bench, model, monkeypatch):
