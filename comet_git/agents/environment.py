@@ -1,13 +1,14 @@
 """The user's variables that reach an agent and no other process: its keys and its provider."""
 
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from comet_git.model.agent import AgentConfig
-from comet_git.model.agent_kinds import KINDS
+from comet_git.model.agent_kinds import KINDS, command_of
 from comet_git.model.agent_spec import Variables
 from comet_git.sandbox.base import Sandbox
 
@@ -47,6 +48,22 @@ def is_signed_in(config: AgentConfig) -> bool:
     own = {name for group in (kind.sign_in, *chosen_providers(config)) for name in group.names}
     listed = (name for name in given if any(fnmatchcase(name, key) for key in kind.listed_keys))
     return bool(given.keys() & own or any(listed))
+
+
+def model_problem(config: AgentConfig) -> str | None:
+    """Return what is wrong with the model's name, where the program cannot start with it."""
+    kind, model = KINDS[config.kind], config.model
+    if kind.model_pattern and model and not re.fullmatch(kind.model_pattern, model):
+        return f"{config.kind} cannot tell the provider of the model {model!r}. {kind.model_advice}"
+    # A wrapper or an argument may name the model too.
+    plain = [os.path.basename(word) for word in command_of(config)] == [kind.program]
+    unnamed = plain and any(
+        provider.model_variables and forwarded(config).keys().isdisjoint(provider.model_variables)
+        for provider in chosen_providers(config)
+    )
+    if not model and (kind.model_pattern or unnamed):
+        return f"{config.kind} needs a model. {kind.model_advice}"
+    return None
 
 
 def named_files(config: AgentConfig, *, local: bool) -> dict[str, Path]:

@@ -7,7 +7,7 @@ from importlib import import_module
 from pathlib import Path
 
 from comet_git.agents.base import Conversation, SessionOptions
-from comet_git.agents.environment import is_signed_in
+from comet_git.agents.environment import is_signed_in, model_problem
 from comet_git.model.agent import AgentConfig
 from comet_git.model.agent_kinds import KINDS, command_of
 from comet_git.model.cell import Program
@@ -71,10 +71,8 @@ def preflight(config: AgentConfig, sandbox: SandboxConfig) -> None:
         install = f"Install it (npm install -g {kind.package})" if kind.package else "Install it"
         problem = f"the agent program {name} was not found. {install}, or set agent.command."
         raise CannotCheck("agent_missing", problem, comet("doctor"))
-    if kind.model_advice and not config.model:
-        raise CannotCheck(
-            "no_model", f"{config.kind} needs a model. {kind.model_advice}", comet("doctor")
-        )
+    if unusable := model_problem(config):
+        raise CannotCheck("no_model", unusable, comet("doctor"))
     # A wrapper may sign the program in.
     if os.path.basename(name) == kind.program and not is_signed_in(config):
         problem = (

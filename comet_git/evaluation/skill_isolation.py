@@ -12,6 +12,7 @@ from comet_git.model.files import Blobs
 from comet_git.model.frontmatter import read_frontmatter
 from comet_git.model.skill import Treatment
 from comet_git.model.task import Task
+from comet_git.project.load_problems import problem_in, why_not_callable
 from comet_git.sandbox.base import Process, Sandbox
 from comet_git.scoring.invocation import expectation, lacking, skills_of
 
@@ -34,11 +35,11 @@ done
 _clean_images: set[tuple[str, str, SkillLoading]] = set()
 
 
-def task_problem(cell: Cell) -> str | None:
+def task_problem(cell: Cell, blobs: Blobs) -> str | None:
     """Return why this task can never give a fair trial under this treatment, or None."""
     treatment = cell.treatment
-    required = expectation(cell.task.spec, treatment).required
-    if absent := lacking(required, skills_of(treatment)):
+    expected = expectation(cell.task.spec, treatment)
+    if absent := lacking(expected.required, skills_of(treatment)):
         return (
             f"{', '.join(absent)} must be invoked, but the {treatment.name} treatment does not "
             f"install it: list it under `needs` for {treatment.entry}, or drop it from `requires`"
@@ -49,6 +50,10 @@ def task_problem(cell: Cell) -> str | None:
             "a `command` agent cannot run a guard, since its file writes pass through no hook: "
             "use another kind of agent, or drop `guard` from the config"
         )
+    if agent and expected.call and (entry := treatment.files.get(f"{expected.call}/SKILL.md")):
+        head = read_frontmatter(blobs.blob(entry.id))
+        if refusal := why_not_callable(head, expected.call, agent.config.kind):
+            return refusal
     folders = "|".join(map(re.escape, _loading(cell).folders))
     loadable = re.compile(rf"(?:^|/)(?:{folders})/[^/]+/SKILL\.md$", re.IGNORECASE)
     if stray := next(filter(loadable.search, cell.task.workspace), None):
@@ -126,6 +131,18 @@ def unlisted(treatment: Treatment, transcript: Transcript, blobs: Blobs) -> tupl
         and (entry := treatment.files.get(place))
         and read_frontmatter(blobs.blob(entry.id)).always_listed
     )
+
+
+def unloadable(cell: Cell, blobs: Blobs) -> dict[str, str]:
+    """Return the Skills whose SKILL.md the program is known not to load, each with the reason."""
+    agent, files = cell.setup.agent, cell.treatment.files
+    return {
+        name: problem.line
+        for name in cell.treatment.installed
+        if agent
+        and (entry := files.get(f"{name}/SKILL.md"))
+        and (problem := problem_in(blobs.blob(entry.id), name, agent.config.kind))
+    }
 
 
 def _own_names(treatment: Treatment, blobs: Blobs) -> list[str]:

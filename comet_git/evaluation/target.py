@@ -13,12 +13,14 @@ from comet_git.gate.rules import NamedCommit
 from comet_git.gate.scope import NEW_BRANCH, Scope, find_candidates, never_stood, push_scope
 from comet_git.git.repository import Repository
 from comet_git.git.worktree import uncommitted
+from comet_git.model.cell import Inputs
 from comet_git.model.commands import comet
 from comet_git.model.config import CONFIG_PATH
 from comet_git.model.errors import BadInput, CannotCheck
 from comet_git.model.records import Run, Trial
 from comet_git.model.values import immutable
 from comet_git.model.verdict import CommitVerdict, Status
+from comet_git.project.load_problems import why_not_loaded
 from comet_git.project.project import Project
 from comet_git.project.worktree import commit_command, inputs_among, require_committed
 
@@ -76,9 +78,17 @@ class EvalTarget:
         edited = inputs_among(self.project, self.skills, uncommitted(self.repo))
         return commit_command(self.project, edited) if edited else None
 
+    def _load_problems(self, inputs: Inputs) -> list[str]:
+        agent, skill = self.project.config.agent, inputs.skill
+        problem = (
+            agent and skill.entry and why_not_loaded(self.project.source, skill.path, agent.kind)
+        )
+        return [f"{skill.path}: {problem.line}"] if problem else []
+
     def warnings(self) -> list[str]:
         found = list(self.notes)
         for inputs in map(self.project.inputs, self.skills):
+            found += self._load_problems(inputs)
             found += [*inputs.skill.warnings, *(w for task in inputs.tasks for w in task.warnings)]
         found = list(dict.fromkeys(found))
         if len(found) > MOST_WARNINGS:

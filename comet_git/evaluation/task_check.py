@@ -105,7 +105,7 @@ def _check(
 ) -> TaskReport:
     report = TaskReport(skill, cell.task.id, cell.task.source)
     try:
-        if problem := skill_isolation.task_problem(cell):
+        if problem := skill_isolation.task_problem(cell, blobs):
             raise _Broken(problem)
         return _examine(report, cell, host, blobs, tries)
     except _Broken as error:

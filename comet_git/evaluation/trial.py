@@ -93,7 +93,7 @@ class _RunningTrial:
             return self.set_error(FaultKind.PROGRAM, "the config names no agent")
         if earlier := self._job.earlier:
             return self._grade_again(program, earlier, cleanup)
-        if problem := skill_isolation.task_problem(cell):
+        if problem := skill_isolation.task_problem(cell, self._blobs):
             return self.set_error(FaultKind.WRONG_SKILLS, problem, task_at_fault=True)
         sandbox = cleanup.enter_context(stage(task, program.config, self._host, self._blobs))
         if problem := skill_isolation.stage_problem(cell, sandbox):
@@ -181,6 +181,7 @@ class _RunningTrial:
             unlisted=skill_isolation.unlisted(
                 self._cell.treatment, dialogue.transcript, self._blobs
             ),
+            unloadable=skill_isolation.unloadable(self._cell, self._blobs),
             unanswered=dialogue.unanswered,
         )
 

@@ -10,6 +10,11 @@ from collections.abc import Mapping
 from comet_git.model.agent import AgentConfig, AgentKind
 from comet_git.model.agent_spec import AgentSpec, Flaw, SkillLoading, Variables
 
+_STRICT_YAML = (
+    *(Flaw.BRACKET, Flaw.SYMBOL, Flaw.SYNTAX, Flaw.NESTED),
+    *(Flaw.REPEATED, Flaw.COLLECTION, Flaw.NUMBER),
+)
+
 
 def _aws(*settings: str) -> Variables:
     return Variables(
@@ -47,7 +52,11 @@ KINDS: Mapping[AgentKind, AgentSpec] = {
     AgentKind.CLAUDE_CODE: AgentSpec(
         adapter="claude.ClaudeCode",
         skills=SkillLoading(
-            (".claude/skills",), ("/etc/claude-code/.claude/skills",), personal=(".claude/skills",)
+            (".claude/skills",),
+            ("/etc/claude-code/.claude/skills",),
+            personal=(".claude/skills",),
+            refuses=(Flaw.SYNTAX, Flaw.NESTED, Flaw.COLLECTION),
+            honours_user_invocable=True,
         ),
         instructions=("CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md"),
         new_instructions="CLAUDE.md",
@@ -95,7 +104,10 @@ KINDS: Mapping[AgentKind, AgentSpec] = {
             ("/etc/codex/skills",),
             personal=(".agents/skills", ".codex/skills"),
             requires=("description",),
-            refuses=(Flaw.ENCODING, Flaw.BYTE_ORDER_MARK, Flaw.LONG_NAME, Flaw.TAB),
+            refuses=(
+                *(Flaw.ENCODING, Flaw.BYTE_ORDER_MARK, Flaw.LONG_NAME, Flaw.TAB),
+                *(Flaw.SYMBOL, Flaw.SYNTAX, Flaw.COLLECTION),
+            ),
         ),
         instructions=("AGENTS.override.md", "AGENTS.md"),
         program="codex",
@@ -138,7 +150,10 @@ KINDS: Mapping[AgentKind, AgentSpec] = {
             (".copilot/skills",),
             personal=(".copilot/skills", ".agents/skills"),
             requires=("description",),
-            refuses=(Flaw.LONG_NAME, Flaw.LONG_DESCRIPTION, Flaw.TAB, Flaw.COLON),
+            refuses=(
+                *(Flaw.LONG_NAME, Flaw.LONG_DESCRIPTION, Flaw.TAB, Flaw.COLON),
+                *(*_STRICT_YAML, Flaw.HINT, Flaw.SWITCH),
+            ),
         ),
         instructions=("AGENTS.md", ".github/copilot-instructions.md", "CLAUDE.md", "GEMINI.md"),
         program="copilot",
@@ -155,6 +170,7 @@ KINDS: Mapping[AgentKind, AgentSpec] = {
                     *("COPILOT_PROVIDER_BASE_URL", "COPILOT_PROVIDER_TYPE", "COPILOT_OFFLINE"),
                     *("COPILOT_PROVIDER_WIRE_API", "COPILOT_PROVIDER_AZURE_API_VERSION"),
                 ),
+                model_variables=("COPILOT_MODEL", "COPILOT_PROVIDER_MODEL_ID"),
             )
         },
         connection=Variables(settings=("COPILOT_GH_HOST", "GH_HOST")),
@@ -163,6 +179,8 @@ KINDS: Mapping[AgentKind, AgentSpec] = {
         sign_in_advice="Export COPILOT_GITHUB_TOKEN, a fine-grained token with the permission "
         "Copilot Requests, or list GH_TOKEN in agent.env. For a provider of your own, export "
         "COPILOT_PROVIDER_BASE_URL and its key, and set agent.model.",
+        model_advice="With COPILOT_PROVIDER_BASE_URL it has no default. Set agent.model to one "
+        "that your provider serves: `git comet init --model NAME`.",
         tokens_only=True,
         retries=5,
         tested=("1.0.102",),
@@ -174,6 +192,7 @@ KINDS: Mapping[AgentKind, AgentSpec] = {
             (".config/opencode/skills", ".config/opencode/skill"),
             personal=(".config/opencode/skills", ".agents/skills", ".claude/skills"),
             requires=("name", "description"),
+            refuses=_STRICT_YAML,
         ),
         instructions=("AGENTS.md", "CLAUDE.md", "CONTEXT.md"),
         program="opencode",
@@ -192,8 +211,10 @@ KINDS: Mapping[AgentKind, AgentSpec] = {
         listed_keys=("*",),
         sign_in_advice="Export the key of agent.model's provider, such as ANTHROPIC_API_KEY. "
         "List the key of a rarer provider in agent.env.",
-        # It would choose a free hosted model, and send the Skill there.
-        model_advice="Set agent.model to PROVIDER/MODEL; `opencode models` lists them.",
+        model_advice="Set agent.model to PROVIDER/MODEL, as with `git comet init --model "
+        "anthropic/claude-sonnet-4-5`; `opencode models` lists them.",
+        # Without one it would choose a free hosted model, and send the Skill there.
+        model_pattern=r"[^/]+/.+",
         downloads=("rg",),
         retries=5,
         tested=("1.19.5",),

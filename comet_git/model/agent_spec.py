@@ -9,14 +9,26 @@ from comet_git.model.values import immutable
 
 
 class Flaw(Enum):
-    """A defect of a SKILL.md that only some programs accept. The value says how to mend it."""
+    """A defect of a SKILL.md that only some programs accept. The value says how to mend it.
+
+    `{key}` stands for the frontmatter key at fault.
+    """
 
     ENCODING = "is not valid UTF-8. Save it as UTF-8."
     BYTE_ORDER_MARK = "starts with a byte order mark. Save it as UTF-8 without one."
     LONG_NAME = f"has a name of over {MAX_NAME} characters. Shorten it."
     LONG_DESCRIPTION = f"has a description of over {MAX_DESCRIPTION} characters. Shorten it."
     TAB = "indents its frontmatter with a tab. Use spaces."
-    COLON = "has ': ' inside a value of its frontmatter. Put that value in quotes."
+    COLON = "has ': ' inside the value of {key}. Put that value in quotes."
+    BRACKET = "starts the value of {key} with a bracket, @ or `. Put that value in quotes."
+    SYMBOL = "starts the value of {key} with a symbol of YAML's. Put that value in quotes."
+    SYNTAX = "has a value of {key} that is not valid YAML. Put all of it in one pair of quotes."
+    NESTED = "has a value below {key} that is not valid YAML. Put that value in quotes."
+    REPEATED = "has {key} twice. Remove one."
+    COLLECTION = "has a value of {key} that YAML reads as a list or map. Put that value in quotes."
+    NUMBER = "has a value of {key} that YAML reads as a number or boolean. Put it in quotes."
+    HINT = "has a value of {key} that YAML does not read as text. Put that value in quotes."
+    SWITCH = "has a value of {key} that is neither true nor false. Write one of those, unquoted."
 
 
 @immutable
@@ -32,6 +44,8 @@ class SkillLoading:
     requires: tuple[str, ...] = ()
     """Frontmatter keys without which it does not load a Skill."""
     refuses: tuple[Flaw, ...] = ()
+    honours_user_invocable: bool = False
+    """Whether `user-invocable: false` stops a trial from calling the Skill by name."""
 
     @property
     def at_home(self) -> tuple[str, ...]:
@@ -46,6 +60,8 @@ class Variables:
     settings: tuple[str, ...] = ()
     files: Mapping[str, str] = field(default_factory=dict)
     """Variables that name a file, each with the file's path when the variable is unset."""
+    model_variables: tuple[str, ...] = ()
+    """For a provider with no default model: the variables that `agent.env` may name one by."""
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -76,7 +92,9 @@ class AgentSpec:
     """Patterns for variables that sign it in too, but are forwarded only from `agent.env`."""
     sign_in_advice: str = ""
     model_advice: str = ""
-    """How to name a model. Set only for a program whose config must name one."""
+    """How to name a model, where the config must."""
+    model_pattern: str = ""
+    """The form of a model's name. Set only for a program whose config must always name one."""
     names_model: bool = False
     """Whether it reports, before any answer, which model an alias or its default stands for."""
     downloads: tuple[str, ...] = ()

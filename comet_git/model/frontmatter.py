@@ -57,12 +57,15 @@ class Frontmatter:
         return self.fields.get("disable-model-invocation", "").lower() in ("true", "yes", "on", "1")
 
     @property
+    def user_invocable(self) -> bool:
+        return self.fields.get("user-invocable", "true").lower() in ("true", "yes", "on", "1")
+
+    @property
     def always_listed(self) -> bool:
         """Return whether every program that loads the Skill names it from the start of a
         session.
         """
-        hidden = self.fields.get("user-invocable", "true").lower() not in ("true", "yes", "on", "1")
-        return not (hidden or self.explicit_only or "paths" in self.fields)
+        return self.user_invocable and not (self.explicit_only or "paths" in self.fields)
 
     def oddities(self, folder_name: str) -> Iterator[str]:
         """Yield a phrase for each departure from the Agent Skills specification."""
@@ -89,6 +92,11 @@ def decode(data: bytes) -> str:
     return data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
 
 
+def raw_fields(head: str) -> list[tuple[str, str]]:
+    """Return each top-level key of a frontmatter, with all that follows its colon."""
+    return _KEY.findall(head)
+
+
 def read_frontmatter(data: bytes) -> Frontmatter:
     head, _ = split_frontmatter(decode(data))
     if head is None:
@@ -96,7 +104,7 @@ def read_frontmatter(data: bytes) -> Frontmatter:
     fields: dict[str, str] = {}
     unquoted: list[str] = []
     is_cut = False
-    for key, raw in _KEY.findall(head):
+    for key, raw in raw_fields(head):
         value = raw.strip()
         if quoted := _QUOTED.fullmatch(value):
             value = quoted[2]

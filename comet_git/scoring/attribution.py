@@ -56,6 +56,8 @@ class TrialFacts:
     """Skills that were called and did not load, each with the program's words."""
     unlisted: tuple[str, ...] = ()
     """Installed Skills that the program did not offer to the model."""
+    unloadable: Mapping[str, str] = field(default_factory=dict)
+    """Installed Skills with a flaw that the program is known to refuse, each with its mending."""
     unanswered: bool = False
     """Whether the agent asked something that the task had no reply for."""
 
@@ -101,6 +103,7 @@ def attribute(facts: TrialFacts) -> Attribution | None:
 
 
 def _not_loaded(name: str, facts: TrialFacts) -> Attribution | None:
+    flaw = facts.unloadable.get(name)
     for called, words in facts.failed_calls.items():
         if is_among(name, [called]):
             reason = f"{name} was called and did not load: {' '.join(words.split())}"
@@ -108,11 +111,12 @@ def _not_loaded(name: str, facts: TrialFacts) -> Attribution | None:
                 "Correct the Skill. If a command in it needs something of the workspace, "
                 "such as a commit, provide that in the task's `setup`."
             )
-            return Attribution(Cause.WORKFLOW, reason.removesuffix(": "), advice)
+            return Attribution(Cause.WORKFLOW, reason.removesuffix(": "), flaw or advice)
     if name in facts.unlisted:
         reason = f"{name} was never invoked: the agent program did not offer it to the model"
-        return Attribution(Cause.WORKFLOW, reason, f"Check its frontmatter; `{_DOCTOR}` reads it.")
-    return None
+        advice = f"Check its frontmatter; `{_DOCTOR}` reads it."
+        return Attribution(Cause.WORKFLOW, reason, flaw or advice)
+    return Attribution(Cause.WORKFLOW, _never_invoked([name]), flaw) if flaw else None
 
 
 def _from_checks(facts: TrialFacts, failed: Sequence[CheckResult]) -> Attribution | None:

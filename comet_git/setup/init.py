@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from comet_git.agents.environment import model_problem
 from comet_git.git.committing import write_atomically
 from comet_git.git.repository import Repository
 from comet_git.git.worktree import require_work_tree, uncommitted
@@ -234,7 +235,9 @@ def _write_config(repo: Repository, choices: Choices, done: Initialized) -> dict
     sandbox = {**sandbox, "kind": str(choices.sandbox or sandbox.get("kind", SandboxKind.LOCAL))}
     # Never pin the model of an agent that stays as it is: a new name would outdate its trials.
     is_new = agent != before.get("agent") and not keeps_model
-    remark = _pin_model(repo, agent, SandboxKind(sandbox["kind"])) if is_new else None
+    remark = model_problem(decode(AgentConfig, agent))
+    if is_new and not remark:
+        remark = _pin_model(repo, agent, SandboxKind(sandbox["kind"]))
     wanted = {"agent": agent, "sandbox": sandbox}
     settings: dict[tuple[str, ...], Any] = {
         (k,): v for k, v in wanted.items() if v != before.get(k)

@@ -12,15 +12,16 @@ from comet_git.model.commands import comet
 from comet_git.model.config import CONFIG_PATH
 from comet_git.model.errors import BadInput
 from comet_git.model.files import ancestry
+from comet_git.model.task import Invoke
 from comet_git.model.values import immutable
 from comet_git.model.wording import count, some
 from comet_git.project.check_inputs import CheckInputs, pattern_notes
 from comet_git.project.generated_files import is_run_folder
-from comet_git.project.load_problems import why_not_loaded
+from comet_git.project.load_problems import why_not_callable, why_not_loaded
 from comet_git.project.plugins import enclosing_plugin
 from comet_git.project.project import Project
 from comet_git.project.skill_references import unmet_needs
-from comet_git.project.skills import override_for
+from comet_git.project.skills import frontmatter_of, override_for
 from comet_git.project.unread_evals import can_be_assigned, unread_evals
 from comet_git.setup.guide_files import ungated_guide_files, why_not_read
 
@@ -117,6 +118,12 @@ def _about_skill(project: Project, inputs: Inputs) -> Iterator[Suggestion]:
         and (why := why_not_read(project, inputs.skill, agent.kind))
     ):
         yield Suggestion(path, Kind.NOT_LOADED, why)
+    if agent and inputs.skill.entry:
+        head = frontmatter_of(project.source, path)
+        explicit = any(task.spec.invoke is Invoke.EXPLICIT for task in inputs.tasks)
+        refusal = why_not_callable(head, inputs.skill.entry, agent.kind)
+        if refusal and (explicit or head.explicit_only):
+            yield Suggestion(path, Kind.NOT_LOADED, refusal)
     if inputs.skill.entry and (lacking := unmet_needs(project, inputs.skill)):
         needs = [*override_for(project.config.skills, path).needs, *lacking]
         yield Suggestion(

@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 import yaml
@@ -91,7 +92,35 @@ SAVED = {
     "longname": HEAD.replace("NAME", "n" * 70).encode(),
     "tab": HEAD.replace("MARK", "MARK\nmetadata:\n\ta: b").encode(),
     "lower": HEAD.encode(),
+    "listed": HEAD.replace("MARK", "[MARK]").encode(),
+    **{
+        name: HEAD.replace("MARK", f"MARK\n{line}").encode()
+        for name, line in {
+            "hint": "argument-hint: [file]",
+            "hints": "argument-hint: [file] [format]",
+            "quoted": 'argument-hint: "[file] [format]"',
+            "angled": "argument-hint: <file> [format]",
+            "tools": "allowed-tools: [Read, Bash]",
+            "star": "files: *.md",
+            "halves": 'note: "a" b',
+            "nested": "metadata:\n  a: [x] [y]",
+            "twice": "note: a\nnote: b",
+            "switch": 'user-invocable: "true"',
+        }.items()
+    },
 }
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"), [("copilot", "hint"), ("copilot", "hints"), ("opencode", "hints")]
+)
+def test_doctor_and_eval_name_the_key_to_quote(repo, kind, name):
+    repo.write("skills/greet/SKILL.md", SAVED[name].replace(b"NAME", b"greet"))
+    repo.configure(agent={"kind": kind, "model": "a/b", "command": ["absent-program"]})
+    repo.commit()
+    for command in (["doctor", "--offline"], ["eval"]):
+        said = repo.comet(*command, code=None).text
+        assert re.search(r"will not load .* argument-hint .* in quotes", " ".join(said.split()))
 
 
 @pytest.mark.parametrize("kind", REAL_KINDS)
@@ -107,3 +136,20 @@ def test_a_warning_is_given_exactly_where_the_real_program_offers_no_description
         repo.comet("eval", "greet", "--treatment", "skill", code=None)
     warned = {name for name in SAVED if why_not_loaded(source, f"odd/{name}", AgentKind(kind))}
     assert warned == {name for name in SAVED if not model.saw(f"is-{name}.")}
+
+
+@pytest.mark.parametrize(
+    ("kind", "invoke", "refused"),
+    [
+        ("claude-code", "explicit", True),
+        ("claude-code", "auto", False),
+        ("codex", "explicit", False),
+    ],
+)
+def test_a_skill_hidden_from_users_cannot_be_called_by_name(repo, read, kind, invoke, refused):
+    repo.write("skills/greet/SKILL.md", HEAD.replace("MARK", "Hi.\nuser-invocable: false"))
+    task = {"prompt": "Hi", "invoke": invoke, "checks": [{"file": "a"}]}
+    repo.write("skills/greet/evals/called/task.yaml", task)
+    repo.configure(agent={"kind": kind})
+    found = suggestions(read, "not_loaded").values()
+    assert ["`invoke: auto`" in each.message for each in found] == [True] * refused

@@ -103,6 +103,9 @@ def test_the_programs_own_list_of_skills_confirms_the_arm(repo, monkeypatch):
         for name, value in agent_env("claude-code", model.url).items():
             monkeypatch.setenv(name, value)
         assert run("user-invocable: false\n").attribution.reason == "greet was never invoked"
+        asked = len(model.requests)
+        refused = run("user-invocable: false\ndisable-model-invocation: true\n")
+        assert "remove one of them" in refused.fault.message and len(model.requests) == asked
         repo.write("loses.sh", 'rm -r .claude/skills/greet; exec "$@"')
         assert "did not load it" in run("", command=["sh", "loses.sh"]).fault.message
         other = ".claude/skills/other"
