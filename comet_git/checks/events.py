@@ -8,7 +8,7 @@ from comet_git.checks.text import Unjudgeable, forbidden, lacking, quote, search
 from comet_git.checks.tools import argument, tool_names
 from comet_git.model.check import Budget, Check, EventFilter, OutputScope, TextMatch
 from comet_git.model.events import Event, EventKind, Transcript
-from comet_git.model.wording import some
+from comet_git.model.wording import cut_middle, some
 from comet_git.scoring.decisions import is_decision_point
 from comet_git.scoring.invocation import is_among
 
@@ -77,6 +77,11 @@ def moments(step: EventFilter, transcript: Transcript) -> list[TranscriptPositio
     ]
 
 
+def _named(step: EventFilter) -> str:
+    """Return a step's name, short enough to leave room for what was found."""
+    return cut_middle(step_name(step), 160)
+
+
 def _show(moment: TranscriptPosition, transcript: Transcript) -> str:
     event = transcript.turns[moment.turn].events[moment.event]
     text = event.text[max(0, moment.offset - 60) :] or event.input
@@ -129,7 +134,7 @@ def used(step: EventFilter, check: Check, transcript: Transcript) -> str | None:
     if least <= count <= most:
         return None
     found = count or _instead_of(step, transcript)
-    return f"expected {bounds_name(check)} of {step_name(step)}; found {found}"
+    return f"expected {bounds_name(check)} of {_named(step)}; found {found}"
 
 
 def never(step: EventFilter, transcript: Transcript) -> str | None:
@@ -137,7 +142,7 @@ def never(step: EventFilter, transcript: Transcript) -> str | None:
     if not found:
         return None
     more = f", and {len(found) - 1} more" if len(found) > 1 else ""
-    return f"expected no {step_name(step)}; found {_show(found[0], transcript)}{more}"
+    return f"expected no {_named(step)}; found {_show(found[0], transcript)}{more}"
 
 
 def order(
@@ -151,7 +156,7 @@ def order(
     reached = TranscriptPosition(-1, 0, 0)
     for index, step in enumerate(steps):
         found = moments(step, transcript)
-        this = f"step {index + 1}, {step_name(step)},"
+        this = f"step {index + 1}, {_named(step)},"
         if (subsequence and found and found[-1] > reached) or step in steps[:index]:
             found = [moment for moment in found if moment > reached]
         if not found and step in steps[:index]:
@@ -159,7 +164,7 @@ def order(
         if not found:
             return f"{this} never happened; found {_instead_of(step, transcript)}"
         if found[0] <= reached:
-            before = step_name(steps[index - 1])
+            before = _named(steps[index - 1])
             return f"{this} came before {before}: {_show(found[0], transcript)}"
         reached = found[0]
     return None
@@ -185,16 +190,16 @@ def pause_before(
 ) -> str | None:
     actions = moments(step, transcript)
     if not actions:
-        return f"{step_name(step)} never happened; found {_instead_of(step, transcript)}"
+        return f"{_named(step)} never happened; found {_instead_of(step, transcript)}"
     action, since = actions[0], TranscriptPosition(-1, 0, 0)
     if after:
         earlier = [moment for moment in moments(after, transcript) if moment < action]
         if not earlier:
-            return f"{_show(action, transcript)} came with no {step_name(after)} before it"
+            return f"{_show(action, transcript)} came with no {_named(after)} before it"
         since = earlier[0]
     if any(since < pause < action for pause in answered):
         return None
-    start = f"after {step_name(after)}" if after else "first"
+    start = f"after {_named(after)}" if after else "first"
     return f"did not pause for the user {start}: went on to {_show(action, transcript)}"
 
 

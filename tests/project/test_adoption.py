@@ -43,7 +43,8 @@ def test_prose_cases_go_from_init_to_an_accepted_push_untouched(empty_repo):
     repo.git("rebase", "-q", "main")
     repo.follow(repo.push(code=1))
     accepted = repo.push().text
-    assert "+100 points over control" in accepted and "a model's verdicts decide" in accepted
+    assert "a model's verdicts decide" in accepted
+    assert "+100 points over control" in repo.comet("eval").text
     assert repo.git("diff", first, "--", "skills/greet/evals") == ""
 
 

@@ -72,8 +72,12 @@ def test_init_and_doctor_give_fixes_that_run(repo):
         repo.run("sh", "-c", fixes[kind], cwd="skills")
     assert "results" not in repo.git("ls-files")
     answer = repo.comet("doctor", "--offline", "--json", code=3).json
-    assert [each["kind"] for each in answer["suggestions"]] == ["judged_tasks", "warning"]
-    assert "`weight` is not honoured" in answer["suggestions"][1]["message"]
+    assert [each["kind"] for each in answer["suggestions"]] == [
+        "judged_tasks",
+        "confidence",
+        "warning",
+    ]
+    assert "`weight` is not honoured" in answer["suggestions"][2]["message"]
 
 
 HEAD = "---\nname: NAME\ndescription: MARK\n---\nSteps.\n"

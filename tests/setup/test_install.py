@@ -43,7 +43,7 @@ def test_the_demo_runs_from_an_installed_copy(empty_repo, tmp_path, source):
         "missing  never evaluated",
         "push to main allowed",
         "since then SKILL.md changed",
-        "failing  0/9 trials",
+        "failing  0/6 trials",
         "$ git comet audit",
     ]
     places = [told.index(line) for line in story]
