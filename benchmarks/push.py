@@ -54,6 +54,5 @@ def main(folder: Path) -> None:
         "plain Git, the ledger alone, 1,000 records": partial(push_ledger, small),
         "plain Git, the ledger alone, 100,000 records": partial(push_ledger, large),
         "status, 350 Skills, 100,000 records": partial(timed, large.path, "git", "comet", "status"),
-        "show, the same": partial(timed, large.path, "git", "comet", "show"),
     }
     show(medians(contenders, ROUNDS), PEER)

@@ -1,11 +1,14 @@
-"""`status` of one evaluated Skill with 4,000 tasks beside one with 1,000, in two formats."""
+"""`status` of one evaluated Skill with 4,000 tasks beside one with 1,000, in two formats.
+
+Then `show` beside `status`, on 350 Skills with 1,000 evaluated versions.
+"""
 
 import json
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from benchmarks.history import record, timed_cold
+from benchmarks.history import make_history, record, timed_cold
 from benchmarks.timing import medians, show, timed
 from tests.support.repos import GREETING_TASK, Repo
 
@@ -38,8 +41,11 @@ def main(folder: Path) -> None:
         name: {n: make_skill(folder / f"{name}-{n}", write, n) for n in (1_000, 4_000)}
         for name, write in layouts.items()
     }
+    many = make_history(folder / "many", 1_000)
     for name, by_size in repos.items():
         cold = {f"{name}, {n}, first": partial(timed_cold, r, *STATUS) for n, r in by_size.items()}
         warm = {f"{name}, {n}, again": partial(timed, r.path, *STATUS) for n, r in by_size.items()}
         for contenders in (cold, warm):
             show(medians(contenders, ROUNDS), next(iter(contenders)))
+    verbs = {verb: partial(timed, many.path, "git", "comet", verb) for verb in ("status", "show")}
+    show(medians(verbs, ROUNDS), "status")
