@@ -8,9 +8,11 @@ from tests.support.processes import peak_megabytes
 from tests.support.repos import Repo
 
 EVAL = ("git", "comet", "eval", "--no-control", "--trials")
-OWN_PEAK = """import atexit, resource, sys
+OWN_PEAK = """import atexit, re
 from comet_git.cli.main import main
-atexit.register(lambda: print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10))
+def peak():
+    print(int(re.findall("VmHWM:(.*)kB", open("/proc/self/status").read())[0]) >> 10)
+atexit.register(peak)
 main()"""
 
 
