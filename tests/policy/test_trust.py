@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import pytest
 
 from comet_git.model.cell import Setup
@@ -104,7 +102,7 @@ def with_waivers(*waivers, outcomes="FFF", **rules):
         (waiver(created="2030-01-10T01:00:01Z"), {}, "dated in the future"),
         (waiver(expires="soon"), {}, "not properly dated"),
         (waiver(expires="2030-01-20"), {}, "not properly dated"),
-        (replace(waiver(), objection=Objection("unsigned", "not signed")), {}, "not signed"),
+        (waiver()._replace(objection=Objection("unsigned", "not signed")), {}, "not signed"),
     ],
 )
 def test_when_a_waiver_is_in_force(given, rules, problem):

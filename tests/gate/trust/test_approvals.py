@@ -29,7 +29,7 @@ def test_loosening_needs_an_approver_and_binds_the_exact_edit(governed, ci, mana
     office.follow(office.comet("approve", "origin/proposal", code=2))
     manager.use_in(office)
     preview = office.comet("approve", "origin/proposal", "--reason", "Noisy tasks", "--dry-run")
-    assert not predicates(office, "approval")
+    assert office.git("for-each-ref", "refs/comet/evidence") == ""
     office.follow(office.follow(preview))
     assert "already approved by manager" in office.follow(result).text
     (approval,) = predicates(office, "approval").values()
