@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 from comet_git.evidence.losses import loss_notes
-from comet_git.evidence.view import LedgerView
+from comet_git.evidence.view import LedgerView, current_tip
 from comet_git.gate.allowed_tags import note_allowed
 from comet_git.gate.append_only import moves_ledger, require_growth
 from comet_git.gate.changed_skills import reads_by_skill
@@ -20,7 +21,7 @@ from comet_git.gate.remotes import (
     sync_ledger,
 )
 from comet_git.gate.rules import PolicySource, is_readable, read_source
-from comet_git.gate.sightings import record_sightings
+from comet_git.gate.sightings import find_bypasses, record_sightings
 from comet_git.gate.updates import Update
 from comet_git.git.remote import Remote
 from comet_git.model.errors import CannotCheck
@@ -32,40 +33,51 @@ def pre_push(
     remote: Remote, updates: Sequence[Update], default: DefaultBranch | CannotCheck
 ) -> JudgedPush:
     """Judge a push. `default` is the error where the remote could not be asked for that branch."""
-    projects = Projects(remote.repo)
+    repo, projects = remote.repo, Projects(remote.repo)
     if isinstance(default, CannotCheck):
-        refs = _refs(projects, known_source(projects, remote), updates)
+        refs = _refs(projects, known_source(projects, remote), updates, current_tip(repo))
         return _drafts_only(refs, not_checked(remote, default))
     source = read_source(projects, default)
-    refs = _refs(projects, source, updates)
+    refs = _refs(projects, source, updates, current_tip(repo))
     for each in refs[:1]:
         _note_for_fast_path(each.gate)
     warnings: list[str] = []
+
+    @lru_cache(maxsize=1)
+    def judged_at(tip: str | None) -> tuple[list[PushedRef], list[RefVerdict], dict[str, str]]:
+        refs = _refs(projects, source, updates, tip)
+        return refs, list(map(_judge, refs)), find_bypasses(remote, source, updates, refs)
+
     if any(each.needs_evidence() for each in refs):
         try:
             source = current_source(projects, remote, [update.ref for update in updates])
+            # Finding a baseline may take a second connection, and so a second prompt.
+            if source.config and not source.config.gate.baseline:
+                remote.while_pushing = lambda: judged_at(current_tip(repo))
             warnings = _sync(remote, source, updates, [each.gate.commit for each in refs])
         except CannotCheck as error:
             return _drafts_only(refs, error)
-        refs = _refs(projects, source, updates)
-        judged = list(map(_judge, refs))
+        remote.while_pushing = None
+        refs, judged, bypasses = judged_at(current_tip(repo))
     else:
-        judged = []
-    record_sightings(remote, source, updates, refs)
+        judged, bypasses = [], find_bypasses(remote, source, updates, refs)
+    record_sightings(remote, source, bypasses)
     if source.default.tip and not any(each.refused for each in judged):
         tags = ((each.scope.tag, each.gate.commit) for each in refs if each.scope.tag)
-        note_allowed(remote.repo, tags, source.default.tip)
+        note_allowed(repo, tags, source.default.tip)
     return JudgedPush(judged, warnings)
 
 
-def _refs(projects: Projects, source: PolicySource, updates: Sequence[Update]) -> list[PushedRef]:
+def _refs(
+    projects: Projects, source: PolicySource, updates: Sequence[Update], ledger_tip: str | None
+) -> list[PushedRef]:
     """Refuse any update that shrinks the ledger, and return the other refs."""
     repo = projects.repo
     to_ledger = [update for update in updates if moves_ledger(repo, update, source.ledger_ref)]
     for update in to_ledger:
         require_growth(repo, source, update)
     others = [update for update in updates if update not in to_ledger]
-    return pushed_refs(projects, source, LedgerView.current(repo), others)
+    return pushed_refs(projects, source, LedgerView(repo, ledger_tip), others)
 
 
 def _sync(

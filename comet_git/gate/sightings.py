@@ -19,19 +19,24 @@ from comet_git.model.receipts import Receipt, Sighting, tip_key
 from comet_git.policy.settings import policy_edits
 
 
-def record_sightings(
+def find_bypasses(
     remote: Remote, source: PolicySource, updates: Sequence[Update], refs: Sequence[PushedRef]
-) -> None:
-    """Publish a sighting of each old tip that bypassed the gate. A failure never stops the push."""
+) -> dict[str, str]:
+    """Return, by ref, each old tip that bypassed the gate and is to be recorded."""
     olds, seen = {update.ref: update.old for update in updates}, dict[str, str]()
     if source.ledger_ref in olds or not remote.repo.switch("comet.publish", True):
-        return
+        return seen
+    for gate, scope, _ in refs:
+        ref, old = scope.ref or "", olds.get(scope.ref or "")
+        if old and ref.startswith(HEADS) and not scope.draft:
+            with contextlib.suppress(CometError):
+                seen |= {ref: old} if _replaces_bypass(source, gate, ref, old) else {}
+    return seen
+
+
+def record_sightings(remote: Remote, source: PolicySource, seen: dict[str, str]) -> None:
+    """Publish a sighting of each of these tips. A failure never stops the push."""
     with contextlib.suppress(CometError):
-        for gate, scope, _ in refs:
-            ref, old = scope.ref or "", olds.get(scope.ref or "")
-            if old and ref.startswith(HEADS) and not scope.draft:
-                with contextlib.suppress(CometError):
-                    seen |= {ref: old} if _replaces_bypass(source, gate, ref, old) else {}
         if seen and remote.shares_ledger:
             _publish(remote, source, seen)
 

@@ -11,10 +11,11 @@ from tests.support.pushes import (
     records,
     refs,
     refused,
+    script,
     through_the_gate,
     use_new_git,
 )
-from tests.support.repos import Repo
+from tests.support.repos import WORKING, Repo
 
 
 def test_linked_worktree_and_subfolder(hooked, remote, tmp_path):
@@ -143,3 +144,19 @@ def test_a_push_fetches_only_if_the_remote_has_something_new(hooked, remote, tmp
     other.comet("evidence", "sync")
     assert fetches_in_push(tmp_path / "second") == 1
     assert records(other) < records(hooked) == records(remote)
+
+
+def test_a_failure_that_arrives_while_the_ledger_is_published_counts(hooked, remote, tmp_path):
+    broken = tmp_path / "broken"
+    commit = edit_skill(hooked, 1, step=f"[ -e {broken} ] || {WORKING}")
+    other = hooked.clone(tmp_path / "other")
+    broken.touch()
+    evaluate(other, code=1)
+    broken.unlink()
+    evaluate(hooked)
+    other.push(remote.path, f"{LEDGER}:refs/other/ledger")
+    theirs = remote.git("rev-parse", "refs/other/ledger")
+    race = f"[ -e raced ] || {{ touch raced; git update-ref {LEDGER} {theirs}; exit 1; }}"
+    script(remote, "hooks/update", race)
+    assert listed(refused(hooked)) == {"skills/greet": "failing"}
+    assert (remote.path / "raced").exists() and refs(remote)["refs/heads/main"] != commit
