@@ -59,7 +59,7 @@ def judge(gate: Gate, scope: Scope, shared: SharedVerdicts | None = None) -> Com
         findings=findings,
         base=scope.base,
         excused=len(gate.gated) - len(verdicts) if base else 0,
-        notes=(*scope.notes, *notes),
+        notes=(*(scope.notes if verdicts else ()), *notes),
         next=command,
         warnings=(f"every push is refused as {unreadable}",) if unreadable else (),
     )

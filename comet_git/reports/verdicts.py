@@ -110,10 +110,8 @@ def refusal_summary(judgement: CommitVerdict) -> str:
     verb = "lacks" if lacking == 1 else "lack"
     parts = [f"{lacking} of {skills} {verb} current, passing evidence"] if lacking else []
     others = Counter(each.kind for each in judgement.findings if not each.status.allowed)
-    parts += [
-        f"{count(n, kind)} {'still needed' if kind == 'approval' else 'not allowed'}"
-        for kind, n in others.items()
-    ]
+    lacks = {"approval": "still needed", "check": "without a pass"}
+    parts += [f"{count(n, kind)} {lacks.get(kind, 'not allowed')}" for kind, n in others.items()]
     return "; ".join(parts)
 
 
