@@ -83,7 +83,7 @@ def audit(
         extent.purges(),
         spending(queries.ledger, selection, extent.days(), queries.ledger.amounts),
         tuple(_coverage_notes(queries, within, line)),
-        _next_command(commits) or _next_for_pushes(pushes),
+        _next_command(commits) or _look_closer(commits, pushes, selection),
     )
 
 
@@ -101,9 +101,14 @@ def _doubts(queries: AuditQueries, commits: Sequence[AuditedCommit]) -> Iterator
             yield Doubt(commit.commit, found.label, VerdictSummary.of(found))
 
 
-def _next_for_pushes(pushes: Sequence[AuditedPush]) -> str | None:
-    past = any(each.got_past for each in pushes)
-    return comet("audit", "--status", AuditStatus.GOT_PAST) if past else None
+def _look_closer(
+    commits: Sequence[AuditedCommit], pushes: Sequence[AuditedPush], selection: Selection
+) -> str | None:
+    """Return the command that lists what got past the gate, or in that list, shows the first."""
+    past = [*(c.commit for c in commits if c.got_past), *(p.new for p in pushes if p.got_past)]
+    if past and AuditStatus.GOT_PAST not in selection.statuses:
+        return comet("audit", "--status", AuditStatus.GOT_PAST)
+    return next((f"git show --stat {commit[:12]}" for commit in past if commit), None)
 
 
 def _is_notable(commit: AuditedCommit) -> bool:
@@ -153,8 +158,4 @@ def _next_command(commits: Sequence[AuditedCommit]) -> str | None:
                 return comet("status", "--rev", commit.commit[:12], "--", each.name)
         if any(change.standing is AuditStatus.GOT_PAST for change in commit.changes):
             return f"git show --stat {commit.commit[:12]}"
-    return (
-        comet("audit", "--status", AuditStatus.GOT_PAST)
-        if any(c.got_past for c in commits)
-        else None
-    )
+    return None

@@ -248,3 +248,13 @@ def test_a_receipt_that_cannot_be_written_only_warns(served, tmp_path):
     quick(served, min_trials=1, allow_waivers=True)
     served.commit()
     assert "no receipt was written" in served.push().text
+
+
+def test_the_next_commands_for_a_bypass_on_another_branch_come_to_an_end(served):
+    served.git("switch", "-qc", "topic")
+    served.push()
+    bad = edit_skill(served, "never evaluated")
+    served.push(*NO_HOOKS, "origin", "HEAD")
+    served.git("switch", "-q", "main")
+    listed = served.follow(served.comet("audit", code=1), code=1)
+    assert bad in served.follow(listed).text
