@@ -1,6 +1,6 @@
 """The acceptance loop's transitions, as a table. docs/loop.md is tested against it.
 
-Invariants, which tests/loop/test_state_machine.py explores:
+Invariants, which tests/policy/test_state_machine.py explores:
 
 1. A change is archived only with a pass, made in this clone, on its current candidate.
 2. Every state that is not closed has a next action that leads on.
