@@ -10,6 +10,8 @@ from tests.support.ledgers import ledger_files, predicates, rewrite_ledger
 from tests.support.pushes import LEDGER, NO_HOOKS, edit_skill, evaluate, quick, refs, ship
 from tests.support.repos import BROKEN, Repo
 
+pytestmark = pytest.mark.slow
+
 MAIN = "refs/heads/main"
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 

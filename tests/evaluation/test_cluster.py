@@ -20,6 +20,8 @@ ONE_RETRY = {"DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES": "1"}
 IMPATIENT_COMET = """
 from comet_git.cli.main import main
 from comet_git.evaluation import cluster
+
+pytestmark = pytest.mark.slow
 cluster.CONNECT_SECONDS = cluster.WAIT_FOR_WORKER_SECONDS = 2
 main()
 """

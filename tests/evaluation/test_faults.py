@@ -39,6 +39,7 @@ def test_a_signal_ends_the_agents_and_keeps_finished_trials(repo, calls, tmp_pat
     assert repo.comet("eval", "--no-control", "--json").json["ran"] == 1
 
 
+@pytest.mark.slow
 def test_kill_9_at_seeded_points_loses_no_trial_that_was_reported(repo):
     points, reported = random.Random(9), 0
     for _ in range(20):

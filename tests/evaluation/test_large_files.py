@@ -11,6 +11,8 @@ from comet_git.model.errors import CannotCheck
 from comet_git.model.files import REGULAR, Entry
 from tests.support.processes import peak_megabytes
 
+pytestmark = pytest.mark.slow
+
 MEGABYTE = bytes(range(256)) * 4096
 
 

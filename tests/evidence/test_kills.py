@@ -8,6 +8,8 @@ from tests.support.loops import Loop
 from tests.support.pushes import edit_skill, evaluate, records
 from tests.support.repos import BROKEN
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def loop(empty_repo, tmp_path):

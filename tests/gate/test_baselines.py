@@ -14,6 +14,7 @@ from tests.support.pushes import (
 )
 
 
+@pytest.mark.slow
 def test_a_regression_is_refused_on_the_baseline_branch_itself(governed, tmp_path):
     repo = governed(baseline="main", no_regression=True, min_trials=6, min_pass_rate=0.1)
     good = edit_skill(repo, "good")

@@ -11,6 +11,8 @@ from tests.support.loops import counters, place, reply_to
 from tests.support.processes import start_comet
 from tests.support.pushes import script
 
+pytestmark = pytest.mark.slow
+
 
 def test_new(killed, loop):
     arguments = ("change", "new", "login", "--branch", "login", "--item", "It holds")

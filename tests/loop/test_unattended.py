@@ -58,6 +58,7 @@ def test_claude_code_as_the_builder(loop):
     assert loop.requests[0]["handoff"]["approach"] == "Directly"
 
 
+@pytest.mark.slow
 def test_the_bundled_skills_tasks_can_be_passed_and_do_not_pass_by_themselves(empty_repo):
     empty_repo.configure()
     shutil.copytree(CHECKOUT / "tasks/comet-loop", empty_repo.path / "comet-loop")

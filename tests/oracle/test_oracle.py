@@ -10,6 +10,8 @@ from tests.oracle.driver import Disagreement, World
 from tests.oracle.histories import EVAL, PUSH, README, STARTS, histories
 from tests.oracle.receipts import CI, SERVER
 
+pytestmark = pytest.mark.slow
+
 LONG_RUN = int(os.environ.get("COMET_TEST_HISTORIES", 0))
 SEED = int(os.environ.get("COMET_TEST_SEED", 0))
 MOST_SHORTENED = 5

@@ -9,6 +9,8 @@ import pytest
 from tests.support.programs import CHECKOUT
 from tests.support.repos import Repo
 
+pytestmark = pytest.mark.slow
+
 PACKAGED = ["comet_git", "docs", "hooks", "schemas", "tasks"]
 
 

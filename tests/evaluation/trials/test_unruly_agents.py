@@ -8,6 +8,8 @@ import pytest
 from tests.support.sandboxes import ESCAPE, is_locked
 from tests.support.trials import recorded_trials, scenario
 
+pytestmark = pytest.mark.slow
+
 PEAK_KILOBYTES = """
 import resource, subprocess, sys
 subprocess.run(sys.argv[1:], stdout=sys.stderr, check=True)
