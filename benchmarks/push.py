@@ -4,7 +4,7 @@ import itertools
 from functools import partial
 from pathlib import Path
 
-from benchmarks.history import make_history, record, skill_path, skill_text
+from benchmarks.history import SKILLS, make_history, record, skill_path, skill_text
 from benchmarks.timing import Seconds, medians, show, timed
 from comet_git.evidence.view import LEDGER_REF
 from tests.support.repos import Repo
@@ -12,6 +12,8 @@ from tests.support.repos import Repo
 ROUNDS = 21
 PEER = "pre-commit, a hook that runs `true`"
 _serials = itertools.count(1_000_000)
+# From the first Skill on: to replace a version that has no evidence would also record a bypass.
+_versions = itertools.count(1_000 * SKILLS)
 
 
 def push_unrelated(repo: Repo) -> Seconds:
@@ -21,7 +23,7 @@ def push_unrelated(repo: Repo) -> Seconds:
 
 
 def push_skill(repo: Repo) -> Seconds:
-    number = next(_serials)
+    number = next(_versions)
     repo.write(f"{skill_path(number)}/SKILL.md", skill_text(number))
     record(repo, [(repo.commit(), skill_path(number))])
     return timed(repo.path, "git", "push", "origin", "main")
