@@ -2,8 +2,8 @@
 
 import fcntl
 import os
+import shutil
 import stat
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -122,16 +122,17 @@ def locked_folder(folder: Path) -> Iterator[int]:
 def remove_folder(root: Path) -> None:
     """Remove a folder, and never raise: one that stays must not cost a finished trial."""
     with suppress(OSError):
-        # `shutil.rmtree` recurses, and an agent can nest folders past Python's stack.
-        subprocess.run(["/bin/rm", "-rf", "--", root], capture_output=True)
-    if root.exists():
-        with suppress(OSError):
+        if _unlinked(root):
+            return
+        # An agent can nest folders past Python's stack.
+        with suppress(RecursionError):
+            shutil.rmtree(root, ignore_errors=True)
+        if root.exists():
             _remove_by_flattening(root)
 
 
 def _remove_by_flattening(root: Path) -> None:
     """Remove a folder that has read-only parts, or is nested too deeply for a path."""
-    root.chmod(stat.S_IRWXU)
     while folders := [path for path in root.iterdir() if not _unlinked(path)]:
         for folder in folders:
             for child in list(folder.iterdir()):

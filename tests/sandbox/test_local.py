@@ -8,7 +8,7 @@ from comet_git.model.sandbox import ContainerLayout, SandboxConfig, SandboxKind
 from comet_git.sandbox import streams
 from comet_git.sandbox.base import SandboxRequest
 from comet_git.sandbox.diagnosis import diagnose
-from comet_git.sandbox.folders import temp_folder
+from comet_git.sandbox.folders import remove_folder, temp_folder
 from comet_git.sandbox.local import LocalHost
 from tests.support.sandboxes import BLOBS, sh
 
@@ -62,3 +62,15 @@ def test_containers_on_macos_get_folders_that_every_engine_shares(monkeypatch):
     monkeypatch.setattr("sys.platform", "darwin")
     assert temp_folder(mounted=True).is_relative_to(Path.home().resolve())
     assert temp_folder() == Path("/private/var/folders/ab/T")
+
+
+@pytest.mark.parametrize("link", ["folder", "folder/link"])
+def test_removing_a_folder_follows_no_link(tmp_path, link):
+    kept = tmp_path / "users" / "file"
+    kept.parent.mkdir()
+    kept.touch()
+    (tmp_path / link).parent.mkdir(exist_ok=True)
+    (tmp_path / link).symlink_to(kept.parent)
+    remove_folder(tmp_path / "folder")
+    assert kept.exists()
+    assert list(tmp_path.iterdir()) == [kept.parent]
