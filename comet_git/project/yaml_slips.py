@@ -5,6 +5,7 @@ Each finding names the cause, and gives the value as it must be typed.
 
 import json
 import re
+import shlex
 from collections.abc import Iterator
 from itertools import pairwise, takewhile
 from typing import NamedTuple
@@ -21,8 +22,15 @@ _CHARACTER_CLASS = re.compile(r"\[\^?(?:\w-\w|\\\w)+[\w.-]?\]")
 _ENTRY = re.compile(r"\s*(?:- +)*([\w-]+): +(\S.*?)\s*")
 _NEEDS_QUOTES = re.compile(r"""[*&!%@`>|?-].*|\[.*\].+|["'].*["'].+|[^"'{\[].*:( .*)?""")
 
-_OWN_COMMAND = re.compile(r"(test|\[\[?|grep|diff|cmp|exit) ")
-_GOES_ON = re.compile(r"""([&|;({!"']|\b(if|then|else|do|xargs|exec|run|git|npm|go|cargo|make))$""")
+_OWN_COMMAND = re.compile(
+    r"""(\[\[?|grep|diff|cmp|exit) |test (! |-[a-zA-Z] \S|["'$`]|\S+ ([!=]?=|-[a-z]{2}) )"""
+)
+_GOES_ON = re.compile(
+    r"([&|;({!]|(^|\s)(if|elif|then|else|while|until|do"
+    r"|command|env|exec|nice|run|sudo|time|timeout \S+|xargs( -\S+)*|-exec|--"
+    r"|bazel|bun|cargo|deno|dotnet|git|go|helm|kubectl|make|mvn|npm|pnpm|yarn))$"
+)
+"""The end of a line that a command or a subcommand must follow."""
 
 _TEXT_RULES = frozenset(
     (
@@ -150,14 +158,14 @@ class TypedYaml:
 
     def _joins_commands(self, node: yaml.ScalarNode) -> bool:
         """Return whether a line that is a test of its own was folded onto the line before it."""
-        lines = (
-            line.strip() for line in self._lines[node.start_mark.line : node.end_mark.line + 1]
-        )
+        typed = self._lines[node.start_mark.line : node.end_mark.line + 1]
+        lines = list(filter(None, map(str.strip, typed)))
         return any(
             _OWN_COMMAND.match(line)
             and not _GOES_ON.search(before)
             and f"{before.split()[-1]} {line}" in node.value
-            for before, line in pairwise(filter(None, lines))
+            and not _in_quotes(" ".join(lines[: number + 1]))
+            for number, (before, line) in enumerate(pairwise(lines))
         )
 
     def _in_brackets(
@@ -212,6 +220,15 @@ class TypedYaml:
         lines[-1] = lines[-1][: end.column]
         lines[0] = lines[0][start.column :]
         return " ".join(line.strip() for line in lines)
+
+
+def _in_quotes(command: str) -> bool:
+    """Return whether a shell would be within quotes at the end of this text."""
+    try:
+        shlex.split(command, comments=True)
+    except ValueError:
+        return True
+    return False
 
 
 def _is_pattern(rules: Schema, key: str) -> bool:

@@ -137,14 +137,51 @@ def test_a_skills_description_that_is_cut_short_is_a_warning(repo, read):
     assert "YAML drops the rest; put it in quotes" in warning
 
 
+def folded(lines, style):
+    return f"run: {style}" + lines.replace("\n", "\n      ")
+
+
+@pytest.mark.parametrize("style", [">\n      ", ""])
 @pytest.mark.parametrize(
-    "lines", ["make &&\n      test -f a", "npm\n      test -- a", "a\n\n      test b"]
+    "lines",
+    [
+        "make &&\ntest -f a",
+        "a\n\ntest -f b",
+        "a; until\ntest -e b; do sleep 1; done",
+        "a; while\ngrep -q b c; do sleep 1; done",
+        "timeout 5\ngrep -q a b",
+        "ls | xargs -r\ngrep -q a",
+        "npm\ntest -- a",
+        "pnpm\ntest -w a",
+        "./gradlew\ntest --info",
+        "npx playwright\ntest e2e",
+        "sh -c '\ntest -f a'",
+        'echo "run the\ndiff again"',
+    ],
 )
-def test_a_command_may_be_folded_over_lines(lines):
-    assert "test" in task(f"run: >\n      {lines}")["run"]
+def test_a_command_may_be_folded_over_lines(lines, style):
+    assert task(folded(lines, style))["run"].split() == lines.split()
 
 
-@pytest.mark.parametrize("typed", [">\n      echo a\n      test -f b", "echo a\n      grep -q a b"])
-def test_two_commands_that_are_folded_into_one_are_refused(typed):
+@pytest.mark.parametrize("style", [">\n      ", ""])
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "echo a\ntest -f b",
+        "echo a\ngrep -q a b",
+        'echo "a"\ntest -f b',
+        "echo 'a'\n[ -f b ]",
+        'echo a\ntest "$(cat b)" = c',
+        "echo a\ntest 3 -eq $(cat b)",
+        "echo a\ntest ! -e b",
+        "./do-run\ndiff a b",
+    ],
+)
+def test_two_commands_that_are_folded_into_one_are_refused(lines, style):
     with pytest.raises(BadInput, match=r"Write run: \|"):
-        task(f"run: {typed}")
+        task(folded(lines, style))
+
+
+def test_a_command_that_is_folded_into_a_shell_comment_is_refused():
+    with pytest.raises(BadInput, match=r"Write run: \|"):
+        task(folded("echo a # it's made\ntest -f b", ">\n      "))
