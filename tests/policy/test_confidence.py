@@ -20,7 +20,7 @@ from comet_git.policy.due import attempt_number, can_still_pass, rounds_due
 from comet_git.policy.sequential import contradiction, passes_needed
 from comet_git.policy.skill_bars import for_skill
 from tests.support.ledgers import make_trial
-from tests.support.verdicts import inputs, policy, run_of, said, trials, verdict
+from tests.support.verdicts import PATH, inputs, policy, run_of, said, trials, verdict
 
 USUAL = {"confidence": {}}
 PASSED, DUE, BAD = "passed policy_met", "incomplete too_few_trials", "failing low_pass_rate"
@@ -76,7 +76,7 @@ def state(outcomes, rules=USUAL, earlier=()):
 def test_the_verdict_and_the_trials_due(outcomes, rules, expected, now, to_pass):
     given = state(outcomes, rules)
     due = rounds_due(*given).values()
-    assert said(decide(*given)) == expected
+    assert (said(decide(*given)), decide(*given).path) == (expected, PATH)
     assert ([each.now for each in due], [each.to_pass for each in due]) == (now, to_pass)
     assert can_still_pass(*given, 1) == ("failing" not in expected)
 
@@ -170,6 +170,25 @@ def test_a_higher_bar_makes_no_failure_of_an_earlier_pass(then, attempt):
     assert attempt_number(*state("-", {"confidence": {"risk": 0.01}}, [earlier])) == attempt
 
 
+def test_a_version_that_its_own_test_left_undecided_is_no_pass_by_a_fixed_count():
+    undecided = version("PPP")
+    earlier = replace(undecided, run=replace(undecided.run, confidence=Confidence()))
+    assert attempt_number(*state("-", earlier=[earlier])) == 2
+
+
+@pytest.mark.parametrize(
+    ("key", "value"),
+    [*product(("good", "bad", "risk"), (0, 1)), ("max_trials", 0), ("max_trials", 1001)],
+)
+def test_a_test_that_a_record_claims_may_be_out_of_range(key, value):
+    assert contradiction(replace(Confidence(), **{key: value})) == "it is out of range"
+
+
+@pytest.mark.parametrize("cap", [1, 1000])
+def test_the_lowest_and_the_highest_cap_are_in_range(cap):
+    assert contradiction(Confidence(bad=Fraction(1, 100), max_trials=cap)) is None
+
+
 @pytest.mark.parametrize(("failures", "needed"), [(1, 11), (2, 13), (9, 19)])
 def test_the_cap_never_stops_a_flawless_skill_and_allows_no_more(failures, needed):
     given = state("P" * (needed - 1), capped(8), [FAILED] * failures)
@@ -194,6 +213,12 @@ def test_trials_are_due_for_a_floored_check_that_the_earlier_ones_lacked():
     found = inputs("a", floored={"a": (FlooredCheck("manners", "new", "new"),)})
     given = policy(**USUAL), found, Evidence(trials(found, "P" * 8))
     assert rounds_due(*given) == {"a": (3, 3)}
+    result = CheckResult("new", "file", CheckOutcome.PASSED, dimension="manners", digest="new")
+    ((cell, old),), ((_, new),) = (
+        given[2].trials.items(),
+        trials(found, "P", checks=(result,)).items(),
+    )
+    assert rounds_due(*given[:2], Evidence({cell: old + new})) == {"a": (2, 2)}
     assert can_still_pass(policy(), inputs(), Evidence(), 1)
 
 

@@ -295,6 +295,7 @@ UNACCEPTED = state(VERIFY, **paused("needs_acceptance"))
         (running(), facts(execution_alive=True), "verify", "earlier"),
         (running(), facts(record(execution="other")), "verify", "interrupted"),
         (running(), facts(record(execution="run")), "archive", "passed"),
+        (running(), facts(record(UNDECIDED, execution="run")), "resume", "blocked: A2"),
         (running(), facts(record(A1, execution="run"), candidate="next"), "build", "failed: A1"),
         (running(), facts(record(A1, execution="run"), max_failures=2), "resume", "failed: A1"),
     ],
