@@ -14,14 +14,14 @@ from docker.errors import APIError
 from tests.support.processes import is_running, lines_of, start_comet, wait_for
 from tests.support.repos import WORKING
 
+pytestmark = pytest.mark.slow
+
 LOOPBACK = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"]
 ONE_RETRY = {"DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES": "1"}
 
 IMPATIENT_COMET = """
 from comet_git.cli.main import main
 from comet_git.evaluation import cluster
-
-pytestmark = pytest.mark.slow
 cluster.CONNECT_SECONDS = cluster.WAIT_FOR_WORKER_SECONDS = 2
 main()
 """
