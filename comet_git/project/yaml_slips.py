@@ -5,13 +5,13 @@ Each finding names the cause, and gives the value as it must be typed.
 
 import json
 import re
-import shlex
 from collections.abc import Iterator
 from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 import yaml
 
+from comet_git.project.folded_commands import is_changed_by_folding
 from comet_git.project.schemas import KeyPath, Schema
 
 _BREAK = re.compile("\r\n|[\r\n\x85\u2028\u2029]")
@@ -21,16 +21,6 @@ _COMMENT = re.compile(r"(\s*)#(.*)")
 _CHARACTER_CLASS = re.compile(r"\[\^?(?:\w-\w|\\\w)+[\w.-]?\]")
 _ENTRY = re.compile(r"\s*(?:- +)*([\w-]+): +(\S.*?)\s*")
 _NEEDS_QUOTES = re.compile(r"""[*&!%@`>|?-].*|\[.*\].+|["'].*["'].+|[^"'{\[].*:( .*)?""")
-
-_OWN_COMMAND = re.compile(
-    r"""(\[\[?|grep|diff|cmp|exit) |test (! |-[a-zA-Z] \S|["'$`]|\S+ ([!=]?=|-[a-z]{2}) )"""
-)
-_GOES_ON = re.compile(
-    r"([&|;({!]|(^|\s)(if|elif|then|else|while|until|do"
-    r"|command|env|exec|nice|run|sudo|time|timeout \S+|xargs( -\S+)*|-exec|--"
-    r"|bazel|bun|cargo|deno|dotnet|git|go|helm|kubectl|make|mvn|npm|pnpm|yarn))$"
-)
-"""The end of a line that a command or a subcommand must follow."""
 
 _TEXT_RULES = frozenset(
     (
@@ -137,8 +127,9 @@ class TypedYaml:
     ) -> Iterator[tuple[str, str]]:
         if node.style == '"' and "\b" in node.value and _is_pattern(rules, key):
             yield r"in double quotes, \b is a backspace", typed[1:-1].replace("\\\\", "\\")
-        if key in ("run", "setup") and node.style in (">", "") and self._joins_commands(node):
-            yield f"YAML joins these lines into one command. Write {key}: |", ""
+        if key in ("run", "setup") and node.style != "|" and self._joins_commands(node):
+            advice = f"Write {key}: | to keep them apart, or else put the command on one line"
+            yield f"YAML joins these lines into one command. {advice}", ""
         if node.style:
             return
         if (anchor := _ANCHOR.match(typed)) and f"*{anchor[1]}" not in self._text:
@@ -157,16 +148,10 @@ class TypedYaml:
             yield f"YAML reads {typed} as no value, so it would check nothing", typed
 
     def _joins_commands(self, node: yaml.ScalarNode) -> bool:
-        """Return whether a line that is a test of its own was folded onto the line before it."""
-        typed = self._lines[node.start_mark.line : node.end_mark.line + 1]
-        lines = list(filter(None, map(str.strip, typed)))
-        return any(
-            _OWN_COMMAND.match(line)
-            and not _GOES_ON.search(before)
-            and f"{before.split()[-1]} {line}" in node.value
-            and not _in_quotes(" ".join(lines[: number + 1]))
-            for number, (before, line) in enumerate(pairwise(lines))
-        )
+        # A block ends at the start of the line that follows it.
+        last = node.end_mark.line - (node.style == ">" and not node.end_mark.column)
+        typed = self._lines[node.start_mark.line : last + 1]
+        return is_changed_by_folding(node.value, typed, may_be_wrapped=node.style != ">")
 
     def _in_brackets(
         self, node: yaml.CollectionNode, rules: Schema, key: str, typed: str
@@ -220,15 +205,6 @@ class TypedYaml:
         lines[-1] = lines[-1][: end.column]
         lines[0] = lines[0][start.column :]
         return " ".join(line.strip() for line in lines)
-
-
-def _in_quotes(command: str) -> bool:
-    """Return whether a shell would be within quotes at the end of this text."""
-    try:
-        shlex.split(command, comments=True)
-    except ValueError:
-        return True
-    return False
 
 
 def _is_pattern(rules: Schema, key: str) -> bool:

@@ -3,9 +3,13 @@
 import re
 
 import pytest
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
 
 from comet_git.model.errors import BadInput
 from comet_git.project.documents import read_yaml
+from tests.support.repos import CONFIG
 
 
 def task(check, encoding="utf-8", newline="\n"):
@@ -137,6 +141,9 @@ def test_a_skills_description_that_is_cut_short_is_a_warning(repo, read):
     assert "YAML drops the rest; put it in quotes" in warning
 
 
+WORDS = ["make", "./a.sh", "grep", "test", "-f", "cd", "b;", "'c d'", "e\\ f", "#", "word" * 5]
+
+
 def folded(lines, style):
     return f"run: {style}" + lines.replace("\n", "\n      ")
 
@@ -157,6 +164,23 @@ def folded(lines, style):
         "npx playwright\ntest e2e",
         "sh -c '\ntest -f a'",
         'echo "run the\ndiff again"',
+        "git --no-pager\ndiff --exit-code",
+        "python -m\npytest -q",
+        "uv run --with\npytest test.py",
+        "ruff check\nsrc\ntests",
+        "go vet\n./...",
+        "pytest\n./tests/test_a.py",
+        "ruff check\n. && mypy",
+        "find src\n! -name a",
+        "CI=1 A=2\npytest",
+        "uv run --frozen\npytest",
+        "pip install -q\npytest",
+        "docker run --rm image\nmake test",
+        "eslint\n./src/",
+        "cd sub\n&& make test",
+        "export A=1\nB=2; make",
+        "pytest\n-q\n> log",
+        "test $#\n-eq 0",
     ],
 )
 def test_a_command_may_be_folded_over_lines(lines, style):
@@ -175,6 +199,24 @@ def test_a_command_may_be_folded_over_lines(lines, style):
         "echo a\ntest 3 -eq $(cat b)",
         "echo a\ntest ! -e b",
         "./do-run\ndiff a b",
+        "export CI=1\nmake test",
+        "export CI=1\nown-tool",
+        "cd sub\nown-tool",
+        "set -euo pipefail\nown-tool",
+        "python3 -m compileall -q sub\nmake test",
+        "pip install -e .\npytest",
+        "./ok.sh\n./fail.sh",
+        "sh ok.sh\nsh fail.sh",
+        "make\n./fail.sh",
+        "make lint\nmake test",
+        "npm install\nnpm test",
+        "cargo run\ncargo test",
+        "npm run lint\nnpm test",
+        "echo a\n! grep -q b c",
+        "echo a\n. ./check",
+        "echo a\n./scripts/check",
+        "ruff check\nsrc\nmypy",
+        "test -f a && ! grep -q TODO \\\ntodo.txt",
     ],
 )
 def test_two_commands_that_are_folded_into_one_are_refused(lines, style):
@@ -182,6 +224,41 @@ def test_two_commands_that_are_folded_into_one_are_refused(lines, style):
         task(folded(lines, style))
 
 
-def test_a_command_that_is_folded_into_a_shell_comment_is_refused():
+@pytest.mark.parametrize(
+    "typed",
+    [
+        ">\n      echo a # it's made\n      test -f b",
+        ">\n      # Run the tests\n      own-tool",
+        ">-\n      sh ok.sh # lint\n      && sh fail.sh",
+        f">\n      echo {'a' * 80}\n      make test",
+        '"sh ok.sh\n      sh fail.sh"',
+        "'sh ok.sh\n      sh fail.sh'",
+    ],
+)
+def test_comments_long_lines_and_quotes_hide_no_second_command(typed):
     with pytest.raises(BadInput, match=r"Write run: \|"):
-        task(folded("echo a # it's made\ntest -f b", ">\n      "))
+        task(f"run: {typed}")
+
+
+@given(st.lists(st.sampled_from(WORDS), min_size=10, max_size=60).map(" ".join))
+def test_a_command_that_a_yaml_library_wrapped_is_read(command):
+    text = yaml.safe_dump({"prompt": "Go", "checks": [{"run": command}]})
+    assert read_yaml(text.encode(), "task.yaml", "task")["checks"][0]["run"] == command
+
+
+def test_a_folded_command_on_the_default_branch_can_be_mended(empty_repo):
+    repo, config = (
+        empty_repo,
+        "version: 1\nloop:\n  checks:\n  - run: {}\n      cd .\n      make -v\n",
+    )
+    repo.add_remote()
+    repo.write(CONFIG, config.format(">"))
+    repo.commit()
+    repo.push()
+    repo.comet("hooks", "install")
+    said = repo.comet("verify", code=3).text
+    assert "config.yaml:4: YAML joins" in said and "names no checks" not in said
+    repo.write(CONFIG, config.format("|"))
+    repo.commit()
+    repo.comet("verify")
+    repo.push()
