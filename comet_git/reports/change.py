@@ -145,7 +145,7 @@ def change_report(
 def uncommitted_note(change: Change, handoff: Path | None = None) -> list[str]:
     root, handoff = change.repo.root, handoff and handoff.resolve()
     left = [p for p in without_loop_files(change.repo, change.dirty) if root / p != handoff]
-    return [f"note: not committed, so no part of the candidate: {some(left)}"] * bool(left)
+    return [f"note: not committed, so left out: {some(left)}"] * bool(left)
 
 
 def brief_lines(change: Change) -> list[str]:

@@ -48,7 +48,8 @@ def head_report(
     )
     verdict = ref_report(push, "a push")
     shown = [verdict.lines[0], *judgement_lines(replace(push.judgement, findings=findings))]
-    lines = [*(record_lines(repo, record) if record else [NO_CHECKS]), *shown]
+    unchecked = "comet: nothing was checked" if push.problem else NO_CHECKS
+    lines = [*(record_lines(repo, record) if record else [unchecked]), *shown]
     data = {**verdict.data, "change": None, "verification": encode(record)}
     report = replace(verdict, lines=lines, data=data)
     if not record or not record.is_failure:
@@ -65,6 +66,7 @@ def worktree_report(repo: Repository, record: Verification | None) -> Report:
     if record is None:
         return Report([NO_CHECKS], data)
     heading = f"comet: the checks {record.result} on the work tree; nothing is recorded"
+    heading += " until you commit these files and run `git comet verify`" * (not record.is_failure)
     report = Report([heading, *record_lines(repo, record)[1:]], data)
     if record.is_failure:
         return failed_report(replace(report, next=comet("verify", "--worktree")), record)
@@ -114,8 +116,10 @@ def revisions_report(repo: Repository, revision: str, commits: Sequence[CheckedC
         lines += [f"the first to fail is {short(failed[0].commit)}"] * (len(commits) > 1)
         lines += [x for run in failed[0].checks if run.fails for x in failure_lines(repo, run)]
         message = f"failed at {some([short(each.commit) for each in failed])}"
-        again = comet("verify", "--rev", failed[0].commit[:12])
-        report = replace(report, next=again, exit=Exit.REJECTED, error=("failed", message))
+        # A range reuses a known failure, and a commit by itself is checked again.
+        first = failed[0].commit[:12]
+        look = comet("verify", "--rev", first) if ".." in revision else f"git show --stat {first}"
+        report = replace(report, next=look, exit=Exit.REJECTED, error=("failed", message))
     elif errors:
         commit, error = errors[0]
         again = comet("verify", "--rev", commit[:12])

@@ -69,7 +69,7 @@ def test_a_request_and_a_reply_in_the_work_tree_are_not_taken_for_work(loop, ask
     repo.write("settings.json", "{}")
     malformed = repo.comet("verify", "--response", "answer.json", code=2)
     repo.write("answer.json", json.dumps(reply_to(asked.json, failing=["A1"])))
-    assert "part of the candidate: settings.json\n" in repo.follow(malformed, code=1).text
+    assert "so left out: settings.json\n" in repo.follow(malformed, code=1).text
 
 
 def test_a_handoff_that_is_not_there_leads_back_to_submit(loop):

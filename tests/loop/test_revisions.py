@@ -28,7 +28,9 @@ def test_each_commit_of_a_range_is_checked_once(repo):
     again = repo.comet("verify", "--rev", f"{start}..HEAD", code=1)
     assert "running" not in again.text and "full log" in again.text
     assert f"  {broken[:7]}  failed  tests, reused" in again.stdout
-    assert "running the check" in repo.follow(again, code=1).text
+    alone = repo.follow(again, code=1)
+    assert "running the check" in alone.text
+    assert "app.txt" in repo.follow(alone).stdout
     assert "0 commits" in repo.comet("verify", "--rev", "HEAD..HEAD").text
     assert "names no commit" in repo.comet("verify", "--rev", "nope..HEAD", code=2).text
 
@@ -64,7 +66,7 @@ def test_the_work_tree_is_checked_only_on_request_and_earns_no_record(repo):
     assert not repo.git("for-each-ref", "refs/comet")
     assert repo.git("status", "-s").split() == ["M", "app.txt", "??", "node_modules/"]
     assert repo.comet("verify").stdout.startswith("note: this judges HEAD")
-    assert repo.comet("verify", "--json").json["notes"][0].endswith("candidate: app.txt")
+    assert repo.comet("verify", "--json").json["notes"][0].endswith("left out: app.txt")
     repo.git("commit", "-qam", "Break")
     repo.write("app.txt", "good, and not committed")
     assert "passed on the work tree" in repo.follow(repo.comet("verify", code=1)).text

@@ -131,8 +131,8 @@ def _note_uncommitted(repo: Repository, head: str, stream: TextIO | None) -> lis
     if not left:
         return []
     note = (
-        f"this judges HEAD, {short(head)}, and --worktree the files as they are; "
-        f"not committed, so no part of the candidate: {some(left)}"
+        f"this judges HEAD, {short(head)}; add --worktree to check the files as they are. "
+        f"Not committed, so left out: {some(left)}"
     )
     say(f"note: {note}", stream)
     return [note]
