@@ -25,6 +25,7 @@ from tests.support.verdicts import PATH, inputs, policy, run_of, said, trials, v
 USUAL = {"confidence": {}}
 PASSED, DUE, BAD = "passed policy_met", "incomplete too_few_trials", "failing low_pass_rate"
 NOT_SHOWN = "failing not_shown_good"
+EXACT_WITH_ONE_FAILURE = {"confidence": {"good": 0.8, "bad": 0.4, "risk": 0.1875}}
 
 
 def capped(most):
@@ -63,6 +64,10 @@ def state(outcomes, rules=USUAL, earlier=()):
         ("PPF" + "P" * 30, capped(11), NOT_SHOWN, [0], [0]),
         ("PP PP PP", capped(8), DUE, [1, 1, 1], [1, 1, 1]),
         ("P " * 14 + "F", USUAL, DUE, [0] * 14 + [1], [0] * 14 + [1]),
+        ("P " * 11 + "F", USUAL, DUE, [0] * 11 + [1], [0] * 11 + [1]),
+        ("P P P P F", EXACT_WITH_ONE_FAILURE, DUE, [0, 0, 0, 0, 1], [0, 0, 0, 0, 1]),
+        ("FFFFP", USUAL, DUE, [1], [21]),
+        ("PPPPFF" + "P" * 30 + " PPPPFF", USUAL, DUE, [0, 4], [0, 7]),
         ("P " * 14 + "FP", USUAL, PASSED, [0] * 15, [0] * 15),
         ("P " * 14 + "F" * 7, USUAL, DUE, [0] * 14 + [1], [0] * 14 + [1]),
         ("P " * 14 + "F" * 8, USUAL, "failing task_never_passes", [0] * 15, [0] * 15),
