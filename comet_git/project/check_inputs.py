@@ -17,6 +17,7 @@ from comet_git.model.loop_config import LoopConfig
 from comet_git.project.candidates import candidate_files, code_entries, stamp
 
 _ENDS_A_COMMAND = re.compile(r"^[^#\n].*[^\\&|\s] *\n", re.MULTILINE)
+_NEGATED = re.compile(r"^ *! (?!.*(\|\||&&|\\$)).*\n", re.MULTILINE)
 _STOPS = re.compile(r"\bset +(-\w*e|-o +errexit)|\bexit\b|<<")
 EVERYTHING = "**"
 
@@ -78,13 +79,20 @@ class CheckInputs:
 
 
 def script_notes(loop: LoopConfig) -> list[str]:
-    """Name each check of several commands that only its last one can fail."""
-    return [
-        f"only the last line of the check {check.id or check.run.splitlines()[0]} can fail it; "
-        "start it with `set -e`"
-        for check in loop.checks
-        if check.run and _ENDS_A_COMMAND.search(check.run.strip()) and not _STOPS.search(check.run)
-    ]
+    """Name each check of several commands, some of which cannot fail it."""
+    notes = []
+    for check in loop.checks:
+        script = (check.run or "").strip()
+        name = check.id or script.partition("\n")[0]
+        if _ENDS_A_COMMAND.search(script) and not _STOPS.search(script):
+            notes.append(
+                f"only the last line of the check {name} can fail it; start it with `set -e`"
+            )
+        elif _NEGATED.search(script):
+            notes.append(
+                f"`set -e` ignores a line with `!` in the check {name}; end it with `|| exit 1`"
+            )
+    return notes
 
 
 def pattern_notes(loop: LoopConfig, files: CheckInputs) -> list[str]:

@@ -15,7 +15,7 @@ _COMMAND = re.compile(
     | (\[\[?|cat|cd|cmp|cp|diff|echo|exit|export|grep|mkdir|mv|rm|set|source|touch
       |bash|sh|python[\d.]*|node|ruby|bundle|php|composer|java|mvn|gradle|dotnet|cargo|go|cmake
       |git|docker|pip3?|uvx?|poetry|hatch|npm|npx|pnpm|bun|deno|shellcheck)\s
-    | (make|just|ctest|yarn|pytest|tox|nox|ruff|mypy|pyright|flake8|pylint|black
+    | (\S*bin/)?(make|just|ctest|yarn|pytest|tox|nox|ruff|mypy|pyright|flake8|pylint|black
       |eslint|prettier|tsc|jest|vitest|false)(\s|$)
     | [!.]\ [\w./\[]
     | \./(\S+\.sh\b|gradlew|mvnw|configure|(bin|scripts?)/\S)""",
@@ -25,10 +25,11 @@ _TAKES_A_COMMAND = re.compile(
     r"""( (^|[\n&|;({!])\s*+(\w++=\S*+\s*+)*+
     | (^|\s)(-[mc]|--|--with|-exec|if|elif|then|else|while|until|do)
     | (^|\s)(command|env|exec|nice|sudo|time|timeout\ \S+|xargs|npx|uvx|(ba)?sh|python[\d.]*
-      |pip3?\ install|(uv|poetry|hatch|pdm|pipx|npm|pnpm|yarn)\ run)(\ -\S+|\ \w+=\S*)*
+      |xvfb-run|(conda|mamba)\ run\ -[np]\ \S+|(uv|poetry|hatch|pdm|pipx|npm|pnpm|yarn)\ run)(\ -\S+|\ \w+=\S*)*
     | (docker|podman|kubectl)\ (compose\ )?(run|exec)\ [^\n&|;]* )$""",
     re.VERBOSE,
 )
+_TAKES_NAMES = re.compile(r"(^|\s)(pip3? install|shellcheck|chmod \S+)( -\S+)*$")
 _HAS_SUBCOMMANDS = re.compile(
     r"(^|\s)(bazel|bun|cargo|deno|dotnet|git|go|helm|kubectl|make|mvn|npm|pnpm|yarn)( -\S+)*$"
 )
@@ -43,9 +44,11 @@ def is_changed_by_folding(value: str, typed: Sequence[str], *, may_be_wrapped: b
 
     `typed` are its lines in the file. `may_be_wrapped` is for the styles that YAML libraries write.
     """
+    in_list = False
     for before, line in pairwise(each for each in typed if each.strip()):
-        last, first = before.split()[-1], line.split()[0]
-        if may_be_wrapped and len(f"{before} {first}") > WRAP_COLUMN:
+        last, (first, *more) = before.split()[-1].lstrip("'\""), line.split()
+        in_list = bool(_TAKES_NAMES.search(before)) or (in_list and not more)
+        if in_list or (may_be_wrapped and len(f"{before} {first}") > WRAP_COLUMN):
             continue
         line = line.strip()
         head, folded, _ = value.partition(last + " " + line.rstrip("'\""))
