@@ -25,7 +25,8 @@ _TAKES_A_COMMAND = re.compile(
     r"""( (^|[\n&|;({!])\s*+(\w++=\S*+\s*+)*+
     | (^|\s)(-[mc]|--|--with|-exec|if|elif|then|else|while|until|do)
     | (^|\s)(command|env|exec|nice|sudo|time|timeout\ \S+|xargs|npx|uvx|(ba)?sh|python[\d.]*
-      |xvfb-run|(conda|mamba)\ run\ -[np]\ \S+|(uv|poetry|hatch|pdm|pipx|npm|pnpm|yarn)\ run)(\ -\S+|\ \w+=\S*)*
+      |xvfb-run|(conda|mamba)\ run\ -[np]\ \S+|(uv|poetry|hatch|pdm|pipx|npm|pnpm|yarn)\ run
+      )(\ -\S+|\ \w+=\S*)*
     | (docker|podman|kubectl)\ (compose\ )?(run|exec)\ [^\n&|;]* )$""",
     re.VERBOSE,
 )
