@@ -105,7 +105,19 @@ class PushLog:
         if again and not step.receipt:
             parts = (replace(p, verdict=_unseen(p)) for p in again.parts)
             return replace(again, parts=tuple(parts))
+        if again is None and step.receipt and self._policy_was_dropped(receipt):
+            return Rejudged((), draft=receipt.verdict is PushVerdict.DRAFT)
         return again
+
+    def _policy_was_dropped(self, receipt: Receipt) -> bool:
+        """Return whether a force-push took away the receipted tip whose policy judged this push.
+
+        The history that is left would then judge it by rules that were not in force.
+        """
+        repo, policy = self._queries.projects.repo, receipt.default_tip
+        if not policy or repo.has_commit(policy) or repo.is_shallow:
+            return False
+        return self.is_receipted(self._queries.default_ref, policy)
 
     def _as_last_seen(self, step: Step) -> Receipt | None:
         """Return a stand-in receipt for an unseen push, with the ledger that the hook last saw.

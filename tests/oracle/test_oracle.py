@@ -139,3 +139,14 @@ def test_a_bypass_on_a_branch_that_was_then_merged(player):
     world, error = player.play("plain", [*steps, EVAL, PUSH], turn=0)
     assert not error, describe("plain", steps, world, error)
     assert world.counts["audit: accused"] == 1
+
+
+@pytest.mark.parametrize("witness", [SERVER, CI])
+def test_a_push_keeps_its_verdict_when_a_force_push_drops_the_policy_that_allowed_it(
+    player, witness
+):
+    steps = [("switch_clone",), EXCLUDE, PUSH, ("switch_clone",), BREAK, ("exclude", 0), FORCE]
+    world, error = player.play("plain", steps, turn=0, witness=witness)
+    assert not error, describe("plain", steps, world, error)
+    assert world.counts["receipts: forced"] == 1
+    assert not world.counts["verdict: default branch refused"]
