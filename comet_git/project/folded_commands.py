@@ -36,7 +36,8 @@ _HAS_SUBCOMMANDS = re.compile(
 )
 _SUBCOMMAND = re.compile(r"(test|diff|grep) ")
 _RUNS_NOTHING = re.compile(r"(^|[\n;&]\s*)(cd \S+|export( \w+=\S*)+|set( [-+]\w+| pipefail)+)$")
-_OPERAND = re.compile(r"[-+&|;)}<>]|\d>|\w+=")
+_OPERAND = re.compile(r"[-+&|;)}<>]|\d>|$")
+_ASSIGNMENTS = re.compile(r"""^(\w+=('[^']*'|"[^"]*"|\$\([^)]*\)|[^\s;&|])*+\s*)+""")
 _QUOTED = re.compile(r"""\\.|'[^']*'|"(\\.|[^"\\])*"|(?P<comment>(?<!\S)#.*\n?)""")
 
 
@@ -67,6 +68,7 @@ def _needs_break(command: str, line: str) -> bool:
         return not line.startswith("#")
     if bare.endswith("\\"):
         return True
+    line = _ASSIGNMENTS.sub("", line)
     if _RUNS_NOTHING.search(bare):
         return not _OPERAND.match(line)
     if not _COMMAND.match(line) or _TAKES_A_COMMAND.search(bare):
