@@ -34,6 +34,8 @@ LOCALE = "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8"
 # More than a pipe holds. It bounds the reading if a writer could not be ended.
 LAST_CHUNKS = 64
 
+# A test runner prints a mark for each test, and waking for each one would slow it.
+MARK_BYTES, MARK_PAUSE_SECONDS = 32, 0.01
 
 _DEFAULTS = SandboxConfig(SandboxKind.LOCAL)
 
@@ -193,14 +195,17 @@ def _follow(child: subprocess.Popen[bytes], tree: tuple[int, int], process: Proc
     assert child.stdin and child.stdout and child.stderr
     stdin = _input_to(child.stdin)
     child.stdin = None  # The writing thread owns it now.
+    has_exited = threading.Event()
     with Streams(process, stdin) as streams, selectors.DefaultSelector() as selector:
         selector.register(child.stdout, selectors.EVENT_READ, streams.take_stdout)
         selector.register(child.stderr, selectors.EVENT_READ, streams.take_stderr)
         try:
-            with _exit_signal(child) as exited:
+            with _exit_signal(child, has_exited) as exited:
                 selector.register(exited, selectors.EVENT_READ, None)
                 while child.returncode is None and streams.seconds_left > 0:
-                    _read(selector, min(streams.seconds_left, 3600))
+                    output = _read(selector, min(streams.seconds_left, 3600))
+                    if output and len(output) <= MARK_BYTES and b"\n" not in output:
+                        has_exited.wait(MARK_PAUSE_SECONDS)
                 exit_code = child.returncode
                 if exited in selector.get_map():
                     selector.unregister(exited)
@@ -221,12 +226,13 @@ def _input_to(pipe: IO[bytes]) -> Input:
 
 
 @contextmanager
-def _exit_signal(child: subprocess.Popen[bytes]) -> Iterator[int]:
-    """Yield a pipe that closes when the child exits. Its own stay open in its children."""
+def _exit_signal(child: subprocess.Popen[bytes], event: threading.Event) -> Iterator[int]:
+    """When the child exits, set `event` and close the yielded pipe. Its own may stay open."""
     reader, writer = os.pipe()
 
     def wait() -> None:
         child.wait()
+        event.set()
         os.close(writer)
 
     threading.Thread(target=wait, daemon=True).start()
@@ -236,14 +242,16 @@ def _exit_signal(child: subprocess.Popen[bytes]) -> Iterator[int]:
         os.close(reader)
 
 
-def _read(selector: selectors.BaseSelector, timeout: float) -> bool:
-    ready = selector.select(timeout)
-    for key, _ in ready:
+def _read(selector: selectors.BaseSelector, timeout: float) -> bytes:
+    """Pass on a chunk of each stream that is ready, and return those chunks."""
+    output = b""
+    for key, _ in selector.select(timeout):
         if chunk := os.read(key.fd, CHUNK_BYTES):
             key.data(chunk)
+            output += chunk
         else:
             selector.unregister(key.fd)
-    return bool(ready)
+    return output
 
 
 def _needs_docker() -> CannotCheck:

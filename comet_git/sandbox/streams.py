@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from queue import SimpleQueue
-from typing import Self
+from typing import BinaryIO, Self
 
 from comet_git.model.errors import CannotCheck
 from comet_git.sandbox.base import Finished, Process
@@ -70,6 +70,7 @@ class Streams:
         self._stdin = stdin
         self._stdout = self._stderr = b""
         self._line = bytearray()
+        self._log_file: BinaryIO | None = None
         self._log_room = LOG_BYTES
         self._started = time.monotonic()
         self._asleep = seconds_asleep()
@@ -82,6 +83,9 @@ class Streams:
 
     def __exit__(self, *_: object) -> None:
         self._stdin.close()
+        if self._log_file:
+            with suppress(OSError):  # `_log` has raised it.
+                self._log_file.close()
 
     @property
     def seconds_left(self) -> float:
@@ -133,11 +137,12 @@ class Streams:
         if path is None or self._log_room <= 0:
             return
         try:
-            if self._log_room == LOG_BYTES:
+            if self._log_file is None:
                 path.parent.mkdir(parents=True, exist_ok=True)
-            with path.open("ab") as log:
-                self._log_room -= log.write(chunk[: self._log_room])
-                if self._log_room <= 0:
-                    log.write(b"\n[the rest of the output was left out]\n")
+                self._log_file = path.open("ab")
+            self._log_room -= self._log_file.write(chunk[: self._log_room])
+            if self._log_room <= 0:
+                self._log_file.write(b"\n[the rest of the output was left out]\n")
+            self._log_file.flush()
         except OSError as error:
             raise CannotCheck("sandbox_failed", f"cannot write {path}: {error.strerror}") from error
