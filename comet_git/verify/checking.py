@@ -48,7 +48,8 @@ from comet_git.verify import reads
 from comet_git.verify.check_reads import CheckReads
 from comet_git.verify.checkout_git import REFS
 from comet_git.verify.limits import workspaces_for
-from comet_git.verify.options import CheckOptions, after_failure
+from comet_git.verify.needed_variables import NeededVariables, after_asking_for
+from comet_git.verify.options import CheckOptions, after_failure, same_again
 from comet_git.verify.report import failure_lines
 from comet_git.verify.withheld import withheld_notes
 from comet_git.verify.workspaces import (
@@ -104,6 +105,7 @@ class Checking:
         """The failures that `options.show` has printed."""
         self._from_ledger, self._only_elsewhere = known, only_elsewhere
         self._results: dict[int, _Result] = {}
+        self._lacking: set[str] = set()
 
     def run(self) -> tuple[CheckRun, ...]:
         """Run the checks, and record each result. Raise `CannotCheck` if one cannot start."""
@@ -125,6 +127,8 @@ class Checking:
 
     def next_after(self, record: Verification) -> Command | None:
         """Return what to run after these checks have failed."""
+        if self._lacking:
+            return after_asking_for(self._lacking, same_again(self.gate, self.options))
         failed = [run for run in record.checks if run.fails]
         log = log_file(self.gate.repo, failed[0].log) if failed[0].log else None
         return after_failure(self.gate, self.options, [run.id for run in failed], log)
@@ -188,6 +192,7 @@ class Checking:
                 if self.options.verbose and not known.record.is_failure:
                     self._tell_of_reuse(check, known.log)
             else:
+                self._require_variables(workspaces, check)
                 waiting.append(place)
         if waiting and workspaces.local_tools and not loop.setup:
             self.notes += workspaces.local_tools.notes
@@ -200,6 +205,18 @@ class Checking:
                 pool.shutdown(wait=False, cancel_futures=True)
                 workspaces.host.stop()
                 raise
+
+    def _require_variables(self, workspaces: Workspaces, check: ProjectCheck) -> None:
+        needed = NeededVariables(self.gate.repo, check).names.intersection(workspaces.loop.env)
+        lacking = needed.difference(workspaces.variables)
+        if lacking and check.check.decides and not self.options.fresh:
+            names = some(sorted(lacking))
+            message = (
+                f"the check {self._name(check)} last failed with {names} set, and might skip that "
+                f"test now. Set {names}; if you no longer can, use `git comet verify --fresh`"
+            )
+            again = after_asking_for(lacking, same_again(self.gate, self.options))
+            raise CannotCheck("variable_needed", message, again)
 
     def _tell_of_reuse(self, check: ProjectCheck, log: str | None) -> None:
         self.progress(f"the check {self._name(check)} passed before; --fresh runs it again")
@@ -230,6 +247,9 @@ class Checking:
         """
         records = check.records(self.gate)
         if failures := failures_needing_more(records, workspaces.variables):
+            if check.check.decides:
+                had = set(failures[-1].variables or ()).intersection(workspaces.loop.env)
+                self._lacking |= had.difference(workspaces.variables)
             return _unrepeatable(failures[-1], workspaces.variables)
         if self.options.fresh or check.files.unmatched(check.check.inputs):
             return None
@@ -323,6 +343,11 @@ class Checking:
         results = Store(self.gate.repo.state_dir, CHECK_RESULTS)
         results.write(name, json.dumps(encode(result)).encode())
         results.write(_ran_here(check), b"")
+        needed = NeededVariables(self.gate.repo, check)
+        if run.outcome in _FAILURES:
+            needed.save(needed.names.union(workspaces.variables))
+        elif run.outcome is CheckOutcome.PASSED:
+            needed.save(() if self.options.fresh else needed.names.difference(workspaces.variables))
         return result
 
     def _record(self) -> None:

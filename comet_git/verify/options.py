@@ -20,6 +20,14 @@ class CheckOptions(Struct, frozen=True):
     """Prints a failure while other checks still run. The report then does not repeat it."""
 
 
+def same_again(gate: Gate, options: CheckOptions) -> Command:
+    """Return the `verify` that runs these checks on the same files."""
+    words = ["--worktree"] if gate.project.is_preview else list(gate.rev_option)
+    for name in options.only:
+        words += ["--check", name]
+    return comet("verify", *words)
+
+
 def after_failure(
     gate: Gate, options: CheckOptions, failed: Sequence[str], log: Path | None
 ) -> Command | None:

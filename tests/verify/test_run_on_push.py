@@ -115,6 +115,31 @@ def test_a_pass_without_a_listed_variable_says_so_and_stands_for_no_run_with_it(
     assert "without" not in repo.push("origin", "HEAD:topic").text
 
 
+def test_no_edit_clears_a_failure_in_a_shell_without_its_variable(repo):
+    with_checks(repo, SKIPS, gate=REQUIRED, run_on_push=True, env=["PG_URL"])
+    repo.comet("verify")
+    repo.push()
+    commit_text(repo, "README", "one")
+    repo.comet("verify", env={"PG_URL": "broken"}, code=1)
+    again = repo.follow(repo.comet("verify", code=1), stdin="broken\n", code=1)
+    assert "running the check db" in again.text
+
+    commit_text(repo, "README", "two")
+    stopped = repo.push(code=1)
+    assert "last failed with PG_URL set" in stopped.text
+    repo.follow(stopped, stdin="broken\n", code=1)
+    commit_text(repo, "README", "three")
+    repo.follow(repo.comet("verify", "--worktree", code=3), stdin="sound\n")
+    commit_text(repo, "README", "four")
+    assert "without PG_URL" in repo.push().text
+
+    repo.comet("verify", env={"PG_URL": "broken"}, code=1)
+    commit_text(repo, "README", "five")
+    repo.comet("verify", "--fresh")
+    commit_text(repo, "README", "six")
+    repo.push()
+
+
 def test_a_pass_with_the_variable_on_the_work_tree_is_recorded_beside_one_without(repo):
     with_checks(repo, SKIPS, gate=REQUIRED, env=["PG_URL"])
     repo.comet("verify")
