@@ -250,7 +250,7 @@ def _skill_command(gate: Gate, scope: Scope, remedy: Command) -> NextStep:
     rules, verb, args = gate.rules, remedy.verb, remedy.args
     assert verb, "a Skill's remedy is one of our commands"
     if verb in _EDITS_FILES and scope.ref:
-        cautions = ("a tag cannot be mended in place: tag the mended commit instead",)
+        cautions = ("a tag must be made on the commit that has the mend",)
         return on_commit(gate, scope, remedy), cautions if scope.tag else ()
     as_own = scope if rules.is_own else replace(scope, own=True)
     options = _revision_options(gate, as_own).get(verb, ())

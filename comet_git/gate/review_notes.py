@@ -39,7 +39,7 @@ def with_review_notes(gate: Gate, verdict: Verdict, base: str | None) -> Verdict
     notes = [_failures_note(verdict, failed)] if failed else []
     at_base = list(_at_base(gate, base, inputs))
     if at_base and verdict.status is Status.MISSING:
-        verdict = replace(verdict, reason=verdict.reason + _cause(at_base[0], inputs))
+        verdict = replace(verdict, reason=verdict.reason + _cause(gate, at_base[0], inputs))
     if at_base and verdict.known_failures and (listed := newly_listed(at_base[0], inputs)):
         what = f"it takes {some(listed)} out of the gate, as a removal would"
         notes.append(f"{what}: newly listed in known_failures, since {short(at_base[0].commit)}")
@@ -64,11 +64,16 @@ def with_review_notes(gate: Gate, verdict: Verdict, base: str | None) -> Verdict
     return replace(verdict, notes=(*verdict.notes, *notes))
 
 
-def _cause(before: Inputs, now: Inputs) -> str:
+def _cause(gate: Gate, before: Inputs, now: Inputs) -> str:
     """Return the end of a reason, which names the files that make the Skill need evidence."""
-    paths = {path for path, _ in before.manifest.items() ^ now.manifest.items()}
     if before.skill.path != now.skill.path or before.version == now.version:
         return ""
+    differing = {path for path, _ in before.manifest.items() ^ now.manifest.items()}
+    # A file that only became an input, as through `needs`, did not change.
+    then, today = gate.project_at(before.commit).snapshot, gate.project.snapshot
+    paths = {path for path in differing if then.peek(path) != today.peek(path)}
+    if paths != differing and then.peek(CONFIG_PATH) != today.peek(CONFIG_PATH):
+        paths.add(CONFIG_PATH)
     # The Skill's own text comes first, since only that ends an adoption.
     texts = before.skill.manifest.keys() | now.skill.manifest.keys()
     ordered = sorted(paths, key=lambda path: (path not in texts, path))

@@ -1,6 +1,6 @@
 """`evidence carry`: record the small edits that have been made since a pass or an adoption."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -21,7 +21,7 @@ def carry(gate: Gate, paths: Sequence[str], reason: str) -> Report:
     """Record a carry for each of these Skills that needs one; or for none, if one is refused."""
     carries, refusals = _prepare(gate, paths)
     if refusals:
-        raise next(iter(refusals.values()))
+        raise _together(gate, refusals)
     return _record(gate, paths, carries, reason)
 
 
@@ -30,12 +30,21 @@ def carry_for_push(gate: Gate, reason: str) -> Report:
     paths = skills_in_push(gate, (gate.repo.branch() if gate.is_head else None) or NEW_BRANCH)
     carries, refusals = _prepare(gate, paths)
     if refusals and not carries:
-        raise next(iter(refusals.values()))
+        raise _together(gate, refusals)
     report = _record(gate, [path for path in paths if path not in refusals], carries, reason)
     lines = [*report.lines, *(f"note: {refusal}" for refusal in refusals.values())]
     # The push publishes the carries, so no sync is due.
-    then = next((refusal.next for refusal in refusals.values()), None)
-    return replace(report, lines=lines, next=then)
+    return replace(report, lines=lines, next=_together(gate, refusals).next if refusals else None)
+
+
+def _together(gate: Gate, refusals: Mapping[str, Rejected]) -> Rejected:
+    """Return one refusal that names each Skill, with one `eval` for all that need trials."""
+    first = next(iter(refusals.values()))
+    message = "\n".join(refusal.message for refusal in refusals.values())
+    if not (first.next and first.next.verb == "eval"):
+        return Rejected(first.code, message, first.next)
+    untried = [path for path, one in refusals.items() if one.next and one.next.verb == "eval"]
+    return Rejected(first.code, message, _evaluate(gate, untried))
 
 
 def _prepare(gate: Gate, paths: Sequence[str]) -> tuple[list[Carry], dict[str, Rejected]]:
@@ -62,7 +71,11 @@ def _prepare(gate: Gate, paths: Sequence[str]) -> tuple[list[Carry], dict[str, R
 def _instead(gate: Gate, refusal: Verdict) -> Command | None:
     if refusal.next_verb != "eval":
         return refusal.next
-    return comet("eval", "--for-push", gate.project.handle(refusal.name), *gate.rev_option)
+    return _evaluate(gate, [refusal.name])
+
+
+def _evaluate(gate: Gate, paths: Sequence[str]) -> Command:
+    return comet("eval", "--for-push", *map(gate.project.handle, paths), *gate.rev_option)
 
 
 def _record(gate: Gate, paths: Sequence[str], drafts: Sequence[Carry], reason: str) -> Report:

@@ -57,7 +57,7 @@ def carry_problem(
     for version in failed_before(evidence.versions, checked.carry.record):
         if version.run.id not in checked.apart_from:
             return (
-                f"a version since its last pass has failed a trial, at {short(version.run.commit)}"
+                f"an earlier edit has failed a trial, at {short(version.run.commit)}"
                 ", and this edit cannot be told apart from that one's change"
             )
     return None

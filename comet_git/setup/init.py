@@ -145,7 +145,8 @@ def _report(project: Project, done: Initialized, *, is_new: bool) -> Report:
         room -= len(done.check_rows)
     lines += [*hints, *suggestions_within(suggestions, room)]
     pending = _pending(repo, done)
-    then = commit_command(project, pending, "Set up comet-git") if pending else None
+    subject = "Set up comet-git" if is_new else "Configure comet-git"
+    then = commit_command(project, pending, subject) if pending else None
     if done.after_commit:
         then = chain(then, done.after_commit)
     if repo.commit_at("HEAD") and unfinished_at_head(repo):
@@ -382,11 +383,14 @@ def _install_loop_skill(repo: Repository, kind: AgentKind, done: Initialized) ->
     folder = f"{KINDS[kind].skills.folders[0]}/{LOOP_SKILL}"
     if not (repo.root / folder).exists():
         copy_bundled(bundled("tasks", LOOP_SKILL), repo.root / folder, leave_out=("evals",))
+    done.lines.append(f"Installed {folder}, which teaches a coding agent `git comet change`.")
+    if ignored(repo, [f"{folder}/SKILL.md"]):
+        done.lines.append("  Git ignores it, so it stays in this clone.")
+        return
     # It is a copy of ours, not the project's own work, so it must not hold up a push.
     if folder not in (excluded := excluded_in(repo)):
         write_settings(repo, {("skills", "exclude"): [*excluded, folder]})
     done.files.append(folder)
-    done.lines.append(f"Installed {folder}, which teaches a coding agent `git comet change`.")
 
 
 def _remove_loop_skill(project: Project, done: Initialized) -> None:

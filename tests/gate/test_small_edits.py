@@ -139,7 +139,7 @@ def test_a_carry_ends_with_a_failed_trial_or_a_lower_limit(passed):
     evaluate(passed, code=1)
     assert "this version has failed a trial" in refused(passed).text
     substitute(passed, "teh", "the")
-    assert "a version since its last pass has failed a trial" in carry(passed, code=1).text
+    assert "an earlier edit has failed a trial" in carry(passed, code=1).text
     substitute(passed, "goodbye >", "hello >")
     evaluate(passed)
     substitute(passed, "usr nicly", "user nicely")

@@ -123,3 +123,33 @@ def test_the_loop_skill_joins_later_but_only_as_it_was_shipped(code):
 def test_the_shipped_loop_skill_is_known_to_the_gate():
     digest = hashlib.sha256(bundled("tasks", LOOP_SKILL, "SKILL.md").read_bytes()).hexdigest()
     assert digest in SHIPPED, "add it to SHIPPED, and keep those of earlier releases"
+
+
+def test_an_ignored_loop_skill_stays_out_of_the_config(code):
+    code.write(".gitignore", ".*\n")
+    assert "it stays in this clone" in set_up(code, "--loop-skill")
+    assert not config_of(code).get("skills", {}).get("exclude")
+    assert "matches no file" not in code.push().text
+
+
+def test_a_refusal_names_the_files_that_changed_and_a_carry_every_skill_it_refuses(repo):
+    (repo.path / CONFIG).unlink()
+    repo.write("shared/style.md", "Be kind.\n")
+    for name in ("one", "two", "bare"):
+        repo.skill(f"skills/{name}", **({"task": None} if name == "bare" else {}))
+    before_the_gate(repo)
+    set_up(repo, "--command", "sh agent.sh")
+    repo.push()
+    for name in ("one", "two"):
+        repo.skill(f"skills/{name}", step=f"{WORKING} # `code`")
+    repo.commit()
+    said = repo.comet("evidence", "carry", "--for-push", "--reason", "Typos", code=1)
+    assert "skills/one cannot" in said.text and "skills/two cannot" in said.text
+    repo.follow(said)
+    repo.push()
+
+    repo.skill("skills/bare", step="true # `code`", task=None)
+    needs = {"skills/bare": {"needs": ["shared/style.md"]}}
+    repo.configure(skills={**repo.config["skills"], "overrides": needs})
+    repo.commit()
+    assert f"it has no tasks; SKILL.md, {CONFIG} changed" in refused(repo).text
