@@ -9,7 +9,7 @@ import yaml
 from benchmarks.timing import Seconds, medians, show, timed
 from tests.support.repos import CONFIG, Repo
 
-ROUNDS, FUNCTIONS = 3, 10
+ROUNDS, FUNCTIONS = 9, 10
 
 PYPROJECT = """\
 [build-system]
