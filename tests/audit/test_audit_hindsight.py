@@ -8,6 +8,8 @@ from tests.support.loops import Loop
 from tests.support.pushes import edit_skill, evaluate, quick, refused, through_the_gate
 from tests.support.repos import BROKEN
 
+pytestmark = pytest.mark.slow
+
 RC = "refs/tags/rc-*"
 
 

@@ -7,6 +7,8 @@ import pytest
 from tests.support.pushes import edit_skill, evaluate, through_the_gate
 from tests.support.repos import SHELL_AGENT, Repo
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_loosening_is_held_against_its_approval_however_many_commits_it_took(governed):
     repo = governed(require_approval=["loosen_policy"])

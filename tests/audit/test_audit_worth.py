@@ -17,6 +17,8 @@ from tests.support.pushes import (
 )
 from tests.support.repos import WORKING
 
+pytestmark = pytest.mark.slow
+
 TAG = f"{SKILL}/v1.0.0"
 FEW = {"good": 0.95, "bad": 0.3, "risk": 0.2}
 """Two passes are enough, and four pairs show worth."""

@@ -16,6 +16,8 @@ from tests.audit.test_audit_worth import (
 from tests.support.pushes import edit_skill, evaluate, refused, ship
 from tests.support.repos import BROKEN, WORKING
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def team(governed, tmp_path):

@@ -3,8 +3,12 @@
 import csv
 import io
 
+import pytest
+
 from tests.support.pushes import NO_HOOKS, edit_skill, evaluate, quick, ship
 from tests.support.repos import BROKEN, CONFIG
+
+pytestmark = pytest.mark.slow
 
 MAIN = "refs/heads/main"
 

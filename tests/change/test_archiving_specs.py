@@ -10,6 +10,8 @@ from comet_git.change.specs import merge_spec
 from comet_git.git.repository import Repository
 from comet_git.git.texts import merge_lines
 
+pytestmark = pytest.mark.slow
+
 SPEC = ".comet-git/specs/auth.md"
 LOGIN = "## Login\n\n### Right password\n\nLets in.\n"
 WRONG = "\n### Wrong password\n\nRefuses.\n"

@@ -9,6 +9,8 @@ from tests.support.loops import counters, place
 from tests.support.processes import start_comet, wait_for
 from tests.support.pushes import script
 
+pytestmark = pytest.mark.slow
+
 BOTH = "put('A1', 'ok'); put('A2', 'ok')\n"
 HALF_DONE = """
 if not os.path.exists('src/A1.txt'):

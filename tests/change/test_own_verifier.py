@@ -7,6 +7,8 @@ import pytest
 
 from tests.support.loops import place, reply_to
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def asked(loop):

@@ -10,6 +10,8 @@ import pytest
 from tests.support.loops import counters, place
 from tests.support.pushes import refused
 
+pytestmark = pytest.mark.slow
+
 LONG = " really" * 500
 TOKEN = "ghp_" + "a1" * 18
 

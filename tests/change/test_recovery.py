@@ -5,6 +5,8 @@ import pytest
 from tests.support.loops import counters, place
 from tests.support.processes import start_comet, wait_for
 
+pytestmark = pytest.mark.slow
+
 
 def held_verify(loop, *arguments):
     (loop.signals / "hold").touch()

@@ -6,6 +6,8 @@ import pytest
 
 from tests.support.loops import counters, place, reply_to
 
+pytestmark = pytest.mark.slow
+
 
 def test_editing_the_brief_returns_to_shape_and_confirming_starts_afresh(loop):
     loop.open()

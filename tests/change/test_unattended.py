@@ -11,6 +11,8 @@ from tests.support.model_server import ModelServer, in_each_conversation
 from tests.support.processes import wait_for
 from tests.support.programs import CHECKOUT
 
+pytestmark = pytest.mark.slow
+
 
 def test_it_builds_repairs_and_stops_when_ready_to_archive(loop):
     loop.with_builder(
@@ -62,7 +64,6 @@ def test_claude_code_as_the_builder(loop):
     assert loop.requests[0]["handoff"]["approach"] == "Directly"
 
 
-@pytest.mark.slow
 def test_the_bundled_skills_tasks_can_be_passed_and_do_not_pass_by_themselves(empty_repo):
     empty_repo.configure()
     shutil.copytree(CHECKOUT / "tasks/comet-loop", empty_repo.path / "comet-loop")

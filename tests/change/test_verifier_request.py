@@ -8,6 +8,8 @@ from comet_git.change.verifier_diff import ROOM, diff_of
 from comet_git.git.repository import Repository
 from tests.support.loops import counters, place, reply_to
 
+pytestmark = pytest.mark.slow
+
 TEST = "def test():\n    prepare()\n    assert total() == 3\n    clean_up()\n"
 WEAK = TEST.replace("assert total() == 3", "pass")
 REMOVED = "\n-    assert total() == 3\n"

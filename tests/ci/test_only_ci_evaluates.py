@@ -2,9 +2,13 @@
 
 import shlex
 
+import pytest
+
 from tests.support.ci_runners import add_ci
 from tests.support.pushes import edit_skill, records
 from tests.support.signing import Key
+
+pytestmark = pytest.mark.slow
 
 
 def fields_of(command):

@@ -3,12 +3,15 @@
 import json
 from xml.etree import ElementTree
 
+import pytest
 from markdown_it import MarkdownIt
 
 from comet_git.ci.comment import MARK
 from tests.support.forge import BOT
 from tests.support.pushes import edit_skill, evaluate, failing_at, listed, quick
 from tests.support.repos import BROKEN, GREETING_TASK, SHELL_AGENT, WORKING
+
+pytestmark = pytest.mark.slow
 
 
 def propose(forge, author, path, content="Text.\n"):

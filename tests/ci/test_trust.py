@@ -17,6 +17,8 @@ from tests.support.pushes import LEDGER, edit_skill, listed, records
 from tests.support.repos import local_sandbox
 from tests.support.signing import Key
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def proposed(project, forge, fork):

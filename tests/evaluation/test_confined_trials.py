@@ -17,6 +17,8 @@ from tests.support.model_server import ModelServer, in_each_conversation
 from tests.support.repos import GREETING_TASK, WORKING
 from tests.support.trials import recorded_trials, scenario
 
+pytestmark = pytest.mark.slow
+
 ONCE = ("eval", "--trials", "1", "--no-control")
 TASK = "skills/greet/evals/hello"
 

@@ -8,6 +8,8 @@ from tests.support.processes import lines_of, start_comet, wait_for
 from tests.support.pushes import edit_skill, evaluate, refused_everywhere
 from tests.support.repos import GREETING_TASK, WORKING
 
+pytestmark = pytest.mark.slow
+
 
 def stuck_at(counter, *calls):
     counter.touch()

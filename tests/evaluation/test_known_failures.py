@@ -14,6 +14,8 @@ from tests.support.pushes import (
 )
 from tests.support.repos import CONFIG, GREETING_TASK, SHELL_AGENT, WORKING
 
+pytestmark = pytest.mark.slow
+
 SKILL = "skills/greet"
 HARD = {**GREETING_TASK, "checks": [{"file": "french.txt"}]}
 FRENCH = f"{WORKING}; touch french.txt"

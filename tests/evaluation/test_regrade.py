@@ -7,6 +7,8 @@ from tests.support.ledgers import predicates
 from tests.support.pushes import edit_skill, evaluate, failing_at
 from tests.support.repos import GREETING_TASK, WORKING
 
+pytestmark = pytest.mark.slow
+
 TASK = "skills/greet/evals/hello/task.yaml"
 TYPO = [{"file": "greeting.txt", "contains": "helo"}]
 RIGHT = GREETING_TASK["checks"]

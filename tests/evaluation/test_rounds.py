@@ -17,6 +17,8 @@ from tests.support.pushes import (
 )
 from tests.support.repos import BROKEN, GREETING_TASK, WORKING
 
+pytestmark = pytest.mark.slow
+
 
 def add_tasks(repo, *names, skill="skills/greet"):
     for name in names:

@@ -4,9 +4,13 @@ import os
 import pty
 import subprocess
 
+import pytest
+
 from tests.support.ledgers import predicates
 from tests.support.processes import lines_of, start_comet
 from tests.support.repos import BROKEN, GREETING_TASK, WORKING
+
+pytestmark = pytest.mark.slow
 
 
 def due(repo, *options):

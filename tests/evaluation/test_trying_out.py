@@ -1,7 +1,11 @@
 """Trials of the work tree, and on other models."""
 
+import pytest
+
 from tests.support.pushes import edit_skill, evaluate, refused
 from tests.support.repos import BROKEN, WORKING
+
+pytestmark = pytest.mark.slow
 
 
 def test_recorded_trials_count_once_those_very_files_are_committed(governed):

@@ -1,6 +1,10 @@
 """A push needs every grader graded, and few errors."""
 
+import pytest
+
 from tests.support.repos import GREETING_TASK, SHELL_AGENT, WORKING
+
+pytestmark = pytest.mark.slow
 
 
 def erring(tmp_path, condition):

@@ -15,6 +15,8 @@ from tests.support.ledgers import predicates
 from tests.support.pushes import edit_skill, evaluate, records, ship
 from tests.support.repos import WORKING
 
+pytestmark = pytest.mark.slow
+
 SAY = "echo hush-$((6000 + 70))"
 FILE = "skills/greet/SKILL.md"
 

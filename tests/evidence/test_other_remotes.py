@@ -5,6 +5,8 @@ from tests.support.ledgers import ledger_files, predicates
 from tests.support.pushes import LEDGER, edit_skill, evaluate, quick, records, refused, script
 from tests.support.repos import BROKEN, Repo
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def private(governed, tmp_path):

@@ -12,6 +12,8 @@ from tests.support.ledgers import predicates
 from tests.support.pushes import LEDGER, edit_skill, evaluate, records, refs, refused, ship
 from tests.support.repos import BROKEN, WORKING, Repo
 
+pytestmark = pytest.mark.slow
+
 OTHER_TASK = {"prompt": "Buy.", "checks": [{"file": "greeting.txt", "contains": "hel"}]}
 
 

@@ -9,6 +9,8 @@ from tests.support.ledgers import ledger_files, predicates, rewrite_ledger
 from tests.support.pushes import LEDGER, edit_skill, evaluate, quick, records, refused
 from tests.support.repos import BROKEN, GREETING_TASK
 
+pytestmark = pytest.mark.slow
+
 
 def purge(repo, *names, **options):
     return repo.comet("evidence", "purge", *names, "--reason", "A token", **options)

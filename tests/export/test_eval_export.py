@@ -7,6 +7,8 @@ import pytest
 from tests.support.langsmith_server import Refusal
 from tests.support.repos import GREETING_TASK, WORKING
 
+pytestmark = pytest.mark.slow
+
 # What docs/reports.md tells an agent's code to do.
 JOIN = """
 import os

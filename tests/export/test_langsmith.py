@@ -11,6 +11,8 @@ from tests.support.langsmith_server import Refusal
 from tests.support.ledgers import lose_ledger
 from tests.support.repos import GREETING_TASK, WORKING
 
+pytestmark = pytest.mark.slow
+
 INGEST = ("POST", "/runs/batch")
 RUNS = 2 * 6 + 2 * 4
 

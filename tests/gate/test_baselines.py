@@ -13,8 +13,9 @@ from tests.support.pushes import (
     through_the_gate,
 )
 
+pytestmark = pytest.mark.slow
 
-@pytest.mark.slow
+
 def test_a_regression_is_refused_on_the_baseline_branch_itself(governed, tmp_path):
     repo = governed(baseline="main", no_regression=True, min_trials=6, min_pass_rate=0.1)
     good = edit_skill(repo, "good")

@@ -19,6 +19,8 @@ from tests.support.pushes import (
 )
 from tests.support.repos import BROKEN, GREETING_TASK, SHELL_AGENT, WORKING
 
+pytestmark = pytest.mark.slow
+
 TASK = "skills/greet/evals/hello/task.yaml"
 
 

@@ -17,6 +17,8 @@ from tests.support.pushes import (
 )
 from tests.support.repos import WORKING, Repo
 
+pytestmark = pytest.mark.slow
+
 
 def test_linked_worktree_and_subfolder(hooked, remote, tmp_path):
     hooked.git("worktree", "add", "-qb", "topic", tmp_path / "linked")

@@ -12,6 +12,8 @@ from tests.support.pushes import LEDGER, evaluate, refused, refused_everywhere
 from tests.support.repos import BROKEN, GREETING_TASK, WORKING
 from tests.support.verdicts import inputs, policy, run_of
 
+pytestmark = pytest.mark.slow
+
 TEMPLATE = " ".join(f"Rule {number} of the house applies." for number in range(80))
 FEW = {"bad": 0.3, "risk": 0.2}
 

@@ -8,6 +8,8 @@ from comet_git.git.repository import Repository
 from comet_git.git.updates import Update
 from tests.support.pushes import edit_skill, evaluate, listed, quick, refs, refused, ship
 
+pytestmark = pytest.mark.slow
+
 
 def tag(repo, commits, number):
     lines = (f"create refs/tags/t{n} {commits[n % len(commits)]}\n" for n in range(number))

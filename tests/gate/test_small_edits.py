@@ -17,6 +17,8 @@ from tests.support.pushes import (
 )
 from tests.support.repos import BROKEN, GREETING_TASK, WORKING
 
+pytestmark = pytest.mark.slow
+
 FILE = "skills/greet/SKILL.md"
 
 

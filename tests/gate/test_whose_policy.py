@@ -19,6 +19,8 @@ from tests.support.pushes import (
 )
 from tests.support.repos import BROKEN, CONFIG, Repo
 
+pytestmark = pytest.mark.slow
+
 STALE = {"skills/greet": "stale"}
 LOOSER = {
     "exclude": {"skills": {"exclude": ["skills/**"]}},

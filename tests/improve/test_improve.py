@@ -14,6 +14,8 @@ from tests.support.model_server import ModelServer
 from tests.support.pushes import edit_skill, evaluate, records
 from tests.support.repos import BROKEN, GREETING_TASK, WORKING
 
+pytestmark = pytest.mark.slow
+
 MEND = "sed -i s/goodbye/hello/ SKILL.md"
 FILE = "skills/greet/SKILL.md"
 

@@ -17,6 +17,8 @@ import pytest
 from comet_git import __version__
 from tests.support.repos import BROKEN, Repo
 
+pytestmark = pytest.mark.slow
+
 HERE = Path(__file__).parent
 COMPATIBILITY = HERE.parent / "compatibility"
 REWRITE = bool(os.environ.get("COMET_TEST_REWRITE"))

@@ -9,6 +9,8 @@ from comet_git.project.project import ReadOptions
 from tests.support.pushes import edit_skill, listed, refused_everywhere, through_the_gate
 from tests.support.repos import GREETING_TASK
 
+pytestmark = pytest.mark.slow
+
 GREET = "skills/greet"
 PLACES = (
     *("", "steps/", "qa/", "qa/one/", "qa/one/tests/", "inner/", "inner/evals/a/tests/"),

@@ -15,6 +15,8 @@ from tests.support.pushes import (
 )
 from tests.support.repos import BROKEN
 
+pytestmark = pytest.mark.slow
+
 
 def named(name):
     return {"GIT_AUTHOR_NAME": name, "GIT_AUTHOR_EMAIL": f"{name.lower()}@example.com"}

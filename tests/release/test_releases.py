@@ -11,6 +11,8 @@ from tests.support.ledgers import predicates
 from tests.support.pushes import edit_skill, evaluate, quick, ship
 from tests.support.repos import Repo
 
+pytestmark = pytest.mark.slow
+
 TAG = "skills/greet/v1.0.0"
 
 

@@ -13,6 +13,8 @@ from tests.support.model_server import ModelServer, in_each_conversation
 from tests.support.repos import BROKEN, GREETING_TASK, WORKING
 from tests.support.trials import TASK, recorded_trials
 
+pytestmark = pytest.mark.slow
+
 QUICK = ("eval", "--trials", "2", "--no-control")
 # Runs the Skill's step, and reports it with its output and whether it succeeded.
 REPORTING_AGENT = r"""

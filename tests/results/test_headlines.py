@@ -4,10 +4,13 @@ import html
 import re
 import shutil
 
+import pytest
 from markdown_it import MarkdownIt
 
 from tests.support.pushes import edit_skill, evaluate, failing_at, quick, refused
 from tests.support.repos import BROKEN, GREETING_TASK, WORKING
+
+pytestmark = pytest.mark.slow
 
 
 def words(markup):

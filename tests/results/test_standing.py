@@ -18,6 +18,8 @@ from tests.support.programs import TOOLS
 from tests.support.pushes import edit_skill, evaluate
 from tests.support.repos import BROKEN, WORKING, local_sandbox
 
+pytestmark = pytest.mark.slow
+
 
 def junit_cases(text):
     cases = ElementTree.fromstring(text.encode()).iter("testcase")

@@ -8,6 +8,8 @@ import yaml
 from comet_git.setup.config_text import CannotEdit, set_key, set_key_alone
 from tests.support.repos import CONFIG, GREETING_TASK
 
+pytestmark = pytest.mark.slow
+
 CASES = json.dumps(
     {"skill_name": "greet", "evals": [{"id": "far", "prompt": "Hi.", "assertions": ["Is polite"]}]}
 )

@@ -6,6 +6,8 @@ from tests.support.drafts import EVALS, ORACLE, draft, drafting_agent
 from tests.support.model_server import ModelServer
 from tests.support.repos import GREETING_TASK
 
+pytestmark = pytest.mark.slow
+
 
 def test_from_a_refusal_through_the_scaffold_to_an_accepted_push(repo):
     repo.git("rm", "-rq", EVALS)

@@ -5,6 +5,8 @@ import pytest
 from tests.support.loops import commit_text, runs_of, with_checks
 from tests.support.pushes import allowed_everywhere, listed, refused, refused_everywhere
 
+pytestmark = pytest.mark.slow
+
 TESTS = {"id": "tests", "run": "grep -q good app.txt"}
 LINT = {"id": "lint", "run": "sh lint.sh"}
 REQUIRED = {"require_checks": True}

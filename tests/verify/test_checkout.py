@@ -9,6 +9,8 @@ import pytest
 
 from tests.support.loops import commit_text, runs_of, with_checks
 
+pytestmark = pytest.mark.slow
+
 RAN, REUSED, FAILED = ("passed", False), ("passed", True), ("failed", False)
 IMPORTS = "-c 'import app; assert app.X == 1'"
 

@@ -7,6 +7,8 @@ from tests.support.ledgers import predicates
 from tests.support.loops import commit_text, runs_of, with_checks
 from tests.support.pushes import allowed_everywhere, listed, refused, refused_everywhere
 
+pytestmark = pytest.mark.slow
+
 CHECK = {"id": "tests", "run": "grep -q good src/app.txt", "inputs": ["src"]}
 REQUIRED = {"require_checks": True}
 

@@ -6,6 +6,8 @@ from tests.support.loops import commit_text, runs_of, with_checks
 from tests.support.pushes import listed, refused
 from tests.support.repos import Repo
 
+pytestmark = pytest.mark.slow
+
 TESTS = {"id": "tests", "run": "cat src/app.txt; grep -q good src/app.txt", "inputs": ["src"]}
 LINT = {"id": "lint", "run": "test -f lint/rules", "inputs": ["lint"]}
 REQUIRED = {"require_checks": True}

@@ -15,6 +15,8 @@ from tests.support.ledgers import predicates, rewrite_ledger
 from tests.support.loops import commit_text, place, runs_of, with_checks
 from tests.support.pushes import listed, refused
 
+pytestmark = pytest.mark.slow
+
 PIPED = {"id": "piped", "run": "grep good app.txt | cat", "inputs": ["app.txt"]}
 PLAIN = {"id": "plain", "run": "test -f app.txt", "inputs": ["app.txt"]}
 

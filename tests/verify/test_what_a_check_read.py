@@ -8,6 +8,8 @@ from comet_git.verify import reads
 from tests.support.loops import commit_text, runs_of, with_checks
 from tests.support.pushes import listed, refused
 
+pytestmark = pytest.mark.slow
+
 REQUIRED = {"require_checks": True}
 PASSED, FAILED, REUSED = [("passed", False)], [("failed", False)], [("passed", True)]
 

@@ -11,6 +11,8 @@ from tests.support.checks import conversation, ran, said
 from tests.support.model_server import ModelServer, in_each_conversation
 from tests.support.repos import GREETING_TASK
 
+pytestmark = pytest.mark.slow
+
 DIMENSIONS = ["task_completion", "output_quality", "instruction_adherence"]
 PROSE = [{"judge": "The greeting is friendly."}, {"judge": "It is signed."}]
 PROSE_TASK = {"prompt": "Write a greeting.", "checks": PROSE}

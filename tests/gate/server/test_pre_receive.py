@@ -13,6 +13,8 @@ from tests.support.pushes import (
     refused,
 )
 
+pytestmark = pytest.mark.slow
+
 SKIP = ("--no-verify", "origin")
 
 

@@ -1,8 +1,12 @@
+import pytest
+
 from comet_git.evidence.ledger import Ledger
 from comet_git.git.repository import Repository
 from comet_git.model.grants import Approval
 from tests.support.ledgers import predicates
 from tests.support.repos import GREETING_TASK, SHELL_AGENT, WORKING
+
+pytestmark = pytest.mark.slow
 
 EVERYTHING = ["publish", "loosen_policy", "change_agent", "remove_failing_task"]
 

@@ -3,6 +3,8 @@ import pytest
 from tests.support.pushes import edit_skill, evaluate, quick, refused, ship
 from tests.support.signing import Key
 
+pytestmark = pytest.mark.slow
+
 RELEASE = ("--publish", "greet", "1.0.0")
 
 

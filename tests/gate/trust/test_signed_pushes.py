@@ -2,10 +2,14 @@
 
 import json
 
+import pytest
+
 from comet_git.evidence.refs import LEDGER_REF
 from comet_git.evidence.statements import prefix_for
 from tests.support.ledgers import ledger_files, lose_ledger, predicates, rewrite_ledger, sha256
 from tests.support.repos import BROKEN, WORKING
+
+pytestmark = pytest.mark.slow
 
 NO_SHARING = ("-c", "comet.publish=false")
 

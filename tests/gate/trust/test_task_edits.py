@@ -14,6 +14,8 @@ from tests.support.pushes import (
 )
 from tests.support.repos import WORKING
 
+pytestmark = pytest.mark.slow
+
 EVALS = "skills/greet/evals"
 WAVE = {"prompt": "Wave.", "checks": [{"run": "sh $COMET_TESTS_DIR/check.sh"}]}
 

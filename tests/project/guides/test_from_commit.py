@@ -13,6 +13,8 @@ from tests.support.guides import GUIDED_AGENT, MEND, TEST
 from tests.support.pushes import listed
 from tests.support.repos import local_sandbox
 
+pytestmark = pytest.mark.slow
+
 TASK = ".comet-git/tasks/agents/fix-sums-issue-7"
 
 

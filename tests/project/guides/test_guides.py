@@ -14,6 +14,8 @@ from tests.support.model_server import ModelServer
 from tests.support.pushes import listed, refused, through_the_gate
 from tests.support.repos import BROKEN, CONFIG, GREETING_TASK
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def repo(empty_repo):
