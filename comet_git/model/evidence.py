@@ -1,6 +1,7 @@
 """The records that bear on one Skill's verdict, and how far each is trusted."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Generic, NamedTuple
 
 from msgspec import Struct, field
@@ -87,7 +88,7 @@ class CheckedCarry(Struct, frozen=True):
         return f"since it {event} at {short(self.carry.record.passed_at)}"
 
 
-class Evidence(Struct, frozen=True):
+class Evidence(Struct, frozen=True, dict=True):
     """All that `decide` knows of the ledger and of Git.
 
     The fields after `now` are costly to find, and a pass needs none of them. So the gate fills them
@@ -126,3 +127,8 @@ class Evidence(Struct, frozen=True):
     """Only the config has changed since the Skill was last as it was adopted."""
     past_failure: str | None = None
     """How another version failed, where that stands against this adopted text."""
+
+    @cached_property
+    def has_denials(self) -> bool:
+        """Return whether any trial met a path that confinement closes."""
+        return any(trial.denied for trials in self.trials.values() for trial in trials)

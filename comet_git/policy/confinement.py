@@ -22,6 +22,9 @@ MOST_FRESH_STARTS = 3
 
 def outgrown(inputs: Inputs, evidence: Evidence, more: Sequence[Trial] = ()) -> list[Trial]:
     """Return the trials that are set aside. `more` are another treatment's trials."""
+    # This is asked for each task, so the usual answer must not take a look at every task.
+    if not (evidence.has_denials or any(trial.denied for trial in more)):
+        return []
     sandbox = inputs.setup.sandbox
     trials = [*_skills_trials(inputs, evidence), *more]
     return outgrown_among(trials, sandbox.confinement if sandbox else None)
