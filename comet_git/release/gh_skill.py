@@ -62,6 +62,7 @@ def _holds_only_values(head: str) -> bool:
     """Return whether YAML has no comment, or other text that a parser drops and a model reads."""
     end = 0
     for token in yaml.scan(head, yaml.SafeLoader):
+        assert token.start_mark and token.end_mark
         start = token.start_mark.index
         if head[end:start].strip() or isinstance(token, _MAY_HOLD_TEXT):
             return False

@@ -102,6 +102,7 @@ def _comments(text: str, first: int, last: int, indent: int, gone: Collection[in
     rests = list(lines)
     for token in yaml.scan(text, yaml.CSafeLoader):
         start, end = token.start_mark, token.end_mark
+        assert start and end
         if start.index != end.index:
             for number in range(start.line, end.line):
                 rests[number] = ""
