@@ -17,6 +17,7 @@ from msgspec import Struct
 from comet_git.agents.secrets import redact
 from comet_git.change.agents import edits_in, new_work, tell_if_heard
 from comet_git.change.change import Change
+from comet_git.change.ignored_files import keep_ignored
 from comet_git.change.local_state import local_name
 from comet_git.change.work import TRAILER, Piece, Work, set_aside, waiting_work, write_waiting
 from comet_git.checks.workspace import MAX_FILE_BYTES, Workspace, read_regular
@@ -86,8 +87,7 @@ def take_back(change: Change, loan: Loan, summary: str) -> None:
     if copy.dropped:
         edited = some(sorted(copy.dropped))
         tell_if_heard(f"note: the Builder may not edit what judges it; left out: {edited!r}")
-    if ignored := copy.ignored():
-        tell_if_heard(f"note: the Builder's files that Git ignores are not kept: {some(ignored)!r}")
+    keep_ignored(change, Path(loan.workspace), *copy.ignored())
     (Path(loan.workspace).parent / HELD).unlink()
     _note(change).unlink()
 
@@ -153,11 +153,12 @@ class _Copy:
                 edits[path] = store(self._repo, content.data, content.mode) if content else None
         return self._piece(message, edits)
 
-    def ignored(self) -> list[str]:
-        """Return the Builder's new files that Git ignores, those nearest the top first."""
-        new = Workspace(self._root).files_and_links() - self._files.keys() - self._furnished
-        found = ignored_in(self._repo, self._root, [path for path in new if not is_litter(path)])
-        return sorted(found, key=lambda path: (path.count("/"), path))
+    def ignored(self) -> tuple[set[str], set[str]]:
+        """Return the Builder's new files that Git ignores, and all that are or will be tracked."""
+        now = Workspace(self._root).files_and_links() - self._furnished
+        new = {path for path in now - self._files.keys() if not is_litter(path)}
+        ignored = ignored_in(self._repo, self._root, new)
+        return ignored, self._files.keys() | (new - ignored)
 
     def _taken(self, paths: set[str]) -> list[str]:
         known = {path for path in paths if self._start.peek(path)}

@@ -23,6 +23,7 @@ from comet_git.change.agents import (
 from comet_git.change.builder_copy import Loan, lend, open_loan, take_back
 from comet_git.change.change import Change
 from comet_git.change.handoff import handoff_from, with_open_items_as_question
+from comet_git.change.ignored_files import restore_ignored
 from comet_git.change.landing import land
 from comet_git.change.local_state import only_run
 from comet_git.change.spending import Budget
@@ -179,6 +180,7 @@ class Unattended:
             if refused := waiting_work(change):
                 write_into(root, contents(change.repo, combined(refused.pieces)))
             furnished = tuple(builder.furnished)
+            restore_ignored(change, root)
             lend(change, Loan(str(root), commit, program.config.kind, furnished, new_id()))
             return builder.ask(request, change.config.builder_timeout)
 

@@ -21,7 +21,7 @@ from comet_git.model.commands import comet
 from comet_git.model.config import CONFIG_PATH
 from comet_git.model.errors import BadInput, CometError, Paused
 from comet_git.output.report import Report, error_report, printable
-from comet_git.verify import CHECKOUT_SETTING, flaky_lines, verify_worktree
+from comet_git.verify import CHECKOUT_SETTING, VariableNeeded, flaky_lines, verify_worktree
 
 MOST_IN_A_ROW = 3
 _ASK_USER = "If only the user can settle this, end your turn with the question for them."
@@ -66,6 +66,8 @@ def run_stop_hook() -> None:
         return
     turn.end()
     lines = [f"comet: the agent stopped, and {objection.heading}.", *report.lines[:4]]
+    if report.next and not objection.holds_agent:
+        lines.append(f"next: {report.next}")
     print(json.dumps({"systemMessage": printable("\n".join(lines))}))
 
 
@@ -103,7 +105,7 @@ def _objection(repo: Repository, turn: AgentTurn) -> _Objection | None:
                 heading = f"comet: the change {name} is not verified"
                 return _Objection(change_report(change, [heading, *brief_lines(change)]), True)
         report = verify_worktree(context, notes=False)
-    except Paused as error:
+    except (Paused, VariableNeeded) as error:
         return _Objection(error_report(error), False)
     except CometError as error:
         return _Objection(error_report(error), True)

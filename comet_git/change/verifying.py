@@ -43,7 +43,7 @@ from comet_git.model.fingerprint import fingerprint
 from comet_git.model.records import new_id, timestamp
 from comet_git.model.wording import some
 from comet_git.output.report import tell
-from comet_git.verify import Checking, CheckOptions, Workspaces
+from comet_git.verify import Checking, CheckOptions, VariableNeeded, Workspaces
 
 MAX_REASON = 500
 
@@ -276,6 +276,8 @@ def count_failure(change: Change, error: Exception) -> str:
 def _counting_failures(change: Change, execution: Execution) -> Iterator[None]:
     try:
         yield
+    except VariableNeeded:
+        raise  # Only the user can answer it, so another attempt would be wasted.
     except (Unusable, CannotCheck) as error:
         with _editing(change, execution):
             _end_in_failure(change, execution, count_failure(change, error))

@@ -18,7 +18,7 @@ from comet_git.model.verdict import Status
 from comet_git.output.ci import for_ci
 from comet_git.output.document import Verbatim
 from comet_git.output.report import Report
-from comet_git.verify import Checking, record_lines
+from comet_git.verify import Checking, VariableNeeded, record_lines
 
 
 def run_gate_job(host: Host) -> Report:
@@ -54,6 +54,8 @@ def _run_checks(host: Host, landing: Landing) -> list[str]:
         record = checking.of_commit()
     except CannotCheck as error:
         advice = "If it needs a program, install that in this job, before comet-git runs"
+        if isinstance(error, VariableNeeded):
+            advice = "For every later run, give this job the variable, or have it run that line"
         at_home = chain(pull_command(host, landing.event), comet("verify"))
         raise CannotCheck(error.code, f"{error}\n{advice}", at_home) from error
     lines = record_lines(gate.repo, record) if record else []

@@ -37,6 +37,7 @@ class Kind(NamedTuple):
 
 TRANSCRIPTS = Kind("transcripts", ".json", trimmed=True)
 CHANGE_TURNS = Kind("change-turns", ".jsonl", trimmed=True)
+BUILDER_FILES = Kind("builder-files", ".tar", trimmed=True)
 KEPT_FILES = Kind("trial-files", ".zip")
 PREVIEWS = Kind("previews", ".json")
 RECORD_TEXTS = Kind("texts")
@@ -128,6 +129,7 @@ def trim_logs_and_caches(state_dir: Path) -> None:
     Store(state_dir, CHECK_LOGS).trim()
     Store(state_dir, CHECK_RESULTS).trim()
     Store(state_dir, CHANGE_TURNS).trim()
+    Store(state_dir, BUILDER_FILES).trim()
     with contextlib.suppress(OSError):
         for folder in (state_dir / "cache").iterdir():
             if folder.name != _BUILD and time.time() - folder.stat().st_mtime > IN_USE_SECONDS:

@@ -1,6 +1,7 @@
 """`.comet-git/config.yaml`, as values."""
 
 import posixpath
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,6 +16,12 @@ from comet_git.model.policy import Policy
 from comet_git.model.sandbox import SandboxConfig
 
 CONFIG_PATH = f"{CONFIG_FOLDER}/config.yaml"
+
+
+REGISTRY_VARIABLES = re.compile(
+    r"(?i:npm_config_registry)|PIP_(EXTRA_)?INDEX_URL|UV_(DEFAULT_INDEX|INDEX_URL)|GOPROXY"
+)
+"""They name a package registry. `init` lists those that are set, or a setup might not reach it."""
 
 
 class LoopSetup(Struct, frozen=True):

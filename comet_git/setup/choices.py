@@ -27,6 +27,7 @@ class Choices(Struct):
     guides: bool | None = None
     checks: bool | None = None
     pre_commit: bool = False
+    env: tuple[str, ...] = ()
     judged_tasks: bool | None = None
     """None keeps the config's choice, or else turns it on where a task has deciding prose."""
 

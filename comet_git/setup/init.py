@@ -3,6 +3,7 @@
 import contextlib
 import shlex
 import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -72,6 +73,14 @@ class Initialized:
 
 def initialize(repo: Repository, choices: Choices, *, may_ask: bool) -> Report:
     """Set up the repository. With `may_ask`, a first run asks for the choices that are open."""
+    if not (choices.env and choices == Choices(env=choices.env) and current_config(repo)):
+        return _set_up(repo, choices, may_ask=may_ask)
+    done = Initialized(files=[CONFIG_PATH])
+    _list_variables(repo, choices.env, done)
+    return Report(done.lines, {"files": done.files, "suggestions": []}, _next(_reread(repo), done))
+
+
+def _set_up(repo: Repository, choices: Choices, *, may_ask: bool) -> Report:
     before, project = current_config(repo), _reread(repo)
     if choices.pre_commit and not project.snapshot.peek(PRE_COMMIT_CONFIG):
         raise BadInput("usage", f"--pre-commit needs a {PRE_COMMIT_CONFIG}", comet("init"))
@@ -104,6 +113,8 @@ def initialize(repo: Repository, choices: Choices, *, may_ask: bool) -> Report:
         _write_ci(repo, service, config.get("agent", {}), done)
     _choose_adoption(repo, choices.adopt, guide, done, is_new=before is None)
     _write_checks(repo, proposal, choices, done)
+    if choices.env:
+        _list_variables(repo, choices.env, done)
     verb = "Kept" if current_config(repo) == before else "Wrote"
     chosen = (
         f": agent {config['agent']['kind']}, sandbox {config['sandbox']['kind']}"
@@ -144,6 +155,12 @@ def _report(project: Project, done: Initialized, *, is_new: bool) -> Report:
         lines += done.check_rows
         room -= len(done.check_rows)
     lines += [*hints, *suggestions_within(suggestions, room)]
+    data = {"files": done.files, "suggestions": suggestions_json(suggestions)}
+    return Report(lines, data, _next(project, done, is_new=is_new))
+
+
+def _next(project: Project, done: Initialized, *, is_new: bool = False) -> Command:
+    repo, config = project.projects.repo, project.config
     pending = _pending(repo, done)
     subject = "Set up comet-git" if is_new else "Configure comet-git"
     then = commit_command(project, pending, subject) if pending else None
@@ -153,8 +170,7 @@ def _report(project: Project, done: Initialized, *, is_new: bool) -> Report:
         then = chain(then, comet("change", "next"))  # `verify` would be a step of that change.
     elif config.loop.checks and (config.gate.require_checks or not config.agent):
         then = chain(then, comet("verify"))
-    data = {"files": done.files, "suggestions": suggestions_json(suggestions)}
-    return Report(lines, data, then or comet("status"))
+    return then or comet("status")
 
 
 def _write_plain_config(repo: Repository, choices: Choices) -> dict[str, Any]:
@@ -217,6 +233,12 @@ def _write_checks(repo: Repository, found: Proposal, choices: Choices, done: Ini
             done.lines.append(f"No push needs the checks ({names}); --checks requires them.")
     added = [check for check in loop.get("checks", ()) if check not in own.get("checks", ())]
     done.check_rows = _check_rows({**loop, "checks": added})
+
+
+def _list_variables(repo: Repository, names: Sequence[str], done: Initialized) -> None:
+    listed = (current_config(repo) or {}).get("loop", {}).get("env", [])
+    write_settings(repo, {("loop", "env"): list(dict.fromkeys([*listed, *names]))})
+    done.lines.append(f"The setup and the checks get {some(list(names), 10)} from your shell.")
 
 
 def _write_config(

@@ -16,11 +16,6 @@ from comet_git.setup.found.files import Found, ProjectFiles, first_of
 from comet_git.setup.found.node import NODE_LOCKS, node_checks
 from comet_git.setup.found.python import python_checks
 
-# The variables that name a package registry. Those that the user has set are forwarded, or a setup
-# might not reach it.
-REGISTRY_VARIABLES = re.compile(
-    r"(?i:npm_config_registry)|PIP_(EXTRA_)?INDEX_URL|UV_(DEFAULT_INDEX|INDEX_URL)|GOPROXY"
-)
 _RUNNABLE = re.compile(
     r"test[^/]*\.(py|sh)|.+[_-]test\.(py|go|rb|sh|exs|[cm]?[jt]sx?)|.+\.(test|spec)\.[cm]?[jt]sx?"
     r"|.+_spec\.rb|.+Tests?\.(java|kt|cs|php)|.+\.bats"

@@ -7,12 +7,13 @@ import shlex
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from comet_git.model.config import REGISTRY_VARIABLES
 from comet_git.model.errors import BadInput
 from comet_git.model.files import ROOT, ancestry, join
 from comet_git.project.project import Project
 from comet_git.setup.found.files import Found, ProjectFiles
 from comet_git.setup.found.python import ACTIVATE
-from comet_git.setup.toolchains import REGISTRY_VARIABLES, TOOLCHAINS
+from comet_git.setup.toolchains import TOOLCHAINS
 
 PRE_COMMIT_CONFIG = ".pre-commit-config.yaml"
 PRE_COMMIT_CHECK = {"id": "pre-commit", "run": "pre-commit run --all-files --show-diff-on-failure"}

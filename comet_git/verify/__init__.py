@@ -1,10 +1,10 @@
 """`verify`: run the project's own checks on a clean checkout.
 
-Start in `commands.py`. `checking.py` reuses a result or runs the check, in a checkout that
-`workspaces.py` prepares.
+Start in `commands.py`. `checking.py` reuses a result, or has `running.py` run the check in
+a checkout that `workspaces.py` prepares.
 """
 
-from comet_git.verify.checking import Checking, requested_checks
+from comet_git.verify.checking import Checking
 from comet_git.verify.checkout import HELD, clone_id
 from comet_git.verify.checkout_git import CHECKOUT_SETTING
 from comet_git.verify.commands import (
@@ -23,6 +23,8 @@ from comet_git.verify.report import (
     record_lines,
     with_notes,
 )
+from comet_git.verify.running import requested_checks
+from comet_git.verify.variables import VariableNeeded
 from comet_git.verify.workspaces import Workspaces
 
 __all__ = [
@@ -31,6 +33,7 @@ __all__ = [
     "HELD",
     "CheckOptions",
     "Checking",
+    "VariableNeeded",
     "Workspaces",
     "clone_id",
     "failed_report",

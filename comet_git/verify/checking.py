@@ -1,4 +1,4 @@
-"""Run the project's checks and the Verifier's, each on a clean checkout of the commit.
+"""Get a result for each of a commit's checks, by reusing one or running it, and record that.
 
 This clone's own pass is reused if its log is intact and these are the same: the check, its inputs
 and what it read; the setup; the variables and the sandbox; and for a local check `PATH`, the
@@ -7,7 +7,6 @@ may be a typo, so such a check runs every time.
 """
 
 import json
-import time
 from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
@@ -15,7 +14,6 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from comet_git.agents.secrets import redact
-from comet_git.checks.names import check_name
 from comet_git.gate import Gate, ProjectCheck, checks_of, checks_to_verify, last_work
 from comet_git.git.store import CHECK_LOGS, CHECK_RESULTS, Store
 from comet_git.model.change_records import (
@@ -26,7 +24,7 @@ from comet_git.model.change_records import (
     check_key,
     derive_result,
 )
-from comet_git.model.check import Check, CheckOutcome
+from comet_git.model.check import CheckOutcome
 from comet_git.model.codec import decode, encode
 from comet_git.model.commands import Command
 from comet_git.model.config import LoopConfig
@@ -44,16 +42,13 @@ from comet_git.policy.project_checks import (
     standing_failures,
 )
 from comet_git.project.check_inputs import EVERYTHING, input_patterns, pattern_notes
-from comet_git.verify import reads
-from comet_git.verify.check_reads import CheckReads
 from comet_git.verify.checkout_git import REFS
 from comet_git.verify.limits import workspaces_for
-from comet_git.verify.needed_variables import NeededVariables, after_asking_for
 from comet_git.verify.options import CheckOptions, after_failure, same_again
 from comet_git.verify.report import failure_lines
-from comet_git.verify.withheld import withheld_notes
+from comet_git.verify.running import run_check
+from comet_git.verify.variables import VariableNeeded, Variables, after_asking_for, refusal
 from comet_git.verify.workspaces import (
-    MAX_DETAIL,
     Progress,
     SetupFailed,
     Workspaces,
@@ -62,7 +57,6 @@ from comet_git.verify.workspaces import (
 )
 
 MOST_READS = 300
-OUTPUT_END = 1100
 _FAILURES = (CheckOutcome.FAILED, CheckOutcome.CRASHED)
 
 
@@ -74,6 +68,8 @@ class _Result(Struct, frozen=True):
     log: str | None = None
     seconds: float = 0.0
     reused: bool = False
+    opened: tuple[str, ...] | None = None
+    """The files that the run read, if it was watched."""
 
 
 class Checking:
@@ -105,10 +101,15 @@ class Checking:
         """The failures that `options.show` has printed."""
         self._from_ledger, self._only_elsewhere = known, only_elsewhere
         self._results: dict[int, _Result] = {}
+        self._variables = Variables(gate.project)
         self._lacking: set[str] = set()
+        self._doubtful: set[int] = set()
 
     def run(self) -> tuple[CheckRun, ...]:
-        """Run the checks, and record each result. Raise `CannotCheck` if one cannot start."""
+        """Run the checks, and record each result. Raise `CannotCheck` if one cannot start.
+
+        So does a pass that lacked a variable, unless another check has failed.
+        """
         self._refuse_slips()
         try:
             for loop in dict.fromkeys(check.loop for check in self.checks):
@@ -117,13 +118,12 @@ class Checking:
             error.next = after_failure(self.gate, self.options, (), error.log)
             raise
         finally:
+            needed = self._hold_back_doubtful()
             self._record()
-        passed = []
-        for place, result in sorted(self._results.items()):
-            if not result.record.is_failure:
-                passed.append((self.checks[place], result.record.reads))
-        self.notes += withheld_notes(self.gate.project, passed)
-        return tuple(self._as_run(place) for place in range(len(self.checks)))
+        runs = tuple(self._as_run(place) for place in range(len(self.checks)))
+        if needed and not any(run.fails for run in runs):
+            raise needed
+        return runs
 
     def next_after(self, record: Verification) -> Command | None:
         """Return what to run after these checks have failed."""
@@ -192,7 +192,6 @@ class Checking:
                 if self.options.verbose and not known.record.is_failure:
                     self._tell_of_reuse(check, known.log)
             else:
-                self._require_variables(workspaces, check)
                 waiting.append(place)
         if waiting and workspaces.local_tools and not loop.setup:
             self.notes += workspaces.local_tools.notes
@@ -206,17 +205,24 @@ class Checking:
                 workspaces.host.stop()
                 raise
 
-    def _require_variables(self, workspaces: Workspaces, check: ProjectCheck) -> None:
-        needed = NeededVariables(self.gate.repo, check).names.intersection(workspaces.loop.env)
-        lacking = needed.difference(workspaces.variables)
-        if lacking and check.check.decides and not self.options.fresh:
-            names = some(sorted(lacking))
-            message = (
-                f"the check {self._name(check)} last failed with {names} set, and might skip that "
-                f"test now. Set {names}; if you no longer can, use `git comet verify --fresh`"
-            )
-            again = after_asking_for(lacking, same_again(self.gate, self.options))
-            raise CannotCheck("variable_needed", message, again)
+    def _hold_back_doubtful(self) -> VariableNeeded | None:
+        """Keep the passes that lacked a variable out of the ledger, and return the refusal."""
+        listed: set[str] = set()
+        unlisted: dict[str, str] = {}
+        for place, result in sorted(self._results.items()):
+            check = self.checks[place]
+            if result.record.is_failure or not (check.check.run and check.check.decides):
+                continue
+            unset = self._variables.wanted(result.record.without(check.loop.env))
+            # Whoever recorded a pass without a variable has chosen that.
+            if unset and standing(check.records(self.gate))[0] is Status.PASSED:
+                unset = []
+            named = {} if result.opened is None else self._variables.unlisted(check, result.opened)
+            if unset or named:
+                self._doubtful.add(place)
+                listed.update(unset)
+                unlisted = named | unlisted
+        return refusal(self.gate, self.options, listed, unlisted) if self._doubtful else None
 
     def _tell_of_reuse(self, check: ProjectCheck, log: str | None) -> None:
         self.progress(f"the check {self._name(check)} passed before; --fresh runs it again")
@@ -255,6 +261,11 @@ class Checking:
             return None
         status, record = standing(records)
         saved = self._last_here(workspaces, check)
+        # Only a watched run shows whether the check reads a file that names a variable.
+        is_settled = status in self._from_ledger and not self._only_elsewhere
+        was_watched = saved and saved.opened is not None
+        if not (is_settled or was_watched) and self._variables.unlisted(check):
+            return None
         is_enough = status is Status.FAILING or has_pass_with(records, workspaces.variables)
         if record and status in self._from_ledger and is_enough and self._takes_from_ledger(check):
             if saved and saved.record.outcome is record.outcome:
@@ -335,19 +346,17 @@ class Checking:
     def _run(self, workspaces: Workspaces, check: ProjectCheck) -> _Result:
         name = self._result_name(workspaces, check)
         last, inputs = self._last_here(workspaces, check), input_patterns(check.loop, check.check)
-        run, read = _run(workspaces, check.check, f"running the check {check.name}", inputs)
+        notice, watch = f"running the check {check.name}", bool(self._variables.unlisted(check))
+        run, read, opened = run_check(workspaces, check.check, notice, inputs, watch=watch)
         result = _with_variables(self._result(check, run, read), workspaces, check)
         failures = last.record.unrecorded_failures if last else 0
         failures += self.gate.project.is_preview and run.outcome in _FAILURES
-        result = replace(result, record=replace(result.record, unrecorded_failures=failures))
+        result = replace(
+            result, record=replace(result.record, unrecorded_failures=failures), opened=opened
+        )
         results = Store(self.gate.repo.state_dir, CHECK_RESULTS)
         results.write(name, json.dumps(encode(result)).encode())
         results.write(_ran_here(check), b"")
-        needed = NeededVariables(self.gate.repo, check)
-        if run.outcome in _FAILURES:
-            needed.save(needed.names.union(workspaces.variables))
-        elif run.outcome is CheckOutcome.PASSED:
-            needed.save(() if self.options.fresh else needed.names.difference(workspaces.variables))
         return result
 
     def _record(self) -> None:
@@ -356,6 +365,8 @@ class Checking:
         if gate.project.is_preview:
             return
         for place, result in self._results.items():
+            if place in self._doubtful:
+                continue
             check = self.checks[place]
             earlier = check.records(gate)
             is_news = result.record.unrecorded_failures > failures_in(earlier)
@@ -404,55 +415,3 @@ def _unrepeatable(failure: CheckRecord, variables: Collection[str]) -> _Result:
 def _ran_here(check: ProjectCheck) -> str:
     """Return the name of the mark that this clone has run a check on these inputs."""
     return fingerprint([check.definition, check.inputs])
-
-
-def requested_checks(workspaces: Workspaces, checks: Sequence[Check]) -> tuple[CheckRun, ...]:
-    """Run the checks that the Verifier asked for. An agent wrote them: no `loop.env`."""
-    runs = []
-    for check in checks:
-        tell(f"running {check_name(check)}, which the Verifier asked for")
-        runs.append(_run(workspaces, check, None)[0])
-    return tuple(runs)
-
-
-def _run(
-    workspaces: Workspaces, check: Check, notice: str | None, inputs: Sequence[str] = ()
-) -> tuple[CheckRun, dict[str, str]]:
-    """Run one check in a clean checkout. `notice` is None if the Verifier asked for it.
-
-    Return also the paths that it read beyond `inputs`, each with a stamp of its content. With no
-    `inputs` every path counts already, and none is watched.
-    """
-    # Remove bytecode for a file pattern, which would find what no clean checkout has.
-    with workspaces.set_up(bytecode="*" not in (check.file or "")) as ready:
-        if notice:
-            workspaces.progress(notice)
-        caches = workspaces.loop.caches
-        watched = CheckReads(ready.checkout, ready.sandbox, caches) if inputs else None
-        root, started = ready.checkout.workspace, time.monotonic()
-        reads.watch(root, reads.HISTORY)
-        result, log, denial = workspaces.run(ready, check, with_env=bool(notice))
-        seconds = round(time.monotonic() - started, 2)
-        # Many setups list the folder that they start in, and no check depends on that.
-        read = {path: was for path, was in ready.checkout.setup["reads"].items() if path != "./"}
-        if watched:
-            for path in watched.beyond(inputs, check.run or check.file or "", workspaces.blobs):
-                read[path] = workspaces.stamp(path)
-        if reads.read_history(root):
-            read[REFS] = workspaces.stamp(REFS)
-    detail, config = result.detail, workspaces.config
-    if not notice and result.passed:
-        detail = log_file(workspaces.repo, log).read_bytes()[-OUTPUT_END:].decode(errors="replace")
-    run = CheckRun(
-        id=redact(check_name(check), config, 160),
-        outcome=result.outcome,
-        command=redact(check.run or "", config, 1000),
-        detail=redact(detail.strip(), config, MAX_DETAIL),
-        seconds=seconds,
-        advisory=check.advisory,
-        log=log,
-        confinement=workspaces.host.confinement,
-        denied=denial.digests if denial else None,
-        grading=GRADING,
-    )
-    return run, read

@@ -19,13 +19,16 @@ class CheckOptions(Struct, frozen=True):
     show: Callable[[str], None] | None = None
     """Prints a failure while other checks still run. The report then does not repeat it."""
 
+    @property
+    def words(self) -> list[str]:
+        """Return the options that choose these checks."""
+        return [word for name in self.only for word in ("--check", name)]
+
 
 def same_again(gate: Gate, options: CheckOptions) -> Command:
     """Return the `verify` that runs these checks on the same files."""
-    words = ["--worktree"] if gate.project.is_preview else list(gate.rev_option)
-    for name in options.only:
-        words += ["--check", name]
-    return comet("verify", *words)
+    place = ["--worktree"] if gate.project.is_preview else gate.rev_option
+    return comet("verify", *place, *options.words)
 
 
 def after_failure(
@@ -38,8 +41,7 @@ def after_failure(
     is_here = gate.project.is_preview or (gate.is_head and not gate.repo.bare)
     words = ["--worktree"] if is_here else ["--rev", gate.commit[:12]]
     names = tuple(dict.fromkeys(failed)) or options.only
-    for name in names:
-        words += ["--check", name]
+    words += CheckOptions(only=names).words
     is_same_place = gate.project.is_preview or not is_here
     if not is_same_place or set(names) != set(options.only):
         return comet("verify", *words)

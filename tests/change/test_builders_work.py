@@ -198,3 +198,19 @@ def test_a_builder_in_a_container_keeps_its_commits_past_the_hook(loop, docker_e
     script(repo, ".git/hooks/pre-commit", 'test "$PWD" = /workspace')
     assert place(loop.change("run")) == ("archive", "active")
     assert own_subjects(repo)[-2:] == ["one", "Build login"]
+
+
+def test_ignored_files_wait_for_the_next_turn_and_reach_no_commit(loop):
+    loop.with_builder(
+        "if not os.path.exists('build/plan'):\n"
+        "    sh('mkdir -p build/a src/build; echo ok >build/plan; chmod +x build/plan')\n"
+        "    sh('ln -s ../plan build/a/b; touch src/A1.txt src/build/small')\n"
+        "    sh('truncate -s 101M src/build/huge'); sys.exit(1)\n"
+        "sh('test -x build/plan; test -L build/a/b; test ! -e src/build')\n"
+        "put('A1', open('build/a/b').read()); put('A2', 'ok')"
+    )
+    said = loop.repo.comet("change", "run").text
+    assert len(loop.builds) == 2 and "past 100 MB are not kept: 'src/build'" in said
+    archive = said.partition("kept in ")[2].splitlines()[0]
+    assert loop.repo.run("tar", "-xOf", archive, "build/plan").stdout == "ok\n"
+    assert "build/" not in loop.repo.git("log", "--all", "--name-only", "--format=")

@@ -25,12 +25,12 @@ def test_a_command_agent_gets_its_own_variables_and_no_other_agent(repo):
     assert "trials-" in workflow["concurrency"]
     assert yaml.safe_load(gitlab)["comet-evaluate"]["resource_group"]
 
-    # A check gets no note on the variables that only CI's own files name.
-    repo.configure(loop={"checks": [{"id": "tests", "run": "true"}]})
+    # A check that reads every file is not held back by what only CI's own files name.
+    repo.configure(loop={"checks": [{"id": "tests", "run": "cat .git*.yml .github/*/*"}]})
     repo.write(".github/workflows/own.yml", "run: echo $GITHUB_SHA $DATABASE_URL\n")
     repo.commit()
     names = ("RUNNER_TEMP", "COMET_GIT_SOURCE", "GITHUB_SHA", "DATABASE_URL")
-    said = repo.comet("verify", env=dict.fromkeys(names, "x"), code=1).text
+    said = repo.comet("verify", env=dict.fromkeys(names, "x"), code=3).text
     assert [name for name in names if name in said] == ["DATABASE_URL"]
 
 

@@ -98,61 +98,6 @@ def test_a_skill_without_evidence_starts_neither_an_agent_nor_a_check(repo):
     assert listed(result)["skills/greet"] == "missing" and "running" not in result.text
 
 
-SKIPS = {"id": "db", "run": 'test -z "$PG_URL" || test "$PG_URL" = sound'}
-
-
-def test_a_pass_without_a_listed_variable_says_so_and_stands_for_no_run_with_it(repo, tmp_path):
-    with_checks(repo, SKIPS, gate=REQUIRED, run_on_push=True, env=["PG_URL"])
-    assert "without PG_URL" in repo.comet("verify", env={"PG_URL": ""}).text
-    assert "without PG_URL" in repo.push().text
-    other = repo.remote.clone(tmp_path / "other")
-    assert runs_of(other, env={"PG_URL": "sound"}) == [("passed", False)]
-
-    failed = repo.push("origin", "HEAD:topic", env={"PG_URL": "broken"}, code=1)
-    assert "running the check db" in failed.text and listed(failed) == {"check db": "failing"}
-    for options in ((), ("--fresh",), ("--worktree",)):
-        assert "set PG_URL" in repo.comet("verify", *options, code=1).text
-    assert listed(refused(repo, "origin", "HEAD:topic")) == {"check db": "failing"}
-    assert "flaky" in repo.comet("verify", env={"PG_URL": "sound"}).text
-    assert "without" not in repo.push("origin", "HEAD:topic").text
-
-
-def test_no_edit_clears_a_failure_in_a_shell_without_its_variable(repo):
-    with_checks(repo, SKIPS, gate=REQUIRED, run_on_push=True, env=["PG_URL"])
-    repo.comet("verify")
-    repo.push()
-    commit_text(repo, "README", "one")
-    repo.comet("verify", env={"PG_URL": "broken"}, code=1)
-    again = repo.follow(repo.comet("verify", code=1), stdin="broken\n", code=1)
-    assert "running the check db" in again.text
-
-    commit_text(repo, "README", "two")
-    stopped = repo.push(code=1)
-    assert "last failed with PG_URL set" in stopped.text
-    repo.follow(stopped, stdin="broken\n", code=1)
-    commit_text(repo, "README", "three")
-    repo.follow(repo.comet("verify", "--worktree", code=3), stdin="sound\n")
-    commit_text(repo, "README", "four")
-    assert "without PG_URL" in repo.push().text
-
-    repo.comet("verify", env={"PG_URL": "broken"}, code=1)
-    commit_text(repo, "README", "five")
-    repo.comet("verify", "--fresh")
-    commit_text(repo, "README", "six")
-    repo.push()
-
-
-def test_a_pass_with_the_variable_on_the_work_tree_is_recorded_beside_one_without(repo):
-    with_checks(repo, SKIPS, gate=REQUIRED, env=["PG_URL"])
-    repo.comet("verify")
-    repo.push()
-    repo.env["PG_URL"] = "sound"
-    repo.comet("verify", "--worktree")
-    stale = refused(repo, "origin", "HEAD:topic")
-    assert listed(stale) == {"check db": "stale"} and "reused" in repo.follow(stale).text
-    repo.push("origin", "HEAD:topic")
-
-
 def test_stale_names_the_nearest_run_and_a_failure_names_what_is_not_committed(repo):
     nearest = commit_text(repo, "src/one", "")
     repo.push()

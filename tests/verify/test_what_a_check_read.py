@@ -122,22 +122,6 @@ def test_a_new_source_file_in_a_package_does_not_repeat_the_install(empty_repo):
         assert "running the setup again" in repo.comet("verify").text
 
 
-def test_a_variable_that_the_tests_name_and_do_not_get_is_named(empty_repo):
-    repo = empty_repo
-    repo.write("test.sh", 'test -z "$DATABASE_URL" || exit 1')
-    repo.write("README.md", "Set OTHER_URL.")
-    with_checks(repo, "sh test.sh")
-    env = {"DATABASE_URL": "secret-value", "OTHER_URL": "x"}
-    for _ in range(2):
-        said = repo.comet("verify", env=env).text
-        assert "DATABASE_URL (in test.sh)" in said
-        assert "OTHER_URL" not in said and "secret-value" not in said
-    commit_text(repo, "more.sh", "echo $OTHER_URL")
-    assert "DATABASE_URL (in test.sh), OTHER_URL (in more.sh)" in repo.comet("verify", env=env).text
-    with_checks(repo, "sh test.sh", env=["DATABASE_URL"])
-    repo.comet("verify", env=env, code=1)
-
-
 @pytest.mark.docker
 def test_reads_in_a_container_count_too(empty_repo, docker_engine):
     repo = empty_repo

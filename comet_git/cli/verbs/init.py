@@ -34,6 +34,12 @@ _SANDBOXES = click.Choice([kind.value for kind in SandboxKind])
     help="Find the project's checks, and require them for a push. Default: on the first run.",
 )
 @click.option("--pre-commit", is_flag=True, help="Require the project's pre-commit hooks too.")
+@click.option(
+    "--env",
+    metavar="NAME",
+    multiple=True,
+    help="Give the project's checks this variable. By itself, it changes nothing else.",
+)
 @click.option("--hook/--no-hook", default=True, help="Install the pre-push hook (the default).")
 @click.option("--ci", type=click.Choice(list(CI_FILES)), multiple=True, help="Write a CI gate.")
 @click.option(

@@ -1,0 +1,161 @@
+"""Hold back a check's pass that lacked a variable, since a test may skip itself without one.
+
+That is one which `loop.env` lists, or one which the user's shell has and the check's command, or a
+file that it read, names. Forwarding the second kind unasked could leak a secret. So the user gives
+the variable, or lists it in `git config comet.without`.
+"""
+
+import os
+import re
+import shlex
+from collections.abc import Collection, Mapping
+from functools import cached_property
+
+from comet_git.gate import Gate, ProjectCheck
+from comet_git.git.remote import HEADS
+from comet_git.git.snapshot import changed_paths
+from comet_git.model.ci import GITHUB_FILE, GITLAB_FILE
+from comet_git.model.commands import Command, chain, comet, shell
+from comet_git.model.config import CONFIG_PATH, REGISTRY_VARIABLES
+from comet_git.model.errors import CannotCheck
+from comet_git.model.wording import some
+from comet_git.project.check_inputs import is_document
+from comet_git.project.project import Project
+from comet_git.project.worktree import commit_command
+from comet_git.sandbox.user_shell import local_variables
+from comet_git.verify.options import CheckOptions, same_again
+from comet_git.verify.workspaces import DOWNLOADS
+
+SETTING = "comet.without"
+# What a login, a terminal, Git or a CI service sets, and what the sandbox has its own of.
+_AUTOMATIC = re.compile(
+    r"HOME|TMPDIR|LANG|USER|LOGNAME|HOSTNAME|MAIL|SHELL|SHLVL|PWD|OLDPWD|VIRTUAL_ENV|CONDA_PREFIX"
+    r"|TERM|COLORTERM|COLUMNS|LINES|CI|(LC|XDG|TERM|GIT|CI|GITLAB|GITHUB|RUNNER)_\w+(?<!TOKEN)"
+)
+_NAME = re.compile(r"[A-Z][A-Z0-9_]+")
+_OURS = (CONFIG_PATH, GITHUB_FILE, GITLAB_FILE)
+_KEY = "named variables"
+_MOST_PATHS = 200
+
+
+class VariableNeeded(CannotCheck):
+    def __init__(self, message: str, next: Command) -> None:
+        super().__init__("variable_needed", message, next)
+
+
+class Variables:
+    """The variables that a commit's checks may want, and that the user has not declined."""
+
+    def __init__(self, project: Project) -> None:
+        self._project = project
+
+    @cached_property
+    def _settled(self) -> set[str]:
+        declined = " ".join(self._project.projects.repo.settings(SETTING))
+        return {*re.findall(r"\w+", declined), *local_variables(), *DOWNLOADS}
+
+    def wanted(self, names: Collection[str]) -> list[str]:
+        """Return those of the names without which a pass is in doubt."""
+        found = []
+        for name in sorted(names):
+            is_harmless = _AUTOMATIC.fullmatch(name) or REGISTRY_VARIABLES.fullmatch(name)
+            if not is_harmless and name not in self._settled:
+                found.append(name)
+        return found
+
+    @cached_property
+    def _in_shell(self) -> list[str]:
+        return self.wanted([n for n, value in os.environ.items() if value and _NAME.fullmatch(n)])
+
+    @cached_property
+    def _naming(self) -> dict[str, list[str]]:
+        return _files_naming(self._project, self._in_shell) if self._in_shell else {}
+
+    def unlisted(self, check: ProjectCheck, read: Collection[str] | None = None) -> dict[str, str]:
+        """Return the shell's variables that a check does not get, each with a place that names it.
+
+        Of the files, only those in `read` count, or with None all.
+        """
+        if not (check.check.run and check.check.decides):
+            return {}
+        lacking = set(self._in_shell).difference(check.loop.env)
+        in_command = lacking.intersection(re.findall(r"\w+", check.check.run))
+        places = dict.fromkeys(in_command, f"the check {check.name}")
+        for path in sorted(self._naming.keys() if read is None else self._naming.keys() & read):
+            for name in lacking.intersection(self._naming[path]):
+                places.setdefault(name, path)
+        return places
+
+
+def refusal(
+    gate: Gate, options: CheckOptions, listed: Collection[str], unlisted: Mapping[str, str]
+) -> VariableNeeded:
+    """Return the error for passes that lacked these variables, with the command that gives them."""
+    names = sorted({*listed, *unlisted})
+    unset = [name for name in sorted(listed) if not os.environ.get(name)]
+    lines = [f"a check passed without {some(names, 10)}, so it may have skipped a test"]
+    for name in names[:10]:
+        if name in unlisted:
+            why = f"your shell has it and {unlisted[name]} names it, but loop.env does not"
+        elif name in unset:
+            why = "loop.env lists it, but it is not set"
+        else:
+            why = "that commit's loop.env lists it, but not HEAD's or the default branch's"
+        lines.append(f"  {name}: {why}")
+    again, does = same_again(gate, options), "gives the checks what they lack"
+    if gate.project.is_preview or gate.is_head:
+        again = chain(_listing(gate.project, sorted(unlisted)) if unlisted else None, again)
+    elif names != unset and (branch := _branch_at(gate)):
+        # Only HEAD may add to what a check gets.
+        again = chain(shell(shlex.join(["git", "switch", branch])), comet("verify", *options.words))
+        does = "goes to that branch, where you can mend this"
+    elif names != unset:
+        # The commit may be anyone's, and its checks could send a secret anywhere.
+        once = ["git", "-c", f"{SETTING}={' '.join(names)}", "comet", "verify", *again.args]
+        again, does, unset = shell(shlex.join(once)), "does without, this once", []
+    decline = shlex.join(["git", "config", "--add", SETTING, " ".join(names)])
+    lines.append(f"The next command {does}. To do without from now on: {decline}")
+    return VariableNeeded("\n".join(lines), after_asking_for(unset, again))
+
+
+def _branch_at(gate: Gate) -> str:
+    options = ("--count=1", "--format=%(refname:lstrip=2)", f"--points-at={gate.commit}")
+    return gate.repo.git("for-each-ref", *options, HEADS)
+
+
+def _listing(project: Project, names: list[str]) -> Command:
+    """Return a command that adds variables to `loop.env` where the project's config is read."""
+    edit = comet("init", *(f"--env={name}" for name in names))
+    if project.is_preview:
+        return edit
+    return chain(edit, commit_command(project, [CONFIG_PATH], f"Give the checks {some(names)}"))
+
+
+def after_asking_for(names: Collection[str], command: Command) -> Command:
+    """Return a command that reads each variable from the terminal, and then runs `command`."""
+    asks = [shell(f"printf '{n}=' && read -r {n} && export {n}") for n in sorted(names)]
+    return chain(*asks, command)
+
+
+def _files_naming(project: Project, names: list[str]) -> dict[str, list[str]]:
+    """Return the names that each file has as a word. Only what changed is searched again."""
+    repo, cache, tree = project.projects.repo, project.projects.cache, project.snapshot.tree
+    last = cache.get(_KEY)
+    naming: dict[str, list[str]] = {}
+    paths: list[str] = []
+    if last and last["names"] == names and repo.objects.lookup(last["tree"]):
+        changed = set(changed_paths(repo.objects, last["tree"], tree))
+        if not changed:
+            return dict(last["files"])
+        if len(changed) <= _MOST_PATHS:
+            naming = {path: named for path, named in last["files"].items() if path not in changed}
+            paths = [f":(top,literal){path}" for path in changed]
+    options = ("-EwoIz", "--no-color", "--no-line-number", "--no-column", "--no-recurse-submodules")
+    found = repo.attempt("grep", *options, "-e", "|".join(names), tree, "--", *paths)
+    if found.code not in (0, 1):
+        raise CannotCheck("git_failed", f"git grep failed: {found.stderr.strip()}")
+    for path, name in set(re.findall(rf"{tree}:([^\0]+)\0(\w+)\n", found.stdout)):
+        if not is_document(path) and path not in _OURS:
+            naming.setdefault(path, []).append(name)
+    cache.put(_KEY, {"tree": tree, "names": names, "files": naming})
+    return naming

@@ -1,0 +1,175 @@
+"""A check that lacks a variable may skip a test, so its pass waits for the user's choice."""
+
+import json
+import sys
+
+import pytest
+
+from tests.support.loops import commit_text, counters, place, runs_of, with_checks
+from tests.support.pushes import listed, refused
+
+pytestmark = pytest.mark.slow
+
+SKIPS = 'test -z "$PG_URL" || test "$PG_URL" = sound'
+BROKEN, SOUND = {"PG_URL": "broken-secret"}, {"PG_URL": "sound"}
+
+
+@pytest.fixture
+def repo(empty_repo):
+    repo = empty_repo
+    repo.write("test.sh", SKIPS)
+    repo.write("deploy.sh", "echo $DEPLOY_KEY")
+    repo.write("README.md", "Set DEPLOY_KEY.")
+    configure(repo)
+    repo.remote = repo.add_remote()
+    repo.comet("hooks", "install")
+    repo.push()
+    return repo
+
+
+def configure(repo, **loop):
+    check = {"id": "db", "run": "cat README.md; sh test.sh"}
+    with_checks(repo, check, gate={"require_checks": True}, **loop, run_on_push=True)
+
+
+def listing_it(repo):
+    configure(repo, env=["PG_URL", "PIP_INDEX_URL", "CI"])
+    repo.comet("verify", env=SOUND)
+    repo.push()
+
+
+def decline(repo, said):
+    repo.run("sh", "-c", said.text.partition("from now on: ")[2].splitlines()[0])
+
+
+def test_a_test_that_skips_itself_is_no_pass_and_next_shows_its_failure(repo):
+    repo.env |= {**BROKEN, "DEPLOY_KEY": "x"}
+    # The ledger has a pass from a shell without the variable.
+    assert "test.sh names it" in repo.comet("verify", code=3).text
+    commit_text(repo, "app", "")
+    stopped = repo.push(code=1)
+    assert listed(stopped) == {"check db": "stale"} and "PG_URL" in stopped.text
+    assert "DEPLOY_KEY" not in stopped.text and "broken-secret" not in stopped.text
+    again = repo.comet("verify", "--json", code=3)
+    assert again.json["error"]["code"] == "variable_needed" and "running" not in again.text
+    assert "check db  failed" in repo.follow(stopped, code=1).text
+    assert repo.git("show", "--format=", "--name-only") == ".comet-git/config.yaml"
+    assert repo.git("status", "--short") == ""
+    refused(repo)
+
+
+def test_a_declined_variable_costs_no_second_run_and_covers_no_other(repo):
+    repo.env |= {**BROKEN, "GITHUB_TOKEN": "x", "GITHUB_SHA": "x"}
+    commit_text(repo, "app", "")
+    decline(repo, repo.comet("verify", code=3))
+    assert runs_of(repo) == [("passed", True)]
+    repo.push()
+    commit_text(repo, "test.sh", "echo $GITHUB_TOKEN $GITHUB_SHA $HOME $PG_URL")
+    assert "passed without GITHUB_TOKEN, so" in repo.comet("verify", code=3).text
+
+
+@pytest.mark.parametrize("inputs", [[], ["test_db.py"]])
+def test_a_variable_counts_in_a_module_whose_bytecode_is_read_and_in_the_command(repo, inputs):
+    repo.write("settings.py", "import os\nURL = os.environ.get('PG_URL')\n")
+    repo.write("test_db.py", "import settings\nassert not settings.URL\n")
+    check = {"id": "db", "run": f"{sys.executable} test_db.py $LEVEL", "inputs": inputs}
+    with_checks(repo, check, {"id": "style", "run": "sh deploy.sh", "advisory": True})
+    repo.comet("verify")
+    said = repo.comet("verify", env={**BROKEN, "LEVEL": "2", "DEPLOY_KEY": "x"}, code=3).text
+    assert "passed without LEVEL, PG_URL," in said
+    assert "settings.py names it" in said and "the check db names it" in said
+
+
+def test_a_failure_of_another_check_comes_first_and_the_pass_still_waits(repo):
+    with_checks(repo, {"id": "db", "run": "sh test.sh"}, "false", gate={"require_checks": True})
+    repo.comet("verify", env=BROKEN, code=1)
+    assert listed(refused(repo)) == {"check db": "missing", "check tests": "failing"}
+
+
+def test_on_the_work_tree_nothing_is_committed_and_the_stop_hook_tells_the_user(repo):
+    repo.env |= BROKEN
+    head = repo.head
+    repo.write("app", "")
+    said = json.loads(repo.comet("hooks", "run", "stop", stdin='{"session_id": "a"}').stdout)
+    assert "decision" not in said and "next: git comet init --env=PG_URL" in said["systemMessage"]
+    repo.follow(repo.comet("verify", "--worktree", code=3), code=1)
+    assert repo.head == head
+
+
+def test_another_commit_is_never_given_a_variable_by_next(repo):
+    repo.env |= BROKEN
+    repo.git("switch", "-c", "topic")
+    first = commit_text(repo, "app", "1")
+    commit_text(repo, "app", "2")
+    repo.git("switch", "main")
+    repo.follow(repo.comet("verify", "--rev", first, code=3))
+    on_branch = repo.follow(repo.comet("verify", "--rev", "topic", code=3), code=3)
+    assert repo.git("branch", "--show-current") == "topic"
+    repo.follow(on_branch, code=1)
+
+
+def test_no_clone_passes_without_a_listed_variable_unless_it_declines_it(repo, tmp_path):
+    listing_it(repo)
+    other = repo.remote.clone(tmp_path / "other")
+    other.comet("hooks", "install")
+    assert runs_of(other) == [("passed", True)]
+    commit_text(other, "app", "")
+    stopped = other.push(code=1, env={"PG_URL": ""})
+    assert "passed without PG_URL, so" in stopped.text and "it is not set" in stopped.text
+    other.comet("verify", "--fresh", code=3)
+    other.follow(stopped, stdin="broken\n", code=1)
+
+    commit_text(other, "app", "edited")
+    decline(other, other.comet("verify", code=3))
+    assert "without CI, PG_URL" in other.push().text
+    repo.git("pull", "-q", "origin", "main")
+    assert runs_of(repo) == [("passed", True)]
+    assert runs_of(repo, env=SOUND) == [("passed", False)]
+
+
+def test_a_pass_without_a_variable_clears_no_failure_that_had_it(repo):
+    listing_it(repo)
+    repo.git("config", "comet.without", "OTHER, PG_URL")
+    commit_text(repo, "app", "")
+    repo.push()
+    failed = repo.push("origin", "HEAD:topic", env=BROKEN, code=1)
+    assert "running the check db" in failed.text and listed(failed) == {"check db": "failing"}
+    for options in (("--fresh",), ("--worktree",), ()):
+        unrepeated = repo.comet("verify", *options, code=1)
+        assert "set PG_URL" in unrepeated.text
+    assert listed(refused(repo, "origin", "HEAD:topic")) == {"check db": "failing"}
+    assert "flaky" in repo.follow(unrepeated, stdin="sound\n").text
+    repo.push("origin", "HEAD:topic")
+
+
+def test_a_pass_with_the_variable_on_the_work_tree_is_recorded_beside_one_without(repo):
+    repo.git("config", "comet.without", "PG_URL")
+    configure(repo, env=["PG_URL"])
+    repo.comet("verify")
+    repo.push()
+    repo.env |= SOUND
+    configure(repo, env=["PG_URL"])
+    repo.git("config", "comet.runOnPush", "false")
+    repo.comet("verify", "--worktree")
+    stale = refused(repo, "origin", "HEAD:topic")
+    assert listed(stale) == {"check db": "stale"} and "reused" in repo.follow(stale).text
+    repo.push("origin", "HEAD:topic")
+
+
+def test_a_change_stops_once_for_the_variable_and_no_verifier_is_asked(loop):
+    loop.with_builder("put('A1', 'ok'); put('A2', 'ok')", checks=[{"id": "db", "run": SKIPS}])
+    loop.repo.env |= SOUND
+    stopped = loop.repo.comet("change", "run", code=3)
+    assert len(loop.builds) == 1 and not loop.requests
+    assert counters(loop.change("next")) == (0, 0, 0)
+    decline(loop.repo, stopped)
+    assert place(loop.change("run")) == ("archive", "active") and len(loop.builds) == 1
+
+
+def test_init_lists_a_variable_once_and_changes_nothing_else(repo):
+    repo.comet("hooks", "uninstall")
+    repo.comet("init", "--env", "A", "--env", "A")
+    repo.comet("init", "--env", "not a name", code=2)
+    lines = repo.git("diff", "-U0").splitlines()[5:]
+    assert [line.strip("+ ") for line in lines] == ["env:", "- A"]
+    assert not (repo.path / ".git/hooks/pre-push").exists()
