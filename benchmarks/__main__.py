@@ -6,8 +6,8 @@ import os
 import tempfile
 from pathlib import Path
 
+from comet_git.model.config import REGISTRY_VARIABLES
 from comet_git.sandbox.user_shell import certificates, proxies
-from comet_git.setup.toolchains import REGISTRY_VARIABLES
 from tests.support.programs import SEALED_PATH
 
 NAMES = (
