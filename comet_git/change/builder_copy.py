@@ -87,7 +87,7 @@ def take_back(change: Change, loan: Loan, summary: str) -> None:
     if copy.dropped:
         edited = some(sorted(copy.dropped))
         tell_if_heard(f"note: the Builder may not edit what judges it; left out: {edited!r}")
-    keep_ignored(change, Path(loan.workspace), *copy.ignored())
+    keep_ignored(change, Path(loan.workspace), copy.ignored())
     (Path(loan.workspace).parent / HELD).unlink()
     _note(change).unlink()
 
@@ -153,12 +153,10 @@ class _Copy:
                 edits[path] = store(self._repo, content.data, content.mode) if content else None
         return self._piece(message, edits)
 
-    def ignored(self) -> tuple[set[str], set[str]]:
-        """Return the Builder's new files that Git ignores, and all that are or will be tracked."""
-        now = Workspace(self._root).files_and_links() - self._furnished
-        new = {path for path in now - self._files.keys() if not is_litter(path)}
-        ignored = ignored_in(self._repo, self._root, new)
-        return ignored, self._files.keys() | (new - ignored)
+    def ignored(self) -> set[str]:
+        """Return the Builder's new files that Git ignores."""
+        new = Workspace(self._root).files_and_links() - self._files.keys() - self._furnished
+        return ignored_in(self._repo, self._root, [path for path in new if not is_litter(path)])
 
     def _taken(self, paths: set[str]) -> list[str]:
         known = {path for path in paths if self._start.peek(path)}

@@ -13,65 +13,64 @@ from comet_git.change.agents import tell_if_heard
 from comet_git.change.change import Change
 from comet_git.change.local_state import local_name
 from comet_git.change.work import write_into
+from comet_git.git.committing import ignored_in
 from comet_git.git.store import BUILDER_FILES, Store
-from comet_git.model.files import EXECUTABLE, REGULAR, SYMLINK, FileContent, ancestry
+from comet_git.model.files import REGULAR, SYMLINK, FileContent, ancestry
 from comet_git.model.wording import some
 
 MOST_MB = 100
 
 
-def keep_ignored(
-    change: Change, root: Path, paths: Collection[str], tracked: Collection[str]
-) -> None:
-    """Replace the archive with these paths of a checkout."""
+def keep_ignored(change: Change, root: Path, paths: Collection[str]) -> None:
+    """Replace the archive with these paths of a checkout, the smallest first."""
     store, name = Store(change.repo.state_dir, BUILDER_FILES), local_name(change.state)
-    folders = {folder for path in tracked for folder in ancestry(path)}
-    # A folder of them is kept whole or not at all: half of a build would only mislead.
-    groups: dict[str, list[str]] = {}
-    for path in sorted(paths):
-        top = min((above for above in ancestry(path) if above not in folders), key=len)
-        groups.setdefault(top, []).append(path)
-    sizes = {top: sum((root / path).lstat().st_size for path in groups[top]) for top in groups}
-    buffer, room, kept = BytesIO(), MOST_MB * 2**20, []
+    sizes = {path: (root / path).lstat().st_size for path in sorted(paths)}
+    buffer, room = BytesIO(), MOST_MB * 2**20
     with tarfile.open(fileobj=buffer, mode="w") as archive:
-        for top in sorted(groups, key=sizes.__getitem__):
-            room -= sizes[top]
-            if room < 0:
-                break
-            kept.append(top)
-            for path in filter(lambda path: _can_be_read(root / path), groups[top]):
+        for path in sorted(sizes, key=sizes.__getitem__):
+            if sizes[path] <= room and (
+                (root / path).is_symlink() or os.access(root / path, os.R_OK)
+            ):
                 archive.add(root / path, path, recursive=False)
+                room -= sizes[path]
+        kept = sorted(archive.getnames(), key=lambda path: (path.count("/"), path))
     if kept:
         store.write(name, buffer.getvalue())
         tell_if_heard(f"note: Git ignores the Builder's {some(kept)!r}; kept in {store.path(name)}")
     else:
         store.path(name).unlink(missing_ok=True)
-    if left := sorted(groups.keys() - kept):
-        tell_if_heard(f"note: ignored files past {MOST_MB} MB are not kept: {some(left)!r}")
-
-
-def _can_be_read(path: Path) -> bool:
-    return path.is_symlink() or os.access(path, os.R_OK)
+    if left := sorted(sizes.keys() - kept):
+        tell_if_heard(f"note: not kept, as unreadable or past {MOST_MB} MB in all: {some(left)!r}")
 
 
 def restore_ignored(change: Change, root: Path) -> None:
-    """Write the kept files into a checkout, where nothing else is by now."""
-    data = Store(change.repo.state_dir, BUILDER_FILES).read(local_name(change.state))
+    """Write the kept files into a checkout, where Git still ignores them and nothing else is."""
+    store = Store(change.repo.state_dir, BUILDER_FILES)
+    data = store.read(local_name(change.state))
     if data is None:
         return
-    files = {}
+    files, modes = {}, {}
     with tarfile.open(fileobj=BytesIO(data)) as archive:
+        names = archive.getnames()
+        fitting = ignored_in(change.repo, root, [path for path in names if _is_free(root, path)])
         for member in archive:
-            above = (root / folder for folder in ancestry(member.name) if folder != member.name)
-            if os.path.lexists(root / member.name) or any(map(_is_no_folder, above)):
+            if member.name not in fitting:
                 continue
             if member.issym():
                 files[member.name] = FileContent(SYMLINK, os.fsencode(member.linkname))
             elif file := archive.extractfile(member):
-                mode = EXECUTABLE if member.mode & 0o100 else REGULAR
-                files[member.name] = FileContent(mode, file.read())
+                files[member.name] = FileContent(REGULAR, file.read())
+                modes[member.name] = member.mode & 0o777
     write_into(root, files)
+    for path, mode in modes.items():
+        (root / path).chmod(mode)
+    if left := sorted(set(names) - fitting):
+        # The end of this turn replaces the change's archive.
+        aside = store.path(store.add(data))
+        tell_if_heard(f"note: the Builder does not get {some(left)!r} back; kept in {aside}")
 
 
-def _is_no_folder(path: Path) -> bool:
-    return path.is_symlink() or path.is_file()
+def _is_free(root: Path, path: str) -> bool:
+    above = (root / folder for folder in ancestry(path) if folder != path)
+    is_blocked = any(folder.is_symlink() or folder.is_file() for folder in above)
+    return not (is_blocked or os.path.lexists(root / path))

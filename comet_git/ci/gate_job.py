@@ -29,12 +29,12 @@ def run_gate_job(host: Host) -> Report:
     repo, file = keyless_clone(host), RecordFile(host.folder)
     landing = open_landing(host, repo, event)
     with handing_over(repo, file.add):
-        judged, checked = landing.judged(), []
+        judged, checked = landing.judged(runs_checks=True), []
         # No job signs for a tag, so a pass from here would not be there for its receipt.
         is_due = any(map(is_for_gate_job, judged.judgement.findings))
         if is_due and not event.ref.startswith(TAGS):
             checked = _run_checks(host, landing)
-            judged = landing.judged()
+            judged = landing.judged(runs_checks=True)
         steps = [] if event.trigger is Trigger.PUSH else next_steps(host, landing, judged)
         if host.summary:
             add_summary(host, verdict_document(landing, judged, steps, Verbatim(checked)))

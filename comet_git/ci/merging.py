@@ -57,8 +57,11 @@ class Landing(NamedTuple):
         checks = checks_of(self.gate, lands=self.event.ref == self.context.default.ref)
         return [found for found in checks if found.check.decides]
 
-    def judged(self) -> RefVerdict:
-        """Return what the hooks would say to this move of the ref, or to a release of it."""
+    def judged(self, *, runs_checks: bool = False) -> RefVerdict:
+        """Return what the hooks would say to this move of the ref, or to a release of it.
+
+        For the job that `runs_checks`, a pass must have had the variables that the job has.
+        """
         gate, event = self.gate, self.event
         if event.is_of_branch:
             named = tuple(dict.fromkeys(map(gate.project.find, event.skills)))
@@ -66,6 +69,8 @@ class Landing(NamedTuple):
         else:
             scope = replace(push_scope(gate, event.ref), own=False)
         scope = replace(scope, is_request=event.trigger is not Trigger.PUSH)
+        if runs_checks:
+            scope = scope.in_this_shell()
         judged = replace(PushedRef(gate, scope).judge(), ref=event.ref)
         # No one else has a merge that was made here, so advice that names it is of no use.
         notes = [note for note in judged.judgement.notes if self.commit[:12] not in note]

@@ -310,7 +310,7 @@ def _judge(gate: Gate, scope: Scope, check: ProjectCheck, command: Command, ever
     slip = None if ever else _slip_in(gate, check)
     if slip and status is not Status.FAILING:
         return Verdict(CHECK, check.name, Status.MISSING, "invalid_file", slip, command)
-    if record and (without := record.without(check.loop.env)):
+    if record and (without := record.lacked(check.loop.env)):
         at += f", without {some(without)}"
     if status is Status.PASSED and not has_pass_with(records, _variables_here(gate, scope, check)):
         reason = f"it passed at {at}; it must run with the variables that are set here"

@@ -78,7 +78,7 @@ class GateContext(Struct, frozen=True):
     def judge_push(self, revision: str, ref: str) -> RefVerdict:
         """Return what the hooks would say to a push of `revision` to `ref`."""
         gate = self.at(revision)
-        return PushedRef(gate, replace(push_scope(gate, ref), own=False)).judge()
+        return PushedRef(gate, replace(push_scope(gate, ref), own=False).in_this_shell()).judge()
 
     def judge_push_of_head(self) -> RefVerdict:
         """Return the verdict that `git push` would get now. A detached HEAD is a new branch."""
@@ -93,12 +93,13 @@ class GateContext(Struct, frozen=True):
             gate = self.at(revision)
             name = repo.attempt("rev-parse", "--symbolic-full-name", revision).stdout.strip()
             if not name.startswith(TAGS):
-                return judge(gate, Scope(lands=True))
-            return judge(gate, replace(push_scope(gate, name), own=False))
+                return judge(gate, Scope(lands=True).in_this_shell())
+            return judge(gate, replace(push_scope(gate, name), own=False).in_this_shell())
         gate = self.with_base(repo.resolve(base)).at(revision)
         fork = repo.merge_base(gate.rules.default.tip or repo.resolve(base), gate.commit)
         note = f"no Skill is excused: no merge base with {base} (a shallow clone?)"
-        judgement = judge(gate, Scope(base=fork, lands=True, notes=() if fork else (note,)))
+        scope = Scope(base=fork, lands=True, notes=() if fork else (note,))
+        judgement = judge(gate, scope.in_this_shell())
         return with_merge_advice(gate, judgement, repo.resolve(base))
 
 

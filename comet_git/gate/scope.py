@@ -53,10 +53,10 @@ class Scope(Struct, frozen=True):
     """True in the jobs for a pull or merge request, which say themselves who must do what."""
     notes: tuple[str, ...] = ()
     variables: frozenset[str] = frozenset()
-    """The names that have a value in the shell of a user who pushes. See `in_this_shell`."""
+    """The names that have a value in the shell that asks for the verdict. See `in_this_shell`."""
 
     def in_this_shell(self) -> "Scope":
-        """Return this scope for a push from here: a check must pass with the variables set here."""
+        """Return this scope, in which a check must have passed with the variables set here."""
         return replace(
             self, variables=frozenset(name for name, set_to in os.environ.items() if set_to)
         )

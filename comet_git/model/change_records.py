@@ -60,7 +60,7 @@ class CheckRun(Struct, frozen=True):
     earlier_failures: int = 0
     """For a pass, how often the check has failed on the same files. With any, it is flaky."""
     without: tuple[str, ...] | None = None
-    """The variables of `loop.env` that it ran without, if any."""
+    """The variables that it may have wanted and ran without, if any."""
 
     @property
     def fails(self) -> bool:
@@ -129,6 +129,8 @@ class CheckRecord(Record, frozen=True, kw_only=True):
     """The ids of the failures on the same files that this run came after."""
     variables: tuple[str, ...] | None = None
     """The names of `loop.env` that had a value. None if it lists none, and in old data."""
+    withheld: tuple[str, ...] | None = None
+    """Those that the shell had and the check named, but `loop.env` did not list."""
     confinement: Confinement | None = None
     denied: tuple[str, ...] | None = None
     """This and `confinement` are as in a trial."""
@@ -145,6 +147,10 @@ class CheckRecord(Record, frozen=True, kw_only=True):
     def without(self, names: Iterable[str]) -> tuple[str, ...]:
         """Return those of these variables that the run is known to have lacked."""
         return () if self.variables is None else tuple(sorted(set(names) - set(self.variables)))
+
+    def lacked(self, listed: Iterable[str]) -> tuple[str, ...]:
+        """Return all the variables that it may have wanted, and did not get."""
+        return tuple(sorted({*self.without(listed), *(self.withheld or ())}))
 
 
 def check_key(definition: str, inputs: str | None) -> str:

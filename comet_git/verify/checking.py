@@ -1,21 +1,17 @@
 """Get a result for each of a commit's checks, by reusing one or running it, and record that.
 
-This clone's own pass is reused if its log is intact and these are the same: the check, its inputs
-and what it read; the setup; the variables and the sandbox; and for a local check `PATH`, the
-programs that its command names and the installed Python packages. A pattern that matches no file
-may be a typo, so such a check runs every time.
+A pattern that matches no file may be a typo, so such a check runs every time.
 """
 
-import json
-from collections.abc import Collection, Mapping, Sequence
+from collections import ChainMap
+from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from comet_git.agents.secrets import redact
 from comet_git.gate import Gate, ProjectCheck, checks_of, checks_to_verify, last_work
-from comet_git.git.store import CHECK_LOGS, CHECK_RESULTS, Store
+from comet_git.git.store import CHECK_LOGS, Store
 from comet_git.model.change_records import (
     Assurance,
     CheckRecord,
@@ -25,12 +21,10 @@ from comet_git.model.change_records import (
     derive_result,
 )
 from comet_git.model.check import CheckOutcome
-from comet_git.model.codec import decode, encode
 from comet_git.model.commands import Command
 from comet_git.model.config import LoopConfig
 from comet_git.model.errors import BadInput, CannotCheck
-from comet_git.model.fingerprint import fingerprint
-from comet_git.model.records import FIRST_GRADING, GRADING, Record, new_id, timestamp
+from comet_git.model.records import GRADING, Record, new_id, timestamp
 from comet_git.model.verdict import BORROWED, Status
 from comet_git.model.wording import short, some
 from comet_git.output.report import tell
@@ -42,12 +36,12 @@ from comet_git.policy.project_checks import (
     standing_failures,
 )
 from comet_git.project.check_inputs import EVERYTHING, input_patterns, pattern_notes
-from comet_git.verify.checkout_git import REFS
 from comet_git.verify.limits import workspaces_for
 from comet_git.verify.options import CheckOptions, after_failure, same_again
 from comet_git.verify.report import failure_lines
+from comet_git.verify.results import Result, SavedResults, shown_name
 from comet_git.verify.running import run_check
-from comet_git.verify.variables import VariableNeeded, Variables, after_asking_for, refusal
+from comet_git.verify.variables import Variables, after_asking_for, failure_notes, refusal
 from comet_git.verify.workspaces import (
     Progress,
     SetupFailed,
@@ -58,18 +52,6 @@ from comet_git.verify.workspaces import (
 
 MOST_READS = 300
 _FAILURES = (CheckOutcome.FAILED, CheckOutcome.CRASHED)
-
-
-class _Result(Struct, frozen=True):
-    """A check's record, with the output that stays in this clone."""
-
-    record: CheckRecord
-    detail: str = ""
-    log: str | None = None
-    seconds: float = 0.0
-    reused: bool = False
-    opened: tuple[str, ...] | None = None
-    """The files that the run read, if it was watched."""
 
 
 class Checking:
@@ -100,10 +82,11 @@ class Checking:
         self.shown: list[CheckRun] = []
         """The failures that `options.show` has printed."""
         self._from_ledger, self._only_elsewhere = known, only_elsewhere
-        self._results: dict[int, _Result] = {}
+        self._results: dict[int, Result] = {}
         self._variables = Variables(gate.project)
         self._lacking: set[str] = set()
-        self._doubtful: set[int] = set()
+        self._doubtful: dict[int, dict[str, str | None]] = {}
+        """The passes that are not recorded, each with its variables as `refusal` takes them."""
 
     def run(self) -> tuple[CheckRun, ...]:
         """Run the checks, and record each result. Raise `CannotCheck` if one cannot start.
@@ -118,11 +101,10 @@ class Checking:
             error.next = after_failure(self.gate, self.options, (), error.log)
             raise
         finally:
-            needed = self._hold_back_doubtful()
             self._record()
         runs = tuple(self._as_run(place) for place in range(len(self.checks)))
-        if needed and not any(run.fails for run in runs):
-            raise needed
+        if self._doubtful and not any(run.fails for run in runs):
+            raise refusal(self.gate, self.options, ChainMap(*self._doubtful.values()))
         return runs
 
     def next_after(self, record: Verification) -> Command | None:
@@ -189,6 +171,7 @@ class Checking:
                 continue
             if known := self._known(workspaces, check):
                 self._results[place] = known
+                self._note_variables(workspaces, place)
                 if self.options.verbose and not known.record.is_failure:
                     self._tell_of_reuse(check, known.log)
             else:
@@ -199,42 +182,46 @@ class Checking:
             try:
                 started = {pool.submit(self._run, workspaces, self.checks[p]): p for p in waiting}
                 for future in as_completed(started):
-                    self._take(started[future], future.result())
+                    self._take(workspaces, started[future], future.result())
             except BaseException:
                 pool.shutdown(wait=False, cancel_futures=True)
                 workspaces.host.stop()
                 raise
 
-    def _hold_back_doubtful(self) -> VariableNeeded | None:
-        """Keep the passes that lacked a variable out of the ledger, and return the refusal."""
-        listed: set[str] = set()
-        unlisted: dict[str, str] = {}
-        for place, result in sorted(self._results.items()):
-            check = self.checks[place]
-            if result.record.is_failure or not (check.check.run and check.check.decides):
-                continue
-            unset = self._variables.wanted(result.record.without(check.loop.env))
-            # Whoever recorded a pass without a variable has chosen that.
-            if unset and standing(check.records(self.gate))[0] is Status.PASSED:
-                unset = []
-            named = {} if result.opened is None else self._variables.unlisted(check, result.opened)
-            if unset or named:
-                self._doubtful.add(place)
-                listed.update(unset)
-                unlisted = named | unlisted
-        return refusal(self.gate, self.options, listed, unlisted) if self._doubtful else None
+    def _note_variables(self, workspaces: Workspaces, place: int) -> None:
+        """Mark a result with the variables that it lacked, and hold a pass back for them."""
+        check, result = self.checks[place], self._results[place]
+        if not (check.check.run and check.check.decides):
+            return
+        places = {}
+        if result.log:  # Else it ran in another clone.
+            output = Store(self.gate.repo.state_dir, CHECK_LOGS).read(result.log) or b""
+            places = self._variables.unlisted(check, workspaces.loop, result.opened or (), output)
+        if places:
+            self._results[place] = result.having(withheld=tuple(sorted(places)))
+        unlisted = {name: places[name] for name in self._variables.wanted(places)}
+        if result.record.is_failure:
+            self.notes += failure_notes(self._name(check), unlisted)
+            return
+        unset = self._variables.wanted(result.record.without(check.loop.env))
+        # Whoever recorded a pass without a listed variable has chosen that.
+        if unset and standing(check.records(self.gate))[0] is Status.PASSED:
+            unset = []
+        if unset or unlisted:
+            self._doubtful[place] = dict.fromkeys(unset) | unlisted
 
     def _tell_of_reuse(self, check: ProjectCheck, log: str | None) -> None:
         self.progress(f"the check {self._name(check)} passed before; --fresh runs it again")
         if log:
             self.progress(f"    full log: {log_file(self.gate.repo, log)}")
 
-    def _take(self, place: int, result: _Result) -> None:
+    def _take(self, workspaces: Workspaces, place: int, result: Result) -> None:
         if result.record.outcome is CheckOutcome.ERROR:
             message = f"the check {result.record.name} {result.detail}"
             closer = after_failure(self.gate, self.options, [result.record.name], None)
             raise CannotCheck("check_cannot_start", message, closer)
         self._results[place] = result
+        self._note_variables(workspaces, place)
         run = self._as_run(place)
         if run.fails and len(self._results) < len(self.checks):
             if self.options.show:
@@ -243,10 +230,7 @@ class Checking:
             else:
                 self.progress(f"the check {run.id} failed")
 
-    def _result_name(self, workspaces: Workspaces, check: ProjectCheck) -> str:
-        return fingerprint([check.definition, check.inputs, workspaces.key(check.check.run or "")])
-
-    def _known(self, workspaces: Workspaces, check: ProjectCheck) -> _Result | None:
+    def _known(self, workspaces: Workspaces, check: ProjectCheck) -> Result | None:
         """Return an earlier result that can be reused, or None if the check must run.
 
         Usually that is only a pass whose log is intact: a failure may have been the machine's.
@@ -260,69 +244,26 @@ class Checking:
         if self.options.fresh or check.files.unmatched(check.check.inputs):
             return None
         status, record = standing(records)
-        saved = self._last_here(workspaces, check)
+        here = SavedResults(self.gate, workspaces, check)
+        saved = here.last()
         # Only a watched run shows whether the check reads a file that names a variable.
         is_settled = status in self._from_ledger and not self._only_elsewhere
         was_watched = saved and saved.opened is not None
-        if not (is_settled or was_watched) and self._variables.unlisted(check):
+        if not (is_settled or was_watched) and self._variables.may_lack(check, workspaces.loop):
             return None
         is_enough = status is Status.FAILING or has_pass_with(records, workspaces.variables)
-        if record and status in self._from_ledger and is_enough and self._takes_from_ledger(check):
+        is_taken = status in self._from_ledger and not (self._only_elsewhere and here.has_any())
+        if record and is_taken and is_enough:
             if saved and saved.record.outcome is record.outcome:
                 return replace(saved, record=record, reused=True)  # It has the log.
             detail = f"{record.outcome} at {short(record.commit)}" if record.is_failure else ""
-            return _Result(record, detail, reused=True)
+            return Result(record, detail, reused=True)
         if not saved or saved.record.is_failure or status is Status.FAILING:
             return None
         return replace(saved, reused=True)
 
-    def _takes_from_ledger(self, check: ProjectCheck) -> bool:
-        results = Store(self.gate.repo.state_dir, CHECK_RESULTS)
-        return not self._only_elsewhere or results.read(_ran_here(check)) is None
-
-    def _last_here(self, workspaces: Workspaces, check: ProjectCheck) -> _Result | None:
-        """Return this clone's last result on the same files, if its log is intact."""
-        state, name = self.gate.repo.state_dir, self._result_name(workspaces, check)
-        try:
-            data = json.loads(Store(state, CHECK_RESULTS).read(name) or b"")
-            if isinstance(data, dict) and "run" in data:
-                # Old data: a `CheckRun`, with its reads beside it.
-                run, read = decode(CheckRun, data["run"]), decode(dict[str, str], data.get("reads"))
-                saved = self._result(check, run, read)
-            else:
-                saved = decode(_Result, data)
-        except ValueError:
-            return None
-        record = saved.record
-        # Old data: the first release's shell went on after a failing command, and it did not watch
-        # what a check read.
-        is_in_doubt = record.grading == FIRST_GRADING and not record.is_failure
-        if is_in_doubt and (check.needs_strict_run or check.is_narrow):
-            return None
-        # The variables are part of the result's name, though old data does not list them.
-        saved = _with_variables(saved, workspaces, check)
-        has_log = Store(state, CHECK_LOGS).find(saved.log) is not None
-        return saved if has_log and not workspaces.changed(record.reads) else None
-
     def _name(self, check: ProjectCheck) -> str:
-        return redact(check.name, self.gate.project.config, 160)
-
-    def _result(self, check: ProjectCheck, run: CheckRun, read: Mapping[str, str]) -> _Result:
-        record = CheckRecord(
-            id=new_id(),
-            commit=self.gate.commit,
-            created=timestamp(),
-            name=self._name(check),
-            definition=check.definition,
-            outcome=run.outcome,
-            inputs=check.inputs,
-            reads=read,
-            history=last_work(self.gate) if REFS in read else None,
-            confinement=run.confinement,
-            denied=run.denied,
-            grading=run.grading,
-        )
-        return _Result(record, run.detail, run.log, run.seconds)
+        return shown_name(self.gate, check)
 
     def _as_run(self, place: int) -> CheckRun:
         """Return a result in the form that a `Verification` holds."""
@@ -339,24 +280,21 @@ class Checking:
             log=result.log,
             confinement=result.record.confinement,
             earlier_failures=0 if result.record.is_failure else failures,
-            without=result.record.without(check.loop.env) or None,
+            without=result.record.lacked(check.loop.env) or None,
             grading=GRADING,
         )
 
-    def _run(self, workspaces: Workspaces, check: ProjectCheck) -> _Result:
-        name = self._result_name(workspaces, check)
-        last, inputs = self._last_here(workspaces, check), input_patterns(check.loop, check.check)
-        notice, watch = f"running the check {check.name}", bool(self._variables.unlisted(check))
+    def _run(self, workspaces: Workspaces, check: ProjectCheck) -> Result:
+        saved = SavedResults(self.gate, workspaces, check)
+        last, inputs = saved.last(), input_patterns(check.loop, check.check)
+        watch = bool(self._variables.unlisted(check, workspaces.loop))
+        notice = f"running the check {check.name}"
         run, read, opened = run_check(workspaces, check.check, notice, inputs, watch=watch)
-        result = _with_variables(self._result(check, run, read), workspaces, check)
         failures = last.record.unrecorded_failures if last else 0
         failures += self.gate.project.is_preview and run.outcome in _FAILURES
-        result = replace(
-            result, record=replace(result.record, unrecorded_failures=failures), opened=opened
-        )
-        results = Store(self.gate.repo.state_dir, CHECK_RESULTS)
-        results.write(name, json.dumps(encode(result)).encode())
-        results.write(_ran_here(check), b"")
+        result = replace(saved.result_of(run, read), opened=opened)
+        result = result.having(unrecorded_failures=failures)
+        saved.save(result)
         return result
 
     def _record(self) -> None:
@@ -397,21 +335,11 @@ class Checking:
         gate.append_records(records)
 
 
-def _with_variables(result: _Result, workspaces: Workspaces, check: ProjectCheck) -> _Result:
-    variables = workspaces.variables if check.loop.env else None
-    return replace(result, record=replace(result.record, variables=variables))
-
-
-def _unrepeatable(failure: CheckRecord, variables: Collection[str]) -> _Result:
+def _unrepeatable(failure: CheckRecord, variables: Collection[str]) -> Result:
     """Return a failure as the result here, where a run would lack a variable that it had."""
     lacking = some(sorted(set(failure.variables or ()) - set(variables)))
     detail = (
         f"{failure.outcome} at {short(failure.commit)} on the same files, with {lacking} set.\n"
         f"A run without that cannot clear it: set {lacking}, or repair the code."
     )
-    return _Result(failure, detail, reused=True)
-
-
-def _ran_here(check: ProjectCheck) -> str:
-    """Return the name of the mark that this clone has run a check on these inputs."""
-    return fingerprint([check.definition, check.inputs])
+    return Result(failure, detail, reused=True)

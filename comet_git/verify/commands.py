@@ -91,7 +91,7 @@ def verify_revisions(
         else:
             is_named[repo.resolve(revision)] = True
     # The table is followed by one commit's failures, and no other's are printed.
-    options = replace(options, show=None)
+    options = replace(options, show=None, revisions=tuple(revisions))
     checked = [_check_commit(context, commit, options, named) for commit, named in is_named.items()]
     return revisions_report(repo, " ".join(revisions), checked)
 

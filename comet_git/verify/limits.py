@@ -19,7 +19,7 @@ def workspaces_for(
     """Return the workspaces for the checks of `loop`. Only HEAD and the work tree set their limits.
 
     Any other commit gets the default branch's kind of sandbox with its `confine`, `read` and
-    `write`, and only the variables that the default branch or HEAD lists.
+    `write`, and the variables that the default branch or HEAD lists.
     """
     project, theirs, apart = gate.project, gate.rules.config, ""
     own = project.config.loop.sandbox or project.config.sandbox or loop.sandbox
@@ -31,9 +31,11 @@ def workspaces_for(
         trusted = _trusted_configs(gate)
         limits = trusted[0].loop.sandbox or trusted[0].sandbox or _LOCAL
         own = (own or _LOCAL).confined_like(limits) if own or limits != _LOCAL else None
-        allowed = {name for config in trusted for name in config.loop.env}
-        loop = replace(loop, env=tuple(name for name in loop.env if name in allowed))
-        apart = _strangers(gate)
+        apart = strangers(gate)
+        allowed = [name for config in trusted for name in config.loop.env]
+        # An old commit cannot list a variable that its tests turn out to need.
+        env = [*(name for name in loop.env if name in allowed), *(() if apart else allowed)]
+        loop = replace(loop, env=tuple(dict.fromkeys(env)))
     return Workspaces(
         project,
         progress,
@@ -54,7 +56,7 @@ def _trusted_configs(gate: Gate) -> list[Config]:
     return configs or [Config()]
 
 
-def _strangers(gate: Gate) -> str:
+def strangers(gate: Gate) -> str:
     """Return a name for the authors of what neither HEAD nor the default branch contains.
 
     They get a checkout of their own, since a check can alter the downloads that later runs use.

@@ -18,6 +18,8 @@ class CheckOptions(Struct, frozen=True):
     """Whether to print the output as it comes."""
     show: Callable[[str], None] | None = None
     """Prints a failure while other checks still run. The report then does not repeat it."""
+    revisions: tuple[str, ...] = ()
+    """As they were typed after `--rev`."""
 
     @property
     def words(self) -> list[str]:
@@ -27,7 +29,9 @@ class CheckOptions(Struct, frozen=True):
 
 def same_again(gate: Gate, options: CheckOptions) -> Command:
     """Return the `verify` that runs these checks on the same files."""
-    place = ["--worktree"] if gate.project.is_preview else gate.rev_option
+    place = [word for revision in options.revisions for word in ("--rev", revision)]
+    if not place:
+        place = ["--worktree"] if gate.project.is_preview else list(gate.rev_option)
     return comet("verify", *place, *options.words)
 
 

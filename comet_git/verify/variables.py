@@ -1,8 +1,8 @@
 """Hold back a check's pass that lacked a variable, since a test may skip itself without one.
 
-That is one which `loop.env` lists, or one which the user's shell has and the check's command, or a
-file that it read, names. Forwarding the second kind unasked could leak a secret. So the user gives
-the variable, or lists it in `git config comet.without`.
+That is one which `loop.env` lists, or one of the user's shell that is named in the check's command,
+its output or a file that it read. Forwarding the second kind unasked could leak a secret. So the
+user gives the variable, or declines it in `git config comet.without`.
 """
 
 import os
@@ -12,17 +12,16 @@ from collections.abc import Collection, Mapping
 from functools import cached_property
 
 from comet_git.gate import Gate, ProjectCheck
-from comet_git.git.remote import HEADS
 from comet_git.git.snapshot import changed_paths
 from comet_git.model.ci import GITHUB_FILE, GITLAB_FILE
 from comet_git.model.commands import Command, chain, comet, shell
-from comet_git.model.config import CONFIG_PATH, REGISTRY_VARIABLES
+from comet_git.model.config import CONFIG_PATH, REGISTRY_VARIABLES, LoopConfig
 from comet_git.model.errors import CannotCheck
 from comet_git.model.wording import some
 from comet_git.project.check_inputs import is_document
 from comet_git.project.project import Project
-from comet_git.project.worktree import commit_command
 from comet_git.sandbox.user_shell import local_variables
+from comet_git.verify.limits import strangers
 from comet_git.verify.options import CheckOptions, same_again
 from comet_git.verify.workspaces import DOWNLOADS
 
@@ -44,91 +43,106 @@ class VariableNeeded(CannotCheck):
 
 
 class Variables:
-    """The variables that a commit's checks may want, and that the user has not declined."""
+    """The variables that a commit's checks may want."""
 
     def __init__(self, project: Project) -> None:
         self._project = project
 
-    @cached_property
-    def _settled(self) -> set[str]:
-        declined = " ".join(self._project.projects.repo.settings(SETTING))
-        return {*re.findall(r"\w+", declined), *local_variables(), *DOWNLOADS}
-
     def wanted(self, names: Collection[str]) -> list[str]:
         """Return those of the names without which a pass is in doubt."""
-        found = []
-        for name in sorted(names):
-            is_harmless = _AUTOMATIC.fullmatch(name) or REGISTRY_VARIABLES.fullmatch(name)
-            if not is_harmless and name not in self._settled:
-                found.append(name)
-        return found
+        if not (names := _chosen_by_user(names)):
+            return []
+        declined = re.findall(r"\w+", " ".join(self._project.projects.repo.settings(SETTING)))
+        return [name for name in names if name not in declined]
 
     @cached_property
     def _in_shell(self) -> list[str]:
-        return self.wanted([n for n, value in os.environ.items() if value and _NAME.fullmatch(n)])
+        return _chosen_by_user(
+            [n for n, value in os.environ.items() if value and _NAME.fullmatch(n)]
+        )
 
     @cached_property
     def _naming(self) -> dict[str, list[str]]:
-        return _files_naming(self._project, self._in_shell) if self._in_shell else {}
+        return _files_naming(self._project, self._in_shell)
 
-    def unlisted(self, check: ProjectCheck, read: Collection[str] | None = None) -> dict[str, str]:
-        """Return the shell's variables that a check does not get, each with a place that names it.
+    def unlisted(
+        self,
+        check: ProjectCheck,
+        given: LoopConfig,
+        read: Collection[str] | None = None,
+        output: bytes = b"",
+    ) -> dict[str, str]:
+        """Return the shell's variables that a check is not `given`, each with where it is named.
 
         Of the files, only those in `read` count, or with None all.
         """
-        if not (check.check.run and check.check.decides):
+        lacking = set(self._in_shell).difference(check.loop.env, given.env)
+        if not (lacking and check.check.run and check.check.decides):
             return {}
-        lacking = set(self._in_shell).difference(check.loop.env)
         in_command = lacking.intersection(re.findall(r"\w+", check.check.run))
         places = dict.fromkeys(in_command, f"the check {check.name}")
         for path in sorted(self._naming.keys() if read is None else self._naming.keys() & read):
             for name in lacking.intersection(self._naming[path]):
                 places.setdefault(name, path)
+        for name in lacking:
+            word = name.encode()
+            if word in output and re.search(rb"\b%b\b" % word, output):
+                places.setdefault(name, f"the output of {check.name}")
         return places
 
+    def may_lack(self, check: ProjectCheck, given: LoopConfig) -> bool:
+        """Return whether a check would be held back if it read every file."""
+        return bool(self.wanted(self.unlisted(check, given)))
 
-def refusal(
-    gate: Gate, options: CheckOptions, listed: Collection[str], unlisted: Mapping[str, str]
-) -> VariableNeeded:
-    """Return the error for passes that lacked these variables, with the command that gives them."""
-    names = sorted({*listed, *unlisted})
-    unset = [name for name in sorted(listed) if not os.environ.get(name)]
+
+def _chosen_by_user(names: Collection[str]) -> list[str]:
+    """Return the names but for those that are automatic, or that every check gets."""
+    found = []
+    for name in sorted(names):
+        if not (_AUTOMATIC.fullmatch(name) or REGISTRY_VARIABLES.fullmatch(name)):
+            found.append(name)
+    given = {*local_variables(), *DOWNLOADS} if found else ()
+    return [name for name in found if name not in given]
+
+
+def failure_notes(check: str, unlisted: Mapping[str, str]) -> list[str]:
+    if not unlisted:
+        return []
+    places = some([f"{name} (in {place})" for name, place in unlisted.items()], 10)
+    return [f"the check {check} did not get your {places}; if it must, run: {_listing(unlisted)}"]
+
+
+def refusal(gate: Gate, options: CheckOptions, places: Mapping[str, str | None]) -> VariableNeeded:
+    """Return the error for passes that lacked these variables, with the command that leads on.
+
+    Each has the place that names it, or None if the commit's `loop.env` lists it.
+    """
+    names = sorted(places)
+    unset = [name for name in names if not os.environ.get(name)]
     lines = [f"a check passed without {some(names, 10)}, so it may have skipped a test"]
     for name in names[:10]:
-        if name in unlisted:
-            why = f"your shell has it and {unlisted[name]} names it, but loop.env does not"
-        elif name in unset:
+        if name in unset:
             why = "loop.env lists it, but it is not set"
+        elif places[name]:
+            why = f"your shell has it and {places[name]} names it, but loop.env does not"
         else:
             why = "that commit's loop.env lists it, but not HEAD's or the default branch's"
         lines.append(f"  {name}: {why}")
     again, does = same_again(gate, options), "gives the checks what they lack"
-    if gate.project.is_preview or gate.is_head:
-        again = chain(_listing(gate.project, sorted(unlisted)) if unlisted else None, again)
-    elif names != unset and (branch := _branch_at(gate)):
-        # Only HEAD may add to what a check gets.
-        again = chain(shell(shlex.join(["git", "switch", branch])), comet("verify", *options.words))
-        does = "goes to that branch, where you can mend this"
-    elif names != unset:
-        # The commit may be anyone's, and its checks could send a secret anywhere.
+    if unset == names:
+        command = after_asking_for(unset, again)
+    elif gate.project.is_preview or gate.is_head or not strangers(gate):
+        command = _listing([name for name in names if name not in unset])
+    else:
         once = ["git", "-c", f"{SETTING}={' '.join(names)}", "comet", "verify", *again.args]
-        again, does, unset = shell(shlex.join(once)), "does without, this once", []
+        command, does = shell(shlex.join(once)), "does without, since this is someone else's code"
     decline = shlex.join(["git", "config", "--add", SETTING, " ".join(names)])
     lines.append(f"The next command {does}. To do without from now on: {decline}")
-    return VariableNeeded("\n".join(lines), after_asking_for(unset, again))
+    return VariableNeeded("\n".join(lines), command)
 
 
-def _branch_at(gate: Gate) -> str:
-    options = ("--count=1", "--format=%(refname:lstrip=2)", f"--points-at={gate.commit}")
-    return gate.repo.git("for-each-ref", *options, HEADS)
-
-
-def _listing(project: Project, names: list[str]) -> Command:
-    """Return a command that adds variables to `loop.env` where the project's config is read."""
-    edit = comet("init", *(f"--env={name}" for name in names))
-    if project.is_preview:
-        return edit
-    return chain(edit, commit_command(project, [CONFIG_PATH], f"Give the checks {some(names)}"))
+def _listing(names: Collection[str]) -> Command:
+    return comet("init", *(f"--env={name}" for name in names))
 
 
 def after_asking_for(names: Collection[str], command: Command) -> Command:

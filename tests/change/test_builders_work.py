@@ -5,7 +5,7 @@ from signal import SIGHUP, SIGINT, SIGKILL, SIGTERM
 
 import pytest
 
-from tests.support.loops import counters, place
+from tests.support.loops import commit_text, counters, place
 from tests.support.processes import start_comet, wait_for
 from tests.support.pushes import script
 
@@ -206,11 +206,25 @@ def test_ignored_files_wait_for_the_next_turn_and_reach_no_commit(loop):
         "    sh('mkdir -p build/a src/build; echo ok >build/plan; chmod +x build/plan')\n"
         "    sh('ln -s ../plan build/a/b; touch src/A1.txt src/build/small')\n"
         "    sh('truncate -s 101M src/build/huge'); sys.exit(1)\n"
-        "sh('test -x build/plan; test -L build/a/b; test ! -e src/build')\n"
+        "sh('test -x build/plan; test -L build/a/b; test -e src/build/small')\n"
         "put('A1', open('build/a/b').read()); put('A2', 'ok')"
     )
     said = loop.repo.comet("change", "run").text
-    assert len(loop.builds) == 2 and "past 100 MB are not kept: 'src/build'" in said
+    assert len(loop.builds) == 2 and "past 100 MB in all: 'src/build/huge'" in said
     archive = said.partition("kept in ")[2].splitlines()[0]
     assert loop.repo.run("tar", "-xOf", archive, "build/plan").stdout == "ok\n"
+    assert "build/" not in loop.repo.git("log", "--all", "--name-only", "--format=")
+
+
+def test_a_kept_file_that_is_no_longer_ignored_is_not_committed_and_not_lost(loop):
+    loop.with_builder(
+        "if not request['answers']:\n"
+        "    sh('mkdir build; echo secret >build/key'); handoff['question'] = 'Go on?'\n" + BOTH
+    )
+    loop.change("run", code=4)
+    commit_text(loop.repo, ".gitignore", "")
+    loop.change("resume", "--answer", "Yes")
+    said = loop.repo.comet("change", "run").text
+    archive = said.partition("back; kept in ")[2].splitlines()[0]
+    assert loop.repo.run("tar", "-xOf", archive, "build/key").stdout == "secret\n"
     assert "build/" not in loop.repo.git("log", "--all", "--name-only", "--format=")

@@ -124,7 +124,7 @@ def test_the_work_is_kept_if_the_user_leaves_or_cancels_during_a_turn(loop, mean
         finally:
             (loop.signals / "go").touch()
         paused = running.result()
-    assert "Git ignores the Builder's 'build'; kept in" in paused.text
+    assert "Git ignores the Builder's 'build/notes'; kept in" in paused.text
     assert "pre-commit" not in paused.text and "your edits" not in paused.text
     repo.follow(paused)
     if meanwhile != "cancel":

@@ -26,7 +26,7 @@ def test_a_command_agent_gets_its_own_variables_and_no_other_agent(repo):
     assert yaml.safe_load(gitlab)["comet-evaluate"]["resource_group"]
 
     # A check that reads every file is not held back by what only CI's own files name.
-    repo.configure(loop={"checks": [{"id": "tests", "run": "cat .git*.yml .github/*/*"}]})
+    repo.configure(loop={"checks": [{"id": "tests", "run": "wc .git*.yml .github/*/*"}]})
     repo.write(".github/workflows/own.yml", "run: echo $GITHUB_SHA $DATABASE_URL\n")
     repo.commit()
     names = ("RUNNER_TEMP", "COMET_GIT_SOURCE", "GITHUB_SHA", "DATABASE_URL")

@@ -122,6 +122,24 @@ def test_the_gate_runs_only_the_checks_that_the_merge_lacks(project, forge, fork
     jobs.gate()
 
 
+def test_a_gate_job_with_a_variable_takes_no_pass_without_it(project, forge, jobs):
+    owner = project(require_checks=True)
+    tests = {"id": "tests", "run": 'test -z "$PG_URL" || test ! -s broken'}
+    owner.configure(loop={"checks": [tests], "env": ["PG_URL"]})
+    owner.commit()
+    owner.git("config", "comet.without", "PG_URL")
+    owner.comet("verify")
+    owner.push()
+    owner.git("switch", "-c", "topic")
+    propose(forge, owner, "broken")
+    assert "give this job the variable" in jobs.gate(code=3).text
+    owner.comet("verify")
+    owner.comet("evidence", "sync")
+    assert "without PG_URL" in jobs.gate().text
+    jobs.extra = {"PG_URL": "set"}
+    assert "check tests  failed" in jobs.gate(code=1).text
+
+
 def test_a_conflict_and_an_approval_each_name_who_is_to_act(project, forge, fork, jobs):
     owner = project(require_approval=["loosen_policy"])
     author = fork()

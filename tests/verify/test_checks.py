@@ -30,6 +30,7 @@ def test_a_result_is_reused_only_when_all_that_went_into_it_is_the_same(loop):
     check = {"id": "tests", "run": "echo checked", "inputs": ["a.txt"]}
     repo.write("a.txt", "1")
     loop.configure(checks=[check], env=["MODE"])
+    repo.git("config", "comet.without", "MODE")
     assert runs(loop.verify()) == [("passed", False)]
     repo.write("b.txt", "1")
     repo.commit()

@@ -28,7 +28,7 @@ def repo(empty_repo):
 
 
 def configure(repo, **loop):
-    check = {"id": "db", "run": "cat README.md; sh test.sh"}
+    check = {"id": "db", "run": "wc README.md; sh test.sh"}
     with_checks(repo, check, gate={"require_checks": True}, **loop, run_on_push=True)
 
 
@@ -52,7 +52,7 @@ def test_a_test_that_skips_itself_is_no_pass_and_next_shows_its_failure(repo):
     assert "DEPLOY_KEY" not in stopped.text and "broken-secret" not in stopped.text
     again = repo.comet("verify", "--json", code=3)
     assert again.json["error"]["code"] == "variable_needed" and "running" not in again.text
-    assert "check db  failed" in repo.follow(stopped, code=1).text
+    assert "check db  failed" in repo.follow(repo.follow(stopped), code=1).text
     assert repo.git("show", "--format=", "--name-only") == ".comet-git/config.yaml"
     assert repo.git("status", "--short") == ""
     refused(repo)
@@ -63,7 +63,7 @@ def test_a_declined_variable_costs_no_second_run_and_covers_no_other(repo):
     commit_text(repo, "app", "")
     decline(repo, repo.comet("verify", code=3))
     assert runs_of(repo) == [("passed", True)]
-    repo.push()
+    assert "without PG_URL" in repo.push().text
     commit_text(repo, "test.sh", "echo $GITHUB_TOKEN $GITHUB_SHA $HOME $PG_URL")
     assert "passed without GITHUB_TOKEN, so" in repo.comet("verify", code=3).text
 
@@ -92,20 +92,40 @@ def test_on_the_work_tree_nothing_is_committed_and_the_stop_hook_tells_the_user(
     repo.write("app", "")
     said = json.loads(repo.comet("hooks", "run", "stop", stdin='{"session_id": "a"}').stdout)
     assert "decision" not in said and "next: git comet init --env=PG_URL" in said["systemMessage"]
-    repo.follow(repo.comet("verify", "--worktree", code=3), code=1)
+    repo.follow(repo.comet("verify", "--worktree", code=3))
+    repo.comet("verify", "--worktree", code=1)
     assert repo.head == head
 
 
-def test_another_commit_is_never_given_a_variable_by_next(repo):
+def test_an_old_commit_gets_the_variable_that_head_has_listed_since(repo):
     repo.env |= BROKEN
-    repo.git("switch", "-c", "topic")
-    first = commit_text(repo, "app", "1")
-    commit_text(repo, "app", "2")
+    commit_text(repo, "app", "1")
+    repo.git("tag", "v1")
+    commit_text(repo, "test.sh", "true")
+    listing = repo.follow(repo.push("origin", "v1", code=1), cwd=".comet-git")
+    repo.follow(listing, cwd=".comet-git")
+    assert listed(repo.push("origin", "v1", code=1)) == {"check db": "failing"}
+
+
+def test_next_gives_someone_elses_commits_no_variable(repo):
+    repo.env |= BROKEN
+    repo.git("switch", "-c", "theirs")
+    for text in "12":
+        repo.write("app", text)
+        repo.git("add", "app")
+        repo.git("commit", "-m", "Edit", "--author", "Other <other@example.com>")
     repo.git("switch", "main")
-    repo.follow(repo.comet("verify", "--rev", first, code=3))
-    on_branch = repo.follow(repo.comet("verify", "--rev", "topic", code=3), code=3)
-    assert repo.git("branch", "--show-current") == "topic"
-    repo.follow(on_branch, code=1)
+    said = repo.follow(repo.comet("verify", "--rev", "main..theirs", code=3)).text
+    assert said.count("without PG_URL") == 2
+    assert repo.git("status", "--short") == repo.git("config", "comet.without", code=1) == ""
+
+
+def test_a_name_in_the_output_counts_and_a_failure_names_what_it_did_not_get(repo):
+    repo.env |= BROKEN
+    commit_text(repo, "test.sh", 'db=PG; printenv ${db}_URL || echo "skipped: no ${db}_URL"')
+    assert "the output of db names it" in repo.comet("verify", code=3).text
+    commit_text(repo, "test.sh", 'test -n "$PG_URL"')
+    assert "if it must, run: git comet init --env=PG_URL" in repo.push(code=1).text
 
 
 def test_no_clone_passes_without_a_listed_variable_unless_it_declines_it(repo, tmp_path):
@@ -124,6 +144,8 @@ def test_no_clone_passes_without_a_listed_variable_unless_it_declines_it(repo, t
     assert "without CI, PG_URL" in other.push().text
     repo.git("pull", "-q", "origin", "main")
     assert runs_of(repo) == [("passed", True)]
+    repo.comet("gate")
+    repo.comet("gate", env=SOUND, code=1)
     assert runs_of(repo, env=SOUND) == [("passed", False)]
 
 
