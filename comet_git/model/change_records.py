@@ -130,7 +130,7 @@ class CheckRecord(Record, frozen=True, kw_only=True):
     variables: tuple[str, ...] | None = None
     """The names of `loop.env` that had a value. None if it lists none, and in old data."""
     withheld: tuple[str, ...] | None = None
-    """Those that the shell had and the check named, but `loop.env` did not list."""
+    """Those that it may have wanted and did not get, beyond its own `loop.env`."""
     confinement: Confinement | None = None
     denied: tuple[str, ...] | None = None
     """This and `confinement` are as in a trial."""

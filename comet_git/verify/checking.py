@@ -99,6 +99,11 @@ class Checking:
                 self._run_checks_of(loop)
         except SetupFailed as error:
             error.next = after_failure(self.gate, self.options, (), error.log)
+            unlisted = self._variables.unlisted_for_setup(
+                loop, error.log.read_bytes() if error.log else b""
+            )
+            for note in failure_notes(self.gate, "the setup", unlisted):
+                self.progress(f"note: {note}")
             raise
         finally:
             self._record()
@@ -197,13 +202,15 @@ class Checking:
         if result.log:  # Else it ran in another clone.
             output = Store(self.gate.repo.state_dir, CHECK_LOGS).read(result.log) or b""
             places = self._variables.unlisted(check, workspaces.loop, result.opened or (), output)
-        if places:
-            self._results[place] = result.having(withheld=tuple(sorted(places)))
+        # An old commit is given variables that it does not list itself.
+        further = result.record.without(set(workspaces.loop.env).difference(check.loop.env))
+        if places or further:
+            self._results[place] = result.having(withheld=tuple(sorted({*places, *further})))
         unlisted = {name: places[name] for name in self._variables.wanted(places)}
         if result.record.is_failure:
-            self.notes += failure_notes(self._name(check), unlisted)
+            self.notes += failure_notes(self.gate, f"the check {self._name(check)}", unlisted)
             return
-        unset = self._variables.wanted(result.record.without(check.loop.env))
+        unset = self._variables.wanted((*result.record.without(check.loop.env), *further))
         # Whoever recorded a pass without a listed variable has chosen that.
         if unset and standing(check.records(self.gate))[0] is Status.PASSED:
             unset = []

@@ -17,12 +17,14 @@ from comet_git.model.ci import GITHUB_FILE, GITLAB_FILE
 from comet_git.model.commands import Command, chain, comet, shell
 from comet_git.model.config import CONFIG_PATH, REGISTRY_VARIABLES, LoopConfig
 from comet_git.model.errors import CannotCheck
+from comet_git.model.files import covers
 from comet_git.model.wording import some
-from comet_git.project.check_inputs import is_document
+from comet_git.project.check_inputs import PACKAGE_FILES, is_document
 from comet_git.project.project import Project
 from comet_git.sandbox.user_shell import local_variables
 from comet_git.verify.limits import strangers
 from comet_git.verify.options import CheckOptions, same_again
+from comet_git.verify.reads import paths_in
 from comet_git.verify.workspaces import DOWNLOADS
 
 SETTING = "comet.without"
@@ -76,18 +78,33 @@ class Variables:
 
         Of the files, only those in `read` count, or with None all.
         """
-        lacking = set(self._in_shell).difference(check.loop.env, given.env)
-        if not (lacking and check.check.run and check.check.decides):
+        if not (check.check.run and check.check.decides):
             return {}
-        in_command = lacking.intersection(re.findall(r"\w+", check.check.run))
-        places = dict.fromkeys(in_command, f"the check {check.name}")
+        lacking = set(self._in_shell).difference(check.loop.env, given.env)
+        return self._places(lacking, f"the check {check.name}", check.check.run, read, output)
+
+    def unlisted_for_setup(self, loop: LoopConfig, output: bytes) -> dict[str, str]:
+        """Return the same for a setup that has failed, so that its reads are not known."""
+        lacking = set(self.wanted(self._in_shell)).difference(loop.env)
+        if not (loop.setup and lacking):
+            return {}
+        own = (*loop.setup.inputs, *PACKAGE_FILES, *paths_in(loop.setup.run))
+        read = [path for path in self._naming if covers(path, own)]
+        return self._places(lacking, "the setup", loop.setup.run, read, output)
+
+    def _places(
+        self, names: set[str], step: str, command: str, read: Collection[str] | None, output: bytes
+    ) -> dict[str, str]:
+        if not names:
+            return {}
+        places = dict.fromkeys(sorted(names.intersection(re.findall(r"\w+", command))), step)
         for path in sorted(self._naming.keys() if read is None else self._naming.keys() & read):
-            for name in lacking.intersection(self._naming[path]):
+            for name in names.intersection(self._naming[path]):
                 places.setdefault(name, path)
-        for name in lacking:
+        for name in names:
             word = name.encode()
             if word in output and re.search(rb"\b%b\b" % word, output):
-                places.setdefault(name, f"the output of {check.name}")
+                places.setdefault(name, f"the output of {step}")
         return places
 
     def may_lack(self, check: ProjectCheck, given: LoopConfig) -> bool:
@@ -105,17 +122,23 @@ def _chosen_by_user(names: Collection[str]) -> list[str]:
     return [name for name in found if name not in given]
 
 
-def failure_notes(check: str, unlisted: Mapping[str, str]) -> list[str]:
-    if not unlisted:
+def failure_notes(gate: Gate, step: str, unlisted: Mapping[str, str]) -> list[str]:
+    """Return a note on the variables that a failed check or setup may have needed."""
+    if not unlisted or not _can_be_given(gate):
         return []
-    places = some([f"{name} (in {place})" for name, place in unlisted.items()], 10)
-    return [f"the check {check} did not get your {places}; if it must, run: {_listing(unlisted)}"]
+    places = some([f"{name} (in {place})" for name, place in sorted(unlisted.items())], 10)
+    return [f"{step} did not get your {places}; if it must, run: {_listing(sorted(unlisted))}"]
+
+
+def _can_be_given(gate: Gate) -> bool:
+    """Return whether a commit gets the variables that HEAD lists."""
+    return gate.project.is_preview or gate.is_head or not strangers(gate)
 
 
 def refusal(gate: Gate, options: CheckOptions, places: Mapping[str, str | None]) -> VariableNeeded:
     """Return the error for passes that lacked these variables, with the command that leads on.
 
-    Each has the place that names it, or None if the commit's `loop.env` lists it.
+    Each has the place that names it, or None if `loop.env` lists it.
     """
     names = sorted(places)
     unset = [name for name in names if not os.environ.get(name)]
@@ -131,7 +154,7 @@ def refusal(gate: Gate, options: CheckOptions, places: Mapping[str, str | None])
     again, does = same_again(gate, options), "gives the checks what they lack"
     if unset == names:
         command = after_asking_for(unset, again)
-    elif gate.project.is_preview or gate.is_head or not strangers(gate):
+    elif _can_be_given(gate):
         command = _listing([name for name in names if name not in unset])
     else:
         once = ["git", "-c", f"{SETTING}={' '.join(names)}", "comet", "verify", *again.args]

@@ -104,6 +104,7 @@ def test_an_old_commit_gets_the_variable_that_head_has_listed_since(repo):
     commit_text(repo, "test.sh", "true")
     listing = repo.follow(repo.push("origin", "v1", code=1), cwd=".comet-git")
     repo.follow(listing, cwd=".comet-git")
+    assert "it is not set" in repo.push("origin", "v1", env={"PG_URL": ""}, code=1).text
     assert listed(repo.push("origin", "v1", code=1)) == {"check db": "failing"}
 
 
@@ -123,9 +124,12 @@ def test_next_gives_someone_elses_commits_no_variable(repo):
 def test_a_name_in_the_output_counts_and_a_failure_names_what_it_did_not_get(repo):
     repo.env |= BROKEN
     commit_text(repo, "test.sh", 'db=PG; printenv ${db}_URL || echo "skipped: no ${db}_URL"')
-    assert "the output of db names it" in repo.comet("verify", code=3).text
+    assert "the output of the check db names it" in repo.comet("verify", code=3).text
     commit_text(repo, "test.sh", 'test -n "$PG_URL"')
     assert "if it must, run: git comet init --env=PG_URL" in repo.push(code=1).text
+    configure(repo, setup={"run": "sh test.sh"})
+    said = repo.comet("verify", env={"DEPLOY_KEY": "x"}, code=3).text
+    assert "the setup did not get your PG_URL (in test.sh); if" in said
 
 
 def test_no_clone_passes_without_a_listed_variable_unless_it_declines_it(repo, tmp_path):
