@@ -16,7 +16,8 @@ pytestmark = pytest.mark.slow
 
 def test_it_builds_repairs_and_stops_when_ready_to_archive(loop):
     loop.with_builder(
-        "put('A1', 'ok'); put('A2', 'ok' if repair['unresolved'] else 'wrong'); os.mkdir('build')\n"
+        "put('A1', 'ok'); put('A2', 'ok' if repair['unresolved'] else 'wrong')\n"
+        "os.makedirs('build', exist_ok=True)\n"
         "for name in ('build/out', 'verifier.py', '.comet-git/config.yaml'): open(name, 'w')",
     )
     before = loop.repo.head

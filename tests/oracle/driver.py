@@ -252,7 +252,7 @@ class World:
         if len(readings) > 1:
             return  # Git may take any of several merge bases.
         due = readings.pop() if policy.require_checks else head.own.checks
-        luck = {"LUCK": str(int(lucky))}
+        luck = {"LUCK": str(int(lucky)), "FURTHER": "set"}
         result = self.repo().comet("verify", "--fresh", "--json", env=luck, code=None)
         expected = []
         for check in due:
