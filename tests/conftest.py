@@ -9,8 +9,11 @@ from tests.support import repos
 from tests.support.programs import SEALED_PATH, STRICT, program
 from tests.support.repos import Repo
 
-# A shell starts a background job with Ctrl-C ignored, which every child would inherit.
+# A background job or `nohup` ignores signals. Every child would inherit that, but not a handler.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+for number in (signal.SIGHUP, signal.SIGQUIT, signal.SIGTERM):
+    if signal.getsignal(number) is signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)
 
 pytest_plugins = ["tests.support.docker_engine", "tests.support.governance", "tests.support.kills"]
 
