@@ -9,7 +9,8 @@ import yaml
 from benchmarks.timing import Seconds, medians, show, timed
 from tests.support.repos import CONFIG, Repo
 
-ROUNDS, FUNCTIONS = 9, 10
+# With few rounds, the machine's noise is as large as what `verify` adds.
+ROUNDS, FUNCTIONS = 41, 10
 
 PYPROJECT = """\
 [build-system]
