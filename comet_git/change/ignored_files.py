@@ -36,11 +36,11 @@ def keep_ignored(change: Change, root: Path, paths: Collection[str]) -> None:
         kept = sorted(archive.getnames(), key=lambda path: (path.count("/"), path))
     if kept:
         store.write(name, buffer.getvalue())
-        tell_if_heard(f"note: Git ignores the Builder's {some(kept)!r}; kept in {store.path(name)}")
+        tell_if_heard(f"note: Git ignores the Builder's {_names(kept)}; kept in {store.path(name)}")
     else:
         store.path(name).unlink(missing_ok=True)
     if left := sorted(sizes.keys() - kept):
-        tell_if_heard(f"note: not kept, as unreadable or past {MOST_MB} MB in all: {some(left)!r}")
+        tell_if_heard(f"note: not kept, as unreadable or past {MOST_MB} MB in all: {_names(left)}")
 
 
 def restore_ignored(change: Change, root: Path) -> None:
@@ -67,10 +67,14 @@ def restore_ignored(change: Change, root: Path) -> None:
     if left := sorted(set(names) - fitting):
         # The end of this turn replaces the change's archive.
         aside = store.path(store.add(data))
-        tell_if_heard(f"note: the Builder does not get {some(left)!r} back; kept in {aside}")
+        tell_if_heard(f"note: the Builder does not get {_names(left)} back; kept in {aside}")
 
 
 def _is_free(root: Path, path: str) -> bool:
     above = (root / folder for folder in ancestry(path) if folder != path)
     is_blocked = any(folder.is_symlink() or folder.is_file() for folder in above)
     return not (is_blocked or os.path.lexists(root / path))
+
+
+def _names(paths: list[str]) -> str:
+    return some([repr(path) for path in paths])

@@ -12,6 +12,7 @@ from comet_git.gate.by_ci import way_by_ci
 from comet_git.gate.calibration import task_records
 from comet_git.gate.carry_search import find_carry
 from comet_git.gate.changes import landed_changes, unverified_edits
+from comet_git.gate.check_access import strangers, takes_variables, trusted_configs, variables_for
 from comet_git.gate.checks import (
     ProjectCheck,
     checks_of,
@@ -54,17 +55,21 @@ from comet_git.gate.scope import Scope, find_candidates, push_scope, skills_in_p
 from comet_git.gate.selection import Wanted
 from comet_git.gate.skill_history import SkillHistory
 from comet_git.gate.status import judge_skills, status_report
+from comet_git.gate.unlisted_variables import DECLINED, LastRun, UnlistedVariables
 
 __all__ = [
+    "DECLINED",
     "Baseline",
     "Gate",
     "GateContext",
+    "LastRun",
     "NextStep",
     "PolicySource",
     "ProjectCheck",
     "PushedRef",
     "Scope",
     "SkillHistory",
+    "UnlistedVariables",
     "Wanted",
     "adoption_first",
     "approval_for_release",
@@ -104,9 +109,13 @@ __all__ = [
     "skills_in_push",
     "skills_on",
     "status_report",
+    "strangers",
     "take_records",
+    "takes_variables",
     "task_records",
+    "trusted_configs",
     "unverified_edits",
+    "variables_for",
     "way_by_ci",
     "with_merge_advice",
     "with_named_ledger",

@@ -13,8 +13,10 @@ from msgspec.structs import replace
 
 from comet_git.evidence.trust import examine_results, trusted
 from comet_git.gate.changes import lands_a_change
+from comet_git.gate.check_access import variables_for
 from comet_git.gate.gate import Gate
 from comet_git.gate.scope import Scope
+from comet_git.gate.unlisted_variables import UnlistedVariables
 from comet_git.git.snapshot import Snapshot, changed_paths
 from comet_git.model.change import is_loop_path
 from comet_git.model.change_records import CheckRecord, Verification, check_key, commit_key
@@ -293,12 +295,16 @@ def lacks_a_run(verdict: Verdict) -> bool:
     return verdict.kind == CHECK and verdict.code in _NO_RUN
 
 
-def _variables_here(gate: Gate, scope: Scope, check: ProjectCheck) -> frozenset[str]:
-    """Return the variables that a run would get now. Only HEAD may add to the default branch's."""
-    here = scope.variables.intersection(check.loop.env)
-    if not here or gate.is_head:
-        return here
-    return here.intersection(() if gate.rules.is_own else gate.rules.config.loop.env)
+def _lacked_here(gate: Gate, scope: Scope, check: ProjectCheck, records: Records) -> str | None:
+    """Return why the passes do not count in the shell that asks, or None if one does."""
+    if not (scope.variables and check.check.run):
+        return None
+    given = variables_for(gate, check.loop)
+    if not has_pass_with(records, scope.variables.intersection(given), check.loop.env):
+        return "it must run with the variables that are set here"
+    if names := UnlistedVariables(gate).against_passes(check, given, records):
+        return f"it may need your {some(names)}, which loop.env does not list"
+    return None
 
 
 def _judge(gate: Gate, scope: Scope, check: ProjectCheck, command: Command, ever: bool) -> Verdict:
@@ -312,8 +318,8 @@ def _judge(gate: Gate, scope: Scope, check: ProjectCheck, command: Command, ever
         return Verdict(CHECK, check.name, Status.MISSING, "invalid_file", slip, command)
     if record and (without := record.lacked(check.loop.env)):
         at += f", without {some(without)}"
-    if status is Status.PASSED and not has_pass_with(records, _variables_here(gate, scope, check)):
-        reason = f"it passed at {at}; it must run with the variables that are set here"
+    if status is Status.PASSED and (lacked := _lacked_here(gate, scope, check, records)):
+        reason = f"it passed at {at}; {lacked}"
         return Verdict(CHECK, check.name, Status.STALE, "variable_set", reason, command)
     if status is Status.PASSED:
         reason = f"passed at {at}"

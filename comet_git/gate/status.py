@@ -67,4 +67,5 @@ def status_report(
 def judge_skills(gate: Gate, skills: Sequence[str]) -> CommitVerdict:
     """Judge the Skills that the user named, or all that are gated."""
     only = tuple(dict.fromkeys(map(gate.project.find, skills))) or None
-    return judge(gate.with_fast_reader(skills), Scope(only=only, own=True, binding=False))
+    scope = Scope(only=only, own=True, binding=False).in_this_shell()
+    return judge(gate.with_fast_reader(skills), scope)

@@ -1,6 +1,6 @@
 """The files that a clone has for itself, below `comet/` in the Git directory.
 
-No verdict depends on one. Every push imports this, and none prunes.
+Without one, a verdict can only be stricter. Every push imports this, and none prunes.
 """
 
 import contextlib

@@ -144,13 +144,14 @@ class CheckRecord(Record, frozen=True, kw_only=True):
     def is_failure(self) -> bool:
         return self.outcome is not CheckOutcome.PASSED
 
-    def without(self, names: Iterable[str]) -> tuple[str, ...]:
-        """Return those of these variables that the run is known to have lacked."""
-        return () if self.variables is None else tuple(sorted(set(names) - set(self.variables)))
+    def without(self, names: Iterable[str], listed: Iterable[str]) -> tuple[str, ...]:
+        """Return those of these variables that the run lacked. `listed` is its own `loop.env`."""
+        had = listed if self.variables is None else self.variables
+        return tuple(sorted(set(names) - set(had)))
 
-    def lacked(self, listed: Iterable[str]) -> tuple[str, ...]:
+    def lacked(self, listed: Sequence[str]) -> tuple[str, ...]:
         """Return all the variables that it may have wanted, and did not get."""
-        return tuple(sorted({*self.without(listed), *(self.withheld or ())}))
+        return tuple(sorted({*self.without(listed, listed), *(self.withheld or ())}))
 
 
 def check_key(definition: str, inputs: str | None) -> str:

@@ -76,10 +76,10 @@ def failures_needing_more(records: Records, variables: Collection[str]) -> list[
     return needing
 
 
-def has_pass_with(records: Records, variables: Collection[str]) -> bool:
+def has_pass_with(records: Records, variables: Collection[str], listed: Collection[str]) -> bool:
     """Return whether some pass lacked none of these variables. A test may skip itself for one."""
     passes = (found.record for found in records if not found.record.is_failure)
-    return any(not record.without(variables) for record in passes)
+    return any(not record.without(variables, listed) for record in passes)
 
 
 def standing(records: Records) -> tuple[Status, CheckRecord | None]:

@@ -23,6 +23,13 @@ _TOOL_VARIABLES = (
     *("JAVA_HOME", "GOROOT", "DOTNET_ROOT", "DEVELOPER_DIR", "LD_LIBRARY_PATH"),
     *("RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "VOLTA_HOME"),
 )
+# Package managers' download caches, which are reused: they are keyed by name and version, and hold
+# no build of the project.
+DOWNLOADS = (
+    *("PIP_CACHE_DIR", "UV_CACHE_DIR", "UV_PYTHON_INSTALL_DIR", "PRE_COMMIT_HOME"),
+    *("npm_config_cache", "PNPM_HOME", "YARN_CACHE_FOLDER", "COREPACK_HOME"),
+    *("CARGO_HOME", "GOMODCACHE", "GOCACHE"),
+)
 # Their shims work under any HOME, once they are told where the versions are.
 _TOOL_HOMES = {"RUSTUP_HOME": "~/.rustup", "VOLTA_HOME": "~/.volta"}
 _LOOPBACK = re.compile(r"(?:^|//|@)(?:localhost|127\.[\d.]+|\[::1\])(?::\d+)?/?$", re.IGNORECASE)
@@ -70,6 +77,11 @@ def tool_variables() -> dict[str, str]:
 def local_variables() -> dict[str, str]:
     paths = {name: str(path) for name, path in certificates().items()}
     return {"PATH": search_path(), **proxies(), **paths, **tool_variables()}
+
+
+def local_names() -> set[str]:
+    """Return the names of `local_variables`, without asking a version manager for PATH."""
+    return {"PATH", *proxies(), *certificates(), *tool_variables()}
 
 
 def search_path() -> str:

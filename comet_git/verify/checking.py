@@ -4,14 +4,21 @@ A pattern that matches no file may be a typo, so such a check runs every time.
 """
 
 from collections import ChainMap
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
 from msgspec.structs import replace
 
 from comet_git.agents.secrets import redact
-from comet_git.gate import Gate, ProjectCheck, checks_of, checks_to_verify, last_work
-from comet_git.git.store import CHECK_LOGS, Store
+from comet_git.gate import (
+    Gate,
+    LastRun,
+    ProjectCheck,
+    UnlistedVariables,
+    checks_of,
+    checks_to_verify,
+    last_work,
+)
 from comet_git.model.change_records import (
     Assurance,
     CheckRecord,
@@ -41,7 +48,7 @@ from comet_git.verify.options import CheckOptions, after_failure, same_again
 from comet_git.verify.report import failure_lines
 from comet_git.verify.results import Result, SavedResults, shown_name
 from comet_git.verify.running import run_check
-from comet_git.verify.variables import Variables, after_asking_for, failure_notes, refusal
+from comet_git.verify.variables import after_asking_for, explain_setup, failure_notes, refusal
 from comet_git.verify.workspaces import (
     Progress,
     SetupFailed,
@@ -83,7 +90,7 @@ class Checking:
         """The failures that `options.show` has printed."""
         self._from_ledger, self._only_elsewhere = known, only_elsewhere
         self._results: dict[int, Result] = {}
-        self._variables = Variables(gate.project)
+        self._variables = UnlistedVariables(gate)
         self._lacking: set[str] = set()
         self._doubtful: dict[int, dict[str, str | None]] = {}
         """The passes that are not recorded, each with its variables as `refusal` takes them."""
@@ -98,12 +105,7 @@ class Checking:
             for loop in dict.fromkeys(check.loop for check in self.checks):
                 self._run_checks_of(loop)
         except SetupFailed as error:
-            error.next = after_failure(self.gate, self.options, (), error.log)
-            unlisted = self._variables.unlisted_for_setup(
-                loop, error.log.read_bytes() if error.log else b""
-            )
-            for note in failure_notes(self.gate, "the setup", unlisted):
-                self.progress(f"note: {note}")
+            explain_setup(error, self.gate, self.options, loop)
             raise
         finally:
             self._record()
@@ -198,19 +200,21 @@ class Checking:
         check, result = self.checks[place], self._results[place]
         if not (check.check.run and check.check.decides):
             return
+        record, listed, given = result.record, check.loop.env, workspaces.loop.env
         places = {}
         if result.log:  # Else it ran in another clone.
-            output = Store(self.gate.repo.state_dir, CHECK_LOGS).read(result.log) or b""
-            places = self._variables.unlisted(check, workspaces.loop, result.opened or (), output)
-        # An old commit is given variables that it does not list itself.
-        further = result.record.without(set(workspaces.loop.env).difference(check.loop.env))
+            run = LastRun(result.log, result.opened, _of_files(record.reads))
+            self._variables.note_run(check, run)
+            places = self._variables.of_check(check, given, replace(run, opened=run.opened or ()))
+        further = record.without(set(given).difference(listed), listed)
         if places or further:
             self._results[place] = result.having(withheld=tuple(sorted({*places, *further})))
         unlisted = {name: places[name] for name in self._variables.wanted(places)}
-        if result.record.is_failure:
-            self.notes += failure_notes(self.gate, f"the check {self._name(check)}", unlisted)
+        unset = self._variables.wanted(record.without((*listed, *given), listed))
+        if record.is_failure:
+            step = f"the check {self._name(check)}"
+            self.notes += failure_notes(self.gate, step, unset, unlisted)
             return
-        unset = self._variables.wanted((*result.record.without(check.loop.env), *further))
         # Whoever recorded a pass without a listed variable has chosen that.
         if unset and standing(check.records(self.gate))[0] is Status.PASSED:
             unset = []
@@ -253,12 +257,10 @@ class Checking:
         status, record = standing(records)
         here = SavedResults(self.gate, workspaces, check)
         saved = here.last()
-        # Only a watched run shows whether the check reads a file that names a variable.
-        is_settled = status in self._from_ledger and not self._only_elsewhere
-        was_watched = saved and saved.opened is not None
-        if not (is_settled or was_watched) and self._variables.may_lack(check, workspaces.loop):
+        if status is not Status.FAILING and self._needs_watching(workspaces, check, saved):
             return None
-        is_enough = status is Status.FAILING or has_pass_with(records, workspaces.variables)
+        has_pass = has_pass_with(records, workspaces.variables, check.loop.env)
+        is_enough = status is Status.FAILING or has_pass
         is_taken = status in self._from_ledger and not (self._only_elsewhere and here.has_any())
         if record and is_taken and is_enough:
             if saved and saved.record.outcome is record.outcome:
@@ -268,6 +270,17 @@ class Checking:
         if not saved or saved.record.is_failure or status is Status.FAILING:
             return None
         return replace(saved, reused=True)
+
+    def _needs_watching(
+        self, workspaces: Workspaces, check: ProjectCheck, saved: Result | None
+    ) -> bool:
+        """Return whether only a watched run can show if the check wants a variable of the shell."""
+        if saved and saved.opened is not None:
+            return False
+        given, variables = workspaces.loop.env, self._variables
+        if saved:
+            return bool(variables.wanted(variables.of_check(check, given, LastRun())))
+        return bool(variables.against_passes(check, given, check.records(self.gate)))
 
     def _name(self, check: ProjectCheck) -> str:
         return shown_name(self.gate, check)
@@ -294,7 +307,7 @@ class Checking:
     def _run(self, workspaces: Workspaces, check: ProjectCheck) -> Result:
         saved = SavedResults(self.gate, workspaces, check)
         last, inputs = saved.last(), input_patterns(check.loop, check.check)
-        watch = bool(self._variables.unlisted(check, workspaces.loop))
+        watch = bool(self._variables.of_check(check, workspaces.loop.env, LastRun()))
         notice = f"running the check {check.name}"
         run, read, opened = run_check(workspaces, check.check, notice, inputs, watch=watch)
         failures = last.record.unrecorded_failures if last else 0
@@ -316,11 +329,14 @@ class Checking:
             earlier = check.records(gate)
             is_news = result.record.unrecorded_failures > failures_in(earlier)
             if not result.record.is_failure:
-                is_news |= not has_pass_with(earlier, result.record.variables or ())
+                had, withheld = result.record.variables or (), set(result.record.withheld or ())
+                is_news |= not has_pass_with(earlier, had, check.loop.env)
+                passes = (found for found in earlier if not found.record.is_failure)
+                is_news |= not any(withheld <= set(e.record.withheld or ()) for e in passes)
             is_known = standing(earlier)[0] in (Status.PASSED, Status.FAILING)
             if result.reused and is_known and not is_news:
                 continue
-            read = {path: was for path, was in result.record.reads.items() if not is_history(path)}
+            read = _of_files(result.record.reads)
             if len(read) > MOST_READS:
                 read = {EVERYTHING: check.files.stamp(EVERYTHING)}
             answered = [] if result.record.is_failure else standing_failures(earlier)
@@ -340,6 +356,10 @@ class Checking:
             if not gate.ledger.stored(CheckRecord, check_key(check.definition, None)):
                 records.append(replace(record, id=new_id(), inputs=None, reads={}))
         gate.append_records(records)
+
+
+def _of_files(reads: Mapping[str, str]) -> dict[str, str]:
+    return {path: was for path, was in reads.items() if not is_history(path)}
 
 
 def _unrepeatable(failure: CheckRecord, variables: Collection[str]) -> Result:

@@ -38,6 +38,7 @@ from comet_git.sandbox.folders import remove_folder
 from comet_git.sandbox.hosts import sandbox_host
 from comet_git.sandbox.local import LocalHost
 from comet_git.sandbox.streams import LOG_BYTES
+from comet_git.sandbox.user_shell import DOWNLOADS
 from comet_git.verify import reads
 from comet_git.verify.checkout import CannotReset, Checkout, checkout_folder
 from comet_git.verify.checkout_git import COMMIT, TAGS, History
@@ -51,14 +52,6 @@ EXCERPT_BYTES = 2000
 MAX_DETAIL = EXCERPT_BYTES + 600
 
 Progress = Callable[[str], None]
-
-# Package managers' download caches, which are reused: they are keyed by name and version, and hold
-# no build of the project.
-DOWNLOADS = (
-    *("PIP_CACHE_DIR", "UV_CACHE_DIR", "UV_PYTHON_INSTALL_DIR", "PRE_COMMIT_HOME"),
-    *("npm_config_cache", "PNPM_HOME", "YARN_CACHE_FOLDER", "COREPACK_HOME"),
-    *("CARGO_HOME", "GOMODCACHE", "GOCACHE"),
-)
 
 
 class SetupFailed(CannotCheck):

@@ -118,6 +118,7 @@ def test_next_gives_someone_elses_commits_no_variable(repo):
     repo.git("switch", "main")
     said = repo.follow(repo.comet("verify", "--rev", "main..theirs", code=3)).text
     assert said.count("without PG_URL") == 2
+    repo.comet("gate", "theirs")
     assert repo.git("status", "--short") == repo.git("config", "comet.without", code=1) == ""
 
 
@@ -180,6 +181,86 @@ def test_a_pass_with_the_variable_on_the_work_tree_is_recorded_beside_one_withou
     stale = refused(repo, "origin", "HEAD:topic")
     assert listed(stale) == {"check db": "stale"} and "reused" in repo.follow(stale).text
     repo.push("origin", "HEAD:topic")
+
+
+@pytest.mark.parametrize("script", [SKIPS, 'db=PG; printenv ${db}_URL || echo "no ${db}_URL"'])
+@pytest.mark.parametrize("was_asked", [False, True])
+def test_a_pass_from_a_shell_without_the_variable_is_stale_where_verify_would_ask(
+    repo, script, was_asked
+):
+    repo.write("app", "")
+    commit_text(repo, "test.sh", script)
+    if was_asked:
+        repo.comet("verify", env=BROKEN, code=3)
+    repo.comet("verify")
+    repo.env |= BROKEN
+    for said in (repo.comet("gate", code=1), repo.comet("status")):
+        assert "it may need your PG_URL" in said.text
+        assert "init --env=PG_URL" in repo.follow(said, code=3).text
+    assert "init --env=PG_URL" in repo.push(code=1).text
+    repo.git("config", "comet.without", "PG_URL")
+    repo.push()
+
+
+@pytest.mark.parametrize("is_head", [True, False])
+def test_a_variable_in_a_file_that_no_check_reads_costs_one_run_and_no_question(
+    repo, tmp_path, is_head
+):
+    other = repo.remote.clone(tmp_path / "other")
+    other.env |= {"DEPLOY_KEY": "x"}
+    commit = other.head
+    if not is_head:
+        commit_text(other, "app", "")
+    other.follow(other.comet("gate", commit, code=1))
+    other.comet("gate", commit)
+    assert "running" not in other.comet("verify", "--rev", commit).text
+
+
+def test_a_teammates_choice_to_do_without_is_not_mine(repo, tmp_path):
+    other = repo.remote.clone(tmp_path / "other")
+    repo.git("config", "comet.without", "PG_URL")
+    commit_text(repo, "app", "")
+    assert "without PG_URL" in repo.push(env=BROKEN).text
+    other.git("pull", "-q")
+    other.comet("gate")
+    other.env |= BROKEN
+    other.follow(other.comet("gate", code=1), code=3)
+
+
+@pytest.mark.parametrize("checked_out", ["old", "main"])
+def test_a_branch_from_before_the_listing_needs_the_variable_wherever_head_is(repo, checked_out):
+    repo.git("switch", "-c", "old")
+    commit_text(repo, "app", "")
+    repo.git("switch", "main")
+    listing_it(repo)
+    repo.git("switch", checked_out)
+    decline(repo, repo.comet("verify", "--rev", "old", code=3))
+    assert "without" in repo.comet("verify", "--rev", "old").text
+    assert listed(repo.push("origin", "old", env=BROKEN, code=1)) == {"check db": "failing"}
+
+
+def test_a_pass_from_before_the_listing_is_stale_where_the_variable_is_set(repo):
+    repo.git("tag", "v1")
+    listing_it(repo)
+    repo.comet("gate", "v1")
+    assert listed(repo.push("origin", "v1", env=BROKEN, code=1)) == {"check db": "failing"}
+
+
+def test_a_branch_that_takes_a_variable_out_does_not_get_it(repo):
+    listing_it(repo)
+    with_checks(repo, {"id": "own", "run": "! env | grep secret"}, env=[])
+    repo.comet("verify", "--check", "own", env=BROKEN)
+
+
+@pytest.mark.parametrize("value", [{}, {"PG_URL": ""}])
+def test_a_failure_names_the_listed_variable_that_is_not_set(repo, value):
+    repo.env |= value
+    repo.write("test.sh", "printenv PG_URL | grep -q .")
+    configure(repo, env=["PG_URL"])
+    assert "did not get PG_URL, which loop.env lists" in repo.comet("verify", code=1).text
+    configure(repo, env=["PG_URL"], setup={"run": "sh test.sh"})
+    assert "did not get PG_URL" in repo.comet("verify", "--json", code=3).json["error"]["message"]
+    repo.follow(repo.comet("verify", code=3), stdin="sound\n")
 
 
 def test_a_change_stops_once_for_the_variable_and_no_verifier_is_asked(loop):

@@ -1,0 +1,62 @@
+"""Say which of the user's variables a commit's checks get, and whose commit it is."""
+
+from comet_git.gate.gate import Gate
+from comet_git.model.config import Config, LoopConfig
+from comet_git.model.fingerprint import fingerprint
+from comet_git.project.project import is_readable
+
+
+def variables_for(gate: Gate, loop: LoopConfig) -> tuple[str, ...]:
+    """Return the names that the checks of `loop` get on the gate's commit.
+
+    A commit cannot list a variable that its tests later turn out to need, so it also gets those
+    that were listed since. Someone else's commit gets only those that both sides list.
+    """
+    if gate.project.is_preview or gate.is_head:
+        return (*loop.env, *_listed_since_fork(gate, loop))
+    allowed = dict.fromkeys(name for config in trusted_configs(gate) for name in config.loop.env)
+    further = [name for name in allowed if name not in loop.env]
+    if further and strangers(gate):
+        further = []
+    return (*(name for name in loop.env if name in allowed), *further)
+
+
+def _listed_since_fork(gate: Gate, loop: LoopConfig) -> list[str]:
+    """Return the default branch's further variables, but for those that this branch took out."""
+    further = [name for name in gate.rules.config.loop.env if name not in loop.env]
+    fork = gate.fork_point() if further and gate.repo.has_commit(gate.commit) else None
+    if not fork or not is_readable(gate.projects.at(fork)):
+        return further
+    return [name for name in further if name not in gate.projects.at(fork).config.loop.env]
+
+
+def takes_variables(gate: Gate) -> bool:
+    """Return whether a commit gets the variables that HEAD lists."""
+    return gate.project.is_preview or gate.is_head or not strangers(gate)
+
+
+def trusted_configs(gate: Gate) -> list[Config]:
+    """Return the default branch's config and then HEAD's, as far as they have one."""
+    head = gate.repo.commit_at("HEAD")
+    configs = [] if gate.rules.is_own else [gate.rules.config]
+    if head and is_readable(gate.projects.at(head)):
+        configs.append(gate.projects.at(head).config)
+    return configs or [Config()]
+
+
+def strangers(gate: Gate) -> str:
+    """Return a name for the authors of what neither HEAD nor the default branch contains.
+
+    They get a checkout of their own, since a check can alter the downloads that later runs use.
+    The name is empty where there are none, and for the user's own work on a local branch.
+    """
+    repo = gate.repo
+    known = [f"^{tip}" for tip in (repo.commit_at("HEAD"), gate.rules.default.tip) if tip]
+    listing = repo.git("rev-list", "--format=<%ae>", "--ignore-missing", gate.commit, *known, "--")
+    authors = sorted({line for line in listing.lower().split("\n") if line.startswith("<")})
+    if not authors:
+        return ""
+    is_mine = all(repo.author.lower().endswith(author) for author in authors)
+    if is_mine and not repo.git("rev-list", "-1", gate.commit, "--not", "--branches", "--"):
+        return ""
+    return f"{fingerprint(authors)[:8]}-"
