@@ -14,12 +14,10 @@ from comet_git.gate.carry_search import find_carry
 from comet_git.gate.changes import landed_changes, unverified_edits
 from comet_git.gate.check_access import strangers, takes_variables, trusted_configs, variables_for
 from comet_git.gate.checks import (
-    ProjectCheck,
     checks_of,
     checks_to_verify,
     judge_checks,
     lacks_a_run,
-    last_work,
 )
 from comet_git.gate.config_first import NextStep, adoption_first, setup_first
 from comet_git.gate.context import GateContext, open_context
@@ -32,6 +30,7 @@ from comet_git.gate.history import (
     gate_of_release,
 )
 from comet_git.gate.judging import PushedRef, approvals_for, judge, judge_approvals, pushed_refs
+from comet_git.gate.project_check import ProjectCheck, last_work
 from comet_git.gate.remedies import (
     eval_options_for,
     next_step,

@@ -4,11 +4,12 @@ import shlex
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 
-from comet_git.gate.checks import ProjectCheck, checks_of, own_form
+from comet_git.gate.checks import checks_of, own_form
 from comet_git.gate.gate import Gate
 from comet_git.gate.git_commands import (
     remote_name,
 )
+from comet_git.gate.project_check import ProjectCheck
 from comet_git.gate.rules import PolicySource
 from comet_git.gate.scope import Scope, find_candidates, skills_in_push
 from comet_git.git.snapshot import changed_paths

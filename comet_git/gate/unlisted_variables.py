@@ -9,14 +9,14 @@ import os
 import re
 from collections.abc import Collection
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
 from comet_git.gate.check_access import takes_variables
 from comet_git.gate.gate import Gate
+from comet_git.gate.project_check import ProjectCheck
 from comet_git.git.snapshot import changed_paths
-from comet_git.git.store import CHECK_LOGS, CHECK_RESULTS, Store
+from comet_git.git.store import CHECK_LOGS, LAST_RUNS, Store
 from comet_git.model.ci import GITHUB_FILE, GITLAB_FILE
 from comet_git.model.codec import decode, encode
 from comet_git.model.config import CONFIG_PATH, REGISTRY_VARIABLES, LoopConfig
@@ -26,9 +26,6 @@ from comet_git.model.fingerprint import fingerprint
 from comet_git.policy.project_checks import Records
 from comet_git.project.check_inputs import is_document
 from comet_git.project.project import Project
-
-if TYPE_CHECKING:
-    from comet_git.gate.checks import ProjectCheck
 
 DECLINED = "comet.without"
 # What a login, a terminal, Git or a CI service sets, and what the sandbox has its own of.
@@ -56,7 +53,7 @@ class UnlistedVariables:
 
     def __init__(self, gate: Gate) -> None:
         self._gate, self._repo = gate, gate.repo
-        self._runs = Store(self._repo.state_dir, CHECK_RESULTS)
+        self._runs = Store(self._repo.state_dir, LAST_RUNS)
 
     def wanted(self, names: Collection[str]) -> list[str]:
         """Return those of the names without which a pass is in doubt."""
@@ -75,9 +72,7 @@ class UnlistedVariables:
     def _naming(self) -> dict[str, list[str]]:
         return _files_naming(self._gate.project, self._in_shell)
 
-    def of_check(
-        self, check: "ProjectCheck", given: Collection[str], run: LastRun
-    ) -> dict[str, str]:
+    def of_check(self, check: ProjectCheck, given: Collection[str], run: LastRun) -> dict[str, str]:
         """Return the shell's variables that a check is not `given`, each with where it is named."""
         lacking = set(self._in_shell).difference(check.loop.env, given)
         if not (lacking and check.check.run and check.check.decides):
@@ -94,7 +89,7 @@ class UnlistedVariables:
         return self._places(lacking, "the setup", loop.setup.run, read, output)
 
     def against_passes(
-        self, check: "ProjectCheck", given: Collection[str], records: Records
+        self, check: ProjectCheck, given: Collection[str], records: Records
     ) -> list[str]:
         """Return the variables for which the recorded passes do not count in this shell.
 
@@ -111,14 +106,14 @@ class UnlistedVariables:
             left.append(sorted(names.difference(run.variables or (), declined or ())))
         return min(left, key=len, default=sorted(names))
 
-    def _last_run(self, check: "ProjectCheck") -> LastRun:
+    def _last_run(self, check: ProjectCheck) -> LastRun:
         try:
             run = decode(LastRun, json.loads(self._runs.read(_run_name(check)) or b""))
         except ValueError:
             return LastRun()
         return run if check.files.hold(run.reads) else LastRun()
 
-    def note_run(self, check: "ProjectCheck", run: LastRun) -> None:
+    def note_run(self, check: ProjectCheck, run: LastRun) -> None:
         self._runs.write(_run_name(check), json.dumps(encode(run)).encode())
 
     def _places(
@@ -137,8 +132,8 @@ class UnlistedVariables:
         return places
 
 
-def _run_name(check: "ProjectCheck") -> str:
-    return fingerprint(["last run", check.definition, check.inputs])
+def _run_name(check: ProjectCheck) -> str:
+    return fingerprint([check.definition, check.inputs])
 
 
 def _chosen_by_user(names: Collection[str]) -> list[str]:
