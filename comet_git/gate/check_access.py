@@ -10,14 +10,16 @@ def variables_for(gate: Gate, loop: LoopConfig) -> tuple[str, ...]:
     """Return the names that the checks of `loop` get on the gate's commit.
 
     A commit cannot list a variable that its tests later turn out to need, so it also gets those
-    that were listed since. Someone else's commit gets only those that both sides list.
+    that were listed since. Of those that only HEAD lists, someone else's commit gets just the ones
+    that it lists too. The default branch's are no secret from an author, who could list them.
     """
     if gate.project.is_preview or gate.is_head:
         return (*loop.env, *_listed_since_fork(gate, loop))
     allowed = dict.fromkeys(name for config in trusted_configs(gate) for name in config.loop.env)
     further = [name for name in allowed if name not in loop.env]
-    if further and strangers(gate):
-        further = []
+    shared = [name for name in further if name in gate.rules.config.loop.env]
+    if shared != further and strangers(gate):
+        further = shared
     return (*(name for name in loop.env if name in allowed), *further)
 
 

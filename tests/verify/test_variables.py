@@ -122,6 +122,19 @@ def test_next_gives_someone_elses_commits_no_variable(repo):
     assert repo.git("status", "--short") == repo.git("config", "comet.without", code=1) == ""
 
 
+def test_someone_elses_old_commit_gets_what_the_default_branch_lists_and_not_what_head_does(repo):
+    repo.git("switch", "-c", "theirs")
+    repo.write("test.sh", "env | grep secret | cut -d= -f1; ! env | grep -q secret")
+    repo.git("commit", "-am", "Edit", "--author", "Other <other@example.com>")
+    repo.git("switch", "main")
+    repo.comet("verify", "--rev", "theirs")
+    listing_it(repo)
+    configure(repo, env=["PG_URL", "MINE"])
+    repo.env |= {**BROKEN, "MINE": "my-secret"}
+    said = repo.follow(repo.push("origin", "theirs", code=1), code=1).text
+    assert "PG_URL" in said and "MINE" not in said
+
+
 def test_a_name_in_the_output_counts_and_a_failure_names_what_it_did_not_get(repo):
     repo.env |= BROKEN
     commit_text(repo, "test.sh", 'db=PG; printenv ${db}_URL || echo "skipped: no ${db}_URL"')
