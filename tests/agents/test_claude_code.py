@@ -138,11 +138,18 @@ def test_what_a_workflows_agent_does_counts_once(bench, model):
     assert [event.text for event in agent.send("Thanks.", 60).events] == ["Done."]
 
 
+# The program writes its transcripts a little later, and one that is deleted before that is whole.
+LOSES_A_CALL = """
+until grep -rq --include 'agent-*.jsonl' '"command":"ls"' "$HOME/.claude"; do sleep 0.05; done
+find "$HOME/.claude" -name "agent-*.jsonl" -delete
+"""
+
+
 @pytest.mark.parametrize(
     ("step", "words"),
     [
         ({"status": 503}, "503"),
-        ({"shell": 'find "$HOME/.claude" -name "agent-*.jsonl" -delete'}, "missing or incomplete"),
+        ({"shell": LOSES_A_CALL}, "missing or incomplete"),
     ],
 )
 def test_a_workflow_that_is_failed_or_unreadable_is_an_error(step, words, bench, model):
