@@ -220,9 +220,12 @@ class Repository:
 
     def commits_editing(self, tip: str, paths: Iterable[str], *options: str) -> list[str]:
         """Return the commits up to `tip` that edited these paths, newest first."""
-        specs = "".join(f":(top,literal){'' if path == '.' else path}\n" for path in paths)
-        stdin = f"{tip}\n--\n{specs}".encode("utf-8", "surrogateescape")
-        return self.git("rev-list", *options, "--stdin", stdin=stdin).split()
+        specs = [f":(top,literal){'' if path == '.' else path}" for path in paths]
+        # Standard input has room for any number, but Git reads it by lines.
+        broken = [spec for spec in specs if "\n" in spec or "\r" in spec]
+        lines = (tip, "--", *(spec for spec in specs if spec not in broken), "")
+        stdin = "\n".join(lines).encode("utf-8", "surrogateescape")
+        return self.git("rev-list", *options, "--stdin", "--", *broken, stdin=stdin).split()
 
     @cached_property
     def is_shallow(self) -> bool:

@@ -220,3 +220,10 @@ def test_a_push_keeps_its_verdict_when_a_force_push_drops_the_policy_that_allowe
     assert not error, describe("plain", steps, world, error)
     assert world.counts["receipts: forced"] == 1
     assert not world.counts["verdict: default branch refused"]
+
+
+def test_a_bypass_that_only_excludes_a_skill(player):
+    steps = [("exclude", 1), ("push", None, 0, "bypass")]
+    world, error = player.play("approvals", steps, turn=0)
+    assert not error, describe("approvals", steps, world, error)
+    assert world.counts["audit: accused"] == 1
