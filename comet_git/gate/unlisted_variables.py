@@ -80,9 +80,11 @@ class UnlistedVariables:
         output = Store(self._repo.state_dir, CHECK_LOGS).find(run.log) or b""
         return self._places(lacking, f"the check {check.name}", check.check.run, run.opened, output)
 
-    def of_setup(self, loop: LoopConfig, own: Collection[str], output: bytes) -> dict[str, str]:
+    def of_setup(
+        self, loop: LoopConfig, given: Collection[str], own: Collection[str], output: bytes
+    ) -> dict[str, str]:
         """Return the same for a setup that has failed. Its reads are taken to be `own`."""
-        lacking = set(self.wanted(self._in_shell)).difference(loop.env)
+        lacking = set(self.wanted(self._in_shell)).difference(loop.env, given)
         if not (loop.setup and lacking):
             return {}
         read = [path for path in self._naming if covers(path, own)]

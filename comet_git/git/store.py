@@ -1,6 +1,7 @@
 """The files that a clone has for itself, below `comet/` in the Git directory.
 
-Without one, a verdict can only be stricter. Every push imports this, and none prunes.
+No verdict depends on one, except that a check's last run and log show which variables it names.
+Every push imports this, and none prunes.
 """
 
 import contextlib

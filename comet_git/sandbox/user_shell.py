@@ -75,13 +75,17 @@ def tool_variables() -> dict[str, str]:
 
 
 def local_variables() -> dict[str, str]:
-    paths = {name: str(path) for name, path in certificates().items()}
-    return {"PATH": search_path(), **proxies(), **paths, **tool_variables()}
+    return {"PATH": search_path(), **_besides_path()}
 
 
 def local_names() -> set[str]:
     """Return the names of `local_variables`, without asking a version manager for PATH."""
-    return {"PATH", *proxies(), *certificates(), *tool_variables()}
+    return {"PATH", *_besides_path()}
+
+
+def _besides_path() -> dict[str, str]:
+    paths = {name: str(path) for name, path in certificates().items()}
+    return {**proxies(), **paths, **tool_variables()}
 
 
 def search_path() -> str:

@@ -36,6 +36,7 @@ from comet_git.model.verdict import BORROWED, Status
 from comet_git.model.wording import short, some
 from comet_git.output.report import tell
 from comet_git.policy.project_checks import (
+    Records,
     failures_in,
     failures_needing_more,
     has_pass_with,
@@ -257,7 +258,7 @@ class Checking:
         status, record = standing(records)
         here = SavedResults(self.gate, workspaces, check)
         saved = here.last()
-        if status is not Status.FAILING and self._needs_watching(workspaces, check, saved):
+        if status is not Status.FAILING and self._needs_watching(workspaces, check, saved, records):
             return None
         has_pass = has_pass_with(records, workspaces.variables, check.loop.env)
         is_enough = status is Status.FAILING or has_pass
@@ -272,7 +273,7 @@ class Checking:
         return replace(saved, reused=True)
 
     def _needs_watching(
-        self, workspaces: Workspaces, check: ProjectCheck, saved: Result | None
+        self, workspaces: Workspaces, check: ProjectCheck, saved: Result | None, records: Records
     ) -> bool:
         """Return whether only a watched run can show if the check wants a variable of the shell."""
         if saved and saved.opened is not None:
@@ -280,7 +281,7 @@ class Checking:
         given, variables = workspaces.loop.env, self._variables
         if saved:
             return bool(variables.wanted(variables.of_check(check, given, LastRun())))
-        return bool(variables.against_passes(check, given, check.records(self.gate)))
+        return bool(variables.against_passes(check, given, records))
 
     def _name(self, check: ProjectCheck) -> str:
         return shown_name(self.gate, check)

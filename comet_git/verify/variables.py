@@ -8,8 +8,6 @@ import os
 import shlex
 from collections.abc import Collection, Mapping, Sequence
 
-from msgspec.structs import replace
-
 from comet_git.gate import DECLINED, Gate, UnlistedVariables, takes_variables, variables_for
 from comet_git.model.commands import Command, chain, comet, shell
 from comet_git.model.config import LoopConfig
@@ -46,7 +44,7 @@ def explain_setup(error: SetupFailed, gate: Gate, options: CheckOptions, loop: L
     unset = variables.wanted([name for name in given if not os.environ.get(name)])
     own = (*loop.setup.inputs, *PACKAGE_FILES, *paths_in(loop.setup.run)) if loop.setup else ()
     output = error.log.read_bytes() if error.log else b""
-    unlisted = variables.of_setup(replace(loop, env=(*loop.env, *given)), own, output)
+    unlisted = variables.of_setup(loop, given, own, output)
     lines = failure_notes(gate, "the setup", unset, unlisted)
     error.next = after_failure(gate, options, (), error.log)
     if unset:
