@@ -54,7 +54,7 @@ from comet_git.gate.scope import Scope, find_candidates, push_scope, skills_in_p
 from comet_git.gate.selection import Wanted
 from comet_git.gate.skill_history import SkillHistory
 from comet_git.gate.status import judge_skills, status_report
-from comet_git.gate.unlisted_variables import DECLINED, LastRun, UnlistedVariables
+from comet_git.gate.unlisted_variables import DECLINED, LastRun, SkipCauses, UnlistedVariables
 
 __all__ = [
     "DECLINED",
@@ -68,6 +68,7 @@ __all__ = [
     "PushedRef",
     "Scope",
     "SkillHistory",
+    "SkipCauses",
     "UnlistedVariables",
     "Wanted",
     "adoption_first",

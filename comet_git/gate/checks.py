@@ -230,8 +230,7 @@ def _judge(gate: Gate, scope: Scope, check: ProjectCheck, command: Command, ever
     slip = None if ever else _slip_in(gate, check)
     if slip and status is not Status.FAILING:
         return Verdict(CHECK, check.name, Status.MISSING, "invalid_file", slip, command)
-    if record and (without := record.lacked(check.loop.env)):
-        at += f", without {some(without)}"
+    at += _left_out(record, check) if record else ""
     if status is Status.PASSED and (lacked := _lacked_here(gate, scope, check, records)):
         reason = f"it passed at {at}; {lacked}"
         return Verdict(CHECK, check.name, Status.STALE, "variable_set", reason, command)
@@ -255,6 +254,11 @@ def _judge(gate: Gate, scope: Scope, check: ProjectCheck, command: Command, ever
     else:
         code, reason = "never_checked", "the ledger has no run of it"
     return Verdict(CHECK, check.name, status, code, reason, command)
+
+
+def _left_out(run: CheckRecord, check: ProjectCheck) -> str:
+    skipped, without = run.skipped, some(run.lacked(check.loop.env))
+    return (f", {skipped} skipped" if skipped else "") + (f", without {without}" if without else "")
 
 
 def _why_stale(gate: Gate, check: ProjectCheck) -> tuple[str, str] | None:

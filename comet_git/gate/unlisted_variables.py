@@ -1,14 +1,15 @@
 """Find the variables of the user's shell that a check may want, and that `loop.env` does not list.
 
-Those are the ones named in its command, its output or a file that it read: a test may skip itself
-without one. `verify` and the gate both ask here, so that in one shell they agree.
+Those are the ones that its skipped tests were seen to need, and the ones named in its command, its
+output or a file that it read. `verify` and the gate both ask here, so that in one shell they agree.
 """
 
 import json
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from functools import cached_property
+from typing import TypeVar
 
 from msgspec import Struct
 
@@ -16,13 +17,14 @@ from comet_git.gate.check_access import takes_variables
 from comet_git.gate.gate import Gate
 from comet_git.gate.project_check import ProjectCheck
 from comet_git.git.snapshot import changed_paths
-from comet_git.git.store import CHECK_LOGS, LAST_RUNS, Store
+from comet_git.git.store import LAST_RUNS, Store
+from comet_git.model.change_records import CheckRecord
 from comet_git.model.ci import GITHUB_FILE, GITLAB_FILE
 from comet_git.model.codec import decode, encode
 from comet_git.model.config import CONFIG_PATH, REGISTRY_VARIABLES, LoopConfig
 from comet_git.model.errors import CannotCheck
 from comet_git.model.files import covers
-from comet_git.model.fingerprint import fingerprint
+from comet_git.model.fingerprint import fingerprint, sha256
 from comet_git.policy.project_checks import Records
 from comet_git.project.check_inputs import is_document
 from comet_git.project.project import Project
@@ -33,27 +35,41 @@ _AUTOMATIC = re.compile(
     r"HOME|TMPDIR|LANG|USER|LOGNAME|HOSTNAME|MAIL|SHELL|SHLVL|PWD|OLDPWD|VIRTUAL_ENV|CONDA_PREFIX"
     r"|TERM|COLORTERM|COLUMNS|LINES|CI|(LC|XDG|TERM|GIT|CI|GITLAB|GITHUB|RUNNER)_\w+(?<!TOKEN)"
 )
-_NAME = re.compile(r"[A-Z][A-Z0-9_]+")
+_NAME = re.compile(r"[A-Za-z_]\w+", re.ASCII)
 _OURS = (CONFIG_PATH, GITHUB_FILE, GITLAB_FILE)
 _MOST_PATHS = 200
+_MOST_PRINTED = 100
 
 
 class LastRun(Struct, frozen=True):
     """What this clone saw of a check's last run on some inputs."""
 
-    log: str | None = None
     opened: tuple[str, ...] | None = None
     """The files that it read, or None if it was not watched."""
     reads: dict[str, str] = {}
     """As in its record."""
 
 
+class SkipCauses(Struct, frozen=True):
+    """What stand-ins have shown of a check, where it skips a certain number of tests."""
+
+    code: str = ""
+    """The `skipping_code` that they were tried on."""
+    tried: dict[str, str] = {}
+    """Each variable, with the shape of its stand-in."""
+    needed: dict[str, str] = {}
+    """Those that the skips depend on, each with why."""
+
+
+_Saved = TypeVar("_Saved", LastRun, SkipCauses)
+
+
 class UnlistedVariables:
-    """Those of one commit's checks."""
+    """Those of one commit's checks. Each comes with why the check may want it."""
 
     def __init__(self, gate: Gate) -> None:
         self._gate, self._repo = gate, gate.repo
-        self._runs = Store(self._repo.state_dir, LAST_RUNS)
+        self._saved = Store(self._repo.state_dir, LAST_RUNS)
 
     def wanted(self, names: Collection[str]) -> list[str]:
         """Return those of the names without which a pass is in doubt."""
@@ -72,23 +88,53 @@ class UnlistedVariables:
     def _naming(self) -> dict[str, list[str]]:
         return _files_naming(self._gate.project, self._in_shell)
 
-    def of_check(self, check: ProjectCheck, given: Collection[str], run: LastRun) -> dict[str, str]:
-        """Return the shell's variables that a check is not `given`, each with where it is named."""
-        lacking = set(self._in_shell).difference(check.loop.env, given)
-        if not (lacking and check.check.run and check.check.decides):
-            return {}
-        output = Store(self._repo.state_dir, CHECK_LOGS).find(run.log) or b""
-        return self._places(lacking, f"the check {check.name}", check.check.run, run.opened, output)
+    @cached_property
+    def skipping_code(self) -> str:
+        """Return a digest of the lines on skips: an edit may swap a skip's cause for another."""
+        others = (":!*.md", f":!{os.path.dirname(CONFIG_PATH)}")
+        return sha256(os.fsencode(_grep(self._gate.project, ["-hi", "-C2", "skip"], others)))
+
+    def lacking(self, check: ProjectCheck, given: Collection[str]) -> set[str]:
+        """Return all of the shell's variables that a deciding check is not `given`."""
+        if not (check.check.run and check.check.decides):
+            return set()
+        return set(self._in_shell).difference(check.loop.env, given)
+
+    def named_in(
+        self, check: ProjectCheck, given: Collection[str], opened: Collection[str] | None = None
+    ) -> dict[str, str]:
+        """Return those in a check's command, or in the files that it `opened`: by default, any."""
+        step, command = f"the check {check.name}", check.check.run or ""
+        return self._named(self.lacking(check, given), step, command, opened)
+
+    def of_run(
+        self,
+        check: ProjectCheck,
+        given: Collection[str],
+        run: CheckRecord,
+        opened: Collection[str] | None,
+    ) -> dict[str, str]:
+        """Return those that a run may have wanted, in whatever clone and shell it was."""
+        found = self.named_in(check, given, opened)
+        needed = self.skip_causes(check, run).needed if run.skipped else {}
+        for name in self.lacking(check, given):
+            if name in needed:
+                found.setdefault(name, needed[name])
+            elif _digest(name) in (run.printed or ()):
+                found.setdefault(name, f"the output of the check {check.name} names it")
+        return found
 
     def of_setup(
-        self, loop: LoopConfig, given: Collection[str], own: Collection[str], output: bytes
+        self, loop: LoopConfig, given: Collection[str], own: Collection[str], output: str
     ) -> dict[str, str]:
         """Return the same for a setup that has failed. Its reads are taken to be `own`."""
         lacking = set(self.wanted(self._in_shell)).difference(loop.env, given)
         if not (loop.setup and lacking):
             return {}
         read = [path for path in self._naming if covers(path, own)]
-        return self._places(lacking, "the setup", loop.setup.run, read, output)
+        printed = lacking.intersection(re.findall(r"\w+", output))
+        found = dict.fromkeys(printed, "the output of the setup names it")
+        return found | self._named(lacking, "the setup", loop.setup.run, read)
 
     def against_passes(
         self, check: ProjectCheck, given: Collection[str], records: Records
@@ -100,42 +146,62 @@ class UnlistedVariables:
         """
         if not self._in_shell:
             return []
-        names = set(self.wanted(self.of_check(check, given, self._last_run(check))))
-        is_theirs = names and not takes_variables(self._gate)
+        last = self._load(LastRun, check, check.inputs)
+        opened = last.opened if check.files.hold(last.reads) else None
         left = []
         for run in (found.record for found in records if not found.record.is_failure):
-            declined = run.withheld if is_theirs else None
+            names = set(self.wanted(self.of_run(check, given, run, opened)))
+            declined = run.withheld if names and not takes_variables(self._gate) else None
             left.append(sorted(names.difference(run.variables or (), declined or ())))
-        return min(left, key=len, default=sorted(names))
+        return min(left, key=len, default=[])
 
-    def _last_run(self, check: ProjectCheck) -> LastRun:
-        try:
-            run = decode(LastRun, json.loads(self._runs.read(_run_name(check)) or b""))
-        except ValueError:
-            return LastRun()
-        return run if check.files.hold(run.reads) else LastRun()
+    def printed_in(self, output: str, secrets: Collection[str]) -> tuple[str, ...] | None:
+        """Return digests of the words in an output that may be a variable's name, in any shell."""
+        found = dict.fromkeys(re.findall(r"\b[A-Z][A-Z0-9_]{2,}\b", output))
+        words = [word for word in found if not any(word in secret for secret in secrets)]
+        # This shell's are kept first, and then those with an underscore.
+        ranked = sorted(words, key=lambda word: (word not in self._in_shell, "_" not in word))
+        return tuple(sorted(map(_digest, ranked[:_MOST_PRINTED]))) or None
 
     def note_run(self, check: ProjectCheck, run: LastRun) -> None:
-        self._runs.write(_run_name(check), json.dumps(encode(run)).encode())
+        self._save(run, check, check.inputs)
 
-    def _places(
-        self, names: set[str], step: str, command: str, read: Collection[str] | None, output: bytes
+    def skip_causes(self, check: ProjectCheck, run: CheckRecord) -> SkipCauses:
+        return self._load(SkipCauses, check, run.skipped)
+
+    def note_causes(self, check: ProjectCheck, run: CheckRecord, causes: SkipCauses) -> None:
+        self._save(causes, check, run.skipped)
+
+    def _load(self, kind: type[_Saved], check: ProjectCheck, key: str | int | None) -> _Saved:
+        try:
+            saved = self._saved.read(fingerprint([check.definition, key]))
+            return decode(kind, json.loads(saved or b""))
+        except ValueError:
+            return kind()
+
+    def _save(self, value: _Saved, check: ProjectCheck, key: str | int | None) -> None:
+        self._saved.write(fingerprint([check.definition, key]), json.dumps(encode(value)).encode())
+
+    def _named(
+        self, names: set[str], step: str, command: str, read: Collection[str] | None
     ) -> dict[str, str]:
         if not names:
             return {}
-        places = dict.fromkeys(sorted(names.intersection(re.findall(r"\w+", command))), step)
+        found = dict.fromkeys(_among(re.findall(r"\w+", command), names), f"{step} names it")
         for path in sorted(self._naming.keys() if read is None else self._naming.keys() & read):
             for name in names.intersection(self._naming[path]):
-                places.setdefault(name, path)
-        for name in names:
-            word = name.encode()
-            if word in output and re.search(rb"\b%b\b" % word, output):
-                places.setdefault(name, f"the output of {step}")
-        return places
+                found.setdefault(name, f"{path} names it")
+        return found
 
 
-def _run_name(check: ProjectCheck) -> str:
-    return fingerprint([check.definition, check.inputs])
+def _digest(word: str) -> str:
+    return sha256(word.encode())[:8]
+
+
+def _among(words: Iterable[str], names: Collection[str]) -> list[str]:
+    """Return the names among the words. A settings class has `DATABASE_URL` as `database_url`."""
+    found = {word.lower() if "_" in word else word for word in words}
+    return [name for name in names if (name.lower() if "_" in name else name) in found]
 
 
 def _chosen_by_user(names: Collection[str]) -> list[str]:
@@ -166,12 +232,18 @@ def _files_naming(project: Project, names: list[str]) -> dict[str, list[str]]:
         if len(changed) <= _MOST_PATHS:
             naming = {path: named for path, named in last["files"].items() if path not in changed}
             paths = [f":(top,literal){path}" for path in changed]
-    options = ("-EwoIz", "--no-color", "--no-line-number", "--no-column", "--no-recurse-submodules")
-    found = repo.attempt("grep", *options, "-e", "|".join(names), tree, "--", *paths)
-    if found.code not in (0, 1):
-        raise CannotCheck("git_failed", f"git grep failed: {found.stderr.strip()}")
-    for path, name in set(re.findall(rf"{tree}:([^\0]+)\0(\w+)\n", found.stdout)):
-        if not is_document(path) and path not in _OURS:
-            naming.setdefault(path, []).append(name)
+    found = _grep(project, ["-Ewoiz", "-e", "|".join(names)], paths)
+    for path, word in set(re.findall(rf"{tree}:([^\0]+)\0(\w+)\n", found)):
+        if not is_document(path) and path not in _OURS and (named := _among([word], names)):
+            naming.setdefault(path, []).extend(named)
     cache.put(key, {"tree": tree, "files": naming})
     return naming
+
+
+def _grep(project: Project, options: Iterable[str], paths: Iterable[str]) -> str:
+    plain = ("-I", "--no-color", "--no-line-number", "--no-column", "--no-recurse-submodules")
+    tree = project.snapshot.tree
+    found = project.projects.repo.attempt("grep", *plain, *options, tree, "--", *paths)
+    if found.code not in (0, 1):
+        raise CannotCheck("git_failed", f"git grep failed: {found.stderr.strip()}")
+    return found.stdout

@@ -1,6 +1,6 @@
 """The files that a clone has for itself, below `comet/` in the Git directory.
 
-No verdict depends on one, except that a check's last run and log show which variables it names.
+No verdict depends on one, except that a check's last runs show which variables it may want.
 Every push imports this, and none prunes.
 """
 

@@ -61,6 +61,8 @@ class CheckRun(Struct, frozen=True):
     """For a pass, how often the check has failed on the same files. With any, it is flaky."""
     without: tuple[str, ...] | None = None
     """The variables that it may have wanted and ran without, if any."""
+    skipped: int | None = None
+    """For a pass, how many tests it reported as skipped, if any."""
 
     @property
     def fails(self) -> bool:
@@ -131,6 +133,10 @@ class CheckRecord(Record, frozen=True, kw_only=True):
     """The names of `loop.env` that had a value. None if it lists none, and in old data."""
     withheld: tuple[str, ...] | None = None
     """Those that it may have wanted and did not get, beyond its own `loop.env`."""
+    printed: tuple[str, ...] | None = None
+    """Short digests of the words in its output that may be a variable's name."""
+    skipped: int | None = None
+    """For a pass, how many tests it reported as skipped, if any."""
     confinement: Confinement | None = None
     denied: tuple[str, ...] | None = None
     """This and `confinement` are as in a trial."""

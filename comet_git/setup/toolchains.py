@@ -47,7 +47,8 @@ def _rust_checks(files: ProjectFiles) -> Found:
 def _go_checks(files: ProjectFiles) -> Found:
     if not files.has(r"go\.mod"):
         return Found()
-    return Found({"lint": "go vet ./...", "tests": "go test ./..."}, stands_alone=True)
+    # Without -v, it does not report a skipped test.
+    return Found({"lint": "go vet ./...", "tests": "go test -v ./..."}, stands_alone=True)
 
 
 def _make_checks(files: ProjectFiles) -> Found:

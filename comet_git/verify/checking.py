@@ -18,6 +18,7 @@ from comet_git.gate import (
     checks_of,
     checks_to_verify,
     last_work,
+    takes_variables,
 )
 from comet_git.model.change_records import (
     Assurance,
@@ -49,7 +50,16 @@ from comet_git.verify.options import CheckOptions, after_failure, same_again
 from comet_git.verify.report import failure_lines
 from comet_git.verify.results import Result, SavedResults, shown_name
 from comet_git.verify.running import run_check
-from comet_git.verify.variables import after_asking_for, explain_setup, failure_notes, refusal
+from comet_git.verify.skips import skipped_in
+from comet_git.verify.stand_ins import Varies, try_stand_ins, untried
+from comet_git.verify.variables import (
+    after_asking_for,
+    explain_setup,
+    failure_notes,
+    refusal,
+    still_skipping,
+    undecided,
+)
 from comet_git.verify.workspaces import (
     Progress,
     SetupFailed,
@@ -95,6 +105,8 @@ class Checking:
         self._lacking: set[str] = set()
         self._doubtful: dict[int, dict[str, str | None]] = {}
         """The passes that are not recorded, each with its variables as `refusal` takes them."""
+        self._untried: dict[int, Workspaces] = {}
+        """The passes that are not recorded until stand-ins have been tried on their skips."""
 
     def run(self) -> tuple[CheckRun, ...]:
         """Run the checks, and record each result. Raise `CannotCheck` if one cannot start.
@@ -105,6 +117,9 @@ class Checking:
         try:
             for loop in dict.fromkeys(check.loop for check in self.checks):
                 self._run_checks_of(loop)
+            # That takes further runs, for which no failure or question should wait.
+            if not (self._doubtful or any(self._as_run(place).fails for place in self._results)):
+                self._try_stand_ins()
         except SetupFailed as error:
             explain_setup(error, self.gate, self.options, loop)
             raise
@@ -196,17 +211,20 @@ class Checking:
                 workspaces.host.stop()
                 raise
 
-    def _note_variables(self, workspaces: Workspaces, place: int) -> None:
-        """Mark a result with the variables that it lacked, and hold a pass back for them."""
+    def _note_variables(self, workspaces: Workspaces, place: int, *, tried: bool = False) -> None:
+        """Mark a result with its skips and the variables that it lacked, and hold a pass back."""
         check, result = self.checks[place], self._results[place]
         if not (check.check.run and check.check.decides):
             return
-        record, listed, given = result.record, check.loop.env, workspaces.loop.env
-        places = {}
+        listed, given, places, is_untried = check.loop.env, workspaces.loop.env, {}, False
         if result.log:  # Else it ran in another clone.
-            run = LastRun(result.log, result.opened, _of_files(record.reads))
-            self._variables.note_run(check, run)
-            places = self._variables.of_check(check, given, replace(run, opened=run.opened or ()))
+            self._results[place] = result = self._with_output(workspaces, result, result.log)
+            self._variables.note_run(check, LastRun(result.opened, _of_files(result.record.reads)))
+            is_untried = not tried and self._is_untried(workspaces, check, result.record)
+            # What stand-ins showed earlier may no longer hold.
+            run = replace(result.record, skipped=None) if is_untried else result.record
+            places = self._variables.of_run(check, given, run, result.opened or ())
+        record = result.record
         further = record.without(set(given).difference(listed), listed)
         if places or further:
             self._results[place] = result.having(withheld=tuple(sorted({*places, *further})))
@@ -221,6 +239,31 @@ class Checking:
             unset = []
         if unset or unlisted:
             self._doubtful[place] = dict.fromkeys(unset) | unlisted
+        elif is_untried:
+            self._untried[place] = workspaces
+
+    def _with_output(self, workspaces: Workspaces, result: Result, log: str) -> Result:
+        output = log_file(self.gate.repo, log).read_text(errors="replace")
+        skipped = 0 if result.record.is_failure else skipped_in(output)
+        printed = self._variables.printed_in(output, workspaces.env.values())
+        return result.having(skipped=skipped or None, printed=printed)
+
+    def _is_untried(self, workspaces: Workspaces, check: ProjectCheck, run: CheckRecord) -> bool:
+        # Someone else's code learns not even the names.
+        return bool(untried(self._variables, workspaces, check, run)) and takes_variables(self.gate)
+
+    def _try_stand_ins(self) -> None:
+        for place, workspaces in list(self._untried.items()):
+            check = self.checks[place]
+            try:
+                try_stand_ins(self._variables, workspaces, check, self._results[place])
+            except Varies:
+                names = self._variables.wanted(self._variables.lacking(check, workspaces.loop.env))
+                raise undecided(self.gate, self.options, self._name(check), names) from None
+            del self._untried[place]
+            self._note_variables(workspaces, place, tried=True)
+            if place not in self._doubtful:
+                self.notes.append(still_skipping(self._name(check)))
 
     def _tell_of_reuse(self, check: ProjectCheck, log: str | None) -> None:
         self.progress(f"the check {self._name(check)} passed before; --fresh runs it again")
@@ -258,7 +301,7 @@ class Checking:
         status, record = standing(records)
         here = SavedResults(self.gate, workspaces, check)
         saved = here.last()
-        if status is not Status.FAILING and self._needs_watching(workspaces, check, saved, records):
+        if status is not Status.FAILING and self._must_run_here(workspaces, check, saved, records):
             return None
         has_pass = has_pass_with(records, workspaces.variables, check.loop.env)
         is_enough = status is Status.FAILING or has_pass
@@ -272,15 +315,18 @@ class Checking:
             return None
         return replace(saved, reused=True)
 
-    def _needs_watching(
+    def _must_run_here(
         self, workspaces: Workspaces, check: ProjectCheck, saved: Result | None, records: Records
     ) -> bool:
-        """Return whether only a watched run can show if the check wants a variable of the shell."""
+        """Return whether only a run here can show if the check wants a variable of the shell."""
         if saved and saved.opened is not None:
             return False
         given, variables = workspaces.loop.env, self._variables
         if saved:
-            return bool(variables.wanted(variables.of_check(check, given, LastRun())))
+            return bool(variables.wanted(variables.named_in(check, given)))
+        run = standing(records)[1]
+        if run and self._only_elsewhere and self._is_untried(workspaces, check, run):
+            return True
         return bool(variables.against_passes(check, given, records))
 
     def _name(self, check: ProjectCheck) -> str:
@@ -302,13 +348,14 @@ class Checking:
             confinement=result.record.confinement,
             earlier_failures=0 if result.record.is_failure else failures,
             without=result.record.lacked(check.loop.env) or None,
+            skipped=result.record.skipped,
             grading=GRADING,
         )
 
     def _run(self, workspaces: Workspaces, check: ProjectCheck) -> Result:
         saved = SavedResults(self.gate, workspaces, check)
         last, inputs = saved.last(), input_patterns(check.loop, check.check)
-        watch = bool(self._variables.of_check(check, workspaces.loop.env, LastRun()))
+        watch = bool(self._variables.named_in(check, workspaces.loop.env))
         notice = f"running the check {check.name}"
         run, read, opened = run_check(workspaces, check.check, notice, inputs, watch=watch)
         failures = last.record.unrecorded_failures if last else 0
@@ -324,7 +371,7 @@ class Checking:
         if gate.project.is_preview:
             return
         for place, result in self._results.items():
-            if place in self._doubtful:
+            if place in self._doubtful or place in self._untried:
                 continue
             check = self.checks[place]
             earlier = check.records(gate)
@@ -334,6 +381,7 @@ class Checking:
                 is_news |= not has_pass_with(earlier, had, check.loop.env)
                 passes = (found for found in earlier if not found.record.is_failure)
                 is_news |= not any(withheld <= set(e.record.withheld or ()) for e in passes)
+                is_news |= bool(self._variables.against_passes(check, had, earlier))
             is_known = standing(earlier)[0] in (Status.PASSED, Status.FAILING)
             if result.reused and is_known and not is_news:
                 continue

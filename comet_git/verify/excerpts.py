@@ -62,7 +62,7 @@ def excerpt(output: str, room: int, blank: Callable[[str], str] = str) -> str:
 
     `blank` takes secrets out. It gets whole lines, since it would not recognize a part of a secret.
     """
-    lines = _plain_lines(output)
+    lines = plain_lines(output)
     if len(lines) > MOST_LINES:
         lines = _without_frames(lines)
     failure: list[str] = []
@@ -75,7 +75,7 @@ def excerpt(output: str, room: int, blank: Callable[[str], str] = str) -> str:
     return "\n".join([*_fitting(start, room - _size(end)), *end])
 
 
-def _plain_lines(output: str) -> list[str]:
+def plain_lines(output: str) -> list[str]:
     """Return the lines that are not blank, as a terminal would leave them."""
     lines = []
     for line in _ESCAPE.sub("", output).split("\n"):

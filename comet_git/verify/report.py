@@ -132,6 +132,8 @@ def _cells(checked: CheckedCommit) -> tuple[str, ...]:
             detail += ", reused"
         elif reused:
             detail += f", {reused} reused"
+        if skipped := sum(run.skipped or 0 for run in runs):
+            detail += f", {count(skipped, 'test')} skipped"
         if without := sorted({name for run in runs for name in run.without or ()}):
             detail += f", without {some(without)}"
         if flaky_ones := [run.id for run in runs if run.earlier_failures]:
@@ -226,6 +228,8 @@ def failed_report(report: Report, record: Verification) -> Report:
 
 def how_it_ran(run: CheckRun) -> str:
     how = "reused" if run.reused else f"ran in {run.seconds:g} s"
+    if run.skipped:
+        how += f", {run.skipped} skipped"
     if run.without:
         how += f", without {some(run.without)}"
     if run.earlier_failures:

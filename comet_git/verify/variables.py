@@ -32,7 +32,7 @@ def failure_notes(
     if unset:
         notes.append(f"{step} did not get {some(unset, 10)}, which loop.env lists")
     if unlisted and takes_variables(gate):
-        places = some([f"{name} (in {place})" for name, place in sorted(unlisted.items())], 10)
+        places = some([f"{name} ({why})" for name, why in sorted(unlisted.items())], 10)
         listing = _listing(sorted(unlisted))
         notes.append(f"{step} did not get your {places}; if it must, run: {listing}")
     return notes
@@ -43,7 +43,7 @@ def explain_setup(error: SetupFailed, gate: Gate, options: CheckOptions, loop: L
     variables, given = UnlistedVariables(gate), variables_for(gate, loop)
     unset = variables.wanted([name for name in given if not os.environ.get(name)])
     own = (*loop.setup.inputs, *PACKAGE_FILES, *paths_in(loop.setup.run)) if loop.setup else ()
-    output = error.log.read_bytes() if error.log else b""
+    output = error.log.read_text(errors="replace") if error.log else ""
     unlisted = variables.of_setup(loop, given, own, output)
     lines = failure_notes(gate, "the setup", unset, unlisted)
     error.next = after_failure(gate, options, (), error.log)
@@ -53,15 +53,18 @@ def explain_setup(error: SetupFailed, gate: Gate, options: CheckOptions, loop: L
     error.message = "\n".join([error.message, *lines])
 
 
+def _decline(names: Sequence[str]) -> Command:
+    return shell(shlex.join(["git", "config", "--add", DECLINED, " ".join(names)]))
+
+
 def _declining(names: Sequence[str]) -> str:
-    command = shlex.join(["git", "config", "--add", DECLINED, " ".join(names)])
-    return f"To do without from now on: {command}"
+    return f"To do without from now on: {_decline(names)}"
 
 
 def refusal(gate: Gate, options: CheckOptions, places: Mapping[str, str | None]) -> VariableNeeded:
     """Return the error for passes that lacked these variables, with the command that leads on.
 
-    Each has the place that names it, or None if `loop.env` lists it.
+    Each has why the check may want it, or None if `loop.env` lists it.
     """
     names = sorted(places)
     unset = [name for name in names if not os.environ.get(name)]
@@ -70,7 +73,7 @@ def refusal(gate: Gate, options: CheckOptions, places: Mapping[str, str | None])
         if name in unset:
             why = "loop.env lists it, but it is not set"
         elif places[name]:
-            why = f"your shell has it and {places[name]} names it, but loop.env does not"
+            why = f"your shell has it and {places[name]}, but loop.env does not list it"
         else:
             why = "that commit's loop.env lists it, but not HEAD's or the default branch's"
         lines.append(f"  {name}: {why}")
@@ -84,6 +87,25 @@ def refusal(gate: Gate, options: CheckOptions, places: Mapping[str, str | None])
         command, does = shell(shlex.join(once)), "does without, since this is someone else's code"
     lines.append(f"The next command {does}. {_declining(names)}")
     return VariableNeeded("\n".join(lines), command)
+
+
+def still_skipping(check: str) -> str:
+    return (
+        f"the check {check} skips as many tests with made-up values for your variables; if one "
+        f"needs its real value, such as a login, list it with `git comet init --env NAME`"
+    )
+
+
+def undecided(gate: Gate, options: CheckOptions, check: str, names: list[str]) -> VariableNeeded:
+    """Return the error for a pass with skips, on which stand-ins could show nothing."""
+    message = (
+        f"the check {check} passed, but skipped tests. Run again, it skipped fewer or failed, so "
+        "nothing shows whether they need one of your variables"
+    )
+    if options.fresh:
+        message += ".\nThe next command does without them all; take out any that a test needs"
+        return VariableNeeded(message, chain(_decline(names), same_again(gate, options)))
+    return VariableNeeded(message, comet("verify", *same_again(gate, options).args, "--fresh"))
 
 
 def _listing(names: Collection[str]) -> Command:

@@ -72,7 +72,7 @@ def test_from_init_to_a_refused_and_an_accepted_push(empty_repo):
         (
             {"Cargo.toml": "[package]", "go.mod": ""},
             "",
-            ["cargo test", "go vet ./...", "go test ./..."],
+            ["cargo test", "go vet ./...", "go test -v ./..."],
         ),
         ({"package.json": '{"scripts": {"test": "echo no test specified"}}'}, "", []),
         ({"package.json": "{", "Makefile": "check:\r\n\ttrue\r\n"}, "", ["make check"]),
@@ -96,7 +96,7 @@ def test_on_a_terminal_it_asks_about_the_checks_and_for_no_agent(empty_repo):
     ours, theirs = pty.openpty()
     os.write(ours, b"\n\n")
     with start_comet(empty_repo, "init", stdin=theirs) as run:
-        assert "go test ./...\nCheck each commit with these?" in run.communicate()[0]
+        assert "go test -v ./...\nCheck each commit with these?" in run.communicate()[0]
     os.close(ours)
     os.close(theirs)
     assert config_of(empty_repo).keys() == {"version", "patterns", "loop", "gate"}

@@ -66,7 +66,7 @@ jobs:
             "(cd 'my web' && npm ci)",
             {
                 "api-lint": "cd api && go vet ./...",
-                "api-tests": "cd api && go test ./...",
+                "api-tests": "cd api && go test -v ./...",
                 "my web-tests": "cd 'my web' && npm test",
             },
         ),

@@ -143,7 +143,7 @@ def test_a_name_in_the_output_counts_and_a_failure_names_what_it_did_not_get(rep
     assert "if it must, run: git comet init --env=PG_URL" in repo.push(code=1).text
     configure(repo, setup={"run": "sh test.sh"})
     said = repo.comet("verify", env={"DEPLOY_KEY": "x"}, code=3).text
-    assert "the setup did not get your PG_URL (in test.sh); if" in said
+    assert "the setup did not get your PG_URL (test.sh names it); if" in said
 
 
 def test_no_clone_passes_without_a_listed_variable_unless_it_declines_it(repo, tmp_path):
@@ -293,3 +293,20 @@ def test_init_lists_a_variable_once_and_changes_nothing_else(repo):
     lines = repo.git("diff", "-U0").splitlines()[5:]
     assert [line.strip("+ ") for line in lines] == ["env:", "- A"]
     assert not (repo.path / ".git/hooks/pre-push").exists()
+
+
+def test_a_name_in_the_output_of_another_clones_pass_counts_and_is_not_shared(repo, tmp_path):
+    commit_text(repo, "test.sh", 'db=PG; printenv ${db}_URL || echo "no ${db}_URL"')
+    repo.push()
+    repo.git("grep", "printed", "refs/comet/evidence")
+    repo.git("grep", "PG_URL", "refs/comet/evidence", code=1)
+    other = repo.remote.clone(tmp_path / "other")
+    other.comet("gate")
+    other.env |= BROKEN
+    assert "PG_URL" in other.follow(other.comet("gate", code=1), code=3).text
+
+
+@pytest.mark.parametrize(("name", "code"), [("PG_URL", 3), ("pg_url", 3), ("LEVEL", 0)])
+def test_a_name_of_several_words_counts_in_any_case(repo, name, code):
+    commit_text(repo, "test.sh", "# settings: pg_url, level")
+    repo.comet("verify", env={name: "x"}, code=code)
