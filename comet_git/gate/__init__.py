@@ -18,6 +18,7 @@ from comet_git.gate.checks import (
     checks_to_verify,
     judge_checks,
     lacks_a_run,
+    with_untried_skips,
 )
 from comet_git.gate.config_first import NextStep, adoption_first, setup_first
 from comet_git.gate.context import GateContext, open_context
@@ -54,7 +55,7 @@ from comet_git.gate.scope import Scope, find_candidates, push_scope, skills_in_p
 from comet_git.gate.selection import Wanted
 from comet_git.gate.skill_history import SkillHistory
 from comet_git.gate.status import judge_skills, status_report
-from comet_git.gate.unlisted_variables import DECLINED, LastRun, SkipCauses, UnlistedVariables
+from comet_git.gate.unlisted_variables import DECLINED, LastRun, UnlistedVariables
 
 __all__ = [
     "DECLINED",
@@ -68,7 +69,6 @@ __all__ = [
     "PushedRef",
     "Scope",
     "SkillHistory",
-    "SkipCauses",
     "UnlistedVariables",
     "Wanted",
     "adoption_first",
@@ -120,4 +120,5 @@ __all__ = [
     "with_merge_advice",
     "with_named_ledger",
     "with_review_notes",
+    "with_untried_skips",
 ]

@@ -209,6 +209,16 @@ def lacks_a_run(verdict: Verdict) -> bool:
     return verdict.kind == CHECK and verdict.code in _NO_RUN
 
 
+def with_untried_skips(gate: Gate, scope: Scope) -> list[str]:
+    """Return the checks whose pass skipped tests that may need a variable of this shell."""
+    variables, names = UnlistedVariables(gate), []
+    for check in deciding_checks(gate, scope):
+        run = standing(check.records(gate))[1]
+        if run and variables.are_untried(check, variables_for(gate, check.loop), run):
+            names.append(check.name)
+    return names
+
+
 def _lacked_here(gate: Gate, scope: Scope, check: ProjectCheck, records: Records) -> str | None:
     """Return why the passes do not count in the shell that asks, or None if one does."""
     if not (scope.variables and check.check.run):

@@ -7,7 +7,7 @@ output or a file that it read. `verify` and the gate both ask here, so that in o
 import json
 import os
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 from typing import TypeVar
 
@@ -26,15 +26,21 @@ from comet_git.model.errors import CannotCheck
 from comet_git.model.files import covers
 from comet_git.model.fingerprint import fingerprint, sha256
 from comet_git.policy.project_checks import Records
+from comet_git.policy.stand_ins import Shape, shape_of
 from comet_git.project.check_inputs import is_document
 from comet_git.project.project import Project
 
 DECLINED = "comet.without"
-# What a login, a terminal, Git or a CI service sets, and what the sandbox has its own of.
+# What a login, a terminal or Git sets, and what the sandbox has its own of.
 _AUTOMATIC = re.compile(
     r"HOME|TMPDIR|LANG|USER|LOGNAME|HOSTNAME|MAIL|SHELL|SHLVL|PWD|OLDPWD|VIRTUAL_ENV|CONDA_PREFIX"
-    r"|TERM|COLORTERM|COLUMNS|LINES|CI|(LC|XDG|TERM|GIT|CI|GITLAB|GITHUB|RUNNER)_\w+(?<!TOKEN)"
+    r"|SSH_CLIENT|SSH_CONNECTION|TERM|COLORTERM|COLUMNS|LINES|CI|(LC|XDG|TERM|GIT)_\w+(?<!TOKEN)"
 )
+# What a CI service sets, by the variable that shows that this is one of its jobs.
+_OF_CI = {
+    "GITHUB_ACTIONS": re.compile(r"(GITHUB|RUNNER)_\w+(?<!TOKEN)"),
+    "GITLAB_CI": re.compile(r"(CI|GITLAB|RUNNER)_\w+(?<!TOKEN)"),
+}
 _NAME = re.compile(r"[A-Za-z_]\w+", re.ASCII)
 _OURS = (CONFIG_PATH, GITHUB_FILE, GITLAB_FILE)
 _MOST_PATHS = 200
@@ -50,18 +56,18 @@ class LastRun(Struct, frozen=True):
     """As in its record."""
 
 
-class SkipCauses(Struct, frozen=True):
+class _SkipCauses(Struct, frozen=True):
     """What stand-ins have shown of a check, where it skips a certain number of tests."""
 
     code: str = ""
-    """The `skipping_code` that they were tried on."""
+    """A digest of the code that they were tried on."""
     tried: dict[str, str] = {}
     """Each variable, with the shape of its stand-in."""
     needed: dict[str, str] = {}
     """Those that the skips depend on, each with why."""
 
 
-_Saved = TypeVar("_Saved", LastRun, SkipCauses)
+_Saved = TypeVar("_Saved", LastRun, _SkipCauses)
 
 
 class UnlistedVariables:
@@ -89,12 +95,12 @@ class UnlistedVariables:
         return _files_naming(self._gate.project, self._in_shell)
 
     @cached_property
-    def skipping_code(self) -> str:
-        """Return a digest of the lines on skips: an edit may swap a skip's cause for another."""
+    def _skipping_code(self) -> str:
+        """Return a digest of the lines on skips and variables, whose edit may change a cause."""
         others = (":!*.md", f":!{os.path.dirname(CONFIG_PATH)}")
-        return sha256(os.fsencode(_grep(self._gate.project, ["-hi", "-C2", "skip"], others)))
+        return sha256(os.fsencode(_grep(self._gate.project, ["-Ehi", "-C2", "skip|env"], others)))
 
-    def lacking(self, check: ProjectCheck, given: Collection[str]) -> set[str]:
+    def _lacking(self, check: ProjectCheck, given: Collection[str]) -> set[str]:
         """Return all of the shell's variables that a deciding check is not `given`."""
         if not (check.check.run and check.check.decides):
             return set()
@@ -105,7 +111,7 @@ class UnlistedVariables:
     ) -> dict[str, str]:
         """Return those in a check's command, or in the files that it `opened`: by default, any."""
         step, command = f"the check {check.name}", check.check.run or ""
-        return self._named(self.lacking(check, given), step, command, opened)
+        return self._named(self._lacking(check, given), step, command, opened)
 
     def of_run(
         self,
@@ -116,8 +122,8 @@ class UnlistedVariables:
     ) -> dict[str, str]:
         """Return those that a run may have wanted, in whatever clone and shell it was."""
         found = self.named_in(check, given, opened)
-        needed = self.skip_causes(check, run).needed if run.skipped else {}
-        for name in self.lacking(check, given):
+        needed = self._load(_SkipCauses, check, run.skipped).needed if run.skipped else {}
+        for name in self._lacking(check, given):
             if name in needed:
                 found.setdefault(name, needed[name])
             elif _digest(name) in (run.printed or ()):
@@ -166,11 +172,33 @@ class UnlistedVariables:
     def note_run(self, check: ProjectCheck, run: LastRun) -> None:
         self._save(run, check, check.inputs)
 
-    def skip_causes(self, check: ProjectCheck, run: CheckRecord) -> SkipCauses:
-        return self._load(SkipCauses, check, run.skipped)
+    def shapes(self, check: ProjectCheck, given: Collection[str]) -> dict[str, Shape]:
+        """Return those that a check lacks and that are not declined, each with its shape."""
+        return {n: shape_of(os.environ[n]) for n in self.wanted(self._lacking(check, given))}
 
-    def note_causes(self, check: ProjectCheck, run: CheckRecord, causes: SkipCauses) -> None:
-        self._save(causes, check, run.skipped)
+    def are_untried(self, check: ProjectCheck, given: Collection[str], run: CheckRecord) -> bool:
+        """Return whether a pass has skips on which some variable's stand-in is yet to be tried."""
+        if not (run.skipped and (shapes := self.shapes(check, given))):
+            return False
+        known = self._load(_SkipCauses, check, run.skipped)
+        is_new = any(known.tried.get(name) != " ".join(shape) for name, shape in shapes.items())
+        return is_new or known.code != self._skipping_code
+
+    def note_causes(
+        self,
+        check: ProjectCheck,
+        run: CheckRecord,
+        shapes: Mapping[str, Shape],
+        needed: Mapping[str, str],
+    ) -> None:
+        """Note which of the variables that were tried a pass's skips depend on, and why."""
+        known = self._load(_SkipCauses, check, run.skipped)
+        tried = known.tried if known.code == self._skipping_code else {}
+        tried = tried | {name: " ".join(shape) for name, shape in shapes.items()}
+        others = {name: why for name, why in known.needed.items() if name not in shapes}
+        self._save(
+            _SkipCauses(self._skipping_code, tried, {**others, **needed}), check, run.skipped
+        )
 
     def _load(self, kind: type[_Saved], check: ProjectCheck, key: str | int | None) -> _Saved:
         try:
@@ -206,10 +234,8 @@ def _among(words: Iterable[str], names: Collection[str]) -> list[str]:
 
 def _chosen_by_user(names: Collection[str]) -> list[str]:
     """Return the names but for those that are automatic, or that every check gets."""
-    found = []
-    for name in sorted(names):
-        if not (_AUTOMATIC.fullmatch(name) or REGISTRY_VARIABLES.fullmatch(name)):
-            found.append(name)
+    exempt = [_AUTOMATIC, REGISTRY_VARIABLES, *(_OF_CI[n] for n in _OF_CI if n in os.environ)]
+    found = [name for name in sorted(names) if not any(form.fullmatch(name) for form in exempt)]
     if not found:
         return []
     from comet_git.sandbox.user_shell import DOWNLOADS, local_names  # Slow for a hook to import.

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from comet_git.gate import Gate, PushedRef, lacks_a_run
+from comet_git.gate import Gate, PushedRef, lacks_a_run, with_untried_skips
 from comet_git.git.remote import Remote
 from comet_git.git.repository import Repository
 from comet_git.model.commands import Command
@@ -43,6 +43,8 @@ def run_lacking(
         if why := "this is a dry run" if dry_run else _why_not_run(remote, gate):
             done.warnings.append(f"loop.run_on_push ran no check: {why}")
             return done
+    if lacking or not (dry_run or any(verdict.refused for verdict in judged)):
+        lacking += _skips_to_explain(remote, refs, judged)
     for gate, names in lacking:
         done.were_run = True
         try:
@@ -85,12 +87,28 @@ def _checks_to_run(
             continue
         rows = (*verdict.judgement.verdicts, *verdict.judgement.findings)
         unmet = [row for row in rows if not row.status.allowed]
-        if verdict.problem or not gate.rules.config.loop.run_on_push:
-            return []
-        if not all(map(lacks_a_run, unmet)) or not gate.repo.switch("comet.runonpush", True):
+        if verdict.problem or not (all(map(lacks_a_run, unmet)) and _runs_on_push(gate)):
             return []
         lacking.setdefault(gate.commit, (gate, []))[1].extend(row.name for row in unmet)
     return list(lacking.values())
+
+
+def _skips_to_explain(
+    remote: Remote, refs: Sequence[PushedRef], judged: Sequence[RefVerdict]
+) -> list[tuple[Gate, list[str]]]:
+    """Return HEAD, with the checks whose pass `verify` would look into in this shell."""
+    for (gate, scope, _), verdict in zip(refs, judged, strict=True):
+        rows = verdict.judgement.findings
+        passed = {row.name for row in rows if row.kind == CHECK and row.status is Status.PASSED}
+        if passed and not scope.draft and _runs_on_push(gate):
+            names = [name for name in with_untried_skips(gate, scope) if name in passed]
+            if names and gate.is_head and not _why_not_run(remote, gate):
+                return [(gate, names)]
+    return []
+
+
+def _runs_on_push(gate: Gate) -> bool:
+    return gate.rules.config.loop.run_on_push and gate.repo.switch("comet.runonpush", True)
 
 
 def _why_not_run(remote: Remote, gate: Gate) -> str | None:

@@ -44,6 +44,7 @@ from comet_git.policy.project_checks import (
     standing,
     standing_failures,
 )
+from comet_git.policy.stand_ins import Varies
 from comet_git.project.check_inputs import EVERYTHING, input_patterns, pattern_notes
 from comet_git.verify.limits import workspaces_for
 from comet_git.verify.options import CheckOptions, after_failure, same_again
@@ -51,7 +52,7 @@ from comet_git.verify.report import failure_lines
 from comet_git.verify.results import Result, SavedResults, shown_name
 from comet_git.verify.running import run_check
 from comet_git.verify.skips import skipped_in
-from comet_git.verify.stand_ins import Varies, try_stand_ins, untried
+from comet_git.verify.stand_ins import try_stand_ins
 from comet_git.verify.variables import (
     after_asking_for,
     explain_setup,
@@ -249,8 +250,10 @@ class Checking:
         return result.having(skipped=skipped or None, printed=printed)
 
     def _is_untried(self, workspaces: Workspaces, check: ProjectCheck, run: CheckRecord) -> bool:
-        # Someone else's code learns not even the names.
-        return bool(untried(self._variables, workspaces, check, run)) and takes_variables(self.gate)
+        variables, given = self._variables, workspaces.loop.env
+        is_again = bool(self.options.fresh and run.skipped and variables.shapes(check, given))
+        is_due = is_again or variables.are_untried(check, given, run)
+        return is_due and takes_variables(self.gate)  # Another's code learns not even the names.
 
     def _try_stand_ins(self) -> None:
         for place, workspaces in list(self._untried.items()):
@@ -258,7 +261,7 @@ class Checking:
             try:
                 try_stand_ins(self._variables, workspaces, check, self._results[place])
             except Varies:
-                names = self._variables.wanted(self._variables.lacking(check, workspaces.loop.env))
+                names = list(self._variables.shapes(check, workspaces.loop.env))
                 raise undecided(self.gate, self.options, self._name(check), names) from None
             del self._untried[place]
             self._note_variables(workspaces, place, tried=True)

@@ -73,7 +73,7 @@ def refusal(gate: Gate, options: CheckOptions, places: Mapping[str, str | None])
         if name in unset:
             why = "loop.env lists it, but it is not set"
         elif places[name]:
-            why = f"your shell has it and {places[name]}, but loop.env does not list it"
+            why = f"only your shell has it; {places[name]}"
         else:
             why = "that commit's loop.env lists it, but not HEAD's or the default branch's"
         lines.append(f"  {name}: {why}")
@@ -99,7 +99,7 @@ def still_skipping(check: str) -> str:
 def undecided(gate: Gate, options: CheckOptions, check: str, names: list[str]) -> VariableNeeded:
     """Return the error for a pass with skips, on which stand-ins could show nothing."""
     message = (
-        f"the check {check} passed, but skipped tests. Run again, it skipped fewer or failed, so "
+        f"the check {check} passed, but skipped tests. Run again, it failed at times, so "
         "nothing shows whether they need one of your variables"
     )
     if options.fresh:

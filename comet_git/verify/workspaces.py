@@ -107,7 +107,7 @@ class Workspaces:
         """The names of those that have a value. In CI, a missing secret is empty."""
         self.files = self.inputs.files
         self._apart = apart
-        self.fresh, self._verbose, self._set_up_now = fresh, verbose, set[Path]()
+        self._fresh, self._verbose, self._set_up_now = fresh, verbose, set[Path]()
 
     @cached_property
     def local_tools(self) -> LocalTools | None:
@@ -242,7 +242,7 @@ class Workspaces:
         """Reset the checkout if its setup still holds, or else make it anew."""
         setup, saved = self.loop.setup, checkout.setup
         key, why = self._setup_key(), ""
-        if saved.get("key") == key and (checkout.base in self._set_up_now or not self.fresh):
+        if saved.get("key") == key and (checkout.base in self._set_up_now or not self._fresh):
             if changed := self.changed(saved["reads"]):
                 why = f" again: {_why_again(changed)}"
             else:

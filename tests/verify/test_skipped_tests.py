@@ -1,12 +1,13 @@
 """A skipped test is shown, and the variable that it needs is found, whatever names it."""
 
+import contextlib
 import random
 import sys
 
 import pytest
 
+from comet_git.policy.stand_ins import Effect, Shape, Varies, causes, related, shape_of, unheard
 from comet_git.verify.skips import skipped_in
-from comet_git.verify.stand_ins import Effect, Shape, Varies, beyond_stand_ins, causes, shape_of
 from tests.support.loops import commit_text, runs_of, with_checks
 from tests.support.pushes import listed
 
@@ -22,6 +23,12 @@ OUTPUTS = {
     "tape": ("# SKIP a\nok 1 x # SKIP\n# skip  1", 2),
     "node:test": ("ok 2 - a # SKIP\n# skipped 1", 1),
     "go": ("=== RUN   TestSkip\n--- SKIP: TestSkip (0.00s)\nPASS", 1),
+    "bats": ("ok 1 a\nok 2 live # skip no token", 1),
+    "a Jest file": ("Test Suites: 1 skipped, 1 passed\nTests:  3 skipped, 1 passed, 4 total", 3),
+    "a Vitest file": (" Test Files  1 skipped (1)\n      Tests  3 skipped (3)", 3),
+    "Maven": ("Tests run: 3, Skipped: 2, Time elapsed: 0.1 s\nTests run: 3, Skipped: 2", 2),
+    "files": ("Skipped 2 files\nblack....(no files to check)Skipped\n12 files skipped", 0),
+    "a log": ("10 rows loaded, 250 skipped", 0),
     "two runners": ("1 passed, 2 skipped in 0.1s\nOK (skipped=1)", 3),
     "a script": ("No database, so skipping its tests", 1),
     "titles": ("ok 1 - skips blanks\n  ✔ skipping 2 pending jobs\n# skipped 0", 0),
@@ -40,13 +47,18 @@ def test_skips_are_counted(name):
     [
         ("True", ("switch", "True")),
         ("0", ("switch", "0")),
-        ("postgres://me:secret@db/shop", ("url", "postgres")),
+        ("postgres://me:secret@db/shop", ("login", "postgres")),
+        ("jdbc:postgresql://db/shop", ("url", "jdbc:postgresql")),
+        ("host=db user=me", ("host", "")),
+        ("me:secret@tcp(db:3306)/shop", ("host", "")),
+        ("7", ("number", "")),
+        ("SECRET://x", ("text", "")),
+        ("rs=0:di=01;34:*.tar=01", ("text", "")),
         ("redis:6379", ("address", "")),
         ("db.example.com", ("host", "")),
         ("5432", ("port", "")),
         ("123456", ("number", "")),
-        ("/no/such/secret", ("folder", "")),
-        (__file__, ("file", "")),
+        ("/no/such/secret", ("path", "")),
         ("secret ://x", ("text", "")),
         ("root", ("text", "")),
     ],
@@ -55,14 +67,16 @@ def test_a_shape_keeps_only_a_switch_or_a_scheme(value, shape):
     assert shape_of(value) == shape
 
 
-def test_no_stand_in_is_tried_for_a_service_that_it_cannot_reach_or_log_in_to():
-    text, url = Shape("text"), Shape("url", "redis")
-    shell = {"PGHOST": Shape("host"), "PGUSER": text, "PAGER": text, "DB_PASS": text}
-    shell |= {"DBUS": text, "CACHE_URL": url, "CACHE_KEY": text}
-    heard = beyond_stand_ins(shell, {"DB_URL": url, "CACHE_MODE": text}, can_listen=True)
-    assert heard == ["PGHOST", "PGUSER", "DB_PASS"]
-    unheard = beyond_stand_ins(shell, {}, can_listen=False)
-    assert unheard == ["PGHOST", "PGUSER", "CACHE_URL", "CACHE_KEY"]
+def test_no_listener_stands_for_a_host_or_in_a_container():
+    shell = {"A": Shape("host"), "B": Shape("url", "redis"), "C": Shape("text")}
+    assert unheard(shell, can_listen=True) == ["A"]
+    assert unheard(shell, can_listen=False) == ["A", "B"]
+
+
+def test_a_services_variables_go_together():
+    known = {"PGHOST": Shape("host"), "DB_USER": Shape("text"), "PAGER": Shape("text")}
+    names = ["PGUSER", "DB_PASS", "DBUS", "PASSWORD", "PAGER"]
+    assert related(names, known) == ["PGUSER", "DB_PASS", "PAGER"]
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -84,6 +98,14 @@ def test_chance_blames_no_variable():
     assert causes(["A", "B"], lambda given: next(once, None)) == []
     with pytest.raises(Varies):
         causes(["A", "B"], lambda given: Effect())
+
+
+def test_a_test_that_fails_three_times_in_ten_seldom_blames_a_variable():
+    draw, names, blamed = random.Random(0), [f"V{number}" for number in range(30)], 0
+    for _ in range(2000):
+        with contextlib.suppress(Varies):
+            blamed += bool(causes(names, lambda given: Effect() if draw.random() < 0.3 else None))
+    assert blamed < 10
 
 
 TEST = """\
@@ -205,12 +227,52 @@ def test_someone_elses_commit_gets_no_stand_in(repo):
 
 
 @pytest.mark.slow
-def test_a_check_that_differs_when_run_again_is_no_pass_and_has_a_way_out(repo):
-    with_checks(repo, "test -e ran || echo skipped; touch ran", caches=["ran"])
+def test_a_check_that_differs_when_run_again_is_no_pass_and_has_a_way_out(repo, tmp_path):
+    mark = tmp_path / "shared" / "ran"
+    mark.parent.mkdir()
+    sandbox = {"kind": "local", "write": [str(mark.parent)]}
+    with_checks(repo, f"test ! -e {mark}; touch {mark}; echo skipped", sandbox=sandbox)
     stopped = repo.comet("verify", code=3)
     assert "nothing shows whether" in stopped.text
+    mark.unlink()
     repo.follow(repo.follow(stopped, code=3))
     assert runs_of(repo) == [("passed", True)]
+
+
+@pytest.mark.slow
+def test_no_made_up_value_stays_in_a_cache(repo):
+    script = "if grep -s made-up kept; then false; fi; env >> kept; echo skipped"
+    with_checks(repo, script, caches=["kept"])
+    assert "made-up values" in repo.comet("verify").text
+    commit_text(repo, "app", "")
+    assert runs_of(repo) == [("passed", False)]
+
+
+@pytest.mark.slow
+def test_what_a_cache_lets_a_check_skip_blames_no_variable(repo):
+    with_checks(repo, "test ! -e kept || echo skipped; touch kept", caches=["kept"])
+    repo.comet("verify")
+    commit_text(repo, "app", "")
+    assert "as it was" in repo.comet("verify").text
+
+
+@pytest.mark.slow
+def test_a_push_looks_into_a_pass_from_a_shell_without_the_variable(repo):
+    repo.push()
+    commit_text(repo, "test_shop.py", TEST % 'setting("key")')
+    repo.comet("verify")
+    stopped = repo.push(env={"SHOP_KEY": "x"}, code=1)
+    assert listed(stopped) == {"check shop": "stale"} and "--env=SHOP_KEY" in stopped.text
+    assert "running" not in repo.push().text
+
+
+@pytest.mark.slow
+def test_an_edit_of_a_helper_far_from_the_skip_is_tried_anew(repo):
+    repo.write("helper.py", "def ready():\n    return False\n")
+    commit_text(repo, "test_shop.py", TEST % '__import__("helper").ready()')
+    repo.comet("verify", env={"SHOP_KEY": "x"})
+    commit_text(repo, "helper.py", "import os\nready = lambda: os.getenv('SHOP_' + 'KEY')\n")
+    repo.comet("verify", env={"SHOP_KEY": "x"}, code=3)
 
 
 @pytest.mark.docker

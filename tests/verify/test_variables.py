@@ -59,13 +59,15 @@ def test_a_test_that_skips_itself_is_no_pass_and_next_shows_its_failure(repo):
 
 
 def test_a_declined_variable_costs_no_second_run_and_covers_no_other(repo):
-    repo.env |= {**BROKEN, "GITHUB_TOKEN": "x", "GITHUB_SHA": "x"}
+    repo.env |= {**BROKEN, "GITHUB_TOKEN": "x", "GITHUB_SHA": "x", "GITHUB_ACTIONS": "true"}
     commit_text(repo, "app", "")
     decline(repo, repo.comet("verify", code=3))
     assert runs_of(repo) == [("passed", True)]
     assert "without PG_URL" in repo.push().text
     commit_text(repo, "test.sh", "echo $GITHUB_TOKEN $GITHUB_SHA $HOME $PG_URL")
     assert "passed without GITHUB_TOKEN, so" in repo.comet("verify", code=3).text
+    del repo.env["GITHUB_ACTIONS"]
+    assert "passed without GITHUB_SHA, GITHUB_TOKEN, so" in repo.comet("verify", code=3).text
 
 
 @pytest.mark.parametrize("inputs", [[], ["test_db.py"]])

@@ -28,7 +28,7 @@ from comet_git.verify import CheckOptions, verify_head, verify_revisions, verify
     "--check", "only", metavar="ID", multiple=True, help="Run only this check. Repeatable."
 )
 @click.option("-v", "--verbose", is_flag=True, help="Print the checks' output as it comes.")
-@click.option("--worktree", is_flag=True, help="Check the files as they are, and record nothing.")
+@click.option("--worktree", is_flag=True, help="Check the files as they are, uncommitted ones too.")
 @click.option("--fresh", is_flag=True, help="Reuse no result, setup or cache.")
 @offline_option
 @json_option
