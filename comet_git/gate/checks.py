@@ -17,9 +17,10 @@ from comet_git.gate.project_check import ProjectCheck
 from comet_git.gate.scope import Scope
 from comet_git.gate.unlisted_variables import UnlistedVariables
 from comet_git.git.snapshot import Snapshot, changed_paths
+from comet_git.model import commands
 from comet_git.model.change import is_loop_path
 from comet_git.model.change_records import CheckRecord, Verification, check_key, commit_key
-from comet_git.model.commands import Command, comet
+from comet_git.model.commands import Command, comet, shell
 from comet_git.model.config import LoopConfig
 from comet_git.model.files import covers
 from comet_git.model.policy import ApprovalAction
@@ -219,16 +220,24 @@ def with_untried_skips(gate: Gate, scope: Scope) -> list[str]:
     return names
 
 
-def _lacked_here(gate: Gate, scope: Scope, check: ProjectCheck, records: Records) -> str | None:
-    """Return why the passes do not count in the shell that asks, or None if one does."""
+def _lacked_here(
+    gate: Gate, scope: Scope, check: ProjectCheck, records: Records
+) -> tuple[str, list[str]] | None:
+    """Return why no pass counts in the shell that asks, and for which variables; else None."""
     if not (scope.variables and check.check.run):
         return None
     given = variables_for(gate, check.loop)
-    if not has_pass_with(records, scope.variables.intersection(given), check.loop.env):
-        return "it must run with the variables that are set here"
+    if not has_pass_with(records, names := sorted(scope.variables & {*given}), check.loop.env):
+        return f"it must run with what is set here: {some(names)}", names
     if names := UnlistedVariables(gate).against_passes(check, given, records):
-        return f"it may need your {some(names)}, which loop.env does not list"
+        return f"it may need your {some(names)}, which loop.env does not list", names
     return None
+
+
+def _asking_if_unset(names: Sequence[str], command: Command) -> Command:
+    """Return `command` for a shell that may lack variables which a hook was given."""
+    asks = [f"""{{ test -n "${n}" || {{ printf '{n}=' && read -r {n}; }}; }}""" for n in names]
+    return commands.chain(*map(shell, asks), shell(f"export {' '.join(names)}"), command)
 
 
 def _judge(gate: Gate, scope: Scope, check: ProjectCheck, command: Command, ever: bool) -> Verdict:
@@ -242,7 +251,8 @@ def _judge(gate: Gate, scope: Scope, check: ProjectCheck, command: Command, ever
         return Verdict(CHECK, check.name, Status.MISSING, "invalid_file", slip, command)
     at += _left_out(record, check) if record else ""
     if status is Status.PASSED and (lacked := _lacked_here(gate, scope, check, records)):
-        reason = f"it passed at {at}; {lacked}"
+        reason = f"it passed at {at}; {lacked[0]}"
+        command = _asking_if_unset(lacked[1], command) if scope.in_hook else command
         return Verdict(CHECK, check.name, Status.STALE, "variable_set", reason, command)
     if status is Status.PASSED:
         reason = f"passed at {at}"

@@ -57,10 +57,8 @@ class LastRun(Struct, frozen=True):
 
 
 class _SkipCauses(Struct, frozen=True):
-    """What stand-ins have shown of a check, where it skips a certain number of tests."""
+    """What stand-ins have shown of a check, for one number of skips and the code behind them."""
 
-    code: str = ""
-    """A digest of the code that they were tried on."""
     tried: dict[str, str] = {}
     """Each variable, with the shape of its stand-in."""
     needed: dict[str, str] = {}
@@ -97,8 +95,13 @@ class UnlistedVariables:
     @cached_property
     def _skipping_code(self) -> str:
         """Return a digest of the lines on skips and variables, whose edit may change a cause."""
-        others = (":!*.md", f":!{os.path.dirname(CONFIG_PATH)}")
-        return sha256(os.fsencode(_grep(self._gate.project, ["-Ehi", "-C2", "skip|env"], others)))
+        project, others = self._gate.project, (":!*.md", f":!{os.path.dirname(CONFIG_PATH)}")
+        last = project.projects.cache.get("skipping-code")
+        if not last or last["tree"] != project.snapshot.tree:
+            lines = _grep(project, ["-Ehi", "-C2", "skip|env"], others)
+            last = {"tree": project.snapshot.tree, "digest": sha256(os.fsencode(lines))}
+            project.projects.cache.put("skipping-code", last)
+        return str(last["digest"])
 
     def _lacking(self, check: ProjectCheck, given: Collection[str]) -> set[str]:
         """Return all of the shell's variables that a deciding check is not `given`."""
@@ -122,8 +125,12 @@ class UnlistedVariables:
     ) -> dict[str, str]:
         """Return those that a run may have wanted, in whatever clone and shell it was."""
         found = self.named_in(check, given, opened)
-        needed = self._load(_SkipCauses, check, run.skipped).needed if run.skipped else {}
-        for name in self._lacking(check, given):
+        lacking, needed = self._lacking(check, given), {}
+        if run.skipped and lacking:
+            # A declined one is never tried, so the skips may be for want of it.
+            declined = lacking.difference(self.wanted(lacking))
+            needed = dict.fromkeys(declined, "it is declined") | self._causes(check, run).needed
+        for name in lacking:
             if name in needed:
                 found.setdefault(name, needed[name])
             elif _digest(name) in (run.printed or ()):
@@ -174,15 +181,14 @@ class UnlistedVariables:
 
     def shapes(self, check: ProjectCheck, given: Collection[str]) -> dict[str, Shape]:
         """Return those that a check lacks and that are not declined, each with its shape."""
-        return {n: shape_of(os.environ[n]) for n in self.wanted(self._lacking(check, given))}
+        return {n: shape_of(n, os.environ[n]) for n in self.wanted(self._lacking(check, given))}
 
     def are_untried(self, check: ProjectCheck, given: Collection[str], run: CheckRecord) -> bool:
         """Return whether a pass has skips on which some variable's stand-in is yet to be tried."""
         if not (run.skipped and (shapes := self.shapes(check, given))):
             return False
-        known = self._load(_SkipCauses, check, run.skipped)
-        is_new = any(known.tried.get(name) != " ".join(shape) for name, shape in shapes.items())
-        return is_new or known.code != self._skipping_code
+        tried = self._causes(check, run).tried
+        return any(tried.get(name) != " ".join(shape) for name, shape in shapes.items())
 
     def note_causes(
         self,
@@ -192,22 +198,23 @@ class UnlistedVariables:
         needed: Mapping[str, str],
     ) -> None:
         """Note which of the variables that were tried a pass's skips depend on, and why."""
-        known = self._load(_SkipCauses, check, run.skipped)
-        tried = known.tried if known.code == self._skipping_code else {}
-        tried = tried | {name: " ".join(shape) for name, shape in shapes.items()}
+        known = self._causes(check, run)
+        tried = known.tried | {name: " ".join(shape) for name, shape in shapes.items()}
         others = {name: why for name, why in known.needed.items() if name not in shapes}
-        self._save(
-            _SkipCauses(self._skipping_code, tried, {**others, **needed}), check, run.skipped
-        )
+        causes = _SkipCauses(tried, {**others, **needed})
+        self._save(causes, check, f"{run.skipped} {self._skipping_code}")
 
-    def _load(self, kind: type[_Saved], check: ProjectCheck, key: str | int | None) -> _Saved:
+    def _causes(self, check: ProjectCheck, run: CheckRecord) -> _SkipCauses:
+        return self._load(_SkipCauses, check, f"{run.skipped} {self._skipping_code}")
+
+    def _load(self, kind: type[_Saved], check: ProjectCheck, key: str) -> _Saved:
         try:
             saved = self._saved.read(fingerprint([check.definition, key]))
             return decode(kind, json.loads(saved or b""))
         except ValueError:
             return kind()
 
-    def _save(self, value: _Saved, check: ProjectCheck, key: str | int | None) -> None:
+    def _save(self, value: _Saved, check: ProjectCheck, key: str) -> None:
         self._saved.write(fingerprint([check.definition, key]), json.dumps(encode(value)).encode())
 
     def _named(

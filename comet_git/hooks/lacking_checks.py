@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from comet_git.gate import Gate, PushedRef, lacks_a_run, with_untried_skips
+from comet_git.gate import Gate, PushedRef, lacks_a_run, takes_variables, with_untried_skips
 from comet_git.git.remote import Remote
 from comet_git.git.repository import Repository
 from comet_git.model.commands import Command
@@ -96,15 +96,18 @@ def _checks_to_run(
 def _skips_to_explain(
     remote: Remote, refs: Sequence[PushedRef], judged: Sequence[RefVerdict]
 ) -> list[tuple[Gate, list[str]]]:
-    """Return HEAD, with the checks whose pass `verify` would look into in this shell."""
+    """Return each new tip that has a pass whose skips `verify` would look into in this shell."""
+    due = {}
     for (gate, scope, _), verdict in zip(refs, judged, strict=True):
-        rows = verdict.judgement.findings
+        rows, tip = verdict.judgement.findings, gate.rules.default.tip
         passed = {row.name for row in rows if row.kind == CHECK and row.status is Status.PASSED}
-        if passed and not scope.draft and _runs_on_push(gate):
-            names = [name for name in with_untried_skips(gate, scope) if name in passed]
-            if names and gate.is_head and not _why_not_run(remote, gate):
-                return [(gate, names)]
-    return []
+        if not passed or scope.draft or not _runs_on_push(gate):
+            continue
+        names = [name for name in with_untried_skips(gate, scope) if name in passed]
+        is_new = names and not (tip and gate.projects.contains(tip, gate.commit))
+        if is_new and takes_variables(gate) and not _why_not_run(remote, gate):
+            due[gate.commit] = (gate, names)
+    return list(due.values())
 
 
 def _runs_on_push(gate: Gate) -> bool:

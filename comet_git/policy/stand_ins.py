@@ -5,19 +5,22 @@ from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-_HOST = r"localhost|\d+(?:\.\d+){3}|::1|(?:[a-z][a-z\d-]*\.)+[a-z]{2,}"
+_SCHEME = r"((?:jdbc:)?[a-z][a-z\d+.-]{0,30})://"
 _KINDS = {
     "switch": r"((?i:true|false|yes|no|on|off)|[01])",
-    "login": r"([a-z][a-z\d+.:-]{0,30})://[^/]*@.*",
-    "url": r"([a-z][a-z\d+.:-]{0,30})://[^/].*",
-    "address": rf"(?:{_HOST}|[a-z][\w-]*):\d{{2,5}}",
+    "login": rf"{_SCHEME}[^/]*@.*",
+    "url": rf"{_SCHEME}[^/].*",
+    "socket": r"unix://.*",
+    "address": r"(?:[a-z][\w.-]*|\d+(?:\.\d+){3}):\d{2,5}",
     "port": r"[1-9]\d{3,4}",
     "number": r"\d+",
     "path": r"/.*",
     # An address in any other form, as in `host=db user=me` or `me@tcp(10.0.0.5:3306)/shop`.
-    "host": rf"{_HOST}|.*(?:localhost|\d+(?:\.\d+){{3}}|\w:\d{{4,5}}\b|(?i:host|server)=).*",
+    "host": r"::1|.*(?:localhost|\d+(?:\.\d+){3}|[a-z]:\d{4,5}\b|(?i:host|server)=).*",
 }
-LISTENING = ("login", "url", "address", "port")
+# Nothing but its variable tells the host `db.example` from the file `app.py`.
+_OF_HOST = re.compile(r"(?i).+(?:host(?:name|s)?|servers?)")
+LISTENING = ("login", "url", "socket", "address", "port")
 """The kinds whose stand-in leads to a listener."""
 _REPEATS = 2
 
@@ -44,11 +47,13 @@ class Varies(Exception):
     """The check differs from run to run, so stand-ins can show nothing."""
 
 
-def shape_of(value: str) -> Shape:
+def shape_of(name: str, value: str) -> Shape:
+    shape = Shape("text")
     for kind, form in _KINDS.items():
         if found := re.fullmatch(form, value[:1000]):
-            return Shape(kind, *found.groups())
-    return Shape("text")
+            shape = Shape(kind, *found.groups())
+            break
+    return Shape("host") if shape.kind in ("text", "path") and _OF_HOST.fullmatch(name) else shape
 
 
 def unheard(shapes: Mapping[str, Shape], *, can_listen: bool) -> list[str]:

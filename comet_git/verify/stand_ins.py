@@ -28,7 +28,9 @@ def try_stand_ins(
 ) -> None:
     """Find and note the variables that a pass's skips may depend on. Raise `Varies`."""
     shapes = variables.shapes(check, workspaces.loop.env)
-    known = {name: shape_of(workspaces.env[name]) for name in variables.wanted(workspaces.env)}
+    known = {
+        name: shape_of(name, workspaces.env[name]) for name in variables.wanted(workspaces.env)
+    }
     hosts = unheard(shapes, can_listen=bool(workspaces.local_tools))
     known |= {name: shapes[name] for name in hosts}
     # A made-up login would open no service, and might lock an account.
@@ -67,7 +69,7 @@ class _Attempts:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=ready.sandbox.home)))
             env = {}
             for name in given:
-                listens = shape_of(os.environ[name]).kind in LISTENING
+                listens = shape_of(name, os.environ[name]).kind in LISTENING
                 port = stack.enter_context(_listening(partial(called.add, name))) if listens else 0
                 env[name] = _stand_in(name, ready.sandbox, folder, port)
             ran = workspaces.run(ready._replace(env={**env, **ready.env}), self._check)
@@ -82,7 +84,7 @@ class _Attempts:
 
 def _stand_in(name: str, sandbox: Sandbox, folder: Path, port: int) -> str:
     """Return a made-up value. Where it can, it has the variable's name, for an error to show."""
-    kind, kept = shape_of(os.environ[name])
+    kind, kept = shape_of(name, os.environ[name])
     if kind == "path":
         path = folder / name
         path.touch() if os.path.isfile(os.environ[name]) else path.mkdir()
@@ -91,6 +93,7 @@ def _stand_in(name: str, sandbox: Sandbox, folder: Path, port: int) -> str:
         "switch": kept,
         "login": f"{kept}://made-up:made-up@127.0.0.1:{port}/{name}",
         "url": f"{kept}://127.0.0.1:{port}/{name}",
+        "socket": f"tcp://127.0.0.1:{port}",  # As `DOCKER_HOST` takes it.
         "address": f"127.0.0.1:{port}",
         "port": str(port),
         "number": "1",

@@ -53,12 +53,9 @@ def explain_setup(error: SetupFailed, gate: Gate, options: CheckOptions, loop: L
     error.message = "\n".join([error.message, *lines])
 
 
-def _decline(names: Sequence[str]) -> Command:
-    return shell(shlex.join(["git", "config", "--add", DECLINED, " ".join(names)]))
-
-
 def _declining(names: Sequence[str]) -> str:
-    return f"To do without from now on: {_decline(names)}"
+    command = shlex.join(["git", "config", "--add", DECLINED, " ".join(names)])
+    return f"To do without from now on: {command}"
 
 
 def refusal(gate: Gate, options: CheckOptions, places: Mapping[str, str | None]) -> VariableNeeded:
@@ -73,7 +70,7 @@ def refusal(gate: Gate, options: CheckOptions, places: Mapping[str, str | None])
         if name in unset:
             why = "loop.env lists it, but it is not set"
         elif places[name]:
-            why = f"only your shell has it; {places[name]}"
+            why = f"it is set here, but not in loop.env; {places[name]}"
         else:
             why = "that commit's loop.env lists it, but not HEAD's or the default branch's"
         lines.append(f"  {name}: {why}")
@@ -83,8 +80,8 @@ def refusal(gate: Gate, options: CheckOptions, places: Mapping[str, str | None])
     elif takes_variables(gate):
         command = _listing([name for name in names if name not in unset])
     else:
-        once = ["git", "-c", f"{DECLINED}={' '.join(names)}", "comet", "verify", *again.args]
-        command, does = shell(shlex.join(once)), "does without, since this is someone else's code"
+        command = _once_without(names, again)
+        does = "does without, since this is someone else's code"
     lines.append(f"The next command {does}. {_declining(names)}")
     return VariableNeeded("\n".join(lines), command)
 
@@ -102,10 +99,16 @@ def undecided(gate: Gate, options: CheckOptions, check: str, names: list[str]) -
         f"the check {check} passed, but skipped tests. Run again, it failed at times, so "
         "nothing shows whether they need one of your variables"
     )
-    if options.fresh:
-        message += ".\nThe next command does without them all; take out any that a test needs"
-        return VariableNeeded(message, chain(_decline(names), same_again(gate, options)))
-    return VariableNeeded(message, comet("verify", *same_again(gate, options).args, "--fresh"))
+    again = same_again(gate, options)
+    if not options.fresh:
+        return VariableNeeded(message, comet("verify", *again.args, "--fresh"))
+    message += f".\nThe next command does without them this once. {_declining(names)}"
+    return VariableNeeded(message, _once_without(names, again))
+
+
+def _once_without(names: Sequence[str], verify: Command) -> Command:
+    declined = f"{DECLINED}={' '.join(names)}"
+    return shell(shlex.join(["git", "-c", declined, "comet", "verify", *verify.args]))
 
 
 def _listing(names: Collection[str]) -> Command:

@@ -55,7 +55,11 @@ def test_skips_are_counted(name):
         ("SECRET://x", ("text", "")),
         ("rs=0:di=01;34:*.tar=01", ("text", "")),
         ("redis:6379", ("address", "")),
-        ("db.example.com", ("host", "")),
+        ("10.0.0.5", ("host", "")),
+        ("unix:///run/docker.sock", ("socket", "")),
+        ("app.py", ("text", "")),
+        ("8:23456", ("text", "")),
+        ("me:secret:http://db", ("text", "")),
         ("5432", ("port", "")),
         ("123456", ("number", "")),
         ("/no/such/secret", ("path", "")),
@@ -64,7 +68,12 @@ def test_skips_are_counted(name):
     ],
 )
 def test_a_shape_keeps_only_a_switch_or_a_scheme(value, shape):
-    assert shape_of(value) == shape
+    assert shape_of("SHOP", value) == shape
+
+
+@pytest.mark.parametrize("value", ["db", "db.example.com", "/run/postgresql"])
+def test_a_host_is_known_by_its_variable(value):
+    assert shape_of("PGHOST", value) == Shape("host")
 
 
 def test_no_listener_stands_for_a_host_or_in_a_container():
@@ -236,7 +245,8 @@ def test_a_check_that_differs_when_run_again_is_no_pass_and_has_a_way_out(repo, 
     assert "nothing shows whether" in stopped.text
     mark.unlink()
     repo.follow(repo.follow(stopped, code=3))
-    assert runs_of(repo) == [("passed", True)]
+    repo.comet("gate")
+    repo.git("config", "comet.without", code=1)
 
 
 @pytest.mark.slow
@@ -259,11 +269,14 @@ def test_what_a_cache_lets_a_check_skip_blames_no_variable(repo):
 @pytest.mark.slow
 def test_a_push_looks_into_a_pass_from_a_shell_without_the_variable(repo):
     repo.push()
+    repo.git("switch", "-c", "topic")
     commit_text(repo, "test_shop.py", TEST % 'setting("key")')
     repo.comet("verify")
-    stopped = repo.push(env={"SHOP_KEY": "x"}, code=1)
+    repo.git("switch", "main")
+    stopped = repo.push("origin", "topic", env={"SHOP_KEY": "x"}, code=1)
     assert listed(stopped) == {"check shop": "stale"} and "--env=SHOP_KEY" in stopped.text
-    assert "running" not in repo.push().text
+    assert "running" not in repo.comet("verify").text + repo.push("origin", "topic").text
+    assert "running" not in repo.push("origin", "main:other", env={"DB_HOST": "db"}).text
 
 
 @pytest.mark.slow

@@ -312,3 +312,17 @@ def test_a_name_in_the_output_of_another_clones_pass_counts_and_is_not_shared(re
 def test_a_name_of_several_words_counts_in_any_case(repo, name, code):
     commit_text(repo, "test.sh", "# settings: pg_url, level")
     repo.comet("verify", env={name: "x"}, code=code)
+
+
+@pytest.mark.parametrize("is_listed", [False, True])
+def test_next_leads_on_from_a_variable_that_only_the_hook_has(repo, is_listed):
+    if is_listed:
+        listing_it(repo)
+        repo.git("config", "comet.without", "PG_URL")
+    repo.git("config", "comet.runOnPush", "false")
+    commit_text(repo, "app", "")
+    repo.comet("verify")
+    said = repo.follow(repo.push(env=SOUND, code=1), stdin="sound\n", code=0 if is_listed else 3)
+    if not is_listed:
+        decline(repo, said)
+    repo.push(env=SOUND)
