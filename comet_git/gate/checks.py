@@ -17,10 +17,9 @@ from comet_git.gate.project_check import ProjectCheck
 from comet_git.gate.scope import Scope
 from comet_git.gate.unlisted_variables import UnlistedVariables
 from comet_git.git.snapshot import Snapshot, changed_paths
-from comet_git.model import commands
 from comet_git.model.change import is_loop_path
 from comet_git.model.change_records import CheckRecord, Verification, check_key, commit_key
-from comet_git.model.commands import Command, comet, shell
+from comet_git.model.commands import Command, after_asking_for, comet
 from comet_git.model.config import LoopConfig
 from comet_git.model.files import covers
 from comet_git.model.policy import ApprovalAction
@@ -234,12 +233,6 @@ def _lacked_here(
     return None
 
 
-def _asking_if_unset(names: Sequence[str], command: Command) -> Command:
-    """Return `command` for a shell that may lack variables which a hook was given."""
-    asks = [f"""{{ test -n "${n}" || {{ printf '{n}=' && read -r {n}; }}; }}""" for n in names]
-    return commands.chain(*map(shell, asks), shell(f"export {' '.join(names)}"), command)
-
-
 def _judge(gate: Gate, scope: Scope, check: ProjectCheck, command: Command, ever: bool) -> Verdict:
     # A host's squash or rebase makes a commit that nobody could check before it landed.
     records = check.records(gate, any_history=ever)
@@ -252,7 +245,7 @@ def _judge(gate: Gate, scope: Scope, check: ProjectCheck, command: Command, ever
     at += _left_out(record, check) if record else ""
     if status is Status.PASSED and (lacked := _lacked_here(gate, scope, check, records)):
         reason = f"it passed at {at}; {lacked[0]}"
-        command = _asking_if_unset(lacked[1], command) if scope.in_hook else command
+        command = after_asking_for(lacked[1], command) if scope.in_hook else command
         return Verdict(CHECK, check.name, Status.STALE, "variable_set", reason, command)
     if status is Status.PASSED:
         reason = f"passed at {at}"

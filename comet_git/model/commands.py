@@ -1,6 +1,7 @@
 """Command lines that we print for the user to run."""
 
 import shlex
+from collections.abc import Iterable
 
 
 class Command:
@@ -71,6 +72,12 @@ def chain(*commands: Command | None) -> Command:
         if command:
             steps += command.steps or (command,)
     return steps[0] if len(steps) == 1 else Command(None, steps=tuple(steps))
+
+
+def after_asking_for(names: Iterable[str], command: Command) -> Command:
+    """Return a command that reads each unset variable from the terminal, then runs `command`."""
+    ask = """{{ test -n "${0}" || {{ printf '{0}=' && read -r {0} && export {0}; }}; }}"""
+    return chain(*(shell(ask.format(name)) for name in sorted(names)), command)
 
 
 def git_add_ignored(*paths: str) -> Command:

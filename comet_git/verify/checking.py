@@ -29,7 +29,7 @@ from comet_git.model.change_records import (
     derive_result,
 )
 from comet_git.model.check import CheckOutcome
-from comet_git.model.commands import Command
+from comet_git.model.commands import Command, after_asking_for
 from comet_git.model.config import LoopConfig
 from comet_git.model.errors import BadInput, CannotCheck
 from comet_git.model.records import GRADING, Record, new_id, timestamp
@@ -54,7 +54,6 @@ from comet_git.verify.running import run_check
 from comet_git.verify.skips import skipped_in
 from comet_git.verify.stand_ins import try_stand_ins
 from comet_git.verify.variables import (
-    after_asking_for,
     explain_setup,
     failure_notes,
     refusal,

@@ -9,7 +9,7 @@ import shlex
 from collections.abc import Collection, Mapping, Sequence
 
 from comet_git.gate import DECLINED, Gate, UnlistedVariables, takes_variables, variables_for
-from comet_git.model.commands import Command, chain, comet, shell
+from comet_git.model.commands import Command, after_asking_for, comet, shell
 from comet_git.model.config import LoopConfig
 from comet_git.model.errors import CannotCheck
 from comet_git.model.wording import some
@@ -113,9 +113,3 @@ def _once_without(names: Sequence[str], verify: Command) -> Command:
 
 def _listing(names: Collection[str]) -> Command:
     return comet("init", *(f"--env={name}" for name in names))
-
-
-def after_asking_for(names: Collection[str], command: Command) -> Command:
-    """Return a command that reads each variable from the terminal, and then runs `command`."""
-    asks = [shell(f"printf '{n}=' && read -r {n} && export {n}") for n in sorted(names)]
-    return chain(*asks, command)
