@@ -30,7 +30,8 @@ def test_a_command_agent_gets_its_own_variables_and_no_other_agent(repo):
     repo.write(".github/workflows/own.yml", "run: echo $GITHUB_SHA $DATABASE_URL\n")
     repo.commit()
     names = ("RUNNER_TEMP", "COMET_GIT_SOURCE", "GITHUB_SHA", "DATABASE_URL")
-    said = repo.comet("verify", env=dict.fromkeys(names, "x"), code=3).text
+    job = {**dict.fromkeys(names, "x"), "GITHUB_ACTIONS": "true"}
+    said = repo.comet("verify", env=job, code=3).text
     assert [name for name in names if name in said] == ["DATABASE_URL"]
 
 
