@@ -32,6 +32,7 @@ from comet_git.policy.project_checks import (
     failures_in,
     flaky,
     has_pass_with,
+    left_out,
     standing,
 )
 from comet_git.project.check_inputs import CheckInputs, definition_of, input_patterns
@@ -214,7 +215,9 @@ def with_untried_skips(gate: Gate, scope: Scope) -> list[str]:
     variables, names = UnlistedVariables(gate), []
     for check in deciding_checks(gate, scope):
         run = standing(check.records(gate))[1]
-        if run and variables.are_untried(check, variables_for(gate, check.loop), run):
+        if not (run and run.skipped):
+            continue  # `variables_for` may start Git, which most pushes need not wait for.
+        if variables.are_untried(check, variables_for(gate, check.loop), run):
             names.append(check.name)
     return names
 
@@ -242,7 +245,7 @@ def _judge(gate: Gate, scope: Scope, check: ProjectCheck, command: Command, ever
     slip = None if ever else _slip_in(gate, check)
     if slip and status is not Status.FAILING:
         return Verdict(CHECK, check.name, Status.MISSING, "invalid_file", slip, command)
-    at += _left_out(record, check) if record else ""
+    at += left_out(record.skipped, record.lacked(check.loop.env)) if record else ""
     if status is Status.PASSED and (lacked := _lacked_here(gate, scope, check, records)):
         reason = f"it passed at {at}; {lacked[0]}"
         command = after_asking_for(lacked[1], command) if scope.in_hook else command
@@ -267,11 +270,6 @@ def _judge(gate: Gate, scope: Scope, check: ProjectCheck, command: Command, ever
     else:
         code, reason = "never_checked", "the ledger has no run of it"
     return Verdict(CHECK, check.name, status, code, reason, command)
-
-
-def _left_out(run: CheckRecord, check: ProjectCheck) -> str:
-    skipped, without = run.skipped, some(run.lacked(check.loop.env))
-    return (f", {skipped} skipped" if skipped else "") + (f", without {without}" if without else "")
 
 
 def _why_stale(gate: Gate, check: ProjectCheck) -> tuple[str, str] | None:

@@ -7,7 +7,7 @@ from comet_git.model.evidence import AssessedRecord
 from comet_git.model.records import FIRST_GRADING
 from comet_git.model.sandbox import SandboxConfig
 from comet_git.model.verdict import Status
-from comet_git.model.wording import count
+from comet_git.model.wording import count, some
 
 Records = Sequence[AssessedRecord[CheckRecord]]
 
@@ -34,6 +34,12 @@ def failures_in(records: Records) -> int:
 
 def flaky(failures: int) -> str:
     return f"flaky: after {count(failures, 'failure')} on the same files"
+
+
+def left_out(skipped: int | None, without: Sequence[str] | None) -> str:
+    """Return the clauses, each after a comma, on a run's skips and the variables that it lacked."""
+    clauses = f", {skipped} skipped" if skipped else ""
+    return f"{clauses}, without {some(without)}" if without else clauses
 
 
 def under_confinement(records: Records, sandbox: SandboxConfig | None) -> Records:

@@ -4,7 +4,7 @@ A pattern that matches no file may be a typo, so such a check runs every time.
 """
 
 from collections import ChainMap
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
 from msgspec.structs import replace
@@ -12,13 +12,11 @@ from msgspec.structs import replace
 from comet_git.agents.secrets import redact
 from comet_git.gate import (
     Gate,
-    LastRun,
     ProjectCheck,
     UnlistedVariables,
     checks_of,
     checks_to_verify,
     last_work,
-    takes_variables,
 )
 from comet_git.model.change_records import (
     Assurance,
@@ -37,34 +35,27 @@ from comet_git.model.verdict import BORROWED, Status
 from comet_git.model.wording import short, some
 from comet_git.output.report import tell
 from comet_git.policy.project_checks import (
-    Records,
     failures_in,
     failures_needing_more,
     has_pass_with,
     standing,
     standing_failures,
 )
-from comet_git.policy.stand_ins import Varies
 from comet_git.project.check_inputs import EVERYTHING, input_patterns, pattern_notes
 from comet_git.verify.limits import workspaces_for
 from comet_git.verify.options import CheckOptions, after_failure, same_again
 from comet_git.verify.report import failure_lines
 from comet_git.verify.results import Result, SavedResults, shown_name
 from comet_git.verify.running import run_check
-from comet_git.verify.skips import skipped_in
-from comet_git.verify.stand_ins import try_stand_ins
+from comet_git.verify.variable_review import VariableReview
 from comet_git.verify.variables import (
     explain_setup,
-    failure_notes,
     refusal,
-    still_skipping,
-    undecided,
 )
 from comet_git.verify.workspaces import (
     Progress,
     SetupFailed,
     Workspaces,
-    is_history,
     log_file,
 )
 
@@ -103,10 +94,7 @@ class Checking:
         self._results: dict[int, Result] = {}
         self._variables = UnlistedVariables(gate)
         self._lacking: set[str] = set()
-        self._doubtful: dict[int, dict[str, str | None]] = {}
-        """The passes that are not recorded, each with its variables as `refusal` takes them."""
-        self._untried: dict[int, Workspaces] = {}
-        """The passes that are not recorded until stand-ins have been tried on their skips."""
+        self._review = VariableReview(gate, self.options, self._variables, self.notes)
 
     def run(self) -> tuple[CheckRun, ...]:
         """Run the checks, and record each result. Raise `CannotCheck` if one cannot start.
@@ -118,16 +106,17 @@ class Checking:
             for loop in dict.fromkeys(check.loop for check in self.checks):
                 self._run_checks_of(loop)
             # That takes further runs, for which no failure or question should wait.
-            if not (self._doubtful or any(self._as_run(place).fails for place in self._results)):
-                self._try_stand_ins()
+            has_failure = any(self._as_run(place).fails for place in self._results)
+            if not (self._review.doubtful or has_failure):
+                self._results.update(self._review.after_stand_ins())
         except SetupFailed as error:
             explain_setup(error, self.gate, self.options, loop)
             raise
         finally:
             self._record()
         runs = tuple(self._as_run(place) for place in range(len(self.checks)))
-        if self._doubtful and not any(run.fails for run in runs):
-            raise refusal(self.gate, self.options, ChainMap(*self._doubtful.values()))
+        if self._review.doubtful and not any(run.fails for run in runs):
+            raise refusal(self.gate, self.options, ChainMap(*self._review.doubtful.values()))
         return runs
 
     def next_after(self, record: Verification) -> Command | None:
@@ -193,8 +182,7 @@ class Checking:
             if check.loop != loop:
                 continue
             if known := self._known(workspaces, check):
-                self._results[place] = known
-                self._note_variables(workspaces, place)
+                self._results[place] = self._review.marked(place, workspaces, check, known)
                 if self.options.verbose and not known.record.is_failure:
                     self._tell_of_reuse(check, known.log)
             else:
@@ -211,62 +199,6 @@ class Checking:
                 workspaces.host.stop()
                 raise
 
-    def _note_variables(self, workspaces: Workspaces, place: int, *, tried: bool = False) -> None:
-        """Mark a result with its skips and the variables that it lacked, and hold a pass back."""
-        check, result = self.checks[place], self._results[place]
-        if not (check.check.run and check.check.decides):
-            return
-        listed, given, places, is_untried = check.loop.env, workspaces.loop.env, {}, False
-        if result.log:  # Else it ran in another clone.
-            self._results[place] = result = self._with_output(workspaces, result, result.log)
-            self._variables.note_run(check, LastRun(result.opened, _of_files(result.record.reads)))
-            is_untried = not tried and self._is_untried(workspaces, check, result.record)
-            # What stand-ins showed earlier may no longer hold.
-            run = replace(result.record, skipped=None) if is_untried else result.record
-            places = self._variables.of_run(check, given, run, result.opened or ())
-        record = result.record
-        further = record.without(set(given).difference(listed), listed)
-        if places or further:
-            self._results[place] = result.having(withheld=tuple(sorted({*places, *further})))
-        unlisted = {name: places[name] for name in self._variables.wanted(places)}
-        unset = self._variables.wanted(record.without((*listed, *given), listed))
-        if record.is_failure:
-            step = f"the check {self._name(check)}"
-            self.notes += failure_notes(self.gate, step, unset, unlisted)
-            return
-        # Whoever recorded a pass without a listed variable has chosen that.
-        if unset and standing(check.records(self.gate))[0] is Status.PASSED:
-            unset = []
-        if unset or unlisted:
-            self._doubtful[place] = dict.fromkeys(unset) | unlisted
-        elif is_untried:
-            self._untried[place] = workspaces
-
-    def _with_output(self, workspaces: Workspaces, result: Result, log: str) -> Result:
-        output = log_file(self.gate.repo, log).read_text(errors="replace")
-        skipped = 0 if result.record.is_failure else skipped_in(output)
-        printed = self._variables.printed_in(output, workspaces.env.values())
-        return result.having(skipped=skipped or None, printed=printed)
-
-    def _is_untried(self, workspaces: Workspaces, check: ProjectCheck, run: CheckRecord) -> bool:
-        variables, given = self._variables, workspaces.loop.env
-        is_again = bool(self.options.fresh and run.skipped and variables.shapes(check, given))
-        is_due = is_again or variables.are_untried(check, given, run)
-        return is_due and takes_variables(self.gate)  # Another's code learns not even the names.
-
-    def _try_stand_ins(self) -> None:
-        for place, workspaces in list(self._untried.items()):
-            check = self.checks[place]
-            try:
-                try_stand_ins(self._variables, workspaces, check, self._results[place])
-            except Varies:
-                names = list(self._variables.shapes(check, workspaces.loop.env))
-                raise undecided(self.gate, self.options, self._name(check), names) from None
-            del self._untried[place]
-            self._note_variables(workspaces, place, tried=True)
-            if place not in self._doubtful:
-                self.notes.append(still_skipping(self._name(check)))
-
     def _tell_of_reuse(self, check: ProjectCheck, log: str | None) -> None:
         self.progress(f"the check {self._name(check)} passed before; --fresh runs it again")
         if log:
@@ -277,8 +209,7 @@ class Checking:
             message = f"the check {result.record.name} {result.detail}"
             closer = after_failure(self.gate, self.options, [result.record.name], None)
             raise CannotCheck("check_cannot_start", message, closer)
-        self._results[place] = result
-        self._note_variables(workspaces, place)
+        self._results[place] = self._review.marked(place, workspaces, self.checks[place], result)
         run = self._as_run(place)
         if run.fails and len(self._results) < len(self.checks):
             if self.options.show:
@@ -303,7 +234,9 @@ class Checking:
         status, record = standing(records)
         here = SavedResults(self.gate, workspaces, check)
         saved = here.last()
-        if status is not Status.FAILING and self._must_run_here(workspaces, check, saved, records):
+        if status is not Status.FAILING and self._review.must_run_here(
+            workspaces, check, saved, records, for_skips=self._only_elsewhere
+        ):
             return None
         has_pass = has_pass_with(records, workspaces.variables, check.loop.env)
         is_enough = status is Status.FAILING or has_pass
@@ -316,20 +249,6 @@ class Checking:
         if not saved or saved.record.is_failure or status is Status.FAILING:
             return None
         return replace(saved, reused=True)
-
-    def _must_run_here(
-        self, workspaces: Workspaces, check: ProjectCheck, saved: Result | None, records: Records
-    ) -> bool:
-        """Return whether only a run here can show if the check wants a variable of the shell."""
-        if saved and saved.opened is not None:
-            return False
-        given, variables = workspaces.loop.env, self._variables
-        if saved:
-            return bool(variables.wanted(variables.named_in(check, given)))
-        run = standing(records)[1]
-        if run and self._only_elsewhere and self._is_untried(workspaces, check, run):
-            return True
-        return bool(variables.against_passes(check, given, records))
 
     def _name(self, check: ProjectCheck) -> str:
         return shown_name(self.gate, check)
@@ -373,7 +292,7 @@ class Checking:
         if gate.project.is_preview:
             return
         for place, result in self._results.items():
-            if place in self._doubtful or place in self._untried:
+            if self._review.holds_back(place):
                 continue
             check = self.checks[place]
             earlier = check.records(gate)
@@ -383,11 +302,12 @@ class Checking:
                 is_news |= not has_pass_with(earlier, had, check.loop.env)
                 passes = (found for found in earlier if not found.record.is_failure)
                 is_news |= not any(withheld <= set(e.record.withheld or ()) for e in passes)
-                is_news |= bool(self._variables.against_passes(check, had, earlier))
+                if result.reused and not is_news:
+                    is_news = bool(self._variables.against_passes(check, had, earlier))
             is_known = standing(earlier)[0] in (Status.PASSED, Status.FAILING)
             if result.reused and is_known and not is_news:
                 continue
-            read = _of_files(result.record.reads)
+            read = result.file_reads
             if len(read) > MOST_READS:
                 read = {EVERYTHING: check.files.stamp(EVERYTHING)}
             answered = [] if result.record.is_failure else standing_failures(earlier)
@@ -407,10 +327,6 @@ class Checking:
             if not gate.ledger.stored(CheckRecord, check_key(check.definition, None)):
                 records.append(replace(record, id=new_id(), inputs=None, reads={}))
         gate.append_records(records)
-
-
-def _of_files(reads: Mapping[str, str]) -> dict[str, str]:
-    return {path: was for path, was in reads.items() if not is_history(path)}
 
 
 def _unrepeatable(failure: CheckRecord, variables: Collection[str]) -> Result:

@@ -19,7 +19,7 @@ from comet_git.model.verdict import CHECK, RefVerdict, Status
 from comet_git.model.wording import count, short, some
 from comet_git.output.report import Report, columns, one_line
 from comet_git.output.verdicts import judgement_lines, ref_report
-from comet_git.policy.project_checks import flaky
+from comet_git.policy.project_checks import flaky, left_out
 from comet_git.verify.workspaces import log_file
 
 ASSURANCE = {
@@ -228,10 +228,7 @@ def failed_report(report: Report, record: Verification) -> Report:
 
 def how_it_ran(run: CheckRun) -> str:
     how = "reused" if run.reused else f"ran in {run.seconds:g} s"
-    if run.skipped:
-        how += f", {run.skipped} skipped"
-    if run.without:
-        how += f", without {some(run.without)}"
+    how += left_out(run.skipped, run.without)
     if run.earlier_failures:
         how += f", {flaky(run.earlier_failures)}"
     if run.confinement and run.confinement.exposure:

@@ -20,7 +20,7 @@ from comet_git.model.codec import decode, encode
 from comet_git.model.fingerprint import fingerprint
 from comet_git.model.records import FIRST_GRADING, new_id, timestamp
 from comet_git.verify.checkout_git import REFS
-from comet_git.verify.workspaces import Workspaces
+from comet_git.verify.workspaces import Workspaces, is_history
 
 
 class Result(Struct, frozen=True):
@@ -33,6 +33,11 @@ class Result(Struct, frozen=True):
     reused: bool = False
     opened: tuple[str, ...] | None = None
     """The files that the run read, if it was watched."""
+
+    @property
+    def file_reads(self) -> dict[str, str]:
+        """Return its record's reads, without those of the history."""
+        return {path: was for path, was in self.record.reads.items() if not is_history(path)}
 
     def having(self, **fields: object) -> "Result":
         """Return this result with other values in its record."""
