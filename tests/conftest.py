@@ -32,6 +32,10 @@ fsync = none
 auto = 0
 [maintenance]
 auto = false
+[comet]
+without = SIGNALS
+unused = DOCKER_HOST PYTEST_CURRENT_TEST PYTEST_VERSION
+unused = PYTEST_XDIST_TESTRUNUID PYTEST_XDIST_WORKER PYTEST_XDIST_WORKER_COUNT
 """
 
 

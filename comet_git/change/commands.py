@@ -161,14 +161,13 @@ def verify_change(
             asked = verifying.request()
         else:
             report = _verify_or_only_check(verifying)
-        withheld = verifying.checking.withheld if verifying.checking else ()
         if asked:
-            report = with_notes(change_report(change), (), withheld=withheld)
+            report = change_report(change)
             return replace(report, data={**report.data, "request": asked})
         if not (report or response or verifying.checking):
             report = _check_again(context, verifying)
         report = report or verify_report(change, context.judge_push_of_head())
-        return with_gate_warning(with_notes(report, (), said, withheld=withheld), change.repo)
+        return with_gate_warning(with_notes(report, (), said), change.repo)
 
     return _answer(change, work)
 
@@ -200,7 +199,7 @@ def _verify_or_only_check(verifying: Verifying) -> Report | None:
         checking = Checking(change.gate, options=verifying.options)
         record = checking.of_commit()
         lines = record_lines(change.repo, record) if record else ()
-        return checking.add_notes(change_report(change, lines, error))
+        return with_notes(change_report(change, lines, error), checking.notes)
     return None
 
 
@@ -218,7 +217,7 @@ def _check_again(context: GateContext, verifying: Verifying) -> Report:
         report = verify_report(
             change, context.judge_push_of_head(), record.checks if record else ()
         )
-    return checking.add_notes(report)
+    return with_notes(report, checking.notes)
 
 
 def accept_change(name: str | None) -> Report:

@@ -20,6 +20,11 @@ from comet_git.output.document import Verbatim
 from comet_git.output.report import Report
 from comet_git.verify import Checking, VariableNeeded, record_lines
 
+_ON_VARIABLES = (
+    "For every later run, list it in loop.env and give this job the variable, or have the job run "
+    "that line"
+)
+
 
 def run_gate_job(host: Host) -> Report:
     event = host.event
@@ -55,7 +60,9 @@ def _run_checks(host: Host, landing: Landing) -> list[str]:
     except CannotCheck as error:
         advice = "If it needs a program, install that in this job, before comet-git runs"
         if isinstance(error, VariableNeeded):
-            advice = "For every later run, give this job the variable, or have it run that line"
+            advice = _ON_VARIABLES
+            if error.declining not in error.message:
+                advice = f"{error.declining}\n{advice}"
         at_home = chain(pull_command(host, landing.event), comet("verify"))
         raise CannotCheck(error.code, f"{error}\n{advice}", at_home) from error
     lines = record_lines(gate.repo, record) if record else []

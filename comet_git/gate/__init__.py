@@ -13,13 +13,7 @@ from comet_git.gate.calibration import task_records
 from comet_git.gate.carry_search import find_carry
 from comet_git.gate.changes import landed_changes, unverified_edits
 from comet_git.gate.check_access import strangers, takes_variables, trusted_configs, variables_for
-from comet_git.gate.checks import (
-    checks_of,
-    checks_to_verify,
-    judge_checks,
-    lacks_a_run,
-    with_untried_skips,
-)
+from comet_git.gate.checks import checks_of, checks_to_verify, judge_checks, lacks_a_run
 from comet_git.gate.config_first import NextStep, adoption_first, setup_first
 from comet_git.gate.context import GateContext, open_context
 from comet_git.gate.edit_approvals import approvals_for_edits
@@ -56,21 +50,31 @@ from comet_git.gate.scope import Scope, find_candidates, push_scope, skills_in_p
 from comet_git.gate.selection import Wanted
 from comet_git.gate.skill_history import SkillHistory
 from comet_git.gate.status import judge_skills, status_report
-from comet_git.gate.unlisted_variables import DECLINED, LastRun, UnlistedVariables
+from comet_git.gate.unlisted_variables import (
+    ANSWER_VARIABLES,
+    DECLINED,
+    UNUSED,
+    OpenQuestion,
+    UnlistedVariables,
+    Variables,
+)
 
 __all__ = [
+    "ANSWER_VARIABLES",
     "DECLINED",
+    "UNUSED",
     "Baseline",
     "Gate",
     "GateContext",
-    "LastRun",
     "NextStep",
+    "OpenQuestion",
     "PolicySource",
     "ProjectCheck",
     "PushedRef",
     "Scope",
     "SkillHistory",
     "UnlistedVariables",
+    "Variables",
     "Wanted",
     "adoption_first",
     "approval_for_release",
@@ -121,5 +125,4 @@ __all__ = [
     "with_merge_advice",
     "with_named_ledger",
     "with_review_notes",
-    "with_untried_skips",
 ]

@@ -11,11 +11,11 @@ from msgspec.structs import replace
 
 from comet_git.evidence.trust import trusted
 from comet_git.gate.changes import lands_a_change
-from comet_git.gate.check_access import variables_for
+from comet_git.gate.check_access import takes_variables, variables_for
 from comet_git.gate.gate import Gate
 from comet_git.gate.project_check import ProjectCheck
 from comet_git.gate.scope import Scope
-from comet_git.gate.unlisted_variables import UnlistedVariables
+from comet_git.gate.unlisted_variables import ANSWER_VARIABLES, OpenQuestion, UnlistedVariables
 from comet_git.git.snapshot import Snapshot, changed_paths
 from comet_git.model.change import is_loop_path
 from comet_git.model.change_records import CheckRecord, Verification, check_key, commit_key
@@ -202,7 +202,8 @@ def _naming_further_checks(
     words = list(gate.rev_option)
     for check in unmet:
         words += ["--check", check.name]
-    return [f if f.status.allowed else replace(f, next=comet("verify", *words)) for f in findings]
+    verify = comet("verify", *words)
+    return [f if f.next in (None, ANSWER_VARIABLES) else replace(f, next=verify) for f in findings]
 
 
 def lacks_a_run(verdict: Verdict) -> bool:
@@ -210,30 +211,24 @@ def lacks_a_run(verdict: Verdict) -> bool:
     return verdict.kind == CHECK and verdict.code in _NO_RUN
 
 
-def with_untried_skips(gate: Gate, scope: Scope) -> list[str]:
-    """Return the checks whose pass skipped tests that may need a variable of this shell."""
-    variables, names = UnlistedVariables(gate), []
-    for check in deciding_checks(gate, scope):
-        run = standing(check.records(gate))[1]
-        if not (run and run.skipped):
-            continue  # `variables_for` may start Git, which most pushes need not wait for.
-        if variables.are_untried(check, variables_for(gate, check.loop), run):
-            names.append(check.name)
-    return names
-
-
 def _lacked_here(
-    gate: Gate, scope: Scope, check: ProjectCheck, records: Records
-) -> tuple[str, list[str]] | None:
-    """Return why no pass counts in the shell that asks, and for which variables; else None."""
+    gate: Gate, scope: Scope, check: ProjectCheck, records: Records, verify: Command
+) -> tuple[str, str, Command] | None:
+    """Return why no pass counts in the shell that asks: a code, a reason and what to run."""
     if not (scope.variables and check.check.run):
         return None
     given = variables_for(gate, check.loop)
     if not has_pass_with(records, names := sorted(scope.variables & {*given}), check.loop.env):
-        return f"it must run with what is set here: {some(names)}", names
-    if names := UnlistedVariables(gate).against_passes(check, given, records):
-        return f"it may need your {some(names)}, which loop.env does not list", names
-    return None
+        command = after_asking_for(names, verify) if scope.in_hook else verify
+        return "variable_set", f"it must run with what is set here: {some(names)}", command
+    variables = UnlistedVariables(gate.project)
+    question = variables.unanswered(variables.lacking((*check.loop.env, *given), check.check.run))
+    # Someone else's commit could not be given them.
+    if not (question and takes_variables(gate)):
+        return None
+    OpenQuestion(gate.repo).add(question)
+    names = sorted(question, key=lambda name: not question[name])
+    return "variable_needed", f"say whether it needs your {some(names)}", ANSWER_VARIABLES
 
 
 def _judge(gate: Gate, scope: Scope, check: ProjectCheck, command: Command, ever: bool) -> Verdict:
@@ -246,10 +241,10 @@ def _judge(gate: Gate, scope: Scope, check: ProjectCheck, command: Command, ever
     if slip and status is not Status.FAILING:
         return Verdict(CHECK, check.name, Status.MISSING, "invalid_file", slip, command)
     at += left_out(record.skipped, record.lacked(check.loop.env)) if record else ""
-    if status is Status.PASSED and (lacked := _lacked_here(gate, scope, check, records)):
-        reason = f"it passed at {at}; {lacked[0]}"
-        command = after_asking_for(lacked[1], command) if scope.in_hook else command
-        return Verdict(CHECK, check.name, Status.STALE, "variable_set", reason, command)
+    if status is Status.PASSED and (lacked := _lacked_here(gate, scope, check, records, command)):
+        code, why_not, command = lacked
+        reason = f"it passed at {at}; {why_not}"
+        return Verdict(CHECK, check.name, Status.STALE, code, reason, command)
     if status is Status.PASSED:
         reason = f"passed at {at}"
         if failures := failures_in(records):

@@ -1,236 +1,131 @@
-"""Find the variables of the user's shell that a check may want, and that `loop.env` does not list.
+"""Find the variables of the user's shell that a check does not get, and that lack an answer.
 
-Those are the ones that its skipped tests were seen to need, and the ones named in its command, its
-output or a file that it read. `verify` and the gate both ask here, so that in one shell they agree.
+A test may skip itself for want of any of them, in silence. Only the real value could show that, and
+it may be a secret. So no pass counts until the user has said which are needed. `verify` and the
+gate both ask here, so that in one shell they agree.
 """
 
 import json
 import os
 import re
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from functools import cached_property
-from typing import TypeVar
 
-from msgspec import Struct
-
-from comet_git.gate.check_access import takes_variables
-from comet_git.gate.gate import Gate
-from comet_git.gate.project_check import ProjectCheck
+from comet_git.git.repository import Repository
 from comet_git.git.snapshot import changed_paths
-from comet_git.git.store import LAST_RUNS, Store
-from comet_git.model.change_records import CheckRecord
+from comet_git.git.store import OPEN_QUESTIONS, Store
 from comet_git.model.ci import GITHUB_FILE, GITLAB_FILE
-from comet_git.model.codec import decode, encode
-from comet_git.model.config import CONFIG_PATH, REGISTRY_VARIABLES, LoopConfig
+from comet_git.model.codec import decode
+from comet_git.model.commands import comet
+from comet_git.model.config import CONFIG_PATH, REGISTRY_VARIABLES
 from comet_git.model.errors import CannotCheck
-from comet_git.model.files import covers
-from comet_git.model.fingerprint import fingerprint, sha256
-from comet_git.policy.automatic_variables import is_automatic
-from comet_git.policy.project_checks import Records
-from comet_git.policy.stand_ins import Shape, shape_of
+from comet_git.model.fingerprint import fingerprint
+from comet_git.policy.automatic_variables import is_automatic, is_ci_job, is_of_call
 from comet_git.project.check_inputs import is_document
 from comet_git.project.project import Project
 
+UNUSED = "comet.unused"
+"""The Git setting for the variables that no check needs, until the project names one."""
 DECLINED = "comet.without"
-_NAME = re.compile(r"[A-Za-z]\w*|_\w+", re.ASCII)
-_OURS = (CONFIG_PATH, GITHUB_FILE, GITLAB_FILE)
+"""The one for those that the checks do without, even so."""
+ANSWER_VARIABLES = comet("init", "--env", "-")
+
+Variables = Mapping[str, str]
+"""Their names, each with what names it in the project. That is empty if nothing does."""
+
+_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+_CI_FILES = (GITHUB_FILE, GITLAB_FILE)
 _MOST_PATHS = 200
-_MOST_PRINTED = 100
-
-
-class LastRun(Struct, frozen=True):
-    """What this clone saw of a check's last run on some inputs."""
-
-    opened: tuple[str, ...] | None = None
-    """The files that it read, or None if it was not watched."""
-    reads: dict[str, str] = {}
-    """As in its record."""
-
-
-class _SkipCauses(Struct, frozen=True):
-    """What stand-ins have shown of a check, for one number of skips and the code behind them."""
-
-    tried: dict[str, str] = {}
-    """Each variable, with the shape of its stand-in."""
-    needed: dict[str, str] = {}
-    """Those that the skips depend on, each with why."""
-
-
-_Saved = TypeVar("_Saved", LastRun, _SkipCauses)
+_ASKED = "variables"
 
 
 class UnlistedVariables:
-    """Those of one commit's checks. Each comes with why the check may want it."""
+    """Those of this shell, for one commit or the work tree."""
 
-    def __init__(self, gate: Gate) -> None:
-        self._gate, self._repo = gate, gate.repo
-        self._saved = Store(self._repo.state_dir, LAST_RUNS)
+    def __init__(self, project: Project) -> None:
+        self._project, self._repo = project, project.projects.repo
 
-    def wanted(self, names: Collection[str]) -> list[str]:
-        """Return those of the names without which a pass is in doubt."""
-        if not (names := _chosen_by_user(names)):
-            return []
-        declined = re.findall(r"\w+", " ".join(self._repo.settings(DECLINED)))
+    def lacking(self, given: Collection[str], command: str = "", output: str = "") -> Variables:
+        """Return those that a command with this output lacks, beside the ones `given`."""
+        found = {name: "" for name in self._in_shell if name not in given}
+        # Many projects mention TERM or CI, and that tells nothing new.
+        chosen = [name for name in found if not is_automatic(name, os.environ)]
+        texts = (("the output", output), ("the command", command))
+        for place, text in texts if chosen else ():
+            found |= dict.fromkeys(_among(set(re.findall(r"\w+", text)), chosen), place)
+        files = {name: self._naming[name] for name in chosen if name in self._naming}
+        return found | files
+
+    def unanswered(self, variables: Variables) -> Variables:
+        """Return those on which the user must say whether the checks need them.
+
+        A runner's variables come and go, and no one is there to answer. So a CI job is asked only
+        about those that the project names, as its CI file does each one that it gives the job.
+        """
+        declined, unused = _names_in(self._repo, DECLINED), _names_in(self._repo, UNUSED)
+        if is_ci_job(os.environ):
+            unused = set(variables)
+        return {
+            name: place
+            for name, place in variables.items()
+            if name not in declined and (place or name not in unused)
+        }
+
+    def required(self, listed: Iterable[str]) -> list[str]:
+        """Return those of `loop.env` without which a pass is in doubt."""
+        declined = _names_in(self._repo, DECLINED)
+        chosen = (name for name in listed if not is_automatic(name, os.environ))
+        names = _not_built_in(name for name in chosen if not REGISTRY_VARIABLES.fullmatch(name))
         return [name for name in names if name not in declined]
 
     @cached_property
     def _in_shell(self) -> list[str]:
-        return _chosen_by_user(
-            [n for n, value in os.environ.items() if value and _NAME.fullmatch(n)]
-        )
+        return _not_built_in(n for n, value in os.environ.items() if value and _NAME.fullmatch(n))
 
     @cached_property
-    def _naming(self) -> dict[str, list[str]]:
-        return _files_naming(self._gate.project, self._in_shell)
+    def _naming(self) -> dict[str, str]:
+        """Return a file that names each variable, if there is one."""
+        names = [name for name in self._in_shell if not is_automatic(name, os.environ)]
+        files = _files_naming(self._project, names)
+        for path in _CI_FILES:
+            files.pop(path, None)
+            if is_ci_job(os.environ):
+                # Only its keys: a comment may name a secret that is meant for another job.
+                text = (self._project.snapshot.read(path) or b"").decode(errors="replace")
+                files[path] = re.findall(r"(\w+)['\"]?:", text)
+        return {name: path for path in sorted(files, reverse=True) for name in files[path]}
 
-    @cached_property
-    def _skipping_code(self) -> str:
-        """Return a digest of the lines on skips and variables, whose edit may change a cause."""
-        project, others = self._gate.project, (":!*.md", f":!{os.path.dirname(CONFIG_PATH)}")
-        last = project.projects.cache.get("skipping-code")
-        if not last or last["tree"] != project.snapshot.tree:
-            lines = _grep(project, ["-Ehi", "-C2", "skip|env"], others)
-            last = {"tree": project.snapshot.tree, "digest": sha256(os.fsencode(lines))}
-            project.projects.cache.put("skipping-code", last)
-        return str(last["digest"])
 
-    def _lacking(self, check: ProjectCheck, given: Collection[str]) -> set[str]:
-        """Return all of the shell's variables that a deciding check is not `given`."""
-        if not (check.check.run and check.check.decides):
-            return set()
-        return set(self._in_shell).difference(check.loop.env, given)
+class OpenQuestion:
+    """The variables that refusals have asked about, kept until the user answers.
 
-    def named_in(
-        self, check: ProjectCheck, given: Collection[str], opened: Collection[str] | None = None
-    ) -> dict[str, str]:
-        """Return those in a check's command, or in the files that it `opened`: by default, any."""
-        step, command = f"the check {check.name}", check.check.run or ""
-        return self._named(self._lacking(check, given), step, command, opened)
+    An editor or an agent has another shell than the terminal in which the answer is given.
+    """
 
-    def of_run(
-        self,
-        check: ProjectCheck,
-        given: Collection[str],
-        run: CheckRecord,
-        opened: Collection[str] | None,
-    ) -> dict[str, str]:
-        """Return those that a run may have wanted, in whatever clone and shell it was."""
-        found = self.named_in(check, given, opened)
-        lacking, needed = self._lacking(check, given), {}
-        if run.skipped and lacking:
-            # A declined one is never tried, so the skips may be for want of it.
-            declined = lacking.difference(self.wanted(lacking))
-            needed = dict.fromkeys(declined, "it is declined") | self._causes(check, run).needed
-        for name in lacking:
-            if name in needed:
-                found.setdefault(name, needed[name])
-            elif _digest(name) in (run.printed or ()):
-                found.setdefault(name, f"the output of the check {check.name} names it")
-        return found
+    def __init__(self, repo: Repository) -> None:
+        self._store = Store(repo.state_dir, OPEN_QUESTIONS)
 
-    def of_setup(
-        self, loop: LoopConfig, given: Collection[str], own: Collection[str], output: str
-    ) -> dict[str, str]:
-        """Return the same for a setup that has failed. Its reads are taken to be `own`."""
-        lacking = set(self.wanted(self._in_shell)).difference(loop.env, given)
-        if not (loop.setup and lacking):
-            return {}
-        read = [path for path in self._naming if covers(path, own)]
-        printed = lacking.intersection(re.findall(r"\w+", output))
-        found = dict.fromkeys(printed, "the output of the setup names it")
-        return found | self._named(lacking, "the setup", loop.setup.run, read)
-
-    def against_passes(
-        self, check: ProjectCheck, given: Collection[str], records: Records
-    ) -> list[str]:
-        """Return the variables for which the recorded passes do not count in this shell.
-
-        Until this clone has watched the check, every file may have been read. Someone else's commit
-        cannot be given a variable, so there a pass that is marked as without it counts.
-        """
-        if not self._in_shell:
-            return []
-        last = self._load(LastRun, check, check.inputs)
-        opened = last.opened if check.files.hold(last.reads) else None
-        left = []
-        for run in (found.record for found in records if not found.record.is_failure):
-            names = set(self.wanted(self.of_run(check, given, run, opened)))
-            declined = run.withheld if names and not takes_variables(self._gate) else None
-            left.append(sorted(names.difference(run.variables or (), declined or ())))
-        return min(left, key=len, default=[])
-
-    def printed_in(self, output: str, secrets: Collection[str]) -> tuple[str, ...] | None:
-        """Return digests of the words in an output that may be a variable's name, in any shell."""
-        found = dict.fromkeys(re.findall(r"\b[A-Z][A-Z0-9_]{2,}\b", output))
-        words = [word for word in found if not any(word in secret for secret in secrets)]
-        # This shell's are kept first, and then those with an underscore.
-        ranked = sorted(words, key=lambda word: (word not in self._in_shell, "_" not in word))
-        return tuple(sorted(map(_digest, ranked[:_MOST_PRINTED]))) or None
-
-    def note_run(self, check: ProjectCheck, run: LastRun) -> None:
-        self._save(run, check, check.inputs)
-
-    def withheld(self, check: ProjectCheck, given: Collection[str]) -> list[str]:
-        """Return those that a check lacks and that are not declined."""
-        return self.wanted(self._lacking(check, given))
-
-    def shapes(self, check: ProjectCheck, given: Collection[str]) -> dict[str, Shape]:
-        return {name: shape_of(name, os.environ[name]) for name in self.withheld(check, given)}
-
-    def are_untried(
-        self, check: ProjectCheck, given: Collection[str], run: CheckRecord, *, anew: bool = False
-    ) -> bool:
-        """Return whether a pass has skips on which some variable's stand-in is yet to be tried.
-
-        With `anew`, earlier tries do not count. Someone else's code learns not even the names.
-        """
-        if not (run.skipped and (shapes := self.shapes(check, given))):
-            return False
-        tried = {} if anew else self._causes(check, run).tried
-        is_due = any(tried.get(name) != " ".join(shape) for name, shape in shapes.items())
-        return is_due and takes_variables(self._gate)
-
-    def note_causes(
-        self,
-        check: ProjectCheck,
-        run: CheckRecord,
-        shapes: Mapping[str, Shape],
-        needed: Mapping[str, str],
-    ) -> None:
-        """Note which of the variables that were tried a pass's skips depend on, and why."""
-        known = self._causes(check, run)
-        tried = known.tried | {name: " ".join(shape) for name, shape in shapes.items()}
-        others = {name: why for name, why in known.needed.items() if name not in shapes}
-        causes = _SkipCauses(tried, {**others, **needed})
-        self._save(causes, check, f"{run.skipped} {self._skipping_code}")
-
-    def _causes(self, check: ProjectCheck, run: CheckRecord) -> _SkipCauses:
-        return self._load(_SkipCauses, check, f"{run.skipped} {self._skipping_code}")
-
-    def _load(self, kind: type[_Saved], check: ProjectCheck, key: str) -> _Saved:
+    def read(self) -> Variables:
         try:
-            saved = self._saved.read(fingerprint([check.definition, key]))
-            return decode(kind, json.loads(saved or b""))
+            return decode(dict[str, str], json.loads(self._store.read(_ASKED) or b""))
         except ValueError:
-            return kind()
-
-    def _save(self, value: _Saved, check: ProjectCheck, key: str) -> None:
-        self._saved.write(fingerprint([check.definition, key]), json.dumps(encode(value)).encode())
-
-    def _named(
-        self, names: set[str], step: str, command: str, read: Collection[str] | None
-    ) -> dict[str, str]:
-        if not names:
             return {}
-        found = dict.fromkeys(_among(re.findall(r"\w+", command), names), f"{step} names it")
-        for path in sorted(self._naming.keys() if read is None else self._naming.keys() & read):
-            for name in names.intersection(self._naming[path]):
-                found.setdefault(name, f"{path} names it")
-        return found
+
+    def including(self, variables: Variables) -> Variables:
+        earlier = self.read()
+        return {**earlier, **{n: place or earlier.get(n, "") for n, place in variables.items()}}
+
+    def add(self, variables: Variables) -> None:
+        with suppress(OSError):  # The answer then covers the shell in which it is given.
+            self._store.write(_ASKED, json.dumps(self.including(variables)).encode())
+
+    def close(self) -> None:
+        self._store.path(_ASKED).unlink(missing_ok=True)
 
 
-def _digest(word: str) -> str:
-    return sha256(word.encode())[:8]
+def _names_in(repo: Repository, setting: str) -> set[str]:
+    return set(re.findall(r"\w+", " ".join(repo.settings(setting))))
 
 
 def _among(words: Iterable[str], names: Collection[str]) -> list[str]:
@@ -239,11 +134,9 @@ def _among(words: Iterable[str], names: Collection[str]) -> list[str]:
     return [name for name in names if (name.lower() if "_" in name else name) in found]
 
 
-def _chosen_by_user(names: Collection[str]) -> list[str]:
-    """Return the names but for those that are automatic, or that every check gets."""
-    chosen = (name for name in sorted(names) if not is_automatic(name, os.environ))
-    found = [name for name in chosen if not REGISTRY_VARIABLES.fullmatch(name)]
-    if not found:
+def _not_built_in(names: Iterable[str]) -> list[str]:
+    """Return the names but for those that every check gets, or has its own value of."""
+    if not (found := sorted(name for name in names if name != "PATH" and not is_of_call(name))):
         return []
     from comet_git.sandbox.user_shell import DOWNLOADS, local_names  # Slow for a hook to import.
 
@@ -265,18 +158,12 @@ def _files_naming(project: Project, names: list[str]) -> dict[str, list[str]]:
         if len(changed) <= _MOST_PATHS:
             naming = {path: named for path, named in last["files"].items() if path not in changed}
             paths = [f":(top,literal){path}" for path in changed]
-    found = _grep(project, ["-Ewoiz", "-e", "|".join(names)], paths)
-    for path, word in set(re.findall(rf"{tree}:([^\0]+)\0(\w+)\n", found)):
-        if not is_document(path) and path not in _OURS and (named := _among([word], names)):
-            naming.setdefault(path, []).extend(named)
-    cache.put(key, {"tree": tree, "files": naming})
-    return naming
-
-
-def _grep(project: Project, options: Iterable[str], paths: Iterable[str]) -> str:
-    plain = ("-I", "--no-color", "--no-line-number", "--no-column", "--no-recurse-submodules")
-    tree = project.snapshot.tree
-    found = project.projects.repo.attempt("grep", *plain, *options, tree, "--", *paths)
+    plain = ("--no-color", "--no-line-number", "--no-column", "--no-recurse-submodules")
+    found = repo.attempt("grep", *plain, "-IEwoiz", "-e", "|".join(names), tree, "--", *paths)
     if found.code not in (0, 1):
         raise CannotCheck("git_failed", f"git grep failed: {found.stderr.strip()}")
-    return found.stdout
+    for path, word in set(re.findall(rf"{tree}:([^\0]+)\0(\w+)\n", found.stdout)):
+        if not is_document(path) and path != CONFIG_PATH and (named := _among([word], names)):
+            naming.setdefault(path, []).extend(named)
+    cache.put(key, {"tree": tree, "files": naming})
+    return dict(naming)

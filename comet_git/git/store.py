@@ -44,7 +44,7 @@ PREVIEWS = Kind("previews", ".json")
 RECORD_TEXTS = Kind("texts")
 CHECK_LOGS = Kind("checks", ".log", trimmed=True)
 CHECK_RESULTS = Kind("checks", ".json", trimmed=True)
-LAST_RUNS = Kind("last-runs", ".json", trimmed=True)
+OPEN_QUESTIONS = Kind("questions", ".json")
 CACHE = Kind(f"cache/{_BUILD}", private=False)
 
 
@@ -130,7 +130,6 @@ def trim_logs_and_caches(state_dir: Path) -> None:
 
     Store(state_dir, CHECK_LOGS).trim()
     Store(state_dir, CHECK_RESULTS).trim()
-    Store(state_dir, LAST_RUNS).trim()
     Store(state_dir, CHANGE_TURNS).trim()
     Store(state_dir, BUILDER_FILES).trim()
     with contextlib.suppress(OSError):

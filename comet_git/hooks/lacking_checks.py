@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from comet_git.gate import Gate, PushedRef, lacks_a_run, with_untried_skips
+from comet_git.gate import Gate, PushedRef, lacks_a_run
 from comet_git.git.remote import Remote
 from comet_git.git.repository import Repository
 from comet_git.model.commands import Command
@@ -43,8 +43,6 @@ def run_lacking(
         if why := "this is a dry run" if dry_run else _why_not_run(remote, gate):
             done.warnings.append(f"loop.run_on_push ran no check: {why}")
             return done
-    if lacking or not (dry_run or any(verdict.refused for verdict in judged)):
-        lacking += _skips_to_explain(remote, refs, judged)
     for gate, names in lacking:
         done.were_run = True
         try:
@@ -91,23 +89,6 @@ def _checks_to_run(
             return []
         lacking.setdefault(gate.commit, (gate, []))[1].extend(row.name for row in unmet)
     return list(lacking.values())
-
-
-def _skips_to_explain(
-    remote: Remote, refs: Sequence[PushedRef], judged: Sequence[RefVerdict]
-) -> list[tuple[Gate, list[str]]]:
-    """Return each new tip that has a pass whose skips `verify` would look into in this shell."""
-    due = {}
-    for (gate, scope, _), verdict in zip(refs, judged, strict=True):
-        rows, tip = verdict.judgement.findings, gate.rules.default.tip
-        passed = {row.name for row in rows if row.kind == CHECK and row.status is Status.PASSED}
-        if not passed or scope.draft or not _runs_on_push(gate):
-            continue
-        names = [name for name in with_untried_skips(gate, scope) if name in passed]
-        is_new = names and not (tip and gate.projects.contains(tip, gate.commit))
-        if is_new and not _why_not_run(remote, gate):
-            due[gate.commit] = (gate, names)
-    return list(due.values())
 
 
 def _runs_on_push(gate: Gate) -> bool:

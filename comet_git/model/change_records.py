@@ -133,8 +133,6 @@ class CheckRecord(Record, frozen=True, kw_only=True):
     """The names of `loop.env` that had a value. None if it lists none, and in old data."""
     withheld: tuple[str, ...] | None = None
     """Those that it may have wanted and did not get, beyond its own `loop.env`."""
-    printed: tuple[str, ...] | None = None
-    """Short digests of the words in its output that may be a variable's name."""
     skipped: int | None = None
     """For a pass, how many tests it reported as skipped, if any."""
     confinement: Confinement | None = None

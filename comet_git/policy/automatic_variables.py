@@ -1,20 +1,24 @@
-"""The variables that the user did not choose. One that is missing here is asked about."""
+"""The variables that the user did not choose. One that is missing here is only asked about more."""
 
 import re
 from collections.abc import Collection
 
-# What a login, a terminal or Git sets, and what the sandbox has its own of.
+# What the sandbox has its own of, and what a shell, Git or a hook's runner adds on the way to us.
+_OF_CALL = re.compile(
+    r"HOME|TMPDIR|LANG|_|SHLVL|PWD|OLDPWD|CLAUDE_PROJECT_DIR|PRE_COMMIT(_(FROM_REF|TO_REF|ORIGIN"
+    r"|SOURCE|LOCAL_BRANCH|REMOTE_(BRANCH|NAME|URL)))?"
+    r"|GIT_(DIR|COMMON_DIR|WORK_TREE|INDEX_FILE|PREFIX|EXEC_PATH|EDITOR|PAGER|ASKPASS|REFLOG_ACTION"
+    r"|TERMINAL_PROMPT|OPTIONAL_LOCKS|(AUTHOR|COMMITTER)_(NAME|EMAIL|DATE)"
+    r"|CONFIG_(GLOBAL|SYSTEM|NOSYSTEM|PARAMETERS|COUNT|(KEY|VALUE)_\d+))"
+)
 _OF_LOGIN = re.compile(
-    r"HOME|TMPDIR|LANG|USER|LOGNAME|HOSTNAME|MAIL|SHELL|SHLVL|PWD|OLDPWD|VIRTUAL_ENV|CONDA_PREFIX"
+    r"USER|LOGNAME|HOSTNAME|MAIL|SHELL|VIRTUAL_ENV|CONDA_PREFIX"
     r"|SSH_(CLIENT|CONNECTION|TTY)|TERM|COLORTERM|LS_COLORS|COLUMNS|LINES|CI"
     r"|TERM_(PROGRAM|PROGRAM_VERSION|SESSION_ID)"
     r"|LC_(ALL|COLLATE|CTYPE|MESSAGES|MONETARY|NUMERIC|TIME|ADDRESS|IDENTIFICATION|MEASUREMENT"
     r"|NAME|PAPER|TELEPHONE)"
     r"|XDG_((CACHE|CONFIG|DATA|STATE)_(HOME|DIRS)|RUNTIME_DIR|CURRENT_DESKTOP|MENU_PREFIX|SEAT"
     r"|SESSION_(CLASS|DESKTOP|ID|TYPE)|VTNR)"
-    r"|GIT_(DIR|COMMON_DIR|WORK_TREE|INDEX_FILE|PREFIX|EXEC_PATH|EDITOR|PAGER|ASKPASS|REFLOG_ACTION"
-    r"|TERMINAL_PROMPT|OPTIONAL_LOCKS|(AUTHOR|COMMITTER)_(NAME|EMAIL|DATE)"
-    r"|CONFIG_(GLOBAL|SYSTEM|NOSYSTEM|PARAMETERS|COUNT|(KEY|VALUE)_\d+))"
 )
 # By the variable that marks one of the service's jobs. Services keep adding to these families.
 _OF_CI = {
@@ -23,7 +27,7 @@ _OF_CI = {
         r"|REF|REPOSITORY|RETENTION_DAYS|RUN|SERVER_URL|SHA|STATE|STEP_SUMMARY|TRIGGERING_ACTOR"
         r"|WORKFLOW|WORKSPACE)"
         r"|RUNNER_(ARCH|DEBUG|ENVIRONMENT|NAME|OS|PERFLOG|TEMP|TOOL_CACHE|TRACKING_ID|WORKSPACE))"
-        r"(_\w+)?(?<!TOKEN)"
+        r"(_\w+)?(?<!TOKEN)|COMET_GIT_SOURCE"
     ),
     "GITLAB_CI": re.compile(
         r"(CI_(API_(V4|GRAPHQL)_URL|BUILDS?|COMMIT|CONCURRENT|CONFIG|DEBUG|DEFAULT_BRANCH"
@@ -31,11 +35,21 @@ _OF_CI = {
         r"|EXTERNAL_PULL_REQUEST|GITLAB|HAS_OPEN|JOB|KUBERNETES|MERGE_REQUEST|NODE|OPEN_MERGE"
         r"|PAGES|PIPELINE|PROJECT|REGISTRY|RELEASE|REPOSITORY|RUNNER|SERVER|TEMPLATE|UPSTREAM)"
         r"|GITLAB_(CI|ENV|FEATURES|USER)|RUNNER_TEMP)(_\w+)?(?<!TOKEN)"
+        r"|COMET_GIT_SOURCE|GIT_STRATEGY|GIT_DEPTH"
     ),
 }
 
 
+def is_of_call(name: str) -> bool:
+    """Return whether a check's own shell, folders or repository replace this variable."""
+    return bool(_OF_CALL.fullmatch(name))
+
+
+def is_ci_job(shell: Collection[str]) -> bool:
+    return any(mark in shell for mark in _OF_CI)
+
+
 def is_automatic(name: str, shell: Collection[str]) -> bool:
     """Return whether a login, Git or a CI service sets this variable of the shell."""
-    forms = (_OF_LOGIN, *(form for mark, form in _OF_CI.items() if mark in shell))
+    forms = (_OF_CALL, _OF_LOGIN, *(form for mark, form in _OF_CI.items() if mark in shell))
     return any(form.fullmatch(name) for form in forms)

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from comet_git.agents.environment import model_problem
 from comet_git.agents.start import likely_agent
 from comet_git.change import unfinished_at_head
-from comet_git.gate import adoption_first, open_context
+from comet_git.gate import OpenQuestion, adoption_first, open_context
 from comet_git.git.repository import Repository
 from comet_git.git.store import write_atomically
 from comet_git.git.worktree import ignored, uncommitted
@@ -56,8 +56,10 @@ from comet_git.setup.suggestions import (
     suggestions_within,
 )
 from comet_git.setup.usual_checks import PRE_COMMIT_CHECK, PRE_COMMIT_CONFIG, Proposal, usual_checks
+from comet_git.setup.variables import ASK, ask_which_are_needed, keep_answer, open_variables
 
 MOST_LINES = 15
+_NOTHING_TO_ASK = "No variable of yours lacks an answer."
 
 
 @dataclass
@@ -73,11 +75,25 @@ class Initialized:
 
 def initialize(repo: Repository, choices: Choices, *, may_ask: bool) -> Report:
     """Set up the repository. With `may_ask`, a first run asks for the choices that are open."""
-    if not (choices.env and choices == Choices(env=choices.env) and current_config(repo)):
+    only_env = choices.env and choices == Choices(env=choices.env)
+    if only_env and choices.env == (ASK,) and (repo.bare or current_config(repo) is None):
+        return _answer_without_config(repo)
+    if not (only_env and current_config(repo)):
         return _set_up(repo, choices, may_ask=may_ask)
     done = Initialized(files=[CONFIG_PATH])
     _list_variables(repo, choices.env, done)
-    return Report(done.lines, {"files": done.files, "suggestions": []}, _next(_reread(repo), done))
+    data = {"files": done.files, "suggestions": []}
+    return Report(done.lines or [_NOTHING_TO_ASK], data, _next(_reread(repo), done))
+
+
+def _answer_without_config(repo: Repository) -> Report:
+    """Take the answer in a bare clone, or on a branch that has no config to list a variable in."""
+    variables = OpenQuestion(repo).read()
+    needed = ask_which_are_needed(variables) if variables else []
+    lines = keep_answer(repo, variables, needed)
+    if needed:
+        lines.append(f"Add {some(needed, 10)} to loop.env, on a branch that has {CONFIG_PATH}.")
+    return Report(lines or [_NOTHING_TO_ASK], {"files": [], "suggestions": []})
 
 
 def _set_up(repo: Repository, choices: Choices, *, may_ask: bool) -> Report:
@@ -113,8 +129,8 @@ def _set_up(repo: Repository, choices: Choices, *, may_ask: bool) -> Report:
         _write_ci(repo, service, config.get("agent", {}), done)
     _choose_adoption(repo, choices.adopt, guide, done, is_new=before is None)
     _write_checks(repo, proposal, choices, done)
-    if choices.env:
-        _list_variables(repo, choices.env, done)
+    asks = before is None and may_ask and proposal.loop.get("checks") and choices.checks
+    _list_variables(repo, (*choices.env, ASK) if asks else choices.env, done)
     verb = "Kept" if current_config(repo) == before else "Wrote"
     chosen = (
         f": agent {config['agent']['kind']}, sandbox {config['sandbox']['kind']}"
@@ -235,10 +251,18 @@ def _write_checks(repo: Repository, found: Proposal, choices: Choices, done: Ini
     done.check_rows = _check_rows({**loop, "checks": added})
 
 
-def _list_variables(repo: Repository, names: Sequence[str], done: Initialized) -> None:
-    listed = (current_config(repo) or {}).get("loop", {}).get("env", [])
-    write_settings(repo, {("loop", "env"): list(dict.fromkeys([*listed, *names]))})
-    done.lines.append(f"The setup and the checks get {some(list(names), 10)} from your shell.")
+def _list_variables(repo: Repository, given: Sequence[str], done: Initialized) -> None:
+    """Add these names to `loop.env`. With `-` among them, ask which others belong there."""
+    names = [name for name in given if name != ASK]
+    found = open_variables(_reread(repo)) if ASK in given else {}
+    if variables := {name: place for name, place in found.items() if name not in names}:
+        names += ask_which_are_needed(variables)
+    if names:
+        listed = (current_config(repo) or {}).get("loop", {}).get("env", [])
+        write_settings(repo, {("loop", "env"): list(dict.fromkeys([*listed, *names]))})
+        done.lines.append(f"The setup and the checks get {some(names, 10)} from your shell.")
+    if ASK in given:
+        done.lines += keep_answer(repo, variables, names)
 
 
 def _write_config(

@@ -24,7 +24,7 @@ from comet_git.verify.report import (
     with_notes,
 )
 from comet_git.verify.running import requested_checks
-from comet_git.verify.variables import VariableNeeded
+from comet_git.verify.variables import VariableNeeded, variable_lines
 from comet_git.verify.workspaces import Workspaces
 
 __all__ = [
@@ -43,6 +43,7 @@ __all__ = [
     "record_lines",
     "requested_checks",
     "run_lacking_checks",
+    "variable_lines",
     "verify_head",
     "verify_revisions",
     "verify_worktree",

@@ -39,21 +39,20 @@ class CheckReads:
             tried.touch()
             reads.watch(root, (*self._paths, *self._bytecode, *self._indirect))
 
-    def read(self, command: str) -> set[str]:
-        """Return the files that the run read, and the folders that it listed; all if unknown."""
-        if not self._shows_reads:
-            return set(self._paths)
+    def _read(self, command: str) -> set[str]:
+        """Return the files that the run read, and the folders that it listed."""
         root = self._checkout.workspace
         read = {*reads.were_read(root, self._paths), *self._modules}
         for compiled in reads.were_read(root, self._bytecode):
             read.add(self._bytecode[compiled])
         return self._with_earlier_reads(command, read)
 
-    def beyond(
-        self, inputs: Sequence[str], command: str, read: set[str], blobs: Objects
-    ) -> list[str]:
-        """Return what a run with these reads depends on that `inputs` do not cover."""
-        if not self._shows_reads or reads.were_read(self._checkout.workspace, self._indirect):
+    def beyond(self, inputs: Sequence[str], command: str, blobs: Objects) -> list[str]:
+        """Return what the run depends on that `inputs` do not cover."""
+        if not self._shows_reads:
+            return [EVERYTHING]
+        read = self._read(command)
+        if reads.were_read(self._checkout.workspace, self._indirect):
             return [EVERYTHING]
         # Programs look for their settings and modules beside what they read, and above it.
         folders = {ROOT}.union(*(ancestry(posixpath.dirname(path) or ROOT) for path in read))

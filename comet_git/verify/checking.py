@@ -3,7 +3,6 @@
 A pattern that matches no file may be a typo, so such a check runs every time.
 """
 
-from collections import ChainMap
 from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
@@ -13,7 +12,6 @@ from comet_git.agents.secrets import redact
 from comet_git.gate import (
     Gate,
     ProjectCheck,
-    UnlistedVariables,
     checks_of,
     checks_to_verify,
     last_work,
@@ -33,7 +31,7 @@ from comet_git.model.errors import BadInput, CannotCheck
 from comet_git.model.records import GRADING, Record, new_id, timestamp
 from comet_git.model.verdict import BORROWED, Status
 from comet_git.model.wording import short, some
-from comet_git.output.report import Report, tell
+from comet_git.output.report import tell
 from comet_git.policy.project_checks import (
     failures_in,
     failures_needing_more,
@@ -44,11 +42,11 @@ from comet_git.policy.project_checks import (
 from comet_git.project.check_inputs import EVERYTHING, input_patterns, pattern_notes
 from comet_git.verify.limits import workspaces_for
 from comet_git.verify.options import CheckOptions, after_failure, same_again
-from comet_git.verify.report import failure_lines, with_notes
+from comet_git.verify.report import failure_lines
 from comet_git.verify.results import Result, SavedResults, shown_name
 from comet_git.verify.running import run_check
-from comet_git.verify.variable_review import VariableReview
-from comet_git.verify.variables import explain_setup, refusal
+from comet_git.verify.skips import skipped_in
+from comet_git.verify.variables import VariableReview
 from comet_git.verify.workspaces import (
     Progress,
     SetupFailed,
@@ -89,10 +87,8 @@ class Checking:
         """The failures that `options.show` has printed."""
         self._from_ledger, self._only_elsewhere = known, only_elsewhere
         self._results: dict[int, Result] = {}
-        self._variables = UnlistedVariables(gate)
         self._lacking: set[str] = set()
-        self._review = VariableReview(gate, self.options, self._variables, self.notes)
-        self.withheld = self._review.withheld
+        self._review = VariableReview(gate, self.options, self.notes)
 
     def run(self) -> tuple[CheckRun, ...]:
         """Run the checks, and record each result. Raise `CannotCheck` if one cannot start.
@@ -103,26 +99,15 @@ class Checking:
         try:
             for loop in dict.fromkeys(check.loop for check in self.checks):
                 self._run_checks_of(loop)
-            # That takes further runs, for which no failure or question should wait.
-            has_failure = any(self._as_run(place).fails for place in self._results)
-            if not (self._review.doubtful or has_failure):
-                self._results.update(self._review.after_stand_ins())
         except SetupFailed as error:
-            explain_setup(error, self.gate, self.options, loop)
+            self._review.explain_setup(error, loop)
             raise
         finally:
             self._record()
         runs = tuple(self._as_run(place) for place in range(len(self.checks)))
-        if any(run.fails for run in runs):
-            return runs
-        if self._review.doubtful:
-            raise refusal(self.gate, self.options, ChainMap(*self._review.doubtful.values()))
-        if self.options.notes:
-            self._review.tell_withheld(self.progress)
+        if self._review.held_back and not any(run.fails for run in runs):
+            raise self._review.refusal()
         return runs
-
-    def add_notes(self, report: Report) -> Report:
-        return with_notes(report, self.notes, withheld=self.withheld)
 
     def next_after(self, record: Verification) -> Command | None:
         """Return what to run after these checks have failed."""
@@ -187,7 +172,7 @@ class Checking:
             if check.loop != loop:
                 continue
             if known := self._known(workspaces, check):
-                self._results[place] = self._review.marked(place, workspaces, check, known)
+                self._keep(workspaces, place, known)
                 if self.options.verbose and not known.record.is_failure:
                     self._tell_of_reuse(check, known.log)
             else:
@@ -214,7 +199,7 @@ class Checking:
             message = f"the check {result.record.name} {result.detail}"
             closer = after_failure(self.gate, self.options, [result.record.name], None)
             raise CannotCheck("check_cannot_start", message, closer)
-        self._results[place] = self._review.marked(place, workspaces, self.checks[place], result)
+        self._keep(workspaces, place, result)
         run = self._as_run(place)
         if run.fails and len(self._results) < len(self.checks):
             if self.options.show:
@@ -222,6 +207,17 @@ class Checking:
                 self.shown.append(run)
             else:
                 self.progress(f"the check {run.id} failed")
+
+    def _keep(self, workspaces: Workspaces, place: int, result: Result) -> None:
+        """Keep a result, marked with its skips and with the variables that it lacked."""
+        check, output = self.checks[place], ""
+        if check.check.run and check.check.decides:
+            if result.log:
+                output = log_file(self.gate.repo, result.log).read_text(errors="replace")
+                skipped = 0 if result.record.is_failure else skipped_in(output)
+                result = result.having(skipped=skipped or None)
+            result = self._review.marked(place, check, workspaces.loop.env, result, output)
+        self._results[place] = result
 
     def _known(self, workspaces: Workspaces, check: ProjectCheck) -> Result | None:
         """Return an earlier result that can be reused, or None if the check must run.
@@ -239,10 +235,6 @@ class Checking:
         status, record = standing(records)
         here = SavedResults(self.gate, workspaces, check)
         saved = here.last()
-        if status is not Status.FAILING and self._review.must_run_here(
-            workspaces, check, saved, records, for_skips=self._only_elsewhere
-        ):
-            return None
         has_pass = has_pass_with(records, workspaces.variables, check.loop.env)
         is_enough = status is Status.FAILING or has_pass
         is_taken = status in self._from_ledger and not (self._only_elsewhere and here.has_any())
@@ -281,13 +273,11 @@ class Checking:
     def _run(self, workspaces: Workspaces, check: ProjectCheck) -> Result:
         saved = SavedResults(self.gate, workspaces, check)
         last, inputs = saved.last(), input_patterns(check.loop, check.check)
-        watch = bool(self._variables.named_in(check, workspaces.loop.env))
         notice = f"running the check {check.name}"
-        run, read, opened = run_check(workspaces, check.check, notice, inputs, watch=watch)
+        run, read = run_check(workspaces, check.check, notice, inputs)
         failures = last.record.unrecorded_failures if last else 0
         failures += self.gate.project.is_preview and run.outcome in _FAILURES
-        result = replace(saved.result_of(run, read), opened=opened)
-        result = result.having(unrecorded_failures=failures)
+        result = saved.result_of(run, read).having(unrecorded_failures=failures)
         saved.save(result)
         return result
 
@@ -297,18 +287,14 @@ class Checking:
         if gate.project.is_preview:
             return
         for place, result in self._results.items():
-            if self._review.holds_back(place):
+            if place in self._review.held_back:
                 continue
             check = self.checks[place]
             earlier = check.records(gate)
             is_news = result.record.unrecorded_failures > failures_in(earlier)
             if not result.record.is_failure:
-                had, withheld = result.record.variables or (), set(result.record.withheld or ())
+                had = result.record.variables or ()
                 is_news |= not has_pass_with(earlier, had, check.loop.env)
-                passes = (found for found in earlier if not found.record.is_failure)
-                is_news |= not any(withheld <= set(e.record.withheld or ()) for e in passes)
-                if result.reused and not is_news:
-                    is_news = bool(self._variables.against_passes(check, had, earlier))
             is_known = standing(earlier)[0] in (Status.PASSED, Status.FAILING)
             if result.reused and is_known and not is_news:
                 continue

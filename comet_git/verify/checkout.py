@@ -115,17 +115,10 @@ class Checkout:
         file_for_folder = any(made.get(path, _FOLDER) != _FOLDER for path in self.folders)
         if file_for_folder or not made.keys().isdisjoint(self.files.keys() - self._modules):
             raise CannotReset("the commit has a file that the setup had made")
-        forgone = self.base / "no-caches"
         try:
-            self._reset(made, () if forgone.exists() else caches, bytecode)
-            forgone.unlink(missing_ok=True)
+            self._reset(made, caches, bytecode)
         except OSError as error:
             raise CannotReset(f"its checkout could not be reset: {error.strerror}") from error
-
-    def forgo_caches(self) -> None:
-        """Remove the caches now, and have the next reset remove those that a run makes."""
-        self.reset(())
-        (self.base / "no-caches").touch()
 
     def _reset(self, made: Mapping[str, Stat], caches: Sequence[str], bytecode: bool) -> None:
         if self.workspace.is_symlink():

@@ -57,7 +57,7 @@ def verify_head(context: GateContext, said: Sequence[str], options: CheckOptions
         lines = ["comet: nothing was checked: the config is not committed", *report.lines[1:]]
         report = replace(report, lines=lines, next=chain(commit, comet("verify")))
     notes = [*_borrowed_notes(checking, record), *checking.notes]
-    return with_gate_warning(with_notes(report, notes, said, withheld=checking.withheld), repo)
+    return with_gate_warning(with_notes(report, notes, said), repo)
 
 
 def verify_worktree(context: GateContext, options: CheckOptions) -> Report:
@@ -67,7 +67,7 @@ def verify_worktree(context: GateContext, options: CheckOptions) -> Report:
     report = worktree_report(context.repo, record, checking.shown)
     if record and record.is_failure:
         report = replace(report, next=checking.next_after(record))
-    return checking.add_notes(report) if options.notes else report
+    return with_notes(report, checking.notes)
 
 
 def verify_revisions(
@@ -146,9 +146,7 @@ def _check_commit(
     except (BadInput, CannotCheck) as error:
         return CheckedCommit(commit, subject, error=error)
     notes += [*_borrowed_notes(checking, record), *checking.notes]
-    return CheckedCommit(
-        commit, subject, record, notes=notes, withheld=checking.withheld, is_named=is_named
-    )
+    return CheckedCommit(commit, subject, record, notes=notes, is_named=is_named)
 
 
 def _checks(context: GateContext, gate: Gate) -> tuple[list[ProjectCheck], list[str]]:

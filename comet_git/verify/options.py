@@ -20,8 +20,6 @@ class CheckOptions(Struct, frozen=True):
     """Prints a failure while other checks still run. The report then does not repeat it."""
     revisions: tuple[str, ...] = ()
     """As they were typed after `--rev`."""
-    notes: bool = True
-    """Whether the notes are shown."""
 
     @property
     def words(self) -> list[str]:

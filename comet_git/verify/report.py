@@ -5,7 +5,7 @@ In the JSON, `verification` is the record, and `preview` is true for the work tr
 has the fields of `gate`.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -52,27 +52,18 @@ class CheckedCommit(NamedTuple):
     """None where there is no check to run, or an error."""
     error: CometError | None = None
     notes: Sequence[str] = ()
-    withheld: Collection[str] = ()
     is_named: bool = False
     """False for a commit of a range, whose known failure was not run again."""
 
 
-def with_notes(
-    report: Report,
-    notes: Sequence[str],
-    said: Sequence[str] = (),
-    *,
-    withheld: Collection[str] = (),
-) -> Report:
+def with_notes(report: Report, notes: Sequence[str], said: Sequence[str] = ()) -> Report:
     """Return the report with `notes` added.
 
-    `said` were printed before the work began, so they are added only to the JSON, as are the
-    `withheld` variables.
+    `said` were printed before the work began, so they are added only to the JSON.
     """
     lines = [*report.lines, *(f"note: {note}" for note in notes)]
     every = [*said, *notes, *report.data.get("notes", ())]
-    data = {**report.data, "notes": every} | ({"withheld": sorted(withheld)} if withheld else {})
-    return replace(report, lines=lines, data=data)
+    return replace(report, lines=lines, data={**report.data, "notes": every})
 
 
 def head_report(
@@ -193,8 +184,7 @@ def revisions_report(repo: Repository, revision: str, commits: Sequence[CheckedC
         look = error.next or shell(f"git show --stat {commit[:12]}")
         report = replace(report, next=look, exit=error.exit, error=(error.code, error.message))
     notes = dict.fromkeys(note for checked in commits for note in checked.notes)
-    withheld = {name for checked in commits for name in checked.withheld}
-    return with_notes(report, list(notes), withheld=withheld)
+    return with_notes(report, list(notes))
 
 
 def failure_lines(repo: Repository, run: CheckRun) -> list[str]:

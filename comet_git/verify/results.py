@@ -31,8 +31,6 @@ class Result(Struct, frozen=True):
     log: str | None = None
     seconds: float = 0.0
     reused: bool = False
-    opened: tuple[str, ...] | None = None
-    """The files that the run read, if it was watched."""
 
     @property
     def file_reads(self) -> dict[str, str]:

@@ -22,8 +22,6 @@ class Observed(NamedTuple):
     run: CheckRun
     reads: dict[str, str]
     """The paths that it depends on beyond its inputs, each with a stamp of its content."""
-    opened: tuple[str, ...] | None
-    """The commit's files that it or the setup read. None if that is not known."""
 
 
 def requested_checks(workspaces: Workspaces, checks: Sequence[Check]) -> tuple[CheckRun, ...]:
@@ -40,30 +38,25 @@ def run_check(
     check: Check,
     notice: str | None,
     inputs: Sequence[str] = (),
-    *,
-    watch: bool = False,
 ) -> Observed:
     """Run a check. `notice` is None if the Verifier asked for it.
 
-    With no `inputs` every path counts already, and its reads are only observed with `watch`.
+    With no `inputs` every path counts already, so its reads are not observed.
     """
     # Remove bytecode for a file pattern, which would find what no clean checkout has.
     with workspaces.set_up(bytecode="*" not in (check.file or "")) as ready:
         if notice:
             workspaces.progress(notice)
         caches, command = workspaces.loop.caches, check.run or check.file or ""
-        watched = CheckReads(ready.checkout, ready.sandbox, caches) if inputs or watch else None
+        watched = CheckReads(ready.checkout, ready.sandbox, caches) if inputs else None
         root, started = ready.checkout.workspace, time.monotonic()
         reads.watch(root, reads.HISTORY)
         result, log, denial = workspaces.run(ready, check, with_env=bool(notice))
         seconds = round(time.monotonic() - started, 2)
         # Many setups list the folder that they start in, and no check depends on that.
         read = {path: was for path, was in ready.checkout.setup["reads"].items() if path != "./"}
-        opened = None
         if watched:
-            own = watched.read(command)
-            opened = tuple(sorted(workspaces.files.keys() & {*own, *read}))
-            for path in watched.beyond(inputs, command, own, workspaces.blobs) if inputs else ():
+            for path in watched.beyond(inputs, command, workspaces.blobs):
                 read[path] = workspaces.stamp(path)
         if reads.read_history(root):
             read[REFS] = workspaces.stamp(REFS)
@@ -82,4 +75,4 @@ def run_check(
         denied=denial.digests if denial else None,
         grading=GRADING,
     )
-    return Observed(run, read, opened)
+    return Observed(run, read)

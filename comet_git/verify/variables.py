@@ -1,56 +1,150 @@
-"""Say which variables a check or setup lacked, and how to give them or do without.
-
-Forwarding a variable unasked could leak a secret. So the user lists it, or declines it in
-`git config comet.without`.
-"""
+"""Hold back a pass that lacked a variable, and say how to give it or do without."""
 
 import os
 import shlex
-from collections.abc import Collection, Mapping, Sequence
+import textwrap
+from collections.abc import Sequence
 
-from comet_git.gate import DECLINED, Gate, UnlistedVariables, takes_variables, variables_for
+from comet_git.gate import (
+    ANSWER_VARIABLES,
+    DECLINED,
+    Gate,
+    OpenQuestion,
+    ProjectCheck,
+    UnlistedVariables,
+    Variables,
+    takes_variables,
+    trusted_configs,
+    variables_for,
+)
 from comet_git.model.commands import Command, after_asking_for, comet, shell
 from comet_git.model.config import LoopConfig
 from comet_git.model.errors import CannotCheck
-from comet_git.model.wording import some
-from comet_git.project.check_inputs import PACKAGE_FILES
+from comet_git.model.verdict import Status
+from comet_git.model.wording import count, some
+from comet_git.policy.project_checks import standing
 from comet_git.verify.options import CheckOptions, after_failure, same_again
-from comet_git.verify.reads import paths_in
+from comet_git.verify.results import Result, shown_name
 from comet_git.verify.workspaces import SetupFailed
 
 
 class VariableNeeded(CannotCheck):
-    def __init__(self, message: str, next: Command) -> None:
+    def __init__(self, message: str, next: Command, names: Sequence[str]) -> None:
         super().__init__("variable_needed", message, next)
+        self.declining = _declining(names)
 
 
-def failure_notes(
-    gate: Gate, step: str, unset: Sequence[str], unlisted: Mapping[str, str]
-) -> list[str]:
-    """Return notes on the variables that a failed check or setup may have needed."""
-    notes = []
-    if unset:
-        notes.append(f"{step} did not get {some(unset, 10)}, which loop.env lists")
-    if unlisted and takes_variables(gate):
-        places = some([f"{name} ({why})" for name, why in sorted(unlisted.items())], 10)
-        listing = _listing(sorted(unlisted))
-        notes.append(f"{step} did not get your {places}; if it must, run: {listing}")
-    return notes
+class VariableReview:
+    """That of one commit's checks, each known by its place among them. It adds to `notes`."""
+
+    def __init__(self, gate: Gate, options: CheckOptions, notes: list[str]) -> None:
+        self._gate, self._options, self._notes = gate, options, notes
+        self._variables = UnlistedVariables(gate.project)
+        self.held_back: set[int] = set()
+        """The passes that must not be recorded."""
+        self._unset: set[str] = set()
+        self._unanswered: dict[str, str] = {}
+
+    def marked(
+        self, place: int, check: ProjectCheck, given: Sequence[str], result: Result, output: str
+    ) -> Result:
+        """Return the result with the variables that it lacked. Hold back a pass in doubt."""
+        record, listed, variables = result.record, check.loop.env, self._variables
+        lacking = variables.lacking((*listed, *given), check.check.run or "", output)
+        named = {name for name, where in lacking.items() if where}
+        if result.log:  # Else it ran in another clone.
+            further = record.without(set(given).difference(listed), listed)
+            result = result.having(withheld=tuple(sorted({*named, *further})) or None)
+        unset = variables.required(record.without((*listed, *given), listed))
+        unanswered = variables.unanswered(lacking)
+        if record.is_failure:
+            step = f"the check {shown_name(self._gate, check)}"
+            self._notes += self._failure_notes(step, unset, unanswered)
+            return result
+        # Whoever recorded a pass without a listed variable has chosen that.
+        if unset and standing(check.records(self._gate))[0] is Status.PASSED:
+            unset = []
+        if unset or unanswered:
+            self.held_back.add(place)
+        self._unset.update(unset)
+        self._unanswered |= {n: at or self._unanswered.get(n, "") for n, at in unanswered.items()}
+        return result
+
+    def explain_setup(self, error: SetupFailed, loop: LoopConfig) -> None:
+        """Add to a setup's error the variables that it lacked, and the command that leads on."""
+        gate, options, variables = self._gate, self._options, self._variables
+        given = variables_for(gate, loop)
+        unset = variables.required(name for name in given if not os.environ.get(name))
+        output = error.log.read_text(errors="replace") if error.log else ""
+        command = loop.setup.run if loop.setup else ""
+        lacking = variables.lacking((*loop.env, *given), command, output)
+        lines = self._failure_notes("the setup", unset, variables.unanswered(lacking))
+        error.next = after_failure(gate, options, (), error.log)
+        if unset:
+            lines.append(f"The next command asks for that. {_declining(unset)}")
+            error.next = after_asking_for(unset, same_again(gate, options))
+        error.message = "\n".join([error.message, *lines])
+
+    def refusal(self) -> VariableNeeded:
+        """Return the error for the passes that were held back, with the command that leads on."""
+        names, question = set(self._unset), dict(self._unanswered)
+        if question and not takes_variables(self._gate):
+            # No answer could give these to someone else's commit.
+            listed = {name for config in trusted_configs(self._gate) for name in config.loop.env}
+            names |= listed.intersection(question)
+            question = {name: place for name, place in question.items() if name not in listed}
+        if not question:
+            return self._for_listed(sorted(names))
+        OpenQuestion(self._gate.repo).add(question)
+        heading = (
+            f"the checks passed without {count(len(question), 'variable')} of your shell, so they "
+            "may have skipped a test.\nNo pass counts until you say which they need:"
+        )
+        message = "\n".join([heading, *variable_lines(question)])
+        return VariableNeeded(message, ANSWER_VARIABLES, sorted(question))
+
+    def _for_listed(self, names: list[str]) -> VariableNeeded:
+        unset = [name for name in names if not os.environ.get(name)]
+        lines = [f"a check passed without {some(names, 10)}, so it may have skipped a test"]
+        for name in names[:10]:
+            why = "that commit's loop.env lists it, but not HEAD's or the default branch's"
+            if name in unset:
+                why = "loop.env lists it, but it is not set"
+            elif name in self._unanswered:
+                why = "HEAD's loop.env lists it, but not that commit's or the default branch's"
+            lines.append(f"  {name}: {why}")
+        again, does = same_again(self._gate, self._options), "gives the checks what they lack"
+        if unset == names:
+            command = after_asking_for(unset, again)
+        elif takes_variables(self._gate):
+            command = _listing([name for name in names if name not in unset])
+        else:
+            declined = f"{DECLINED}={' '.join(names)}"
+            command = shell(shlex.join(["git", "-c", declined, "comet", "verify", *again.args]))
+            does = "does without, since this is someone else's code"
+        lines.append(f"The next command {does}. {_declining(names)}")
+        return VariableNeeded("\n".join(lines), command, names)
+
+    def _failure_notes(self, step: str, unset: Sequence[str], unlisted: Variables) -> list[str]:
+        """Return notes on the variables that a failed check or setup may have needed."""
+        notes = []
+        if unset:
+            notes.append(f"{step} did not get {some(unset, 10)}, which loop.env lists")
+        named = [f"{name} (named in {place})" for name, place in unlisted.items() if place]
+        if named and takes_variables(self._gate):
+            OpenQuestion(self._gate.repo).add(unlisted)
+            notes.append(
+                f"{step} did not get your {some(named, 10)}; if it must, run: {ANSWER_VARIABLES}"
+            )
+        return notes
 
 
-def explain_setup(error: SetupFailed, gate: Gate, options: CheckOptions, loop: LoopConfig) -> None:
-    """Add to a setup's error the variables that it lacked, and the command that leads on."""
-    variables, given = UnlistedVariables(gate), variables_for(gate, loop)
-    unset = variables.wanted([name for name in given if not os.environ.get(name)])
-    own = (*loop.setup.inputs, *PACKAGE_FILES, *paths_in(loop.setup.run)) if loop.setup else ()
-    output = error.log.read_text(errors="replace") if error.log else ""
-    unlisted = variables.of_setup(loop, given, own, output)
-    lines = failure_notes(gate, "the setup", unset, unlisted)
-    error.next = after_failure(gate, options, (), error.log)
-    if unset:
-        lines.append(f"The next command asks for that. {_declining(unset)}")
-        error.next = after_asking_for(unset, same_again(gate, options))
-    error.message = "\n".join([error.message, *lines])
+def variable_lines(variables: Variables) -> list[str]:
+    """Return a line for each variable that the project names, and then the others' names."""
+    names = sorted(variables)
+    lines = [f"  {name}, named in {variables[name]}" for name in names if variables[name]]
+    others = " ".join(name for name in names if not variables[name])
+    return [*lines, *(f"  {line}" for line in textwrap.wrap(others, 98, break_long_words=False))]
 
 
 def _declining(names: Sequence[str]) -> str:
@@ -58,58 +152,5 @@ def _declining(names: Sequence[str]) -> str:
     return f"To do without from now on: {command}"
 
 
-def refusal(gate: Gate, options: CheckOptions, places: Mapping[str, str | None]) -> VariableNeeded:
-    """Return the error for passes that lacked these variables, with the command that leads on.
-
-    Each has why the check may want it, or None if `loop.env` lists it.
-    """
-    names = sorted(places)
-    unset = [name for name in names if not os.environ.get(name)]
-    lines = [f"a check passed without {some(names, 10)}, so it may have skipped a test"]
-    for name in names[:10]:
-        if name in unset:
-            why = "loop.env lists it, but it is not set"
-        elif places[name]:
-            why = f"it is set here, but not in loop.env; {places[name]}"
-        else:
-            why = "that commit's loop.env lists it, but not HEAD's or the default branch's"
-        lines.append(f"  {name}: {why}")
-    again, does = same_again(gate, options), "gives the checks what they lack"
-    if unset == names:
-        command = after_asking_for(unset, again)
-    elif takes_variables(gate):
-        command = _listing([name for name in names if name not in unset])
-    else:
-        command = _once_without(names, again)
-        does = "does without, since this is someone else's code"
-    lines.append(f"The next command {does}. {_declining(names)}")
-    return VariableNeeded("\n".join(lines), command)
-
-
-def withheld_note(names: Collection[str]) -> str:
-    return (
-        f"the checks passed without your {', '.join(sorted(names))}. A test that needs one may "
-        "not have run; if so, give its name to `git comet init --env`"
-    )
-
-
-def undecided(gate: Gate, options: CheckOptions, check: str, names: list[str]) -> VariableNeeded:
-    """Return the error for a pass with skips, on which stand-ins could show nothing."""
-    message = (
-        f"the check {check} passed, but skipped tests. Run again, it failed at times, so "
-        "nothing shows whether they need one of your variables"
-    )
-    again = same_again(gate, options)
-    if not options.fresh:
-        return VariableNeeded(message, comet("verify", *again.args, "--fresh"))
-    message += f".\nThe next command does without them this once. {_declining(names)}"
-    return VariableNeeded(message, _once_without(names, again))
-
-
-def _once_without(names: Sequence[str], verify: Command) -> Command:
-    declined = f"{DECLINED}={' '.join(names)}"
-    return shell(shlex.join(["git", "-c", declined, "comet", "verify", *verify.args]))
-
-
-def _listing(names: Collection[str]) -> Command:
+def _listing(names: Sequence[str]) -> Command:
     return comet("init", *(f"--env={name}" for name in names))

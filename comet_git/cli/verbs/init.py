@@ -38,7 +38,7 @@ _SANDBOXES = click.Choice([kind.value for kind in SandboxKind])
     "--env",
     metavar="NAME",
     multiple=True,
-    help="Give the project's checks this variable. By itself, it changes nothing else.",
+    help="Give the checks this variable; - asks which. By itself, it changes nothing else.",
 )
 @click.option("--hook/--no-hook", default=True, help="Install the pre-push hook (the default).")
 @click.option("--ci", type=click.Choice(list(CI_FILES)), multiple=True, help="Write a CI gate.")

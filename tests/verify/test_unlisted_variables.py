@@ -1,0 +1,219 @@
+"""No pass counts in a shell until its user has said which of its variables the checks need."""
+
+import json
+import sys
+
+import pytest
+
+from tests.support.loops import commit_text, counters, place, runs_of, with_checks
+from tests.support.pushes import listed, refused
+
+pytestmark = pytest.mark.slow
+
+NAMED = 'test -z "$PG_URL"'
+BROKEN = {"PG_URL": "broken-secret"}
+ASK = "git comet init --env -"
+TEST = """\
+import os, unittest
+
+def setting(name):
+    return os.environ.get("shop_".upper() + name.upper(), "")
+
+class Shop(unittest.TestCase):
+    def test_it(self):
+        if not (%s):
+            %s
+        self.fail()
+"""
+SKIP = 'self.skipTest("not set up")'
+
+
+@pytest.fixture
+def repo(empty_repo):
+    repo = empty_repo
+    repo.write("test.sh", "true")
+    configure(repo)
+    repo.remote = repo.add_remote()
+    repo.comet("hooks", "install")
+    repo.push()
+    return repo
+
+
+def configure(repo, run="sh test.sh", **loop):
+    check = {"id": "db", "run": run}
+    with_checks(repo, check, gate={"require_checks": True}, **loop, run_on_push=True)
+
+
+def answer(repo, names, **options):
+    return repo.comet("init", "--env", "-", stdin=f"{names}\n", **options)
+
+
+@pytest.mark.parametrize(
+    ("condition", "otherwise", "variables"),
+    [
+        ('os.getenv("PG_URL")', SKIP, BROKEN),
+        ('setting("key")', SKIP, {"SHOP_KEY": "broken-secret"}),
+        ('setting("stage") == "sta" + "ging"', SKIP, {"SHOP_STAGE": "staging"}),
+        ('setting("id") and setting("key")', "return", {"SHOP_ID": "me", "SHOP_KEY": "x"}),
+        ('os.getenv("CI") and os.getenv("TERM")', "return", {"CI": "true", "TERM": "xterm"}),
+    ],
+    ids=["named", "built name", "one value", "reports no skip", "set by a login"],
+)
+def test_a_test_that_fails_by_hand_does_not_pass(repo, condition, otherwise, variables):
+    repo.write("test_shop.py", TEST % (condition, otherwise))
+    configure(repo, f"{sys.executable} -m unittest")
+    repo.env |= {**variables, "DEPLOY_KEY": "other-secret"}
+    stopped = repo.push(code=1)
+    assert all(name in stopped.text for name in variables) and "-secret" not in stopped.text
+    again = repo.comet("verify", "--json", code=3)
+    assert again.json["error"]["code"] == "variable_needed" and "running" not in again.text
+    listing = repo.follow(stopped, stdin=", ".join(variables) + "\n")
+    assert "FAIL: test_it" in repo.follow(listing, code=1).text
+    assert repo.config["loop"]["env"] == list(variables) and repo.git("status", "--short") == ""
+    refused(repo)
+
+
+def test_one_answer_covers_the_shell_costs_no_second_run_and_stays_in_this_clone(repo, tmp_path):
+    repo.env |= {"EDITOR": "vi", "DEPLOY_KEY": "x"}
+    commit_text(repo, "app", "")
+    said = repo.follow(repo.follow(repo.comet("verify", code=3), stdin="none\n"))
+    assert "reused" in said.text and repo.git("status", "--short") == ""
+    assert "without" not in repo.push().text
+    repo.git("grep", "DEPLOY_KEY", "refs/comet/evidence", code=1)
+    assert "lacks an answer" in repo.comet("init", "--env", "-").text
+    assert "EDITOR" not in repo.comet("verify", env={"NEW": "x"}, code=3).text
+    other = repo.remote.clone(tmp_path / "other")
+    other.comet("verify", env=repo.env, code=3)
+
+
+@pytest.mark.parametrize("typed", ["", "\n", "PG_URl\n", "PG_URL=broken-secret\n", "none PG_URL\n"])
+def test_nothing_is_decided_without_a_clear_answer(repo, typed):
+    repo.env |= BROKEN
+    said = repo.comet("init", "--env", "-", stdin=typed, code=2)
+    assert said.next == ASK and "broken-secret" not in said.text
+    repo.comet("verify", code=3)
+    repo.comet("init", "--env", "-", stdin=f"{typed} PG_URL \r\n")
+    assert repo.config["loop"]["env"] == ["PG_URL"]
+
+
+@pytest.mark.parametrize(
+    ("run", "script", "where"),
+    [
+        ("sh test.sh", NAMED, "test.sh"),
+        ("sh test.sh", "# settings: pg_url", "test.sh"),
+        (NAMED, "", "the command"),
+        ("sh test.sh", 'db=PG; printenv ${db}_URL || echo "no ${db}_URL"', "the output"),
+    ],
+)
+def test_it_is_asked_again_once_the_project_names_the_variable(repo, run, script, where):
+    repo.env |= {**BROKEN, "LEVEL": "2", "TERM": "xterm"}
+    answer(repo, "none")
+    commit_text(repo, "README.md", "Set PG_URL.")
+    commit_text(repo, "app", "TERM level")
+    repo.push()
+    repo.write("test.sh", script)
+    configure(repo, run)
+    stopped = repo.comet("verify", code=3)
+    assert "without 1 variable" in stopped.text and f"PG_URL, named in {where}" in stopped.text
+    assert "without PG_URL" in repo.follow(repo.follow(stopped, stdin="none\n")).text
+    commit_text(repo, "other.sh", NAMED)
+    assert "without PG_URL" in repo.push().text
+
+
+def test_a_pass_from_another_shell_is_stale_until_this_one_has_an_answer(repo):
+    commit_text(repo, "app", "")
+    repo.comet("verify")
+    repo.env |= BROKEN
+    for said in (repo.comet("gate", code=1), repo.comet("status"), repo.push(code=1)):
+        assert "whether it needs your PG_URL" in said.text and said.next == ASK
+    repo.comet("verify", "--rev", "HEAD", code=3)
+    answer(repo, "none")
+    assert "running" not in repo.push().text
+
+
+@pytest.mark.parametrize("has_pass", [False, True])
+def test_a_variable_that_only_the_hook_has_is_answered_in_a_terminal(repo, has_pass):
+    commit_text(repo, "app", "")
+    if has_pass:
+        repo.comet("verify")
+    stopped = repo.push(env={"EDITOR_PID": "1"}, code=1)
+    assert "EDITOR_PID" in repo.follow(stopped, stdin="none\n").stderr
+    repo.push(env={"EDITOR_PID": "2"})
+
+
+@pytest.mark.parametrize("is_bare", [False, True])
+def test_an_answer_is_taken_where_no_config_is_checked_out(repo, tmp_path, is_bare):
+    commit_text(repo, "test.sh", NAMED)
+    repo.push()
+    clone = type(repo)(tmp_path / "clone")
+    repo.git("clone", "-q", *["--bare"] * is_bare, repo.remote.path, clone.path)
+    if not is_bare:
+        clone.git("switch", "--orphan", "pages")
+    clone.env |= BROKEN
+    clone.follow(clone.comet("verify", "--rev", "main", code=3), stdin="none\n")
+    assert "without PG_URL" in clone.comet("verify", "--rev", "main", "--fresh").text
+
+
+def test_a_failure_of_another_check_comes_first_and_the_pass_still_waits(repo):
+    with_checks(repo, {"id": "db", "run": NAMED}, "false", gate={"require_checks": True})
+    repo.comet("verify", env=BROKEN, code=1)
+    assert listed(refused(repo)) == {"check db": "missing", "check tests": "failing"}
+
+
+def test_a_failure_names_what_it_did_not_get(repo):
+    repo.env |= {**BROKEN, "EDITOR": "vi"}
+    commit_text(repo, "test.sh", 'test -n "$PG_URL"')
+    note = f"did not get your PG_URL (named in test.sh); if it must, run: {ASK}"
+    assert note in repo.push(code=1).text
+    configure(repo, setup={"run": "sh test.sh"})
+    assert f"the setup {note}" in repo.comet("verify", code=3).text
+
+
+def test_a_check_that_starts_no_program_or_decides_nothing_needs_no_answer(repo):
+    with_checks(repo, {"id": "a", "file": "test.sh"}, {"id": "b", "run": NAMED, "advisory": True})
+    assert runs_of(repo, env=BROKEN)[0] == ("passed", False)
+
+
+def test_on_the_work_tree_nothing_is_committed_and_the_stop_hook_tells_the_user(repo):
+    head = repo.head
+    repo.write("test.sh", NAMED)
+    hook = repo.comet("hooks", "run", "stop", stdin='{"session_id": "a"}', env=BROKEN)
+    said = json.loads(hook.stdout)
+    assert "decision" not in said and f"next: {ASK}" in said["systemMessage"]
+    answer(repo, "PG_URL")
+    repo.comet("verify", "--worktree", env=BROKEN, code=1)
+    assert repo.head == head
+
+
+def test_a_change_stops_once_for_the_variable_and_no_verifier_is_asked(loop):
+    loop.with_builder("put('A1', 'ok'); put('A2', 'ok')", checks=[{"id": "db", "run": NAMED}])
+    loop.repo.env |= BROKEN
+    stopped = loop.repo.comet("change", "run", code=3)
+    assert len(loop.builds) == 1 and not loop.requests
+    assert counters(loop.change("next")) == (0, 0, 0)
+    loop.repo.follow(loop.repo.follow(stopped, stdin="none\n"))
+    assert place(loop.change("run")) == ("archive", "active") and len(loop.builds) == 1
+
+
+@pytest.mark.parametrize("name", ["GIT_SERVER_PASSWORD", "Z", "_DB", "HOME_DB", "PIP_INDEX_URL"])
+def test_only_what_a_check_has_its_own_value_of_is_not_asked_about(repo, name):
+    shell = dict.fromkeys([name, "GIT_EDITOR", "OLDPWD", "SHLVL", "GOCACHE"], "1")
+    stopped = repo.comet("verify", env=shell, code=3)
+    assert "without 1 variable" in stopped.text and f"\n  {name}\n" in stopped.text
+
+
+@pytest.mark.parametrize(
+    ("mark", "own", "file"),
+    [
+        ("GITHUB_ACTIONS", "GITHUB_SHA", ".github/workflows/comet-git.yml"),
+        ("GITLAB_CI", "CI_COMMIT_SHA", ".gitlab/comet-git.yml"),
+    ],
+)
+def test_a_ci_job_is_asked_about_what_its_file_gives_it_and_not_the_runners(repo, mark, own, file):
+    job = {mark: "true", own: "1", "IMAGE_OF_THE_WEEK": "1", "MODEL_KEY": "x", "SHOP_DB": "x"}
+    repo.write("test.sh", f"echo ${own}")
+    commit_text(repo, file, "# Give MODEL_KEY to another job.")
+    repo.comet("verify", env=job)
+    commit_text(repo, file, "gate: {env: {SHOP_DB: x}}")
+    stopped = repo.comet("verify", env=job, code=3)
+    assert "without 1 variable" in stopped.text and f"SHOP_DB, named in {file}" in stopped.text
