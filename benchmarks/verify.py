@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 from pathlib import Path
 
 import yaml
@@ -11,6 +12,7 @@ from tests.support.repos import CONFIG, Repo
 
 # With few rounds, the machine's noise is as large as what `verify` adds.
 ROUNDS, FUNCTIONS = 41, 10
+VARIABLES = 40  # As in a usual shell. Each edit is searched for their names.
 
 PYPROJECT = """\
 [build-system]
@@ -79,7 +81,9 @@ def compare(repo: Repo, edited: str) -> None:
     repo.commit()
     repo.git("tag", "v1.0")
     repo.add_remote()
+    os.environ.update({f"SETTING_{number}": "1" for number in range(VARIABLES)})
     repo.comet("init")
+    repo.comet("init", "--env", "-", stdin="none\n")
     repo.commit()
     repo.push("--no-verify", "origin", "main")
     loop = yaml.safe_load((repo.path / CONFIG).read_text())["loop"]

@@ -55,7 +55,7 @@ from comet_git.model.wording import count, some
 from comet_git.output.report import Report, columns, one_line
 from comet_git.output.verdicts import ref_report
 from comet_git.project.project import Project
-from comet_git.verify import failed_report, record_lines
+from comet_git.verify import VariableNeeded, failed_report, record_lines
 
 _VERBS = {
     NextAction.CONFIRM: "confirm",
@@ -187,7 +187,7 @@ def change_report(
     data: dict[str, Any] = {
         "change": {**state_json(state), "folder": change.folder},
         "action": action,
-        "needs_user": action.needs_user,
+        "needs_user": action.needs_user or isinstance(error, VariableNeeded),
         "acceptance": encode(items := change.items),
         "answers": encode(change.shown_answers),
         "spent": (state.spent or Spent()).json(),

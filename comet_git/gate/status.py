@@ -50,7 +50,7 @@ def status_report(
         if advisory := sum(check.advisory for check in checks):
             lines[0] += f" ({advisory} advisory, not listed)"
         if not gate.policy.require_checks:
-            lines[0] += "; `git comet verify` runs them, and no push needs them"
+            lines[0] += "; `git comet verify` runs them, and a push needs no pass of them"
     elif project.has_config and not project.config.agent:
         lines = [f"No checks {place}. Add them under loop.checks in {CONFIG_PATH}."]
     else:

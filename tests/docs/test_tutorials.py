@@ -20,7 +20,8 @@ def test_a_tutorial_runs_from_nothing(page, tmp_path):
     ]
     # `set -e` lets the first half of an `&&` fail.
     script = f"echo {NEXT_BLOCK}\n".join(commands).replace(" && ", "; ")
-    outputs = iter(Repo(tmp_path).run("sh", "-ec", f"exec 2>&1\n{script}").stdout.split(NEXT_BLOCK))
+    ran = Repo(tmp_path).run("sh", "-ec", f"exec 2>&1\n{script}", env={"EDITOR": "vi"})
+    outputs = iter(ran.stdout.split(NEXT_BLOCK))
     for kind, text in blocks:
         if kind == "sh":
             output = next(outputs)

@@ -94,9 +94,12 @@ def test_on_a_terminal_it_asks_about_the_checks_and_for_no_agent(empty_repo):
     empty_repo.write("go.mod", "")
     empty_repo.write("CLAUDE.md", "Be brief.")
     ours, theirs = pty.openpty()
-    os.write(ours, b"\n\n")
+    empty_repo.env |= {"PG_URL": "x", "EDITOR": "vi"}
+    os.write(ours, b"\n\nPG_URL\n")
     with start_comet(empty_repo, "init", stdin=theirs) as run:
         assert "go test -v ./...\nCheck each commit with these?" in run.communicate()[0]
     os.close(ours)
     os.close(theirs)
     assert config_of(empty_repo).keys() == {"version", "patterns", "loop", "gate"}
+    assert config_of(empty_repo)["loop"]["env"] == ["PG_URL"]
+    assert empty_repo.git("config", "comet.unused") == "EDITOR"

@@ -190,6 +190,7 @@ def test_a_change_stops_once_for_the_variable_and_no_verifier_is_asked(loop):
     loop.repo.env |= BROKEN
     stopped = loop.repo.comet("change", "run", code=3)
     assert len(loop.builds) == 1 and not loop.requests
+    assert loop.verify(code=3)["needs_user"]
     assert counters(loop.change("next")) == (0, 0, 0)
     loop.repo.follow(loop.repo.follow(stopped, stdin="none\n"))
     assert place(loop.change("run")) == ("archive", "active") and len(loop.builds) == 1
