@@ -164,6 +164,13 @@ class VerifierUnavailable(Event, frozen=True):
         return _paused(state, PauseReason.VERIFIER_UNAVAILABLE, self.reason)
 
 
+class VariableLacking(Event, frozen=True):
+    def apply(self, state: ChangeState) -> ChangeState:
+        # The state is committed, so it names no variable of the user's shell.
+        reason = "the checks passed without variables that they may need"
+        return _paused(_logged(state, reason), PauseReason.VARIABLE_NEEDED, reason)
+
+
 class Failed(Event, frozen=True):
     record: Verification
     max_failures: int

@@ -42,7 +42,7 @@ from comet_git.change.transcripts import turn_names
 from comet_git.change.transitions import NextAction, needs_new_approach, next_action, repair_brief
 from comet_git.change.verifier_messages import is_request_or_reply
 from comet_git.change.work import has_waiting_work
-from comet_git.gate import GateContext
+from comet_git.gate import ANSWER_VARIABLES, GateContext, UnlistedVariables
 from comet_git.git.remote import usual_remote
 from comet_git.git.repository import Repository
 from comet_git.model.change import BRIEF, REPORT, is_loop_path
@@ -100,10 +100,19 @@ def _has_builder_agent(change: Change) -> bool:
     return bool(change.state.spent and change.state.spent.builder.turns and not change.in_archive)
 
 
+def _is_asking(change: Change) -> bool:
+    """Return whether the change waits for the user to say which variables its checks need."""
+    if not change.shown.waits_for(PauseReason.VARIABLE_NEEDED):
+        return False
+    return bool(UnlistedVariables(change.project).open())
+
+
 def next_command(change: Change) -> Command | None:
     state, action = change.shown, next_action(change.shown)
     if action is NextAction.SWITCH:
         return change.command_to_branch()
+    if _is_asking(change):
+        return ANSWER_VARIABLES
     if (reply := _awaited_reply(change)) and reply.exists():
         return comet("verify", change.name, "--response", str(reply))
     if reply or state.waits_for(PauseReason.VERIFIER_UNAVAILABLE):
@@ -187,7 +196,7 @@ def change_report(
     data: dict[str, Any] = {
         "change": {**state_json(state), "folder": change.folder},
         "action": action,
-        "needs_user": action.needs_user or isinstance(error, VariableNeeded),
+        "needs_user": action.needs_user or isinstance(error, VariableNeeded) or _is_asking(change),
         "acceptance": encode(items := change.items),
         "answers": encode(change.shown_answers),
         "spent": (state.spent or Spent()).json(),

@@ -48,6 +48,7 @@ class PauseReason(StrEnum):
     USER_DECISION = "user_decision"
     QUESTION = "question"
     VERIFIER_UNAVAILABLE = "verifier_unavailable"
+    VARIABLE_NEEDED = "variable_needed"
     NEEDS_ACCEPTANCE = "needs_acceptance"
     NEEDS_ORDER = "needs_order"
     SPEC_CONFLICT = "spec_conflict"

@@ -33,9 +33,9 @@ class Guard(NamedTuple):
     holds: Callable[[ChangeState], bool]
 
 
-def _active_or(code: PauseReason) -> Guard:
-    words = f"active, or waiting with `{code}`"
-    return Guard(words, lambda state: state.status is Activity.ACTIVE or state.waits_for(code))
+def _active_or(*codes: PauseReason) -> Guard:
+    words = "active, or waiting with " + " or ".join(f"`{code}`" for code in codes)
+    return Guard(words, lambda state: state.status is Activity.ACTIVE or state.waits_for(*codes))
 
 
 OPEN = Guard("not closed", lambda state: not state.closed)
@@ -47,7 +47,7 @@ UNACCEPTED = Guard(
     f"waiting with `{PauseReason.NEEDS_ACCEPTANCE}`",
     lambda state: state.waits_for(PauseReason.NEEDS_ACCEPTANCE),
 )
-VERIFIABLE = _active_or(PauseReason.VERIFIER_UNAVAILABLE)
+VERIFIABLE = _active_or(PauseReason.VERIFIER_UNAVAILABLE, PauseReason.VARIABLE_NEEDED)
 ARCHIVABLE = _active_or(PauseReason.NEEDS_ORDER)
 
 
@@ -68,6 +68,7 @@ TABLE: Mapping[type, Rule] = {
     on.ChecksRequested: Rule("the Verifier requests checks", (VERIFY,), RUNNING),
     on.ExecutionFailed: Rule("an execution fails", (BUILD, VERIFY), ACTIVE),
     on.VerifierUnavailable: Rule("no Verifier is available", (VERIFY,), VERIFIABLE),
+    on.VariableLacking: Rule("a check lacks a variable", (VERIFY,), RUNNING),
     on.Failed: Rule("a check or item fails", (VERIFY,), RUNNING),
     on.ItemsBlocked: Rule("items are blocked, and none fails", (VERIFY,), RUNNING),
     on.Passed: Rule("everything passes", (VERIFY,), RUNNING),
@@ -185,6 +186,7 @@ _IN_PHASE = {
 _IN_PAUSE = {
     PauseReason.RESHAPE: NextAction.CONFIRM,
     PauseReason.VERIFIER_UNAVAILABLE: NextAction.VERIFY,
+    PauseReason.VARIABLE_NEEDED: NextAction.VERIFY,
     PauseReason.NEEDS_ACCEPTANCE: NextAction.ACCEPT,
     PauseReason.NEEDS_ORDER: NextAction.ORDER,
     PauseReason.SPEC_CONFLICT: NextAction.CONFIRM,

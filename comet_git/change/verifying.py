@@ -279,7 +279,11 @@ def _counting_failures(change: Change, execution: Execution) -> Iterator[None]:
     try:
         yield
     except VariableNeeded:
-        raise  # Only the user can answer it, so another attempt would be wasted.
+        # Only the user can answer it, so another attempt would be wasted.
+        with _editing(change, execution):
+            change.apply(on.VariableLacking())
+            change.save()
+        raise
     except (Unusable, CannotCheck) as error:
         with _editing(change, execution):
             _end_in_failure(change, execution, count_failure(change, error))

@@ -12,7 +12,13 @@ from comet_git.gate.by_ci import way_by_ci
 from comet_git.gate.calibration import task_records
 from comet_git.gate.carry_search import find_carry
 from comet_git.gate.changes import landed_changes, unverified_edits
-from comet_git.gate.check_access import strangers, takes_variables, trusted_configs, variables_for
+from comet_git.gate.check_access import (
+    kept_from,
+    strangers,
+    takes_variables,
+    trusted_configs,
+    variables_for,
+)
 from comet_git.gate.checks import checks_of, checks_to_verify, judge_checks, lacks_a_run
 from comet_git.gate.config_first import NextStep, adoption_first, setup_first
 from comet_git.gate.context import GateContext, open_context
@@ -57,6 +63,7 @@ from comet_git.gate.unlisted_variables import (
     OpenQuestion,
     UnlistedVariables,
     Variables,
+    ask_about,
 )
 
 __all__ = [
@@ -81,6 +88,7 @@ __all__ = [
     "approvals_for",
     "approvals_for_edits",
     "as_it_may_have_been",
+    "ask_about",
     "best_since",
     "best_without_baseline",
     "checks_of",
@@ -98,6 +106,7 @@ __all__ = [
     "judge_approvals",
     "judge_checks",
     "judge_skills",
+    "kept_from",
     "known_source",
     "lacks_a_run",
     "landed_changes",

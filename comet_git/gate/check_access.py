@@ -1,5 +1,7 @@
 """Say which of the user's variables a commit's checks get, and whose commit it is."""
 
+from collections.abc import Iterable
+
 from comet_git.gate.gate import Gate
 from comet_git.model.config import Config, LoopConfig
 from comet_git.model.fingerprint import fingerprint
@@ -30,6 +32,13 @@ def _listed_since_fork(gate: Gate, loop: LoopConfig) -> list[str]:
     if not fork or not is_readable(gate.projects.at(fork)):
         return further
     return [name for name in further if name not in gate.projects.at(fork).config.loop.env]
+
+
+def kept_from(gate: Gate, names: Iterable[str]) -> list[str]:
+    """Return those of a check's lacking variables that HEAD lists, and so gives to no stranger."""
+    if not (names := list(names)) or takes_variables(gate):
+        return []
+    return [n for n in names if any(n in config.loop.env for config in trusted_configs(gate))]
 
 
 def takes_variables(gate: Gate) -> bool:

@@ -11,11 +11,11 @@ from msgspec.structs import replace
 
 from comet_git.evidence.trust import trusted
 from comet_git.gate.changes import lands_a_change
-from comet_git.gate.check_access import takes_variables, variables_for
+from comet_git.gate.check_access import kept_from, variables_for
 from comet_git.gate.gate import Gate
 from comet_git.gate.project_check import ProjectCheck
 from comet_git.gate.scope import Scope
-from comet_git.gate.unlisted_variables import ANSWER_VARIABLES, OpenQuestion, UnlistedVariables
+from comet_git.gate.unlisted_variables import UnlistedVariables, ask_about
 from comet_git.git.snapshot import Snapshot, changed_paths
 from comet_git.model.change import is_loop_path
 from comet_git.model.change_records import CheckRecord, Verification, check_key, commit_key
@@ -203,7 +203,10 @@ def _naming_further_checks(
     for check in unmet:
         words += ["--check", check.name]
     verify = comet("verify", *words)
-    return [f if f.next in (None, ANSWER_VARIABLES) else replace(f, next=verify) for f in findings]
+    return [
+        f if f.status.allowed or f.code == "variable_needed" else replace(f, next=verify)
+        for f in findings
+    ]
 
 
 def lacks_a_run(verdict: Verdict) -> bool:
@@ -223,12 +226,18 @@ def _lacked_here(
         return "variable_set", f"it must run with what is set here: {some(names)}", command
     variables = UnlistedVariables(gate.project)
     question = variables.unanswered(variables.lacking((*check.loop.env, *given), check.check.run))
-    # Someone else's commit could not be given them.
-    if not (question and takes_variables(gate)):
-        return None
-    OpenQuestion(gate.repo).add(question)
-    names = sorted(question, key=lambda name: not question[name])
-    return "variable_needed", f"say whether it needs your {some(names)}", ANSWER_VARIABLES
+    kept = kept_from(gate, question)
+    # A report runs nothing and publishes nothing, so it asks only where there is a sign of need.
+    asked = {n: at for n, at in question.items() if n not in kept and (at or scope.in_hook)}
+    if asked:
+        names = sorted(asked, key=lambda name: not asked[name])
+        reason = f"say whether it needs your {some(names)}"
+        return "variable_needed", reason, ask_about(gate.repo, asked)
+    # Whoever recorded a pass that is marked as without them has chosen that.
+    passes = (found.record for found in records if not found.record.is_failure)
+    if not any(set(kept) <= set(run.withheld or ()) for run in passes):
+        return "variable_set", f"it cannot be given your {some(kept)}", verify
+    return None
 
 
 def _judge(gate: Gate, scope: Scope, check: ProjectCheck, command: Command, ever: bool) -> Verdict:

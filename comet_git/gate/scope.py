@@ -55,7 +55,7 @@ class Scope(Struct, frozen=True):
     variables: frozenset[str] = frozenset()
     """The names that have a value in the shell that asks for the verdict. See `in_this_shell`."""
     in_hook: bool = False
-    """True where an editor or a hook manager may have set some of them."""
+    """True for a push. An editor or a hook manager may have set some of them."""
 
     def in_this_shell(self) -> "Scope":
         """Return this scope, in which a check must have passed with the variables set here."""

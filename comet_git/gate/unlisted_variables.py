@@ -17,7 +17,7 @@ from comet_git.git.snapshot import changed_paths
 from comet_git.git.store import OPEN_QUESTIONS, Store
 from comet_git.model.ci import GITHUB_FILE, GITLAB_FILE
 from comet_git.model.codec import decode
-from comet_git.model.commands import comet
+from comet_git.model.commands import Command, comet
 from comet_git.model.config import CONFIG_PATH, REGISTRY_VARIABLES
 from comet_git.model.errors import CannotCheck
 from comet_git.model.fingerprint import fingerprint
@@ -72,6 +72,13 @@ class UnlistedVariables:
             if name not in declined and (place or name not in unused)
         }
 
+    def open(self) -> Variables:
+        """Return those without an answer: of this shell, and of any that a refusal came from."""
+        loop = self._project.config.loop
+        commands = " ".join(check.run or "" for check in loop.checks)
+        found = OpenQuestion(self._repo).including(self.lacking(loop.env, commands))
+        return self.unanswered({n: place for n, place in found.items() if n not in loop.env})
+
     def required(self, listed: Iterable[str]) -> list[str]:
         """Return those of `loop.env` without which a pass is in doubt."""
         declined = _names_in(self._repo, DECLINED)
@@ -81,7 +88,8 @@ class UnlistedVariables:
 
     @cached_property
     def _in_shell(self) -> list[str]:
-        return _not_built_in(n for n, value in os.environ.items() if value and _NAME.fullmatch(n))
+        shell = (name for name, value in os.environ.items() if not is_of_call(name, value))
+        return _not_built_in(filter(_NAME.fullmatch, shell))
 
     @cached_property
     def _naming(self) -> dict[str, str]:
@@ -124,6 +132,14 @@ class OpenQuestion:
         self._store.path(_ASKED).unlink(missing_ok=True)
 
 
+def ask_about(repo: Repository, variables: Variables) -> Command:
+    """Keep the question for the user, and return the command that takes the answer."""
+    if is_ci_job(os.environ):  # The answer must come in a commit, from another machine.
+        return comet("init", *(f"--env={name}" for name in sorted(variables)))
+    OpenQuestion(repo).add(variables)
+    return ANSWER_VARIABLES
+
+
 def _names_in(repo: Repository, setting: str) -> set[str]:
     return set(re.findall(r"\w+", " ".join(repo.settings(setting))))
 
@@ -135,8 +151,8 @@ def _among(words: Iterable[str], names: Collection[str]) -> list[str]:
 
 
 def _not_built_in(names: Iterable[str]) -> list[str]:
-    """Return the names but for those that every check gets, or has its own value of."""
-    if not (found := sorted(name for name in names if name != "PATH" and not is_of_call(name))):
+    """Return the names but for those that every check gets."""
+    if not (found := sorted(set(names) - {"PATH"})):
         return []
     from comet_git.sandbox.user_shell import DOWNLOADS, local_names  # Slow for a hook to import.
 

@@ -130,6 +130,11 @@ class Repository:
         """Return every value of a Git config key that may be repeated."""
         return [value for name, value in self._entries if name == key]
 
+    def add_setting(self, key: str, value: str) -> None:
+        """Give a repeatable key of this clone's config a further value."""
+        self._entries.append((key, value))
+        self.git("config", "--add", key, value)
+
     def setting(self, key: str) -> str | None:
         """Return a Git config value. Write the key's first and last parts in lower case."""
         return self._settings.get(key)

@@ -1,18 +1,18 @@
 """The variables that the user did not choose. One that is missing here is only asked about more."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 # What the sandbox has its own of, and what a shell, Git or a hook's runner adds on the way to us.
 _OF_CALL = re.compile(
-    r"HOME|TMPDIR|LANG|_|SHLVL|PWD|OLDPWD|CLAUDE_PROJECT_DIR|PRE_COMMIT(_(FROM_REF|TO_REF|ORIGIN"
+    r"HOME|TMPDIR|_|SHLVL|PWD|OLDPWD|CLAUDE_PROJECT_DIR|PRE_COMMIT(_(FROM_REF|TO_REF|ORIGIN"
     r"|SOURCE|LOCAL_BRANCH|REMOTE_(BRANCH|NAME|URL)))?"
     r"|GIT_(DIR|COMMON_DIR|WORK_TREE|INDEX_FILE|PREFIX|EXEC_PATH|EDITOR|PAGER|ASKPASS|REFLOG_ACTION"
     r"|TERMINAL_PROMPT|OPTIONAL_LOCKS|(AUTHOR|COMMITTER)_(NAME|EMAIL|DATE)"
     r"|CONFIG_(GLOBAL|SYSTEM|NOSYSTEM|PARAMETERS|COUNT|(KEY|VALUE)_\d+))"
 )
 _OF_LOGIN = re.compile(
-    r"USER|LOGNAME|HOSTNAME|MAIL|SHELL|VIRTUAL_ENV|CONDA_PREFIX"
+    r"LANG|USER|LOGNAME|HOSTNAME|MAIL|SHELL|VIRTUAL_ENV|CONDA_PREFIX"
     r"|SSH_(CLIENT|CONNECTION|TTY)|TERM|COLORTERM|LS_COLORS|COLUMNS|LINES|CI"
     r"|TERM_(PROGRAM|PROGRAM_VERSION|SESSION_ID)"
     r"|LC_(ALL|COLLATE|CTYPE|MESSAGES|MONETARY|NUMERIC|TIME|ADDRESS|IDENTIFICATION|MEASUREMENT"
@@ -40,13 +40,21 @@ _OF_CI = {
 }
 
 
-def is_of_call(name: str) -> bool:
+def is_of_call(name: str, value: str) -> bool:
     """Return whether a check's own shell, folders or repository replace this variable."""
-    return bool(_OF_CALL.fullmatch(name))
+    # That is a check's locale already. Python sets LC_CTYPE to it where the shell has none.
+    is_plain_locale = name in ("LANG", "LC_CTYPE") and value in ("C.UTF-8", "C.utf8", "UTF-8")
+    return is_plain_locale or bool(_OF_CALL.fullmatch(name))
 
 
 def is_ci_job(shell: Collection[str]) -> bool:
     return any(mark in shell for mark in _OF_CI)
+
+
+def job_marks(shell: Mapping[str, str]) -> dict[str, str]:
+    """Return the variables that tell a program that it runs in a CI job. None is a secret."""
+    names = ("CI", *_OF_CI) if is_ci_job(shell) else ()
+    return {name: shell[name] for name in names if name in shell}
 
 
 def is_automatic(name: str, shell: Collection[str]) -> bool:

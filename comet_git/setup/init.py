@@ -13,7 +13,13 @@ from msgspec.structs import replace
 from comet_git.agents.environment import model_problem
 from comet_git.agents.start import likely_agent
 from comet_git.change import unfinished_at_head
-from comet_git.gate import OpenQuestion, adoption_first, open_context
+from comet_git.gate import (
+    ANSWER_VARIABLES,
+    OpenQuestion,
+    UnlistedVariables,
+    adoption_first,
+    open_context,
+)
 from comet_git.git.repository import Repository
 from comet_git.git.store import write_atomically
 from comet_git.git.worktree import ignored, uncommitted
@@ -56,7 +62,7 @@ from comet_git.setup.suggestions import (
     suggestions_within,
 )
 from comet_git.setup.usual_checks import PRE_COMMIT_CHECK, PRE_COMMIT_CONFIG, Proposal, usual_checks
-from comet_git.setup.variables import ASK, ask_which_are_needed, keep_answer, open_variables
+from comet_git.setup.variables import ASK, ask_which_are_needed, keep_answer
 
 MOST_LINES = 15
 _NOTHING_TO_ASK = "No variable of yours lacks an answer."
@@ -80,8 +86,7 @@ def initialize(repo: Repository, choices: Choices, *, may_ask: bool) -> Report:
         return _answer_without_config(repo)
     if not (only_env and current_config(repo)):
         return _set_up(repo, choices, may_ask=may_ask)
-    done = Initialized(files=[CONFIG_PATH])
-    _list_variables(repo, choices.env, done)
+    done = Initialized(_list_variables(repo, choices.env), [CONFIG_PATH])
     data = {"files": done.files, "suggestions": []}
     return Report(done.lines or [_NOTHING_TO_ASK], data, _next(_reread(repo), done))
 
@@ -130,7 +135,8 @@ def _set_up(repo: Repository, choices: Choices, *, may_ask: bool) -> Report:
     _choose_adoption(repo, choices.adopt, guide, done, is_new=before is None)
     _write_checks(repo, proposal, choices, done)
     asks = before is None and may_ask and proposal.loop.get("checks") and choices.checks
-    _list_variables(repo, (*choices.env, ASK) if asks else choices.env, done)
+    said = _list_variables(repo, (*choices.env, ASK) if asks else choices.env)
+    done.lines[-1:-1] = said  # The checks' rows follow the last line.
     verb = "Kept" if current_config(repo) == before else "Wrote"
     chosen = (
         f": agent {config['agent']['kind']}, sandbox {config['sandbox']['kind']}"
@@ -185,7 +191,8 @@ def _next(project: Project, done: Initialized, *, is_new: bool = False) -> Comma
     if repo.commit_at("HEAD") and unfinished_at_head(repo):
         then = chain(then, comet("change", "next"))  # `verify` would be a step of that change.
     elif config.loop.checks and (config.gate.require_checks or not config.agent):
-        then = chain(then, comet("verify"))
+        asks = any(check.run for check in config.loop.checks) and UnlistedVariables(project).open()
+        then = chain(then, ANSWER_VARIABLES if asks else comet("verify"))
     return then or comet("status")
 
 
@@ -251,18 +258,23 @@ def _write_checks(repo: Repository, found: Proposal, choices: Choices, done: Ini
     done.check_rows = _check_rows({**loop, "checks": added})
 
 
-def _list_variables(repo: Repository, given: Sequence[str], done: Initialized) -> None:
-    """Add these names to `loop.env`. With `-` among them, ask which others belong there."""
+def _list_variables(repo: Repository, given: Sequence[str]) -> list[str]:
+    """Add these names to `loop.env`. With `-` among them, ask which others belong there.
+
+    Return the lines that say what was done.
+    """
+    lines: list[str] = []
     names = [name for name in given if name != ASK]
-    found = open_variables(_reread(repo)) if ASK in given else {}
+    found = UnlistedVariables(_reread(repo)).open() if ASK in given else {}
     if variables := {name: place for name, place in found.items() if name not in names}:
         names += ask_which_are_needed(variables)
     if names:
         listed = (current_config(repo) or {}).get("loop", {}).get("env", [])
         write_settings(repo, {("loop", "env"): list(dict.fromkeys([*listed, *names]))})
-        done.lines.append(f"The setup and the checks get {some(names, 10)} from your shell.")
+        lines.append(f"The setup and the checks get {some(names, 10)} from your shell.")
     if ASK in given:
-        done.lines += keep_answer(repo, variables, names)
+        lines += keep_answer(repo, variables, names)
+    return lines
 
 
 def _write_config(

@@ -3,53 +3,44 @@
 import re
 import sys
 from collections.abc import Collection
+from difflib import get_close_matches
 
 from comet_git.gate import (
     ANSWER_VARIABLES,
     DECLINED,
     UNUSED,
     OpenQuestion,
-    UnlistedVariables,
     Variables,
 )
 from comet_git.git.repository import Repository
 from comet_git.model.errors import BadInput
 from comet_git.model.wording import some
 from comet_git.output.report import tell
-from comet_git.project.project import Project
 from comet_git.verify import variable_lines
 
 ASK = "-"
 _NONE = "none"
 
 
-def open_variables(project: Project) -> Variables:
-    """Return those without an answer: of this shell, and of any that a refusal came from."""
-    variables, loop = UnlistedVariables(project), project.config.loop
-    commands = " ".join(check.run or "" for check in loop.checks)
-    found = OpenQuestion(project.projects.repo).including(variables.lacking(loop.env, commands))
-    return variables.unanswered({n: place for n, place in found.items() if n not in loop.env})
-
-
 def ask_which_are_needed(variables: Variables) -> list[str]:
     """Read the names from standard input. There is no default, since either could do harm."""
     tell("The checks do not get these variables of yours. A test that lacks one may skip itself.")
     tell("\n".join(variable_lines(variables)))
-    while True:
-        tell(f"Which do they need? Type the names, or `{_NONE}`:")
-        if not (line := sys.stdin.buffer.readline(1 << 20)):
-            message = (
-                "no answer was given. Run this in a terminal, or pipe the answer in: "
-                f"echo NAME | {ANSWER_VARIABLES}"
-            )
-            raise BadInput("no_answer", message, ANSWER_VARIABLES)
-        names = re.findall(r"[^\s,]+", line.decode("utf-8-sig", "replace"))
+    problem = f"no answer was given; without a terminal, pipe it in: echo NAME | {ANSWER_VARIABLES}"
+    tell(f"Which do they need? Type the names, or `{_NONE}`:")
+    while line := sys.stdin.buffer.readline(1 << 20):
+        names = re.findall(r"[^\s,$]+", line.decode("utf-8-sig", "replace"))
         if [name.lower() for name in names] == [_NONE]:
             return []
-        # A word that is no name of these may be a value, so it is not printed.
-        if names and all(name in variables for name in names):
+        unknown = [name for name in names if name not in variables]
+        if names and not unknown:
             return names
-        tell("Give only names from this list, spelt as they are there.")
+        # An unknown word may be a value, so it is not printed.
+        like = [name for word in unknown for name in get_close_matches(word.upper(), variables, 1)]
+        problem = f"give `{_NONE}`, or only names from the list"
+        problem += f"; did you mean {some(like)}?" if like else ", since --env NAME adds any other"
+        tell(f"That was not taken: {problem}")
+    raise BadInput("no_answer", problem, ANSWER_VARIABLES)
 
 
 def keep_answer(repo: Repository, variables: Variables, needed: Collection[str]) -> list[str]:
@@ -59,7 +50,9 @@ def keep_answer(repo: Repository, variables: Variables, needed: Collection[str])
     lines = []
     for setting, names in ((DECLINED, named), (UNUSED, [n for n in others if n not in named])):
         if names:
-            repo.git("config", "--add", setting, " ".join(names))
-            lines.append(f"The checks do without {some(names)}: see `git config {setting}`.")
+            repo.add_setting(setting, " ".join(names))
+            lines.append(
+                f"The checks do without {some(names)}: see `git config --get-all {setting}`."
+            )
     OpenQuestion(repo).close()
     return lines

@@ -6,15 +6,14 @@ import textwrap
 from collections.abc import Sequence
 
 from comet_git.gate import (
-    ANSWER_VARIABLES,
     DECLINED,
     Gate,
-    OpenQuestion,
     ProjectCheck,
     UnlistedVariables,
     Variables,
+    ask_about,
+    kept_from,
     takes_variables,
-    trusted_configs,
     variables_for,
 )
 from comet_git.model.commands import Command, after_asking_for, comet, shell
@@ -54,7 +53,9 @@ class VariableReview:
         named = {name for name, where in lacking.items() if where}
         if result.log:  # Else it ran in another clone.
             further = record.without(set(given).difference(listed), listed)
-            result = result.having(withheld=tuple(sorted({*named, *further})) or None)
+            result = result.having(
+                withheld=tuple(sorted({*named, *further, *kept_from(self._gate, lacking)})) or None
+            )
         unset = variables.required(record.without((*listed, *given), listed))
         unanswered = variables.unanswered(lacking)
         if record.is_failure:
@@ -87,21 +88,15 @@ class VariableReview:
 
     def refusal(self) -> VariableNeeded:
         """Return the error for the passes that were held back, with the command that leads on."""
-        names, question = set(self._unset), dict(self._unanswered)
-        if question and not takes_variables(self._gate):
-            # No answer could give these to someone else's commit.
-            listed = {name for config in trusted_configs(self._gate) for name in config.loop.env}
-            names |= listed.intersection(question)
-            question = {name: place for name, place in question.items() if name not in listed}
-        if not question:
-            return self._for_listed(sorted(names))
-        OpenQuestion(self._gate.repo).add(question)
+        kept = kept_from(self._gate, self._unanswered)
+        if not (question := {n: at for n, at in self._unanswered.items() if n not in kept}):
+            return self._for_listed(sorted({*self._unset, *kept}))
         heading = (
             f"the checks passed without {count(len(question), 'variable')} of your shell, so they "
             "may have skipped a test.\nNo pass counts until you say which they need:"
         )
         message = "\n".join([heading, *variable_lines(question)])
-        return VariableNeeded(message, ANSWER_VARIABLES, sorted(question))
+        return VariableNeeded(message, ask_about(self._gate.repo, question), sorted(question))
 
     def _for_listed(self, names: list[str]) -> VariableNeeded:
         unset = [name for name in names if not os.environ.get(name)]
@@ -117,11 +112,13 @@ class VariableReview:
         if unset == names:
             command = after_asking_for(unset, again)
         elif takes_variables(self._gate):
-            command = _listing([name for name in names if name not in unset])
+            command = comet("init", *(f"--env={name}" for name in names if name not in unset))
         else:
             declined = f"{DECLINED}={' '.join(names)}"
-            command = shell(shlex.join(["git", "-c", declined, "comet", "verify", *again.args]))
+            words = ["git", "-c", declined, "comet", "verify", *again.args, "--fresh"]
+            command = shell(shlex.join(words))
             does = "does without, since this is someone else's code"
+            lines.append("Such code gets a variable once the default branch's loop.env lists it.")
         lines.append(f"The next command {does}. {_declining(names)}")
         return VariableNeeded("\n".join(lines), command, names)
 
@@ -130,12 +127,11 @@ class VariableReview:
         notes = []
         if unset:
             notes.append(f"{step} did not get {some(unset, 10)}, which loop.env lists")
-        named = [f"{name} (named in {place})" for name, place in unlisted.items() if place]
+        named = {name: place for name, place in unlisted.items() if place}
         if named and takes_variables(self._gate):
-            OpenQuestion(self._gate.repo).add(unlisted)
-            notes.append(
-                f"{step} did not get your {some(named, 10)}; if it must, run: {ANSWER_VARIABLES}"
-            )
+            places = some([f"{name} (named in {place})" for name, place in named.items()], 10)
+            command = ask_about(self._gate.repo, named)
+            notes.append(f"{step} did not get your {places}; if it must, run: {command}")
         return notes
 
 
@@ -150,7 +146,3 @@ def variable_lines(variables: Variables) -> list[str]:
 def _declining(names: Sequence[str]) -> str:
     command = shlex.join(["git", "config", "--add", DECLINED, " ".join(names)])
     return f"To do without from now on: {command}"
-
-
-def _listing(names: Sequence[str]) -> Command:
-    return comet("init", *(f"--env={name}" for name in names))

@@ -34,7 +34,9 @@ ROUTES = st.sampled_from([None] * 8 + list(Route))
 VERDICTS = st.just(PASS) | st.tuples(
     *(st.builds(ItemResult, st.just(id), st.sampled_from(Result), route=ROUTES) for id in IDS)
 )
-OUTCOMES = VERDICTS | st.sampled_from(["crash", "killed", "unavailable", "asks for checks"])
+OUTCOMES = VERDICTS | st.sampled_from(
+    ["crash", "killed", "unavailable", "lacks a variable", "asks for checks"]
+)
 # Each failed iteration can follow two failed and two interrupted executions, and a submit.
 BOUND = MAX_FAILURES * 6 + 2
 
@@ -92,6 +94,8 @@ class World:
             self.do(on.ExecutionFailed("crash"))
         elif outcome == "unavailable":
             self.do(on.VerifierUnavailable("none"))
+        elif outcome == "lacks a variable":
+            self.do(on.VariableLacking())
         elif outcome == "asks for checks":
             assert not all(self.do(on.ChecksRequested()) for _ in range(4))
         elif outcome != "killed":

@@ -159,6 +159,11 @@ ROWS = {
         on.VerifierUnavailable("none"),
         paused("verifier_unavailable") | {"execution": None},
     ),
+    "a variable is lacking": (
+        running(),
+        on.VariableLacking(),
+        paused("variable_needed") | {"execution": None},
+    ),
     "first failure": (running(last_failure=()), verdict(A1), failed(A1)),
     "fewer items fail": (running(), verdict(A1), failed(A1)),
     "the same items fail": (running(), verdict(A1, A2), failed(A1, A2, stalled=2)),

@@ -147,6 +147,7 @@ def test_a_feature_with_claude_code_from_a_question_to_a_push(loop, remote):
         claude, checks = agent_section("claude-code"), [{"id": "t", "run": "test -f src/A1.txt"}]
         loop.configure(builder=claude, verifier=claude, checks=checks)
         repo.env.update(agent_env("claude-code", server.url))
+        repo.comet("init", "--env", "-", stdin="none\n")
         repo.push()
         loop.open()
         assert "the Builder asks: UTC or local time?" in repo.comet("change", "run", code=4).text

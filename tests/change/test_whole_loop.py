@@ -124,6 +124,7 @@ def test_the_loop_with_a_real_program_as_verifier(loop, kind):
     with ModelServer(model) as server:
         loop.configure(checks=CHECKS, verifier=agent_section(kind))
         loop.repo.env.update(agent_env(kind, server.url))
+        loop.repo.comet("init", "--env", "-", stdin="none\n")
         if kind == "claude-code":
             record = three_rounds(loop)["verification"]
         else:

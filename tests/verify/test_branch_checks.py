@@ -108,6 +108,7 @@ def branch_with(repo, test, gate=REQUIRED, **loop):
 
 def test_a_new_variable_lands_with_its_test_but_one_cannot_be_dropped(empty_repo):
     empty_repo.env["DB"] = "sound"
+    empty_repo.git("config", "comet.without", "DB")
     repo = branch_with(empty_repo, 'test "$DB" = sound', env=["DB"])
     allowed_everywhere(repo)
     repo.push("origin", "HEAD:main")
@@ -119,6 +120,7 @@ def test_a_new_variable_lands_with_its_test_but_one_cannot_be_dropped(empty_repo
 
 def test_a_new_variable_needs_the_approval_of_a_loosening(empty_repo):
     empty_repo.env["DB"] = "sound"
+    empty_repo.git("config", "comet.without", "DB")
     gate = {**REQUIRED, "require_approval": ["loosen_policy"]}
     repo = branch_with(empty_repo, 'test "$DB" = sound', gate, env=["DB"])
     waiting = refused_everywhere(repo)

@@ -56,8 +56,9 @@ def answer(repo, names, **options):
         ('setting("stage") == "sta" + "ging"', SKIP, {"SHOP_STAGE": "staging"}),
         ('setting("id") and setting("key")', "return", {"SHOP_ID": "me", "SHOP_KEY": "x"}),
         ('os.getenv("CI") and os.getenv("TERM")', "return", {"CI": "true", "TERM": "xterm"}),
+        ('os.getenv("LANG") == "de_DE.UTF-8"', SKIP, {"LANG": "de_DE.UTF-8"}),
     ],
-    ids=["named", "built name", "one value", "reports no skip", "set by a login"],
+    ids=["named", "built name", "one value", "reports no skip", "set by a login", "locale"],
 )
 def test_a_test_that_fails_by_hand_does_not_pass(repo, condition, otherwise, variables):
     repo.write("test_shop.py", TEST % (condition, otherwise))
@@ -121,14 +122,46 @@ def test_it_is_asked_again_once_the_project_names_the_variable(repo, run, script
 
 
 def test_a_pass_from_another_shell_is_stale_until_this_one_has_an_answer(repo):
-    commit_text(repo, "app", "")
+    commit_text(repo, "test.sh", NAMED)
     repo.comet("verify")
+    repo.comet("gate", env={"EDITOR": "vi"})
     repo.env |= BROKEN
     for said in (repo.comet("gate", code=1), repo.comet("status"), repo.push(code=1)):
         assert "whether it needs your PG_URL" in said.text and said.next == ASK
     repo.comet("verify", "--rev", "HEAD", code=3)
     answer(repo, "none")
     assert "running" not in repo.push().text
+
+
+@pytest.mark.parametrize("is_needed", [False, True])
+def test_a_push_of_someone_elses_pass_asks_too(repo, is_needed):
+    repo.git("switch", "-c", "theirs")
+    repo.write("test.sh", "p=PG; ! printenv ${p}_URL")
+    repo.git("commit", "-am", "Edit", "--author", "Other <other@example.com>")
+    repo.comet("verify")
+    repo.git("switch", "main")
+    repo.env |= BROKEN
+    stopped = repo.push("origin", "theirs:main", code=1)
+    repo.follow(repo.follow(stopped, stdin="PG_URL\n" if is_needed else "none\n"))
+    if is_needed:
+        repo.follow(repo.follow(repo.push("origin", "theirs:main", code=1), code=3))
+    assert ("without PG_URL" in repo.push("origin", "theirs:main").text) == is_needed
+
+
+def test_an_empty_variable_is_asked_about(repo):
+    assert "\n  FLAG\n" in repo.comet("verify", env={"FLAG": ""}, code=3).text
+
+
+def test_a_shell_with_no_locale_is_not_asked_about_the_one_that_python_sets(repo):
+    repo.run("env", "-u", "LANG", "git", "comet", "verify")
+
+
+def test_init_leads_to_the_question_before_any_check_runs(empty_repo):
+    empty_repo.write("Makefile", b"test:\n\ttrue\n")
+    empty_repo.commit()
+    empty_repo.env |= BROKEN
+    answered = empty_repo.follow(empty_repo.comet("init", "--yes"), stdin="none\n")
+    assert "passed" in empty_repo.follow(answered).text
 
 
 @pytest.mark.parametrize("has_pass", [False, True])
@@ -190,9 +223,13 @@ def test_a_change_stops_once_for_the_variable_and_no_verifier_is_asked(loop):
     loop.repo.env |= BROKEN
     stopped = loop.repo.comet("change", "run", code=3)
     assert len(loop.builds) == 1 and not loop.requests
-    assert loop.verify(code=3)["needs_user"]
-    assert counters(loop.change("next")) == (0, 0, 0)
-    loop.repo.follow(loop.repo.follow(stopped, stdin="none\n"))
+    for _ in range(3):
+        assert loop.verify(code=3)["needs_user"]
+    waiting = loop.change("next", code=None)
+    assert (waiting["needs_user"], waiting["next"], counters(waiting)) == (True, ASK, (0, 0, 0))
+    loop.repo.git("grep", "PG_URL", "--", "*state.yaml", code=1)
+    waiting = loop.repo.follow(loop.repo.follow(stopped, stdin="none\n"), code=None)
+    assert waiting.next == "git comet change run login"
     assert place(loop.change("run")) == ("archive", "active") and len(loop.builds) == 1
 
 
@@ -218,3 +255,11 @@ def test_a_ci_job_is_asked_about_what_its_file_gives_it_and_not_the_runners(repo
     commit_text(repo, file, "gate: {env: {SHOP_DB: x}}")
     stopped = repo.comet("verify", env=job, code=3)
     assert "without 1 variable" in stopped.text and f"SHOP_DB, named in {file}" in stopped.text
+    assert stopped.next == "git comet init --env=SHOP_DB"
+
+
+@pytest.mark.parametrize("mark", ["GITHUB_ACTIONS", "GITLAB_CI"])
+def test_a_test_that_runs_only_in_ci_does_run_there(repo, mark):
+    commit_text(repo, "test.sh", f'test -z "$CI" || test -z "${mark}"')
+    repo.comet("verify")
+    repo.comet("verify", env={mark: "true", "CI": "true"}, code=1)

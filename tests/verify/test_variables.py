@@ -1,5 +1,12 @@
 """A check that lacks a variable of `loop.env` may skip a test, so its pass is in doubt."""
 
+import os
+import pty
+import select
+import subprocess
+import termios
+import time
+
 import pytest
 
 from tests.support.loops import commit_text, runs_of, with_checks
@@ -77,7 +84,7 @@ def test_someone_elses_old_commit_gets_what_the_default_branch_lists_and_not_wha
     configure(repo, env=["PG_URL", "MINE"])
     repo.env |= {**BROKEN, "MINE": "my-secret"}
     said = repo.follow(repo.push("origin", "theirs", code=1), code=1).text
-    assert "PG_URL" in said and "MINE" not in said
+    assert "    PG_URL\n" in said and "    MINE\n" not in said
 
 
 def test_no_clone_passes_without_a_listed_variable_unless_it_declines_it(repo, tmp_path):
@@ -176,6 +183,23 @@ def test_init_lists_a_variable_once_and_changes_nothing_else(repo):
     assert not (repo.path / ".git/hooks/pre-push").exists()
 
 
+def test_next_does_not_show_the_value_that_is_typed(repo):
+    listing_it(repo)
+    commit_text(repo, "app", "")
+    command = repo.comet("verify", code=3).next
+    ours, theirs = pty.openpty()
+    options = {"cwd": repo.path, "stdin": theirs, "stdout": subprocess.DEVNULL}
+    with subprocess.Popen(["sh", "-c", command], **options) as asking:
+        while termios.tcgetattr(ours)[3] & termios.ECHO:
+            assert asking.poll() is None
+            time.sleep(0.01)
+        os.write(ours, b"sound\n")
+    assert asking.returncode == 0 and termios.tcgetattr(ours)[3] & termios.ECHO
+    assert not select.select([ours], [], [], 0)[0]
+    os.close(ours)
+    os.close(theirs)
+
+
 def test_next_leads_on_from_a_variable_that_only_the_hook_has(repo):
     listing_it(repo)
     repo.git("config", "comet.without", "PG_URL")
@@ -198,7 +222,7 @@ def test_verify_runs_the_checks_of_a_change_that_has_passed(loop, form):
     assert "running" not in repo.comet("verify", *form).text
     assert "running the check db" in repo.comet("verify", *form, "--fresh").text
     (run,) = loop.verify(*form, env=SOUND)["verification"]["checks"]
-    assert not run["reused"] and not run.get("without")
+    assert not run["reused"] and "PG_URL" not in run["without"]
     failed = repo.comet("verify", *form, "--fresh", env=BROKEN, code=1)
     assert "check db  failed" in failed.text
     repo.follow(failed, env=BROKEN, code=1)
