@@ -42,13 +42,13 @@ from comet_git.change.transcripts import turn_names
 from comet_git.change.transitions import NextAction, needs_new_approach, next_action, repair_brief
 from comet_git.change.verifier_messages import is_request_or_reply
 from comet_git.change.work import has_waiting_work
-from comet_git.gate import ANSWER_VARIABLES, GateContext, UnlistedVariables
+from comet_git.gate import ANSWER_VARIABLES, GateContext, UnlistedVariables, variables_for
 from comet_git.git.remote import usual_remote
 from comet_git.git.repository import Repository
 from comet_git.model.change import BRIEF, REPORT, is_loop_path
 from comet_git.model.change_records import CheckRun, Result
 from comet_git.model.codec import encode
-from comet_git.model.commands import Command, comet, shell
+from comet_git.model.commands import Command, after_asking_for, comet, shell
 from comet_git.model.errors import BadInput, CometError, Exit
 from comet_git.model.verdict import RefVerdict
 from comet_git.model.wording import count, some
@@ -100,19 +100,23 @@ def _has_builder_agent(change: Change) -> bool:
     return bool(change.state.spent and change.state.spent.builder.turns and not change.in_archive)
 
 
-def _is_asking(change: Change) -> bool:
-    """Return whether the change waits for the user to say which variables its checks need."""
+def _for_variables(change: Change) -> Command | None:
+    """Return what the user must run, if the change waits for variables that still are lacking."""
     if not change.shown.waits_for(PauseReason.VARIABLE_NEEDED):
-        return False
-    return bool(UnlistedVariables(change.project).open())
+        return None
+    variables = UnlistedVariables(change.project)
+    if variables.open():
+        return ANSWER_VARIABLES
+    unset = variables.unset(variables_for(change.gate, change.config))
+    return after_asking_for(unset, comet("verify", change.name)) if unset else None
 
 
 def next_command(change: Change) -> Command | None:
     state, action = change.shown, next_action(change.shown)
     if action is NextAction.SWITCH:
         return change.command_to_branch()
-    if _is_asking(change):
-        return ANSWER_VARIABLES
+    if command := _for_variables(change):
+        return command
     if (reply := _awaited_reply(change)) and reply.exists():
         return comet("verify", change.name, "--response", str(reply))
     if reply or state.waits_for(PauseReason.VERIFIER_UNAVAILABLE):
@@ -193,10 +197,11 @@ def change_report(
     change: Change, lines: Sequence[str] = (), error: CometError | None = None
 ) -> Report:
     state, action = change.shown, next_action(change.shown)
+    needs_variables = isinstance(error, VariableNeeded) or bool(_for_variables(change))
     data: dict[str, Any] = {
         "change": {**state_json(state), "folder": change.folder},
         "action": action,
-        "needs_user": action.needs_user or isinstance(error, VariableNeeded) or _is_asking(change),
+        "needs_user": action.needs_user or needs_variables,
         "acceptance": encode(items := change.items),
         "answers": encode(change.shown_answers),
         "spent": (state.spent or Spent()).json(),

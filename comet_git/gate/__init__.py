@@ -14,6 +14,7 @@ from comet_git.gate.carry_search import find_carry
 from comet_git.gate.changes import landed_changes, unverified_edits
 from comet_git.gate.check_access import (
     kept_from,
+    push_of_listing,
     strangers,
     takes_variables,
     trusted_configs,
@@ -116,6 +117,7 @@ __all__ = [
     "open_context",
     "publish_ledger",
     "publish_records",
+    "push_of_listing",
     "push_scope",
     "pushed_refs",
     "read_source",

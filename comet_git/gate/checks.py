@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from comet_git.evidence.trust import trusted
 from comet_git.gate.changes import lands_a_change
-from comet_git.gate.check_access import kept_from, variables_for
+from comet_git.gate.check_access import kept_from, push_of_listing, variables_for
 from comet_git.gate.gate import Gate
 from comet_git.gate.project_check import ProjectCheck
 from comet_git.gate.scope import Scope
@@ -225,7 +225,7 @@ def _lacked_here(
         command = after_asking_for(names, verify) if scope.in_hook else verify
         return "variable_set", f"it must run with what is set here: {some(names)}", command
     variables = UnlistedVariables(gate.project)
-    question = variables.unanswered(variables.lacking((*check.loop.env, *given), check.check.run))
+    question = variables.unanswered(variables.lacking(given, check.loop.env, check.check.run))
     kept = kept_from(gate, question)
     # A report runs nothing and publishes nothing, so it asks only where there is a sign of need.
     asked = {n: at for n, at in question.items() if n not in kept and (at or scope.in_hook)}
@@ -233,10 +233,9 @@ def _lacked_here(
         names = sorted(asked, key=lambda name: not asked[name])
         reason = f"say whether it needs your {some(names)}"
         return "variable_needed", reason, ask_about(gate.repo, asked)
-    # Whoever recorded a pass that is marked as without them has chosen that.
-    passes = (found.record for found in records if not found.record.is_failure)
-    if not any(set(kept) <= set(run.withheld or ()) for run in passes):
-        return "variable_set", f"it cannot be given your {some(kept)}", verify
+    if kept:
+        reason = f"it needs your {some(kept)}, which the default branch does not list yet"
+        return "variable_needed", reason, push_of_listing(gate)
     return None
 
 

@@ -15,7 +15,7 @@ from functools import cached_property
 from comet_git.git.repository import Repository
 from comet_git.git.snapshot import changed_paths
 from comet_git.git.store import OPEN_QUESTIONS, Store
-from comet_git.model.ci import GITHUB_FILE, GITLAB_FILE
+from comet_git.model.ci import GITHUB_FILE, GITLAB_FILE, GITLAB_PIPELINE
 from comet_git.model.codec import decode
 from comet_git.model.commands import Command, comet
 from comet_git.model.config import CONFIG_PATH, REGISTRY_VARIABLES
@@ -35,7 +35,8 @@ Variables = Mapping[str, str]
 """Their names, each with what names it in the project. That is empty if nothing does."""
 
 _NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
-_CI_FILES = (GITHUB_FILE, GITLAB_FILE)
+_OUR_JOBS = (GITHUB_FILE, GITLAB_FILE, GITLAB_PIPELINE)
+_ALL_JOBS = (".github/workflows/", ".gitlab/", GITLAB_PIPELINE)
 _MOST_PATHS = 200
 _ASKED = "variables"
 
@@ -46,16 +47,18 @@ class UnlistedVariables:
     def __init__(self, project: Project) -> None:
         self._project, self._repo = project, project.projects.repo
 
-    def lacking(self, given: Collection[str], command: str = "", output: str = "") -> Variables:
-        """Return those that a command with this output lacks, beside the ones `given`."""
+    def lacking(
+        self, given: Collection[str], listed: Collection[str], command: str, output: str = ""
+    ) -> Variables:
+        """Return those that a command with this output is not `given`, `listed` ones too."""
         found = {name: "" for name in self._in_shell if name not in given}
         # Many projects mention TERM or CI, and that tells nothing new.
-        chosen = [name for name in found if not is_automatic(name, os.environ)]
+        chosen = [name for name in found if not is_automatic(name)]
         texts = (("the output", output), ("the command", command))
         for place, text in texts if chosen else ():
             found |= dict.fromkeys(_among(set(re.findall(r"\w+", text)), chosen), place)
         files = {name: self._naming[name] for name in chosen if name in self._naming}
-        return found | files
+        return found | files | {name: "that commit's loop.env" for name in found if name in listed}
 
     def unanswered(self, variables: Variables) -> Variables:
         """Return those on which the user must say whether the checks need them.
@@ -76,13 +79,13 @@ class UnlistedVariables:
         """Return those without an answer: of this shell, and of any that a refusal came from."""
         loop = self._project.config.loop
         commands = " ".join(check.run or "" for check in loop.checks)
-        found = OpenQuestion(self._repo).including(self.lacking(loop.env, commands))
+        found = OpenQuestion(self._repo).including(self.lacking(loop.env, (), commands))
         return self.unanswered({n: place for n, place in found.items() if n not in loop.env})
 
-    def required(self, listed: Iterable[str]) -> list[str]:
-        """Return those of `loop.env` without which a pass is in doubt."""
+    def unset(self, listed: Iterable[str]) -> list[str]:
+        """Return those of `loop.env` that are not set, and without which a pass is in doubt."""
         declined = _names_in(self._repo, DECLINED)
-        chosen = (name for name in listed if not is_automatic(name, os.environ))
+        chosen = (name for name in listed if not (os.environ.get(name) or is_automatic(name)))
         names = _not_built_in(name for name in chosen if not REGISTRY_VARIABLES.fullmatch(name))
         return [name for name in names if name not in declined]
 
@@ -94,14 +97,16 @@ class UnlistedVariables:
     @cached_property
     def _naming(self) -> dict[str, str]:
         """Return a file that names each variable, if there is one."""
-        names = [name for name in self._in_shell if not is_automatic(name, os.environ)]
+        names = [name for name in self._in_shell if not is_automatic(name)]
         files = _files_naming(self._project, names)
-        for path in _CI_FILES:
-            files.pop(path, None)
-            if is_ci_job(os.environ):
-                # Only its keys: a comment may name a secret that is meant for another job.
-                text = (self._project.snapshot.read(path) or b"").decode(errors="replace")
-                files[path] = re.findall(r"(\w+)['\"]?:", text)
+        in_job = is_ci_job(os.environ)
+        # These name the service's variables and other jobs' secrets. Only a key gives one to ours.
+        files = {
+            p: n for p, n in files.items() if not p.startswith(_ALL_JOBS if in_job else _OUR_JOBS)
+        }
+        for path in _OUR_JOBS if in_job else ():
+            text = (self._project.snapshot.read(path) or b"").decode(errors="replace")
+            files[path] = re.findall(r"(?<![$\w])(?<!\$\{)(\w+)['\"]?:", text)
         return {name: path for path in sorted(files, reverse=True) for name in files[path]}
 
 
@@ -182,4 +187,4 @@ def _files_naming(project: Project, names: list[str]) -> dict[str, list[str]]:
         if not is_document(path) and path != CONFIG_PATH and (named := _among([word], names)):
             naming.setdefault(path, []).extend(named)
     cache.put(key, {"tree": tree, "files": naming})
-    return dict(naming)
+    return naming

@@ -20,24 +20,9 @@ _OF_LOGIN = re.compile(
     r"|XDG_((CACHE|CONFIG|DATA|STATE)_(HOME|DIRS)|RUNTIME_DIR|CURRENT_DESKTOP|MENU_PREFIX|SEAT"
     r"|SESSION_(CLASS|DESKTOP|ID|TYPE)|VTNR)"
 )
-# By the variable that marks one of the service's jobs. Services keep adding to these families.
-_OF_CI = {
-    "GITHUB_ACTIONS": re.compile(
-        r"(GITHUB_(ACTIONS?|ACTOR|API_URL|BASE_REF|ENV|EVENT|GRAPHQL_URL|HEAD_REF|JOB|OUTPUT|PATH"
-        r"|REF|REPOSITORY|RETENTION_DAYS|RUN|SERVER_URL|SHA|STATE|STEP_SUMMARY|TRIGGERING_ACTOR"
-        r"|WORKFLOW|WORKSPACE)"
-        r"|RUNNER_(ARCH|DEBUG|ENVIRONMENT|NAME|OS|PERFLOG|TEMP|TOOL_CACHE|TRACKING_ID|WORKSPACE))"
-        r"(_\w+)?(?<!TOKEN)|COMET_GIT_SOURCE"
-    ),
-    "GITLAB_CI": re.compile(
-        r"(CI_(API_(V4|GRAPHQL)_URL|BUILDS?|COMMIT|CONCURRENT|CONFIG|DEBUG|DEFAULT_BRANCH"
-        r"|DEPENDENCY_PROXY|DEPLOY_(FREEZE|USER|PASSWORD)|(DISPOSABLE_|SHARED_)?ENVIRONMENT"
-        r"|EXTERNAL_PULL_REQUEST|GITLAB|HAS_OPEN|JOB|KUBERNETES|MERGE_REQUEST|NODE|OPEN_MERGE"
-        r"|PAGES|PIPELINE|PROJECT|REGISTRY|RELEASE|REPOSITORY|RUNNER|SERVER|TEMPLATE|UPSTREAM)"
-        r"|GITLAB_(CI|ENV|FEATURES|USER)|RUNNER_TEMP)(_\w+)?(?<!TOKEN)"
-        r"|COMET_GIT_SOURCE|GIT_STRATEGY|GIT_DEPTH"
-    ),
-}
+_JOB_MARKS = ("GITHUB_ACTIONS", "GITLAB_CI")
+# What marks a CI job, and what our own CI files set.
+_OF_JOB = (*_JOB_MARKS, "COMET_GIT_SOURCE", "GIT_STRATEGY", "GIT_DEPTH")
 
 
 def is_of_call(name: str, value: str) -> bool:
@@ -48,16 +33,15 @@ def is_of_call(name: str, value: str) -> bool:
 
 
 def is_ci_job(shell: Collection[str]) -> bool:
-    return any(mark in shell for mark in _OF_CI)
+    return any(mark in shell for mark in _JOB_MARKS)
 
 
 def job_marks(shell: Mapping[str, str]) -> dict[str, str]:
     """Return the variables that tell a program that it runs in a CI job. None is a secret."""
-    names = ("CI", *_OF_CI) if is_ci_job(shell) else ()
+    names = ("CI", *_JOB_MARKS) if is_ci_job(shell) else ()
     return {name: shell[name] for name in names if name in shell}
 
 
-def is_automatic(name: str, shell: Collection[str]) -> bool:
-    """Return whether a login, Git or a CI service sets this variable of the shell."""
-    forms = (_OF_CALL, _OF_LOGIN, *(form for mark, form in _OF_CI.items() if mark in shell))
-    return any(form.fullmatch(name) for form in forms)
+def is_automatic(name: str) -> bool:
+    """Return whether a login, Git or our CI files set this variable."""
+    return name in _OF_JOB or any(form.fullmatch(name) for form in (_OF_CALL, _OF_LOGIN))

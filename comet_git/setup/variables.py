@@ -37,9 +37,11 @@ def ask_which_are_needed(variables: Variables) -> list[str]:
             return names
         # An unknown word may be a value, so it is not printed.
         like = [name for word in unknown for name in get_close_matches(word.upper(), variables, 1)]
-        problem = f"give `{_NONE}`, or only names from the list"
-        problem += f"; did you mean {some(like)}?" if like else ", since --env NAME adds any other"
-        tell(f"That was not taken: {problem}")
+        wrong = f"word {names.index(unknown[0]) + 1} is not in the list" if names else "it is empty"
+        problem = f"that answer was not taken: {wrong}. "
+        problem += f"Did you mean {some(like)}?" if like else f"Give names from it, or `{_NONE}`."
+        if sys.stdin.isatty():
+            tell(problem)
     raise BadInput("no_answer", problem, ANSWER_VARIABLES)
 
 

@@ -1,6 +1,5 @@
 """Hold back a pass that lacked a variable, and say how to give it or do without."""
 
-import os
 import shlex
 import textwrap
 from collections.abc import Sequence
@@ -12,11 +11,13 @@ from comet_git.gate import (
     UnlistedVariables,
     Variables,
     ask_about,
+    checks_to_verify,
     kept_from,
+    push_of_listing,
     takes_variables,
     variables_for,
 )
-from comet_git.model.commands import Command, after_asking_for, comet, shell
+from comet_git.model.commands import Command, after_asking_for
 from comet_git.model.config import LoopConfig
 from comet_git.model.errors import CannotCheck
 from comet_git.model.verdict import Status
@@ -49,14 +50,12 @@ class VariableReview:
     ) -> Result:
         """Return the result with the variables that it lacked. Hold back a pass in doubt."""
         record, listed, variables = result.record, check.loop.env, self._variables
-        lacking = variables.lacking((*listed, *given), check.check.run or "", output)
-        named = {name for name, where in lacking.items() if where}
+        lacking = variables.lacking(given, listed, check.check.run or "", output)
         if result.log:  # Else it ran in another clone.
-            further = record.without(set(given).difference(listed), listed)
-            result = result.having(
-                withheld=tuple(sorted({*named, *further, *kept_from(self._gate, lacking)})) or None
-            )
-        unset = variables.required(record.without((*listed, *given), listed))
+            named = {name for name, where in lacking.items() if where}
+            withheld = named.union(record.without(given, listed)).difference(listed)
+            result = result.having(withheld=tuple(sorted(withheld)) or None)
+        unset = variables.unset(record.without((*listed, *given), listed))
         unanswered = variables.unanswered(lacking)
         if record.is_failure:
             step = f"the check {shown_name(self._gate, check)}"
@@ -75,10 +74,10 @@ class VariableReview:
         """Add to a setup's error the variables that it lacked, and the command that leads on."""
         gate, options, variables = self._gate, self._options, self._variables
         given = variables_for(gate, loop)
-        unset = variables.required(name for name in given if not os.environ.get(name))
+        unset = variables.unset(given)
         output = error.log.read_text(errors="replace") if error.log else ""
         command = loop.setup.run if loop.setup else ""
-        lacking = variables.lacking((*loop.env, *given), command, output)
+        lacking = variables.lacking(given, loop.env, command, output)
         lines = self._failure_notes("the setup", unset, variables.unanswered(lacking))
         error.next = after_failure(gate, options, (), error.log)
         if unset:
@@ -88,39 +87,18 @@ class VariableReview:
 
     def refusal(self) -> VariableNeeded:
         """Return the error for the passes that were held back, with the command that leads on."""
-        kept = kept_from(self._gate, self._unanswered)
-        if not (question := {n: at for n, at in self._unanswered.items() if n not in kept}):
-            return self._for_listed(sorted({*self._unset, *kept}))
-        heading = (
-            f"the checks passed without {count(len(question), 'variable')} of your shell, so they "
-            "may have skipped a test.\nNo pass counts until you say which they need:"
-        )
-        message = "\n".join([heading, *variable_lines(question)])
-        return VariableNeeded(message, ask_about(self._gate.repo, question), sorted(question))
-
-    def _for_listed(self, names: list[str]) -> VariableNeeded:
-        unset = [name for name in names if not os.environ.get(name)]
-        lines = [f"a check passed without {some(names, 10)}, so it may have skipped a test"]
-        for name in names[:10]:
-            why = "that commit's loop.env lists it, but not HEAD's or the default branch's"
-            if name in unset:
-                why = "loop.env lists it, but it is not set"
-            elif name in self._unanswered:
-                why = "HEAD's loop.env lists it, but not that commit's or the default branch's"
-            lines.append(f"  {name}: {why}")
-        again, does = same_again(self._gate, self._options), "gives the checks what they lack"
-        if unset == names:
-            command = after_asking_for(unset, again)
-        elif takes_variables(self._gate):
-            command = comet("init", *(f"--env={name}" for name in names if name not in unset))
+        gate, kept = self._gate, kept_from(self._gate, self._unanswered)
+        if question := {n: at for n, at in self._unanswered.items() if n not in kept}:
+            return _question(gate, question)
+        names = sorted(kept or self._unset)
+        if kept:
+            why = "Someone else's commit gets it once the default branch's loop.env lists it"
+            command = push_of_listing(gate)
         else:
-            declined = f"{DECLINED}={' '.join(names)}"
-            words = ["git", "-c", declined, "comet", "verify", *again.args, "--fresh"]
-            command = shell(shlex.join(words))
-            does = "does without, since this is someone else's code"
-            lines.append("Such code gets a variable once the default branch's loop.env lists it.")
-        lines.append(f"The next command {does}. {_declining(names)}")
-        return VariableNeeded("\n".join(lines), command, names)
+            why = "loop.env lists it, but it is not set. Set it here, or in a CI job's definition"
+            command = after_asking_for(names, same_again(gate, self._options))
+        heading = f"a check passed without {some(names, 10)}, so it may have skipped a test."
+        return VariableNeeded(f"{heading}\n{why}.\n{_declining(names)}", command, names)
 
     def _failure_notes(self, step: str, unset: Sequence[str], unlisted: Variables) -> list[str]:
         """Return notes on the variables that a failed check or setup may have needed."""
@@ -133,6 +111,25 @@ class VariableReview:
             command = ask_about(self._gate.repo, named)
             notes.append(f"{step} did not get your {places}; if it must, run: {command}")
         return notes
+
+
+def require_answers(gate: Gate) -> None:
+    """Raise now if a pass of the commit's checks would have to wait for the user's answer."""
+    variables = UnlistedVariables(gate.project)
+    for check in checks_to_verify(gate):
+        if check.check.run and check.check.decides:
+            lacking = variables.lacking(variables_for(gate, check.loop), (), check.check.run)
+            if question := variables.unanswered(lacking):
+                raise _question(gate, question)
+
+
+def _question(gate: Gate, variables: Variables) -> VariableNeeded:
+    heading = (
+        f"the checks do not get {count(len(variables), 'variable')} of your shell, and a test that "
+        "lacks one may skip itself.\nNo pass counts until you say which they need:"
+    )
+    message = "\n".join([heading, *variable_lines(variables)])
+    return VariableNeeded(message, ask_about(gate.repo, variables), sorted(variables))
 
 
 def variable_lines(variables: Variables) -> list[str]:

@@ -115,7 +115,7 @@ def test_it_is_asked_again_once_the_project_names_the_variable(repo, run, script
     repo.write("test.sh", script)
     configure(repo, run)
     stopped = repo.comet("verify", code=3)
-    assert "without 1 variable" in stopped.text and f"PG_URL, named in {where}" in stopped.text
+    assert "not get 1 variable" in stopped.text and f"PG_URL, named in {where}" in stopped.text
     assert "without PG_URL" in repo.follow(repo.follow(stopped, stdin="none\n")).text
     commit_text(repo, "other.sh", NAMED)
     assert "without PG_URL" in repo.push().text
@@ -143,9 +143,26 @@ def test_a_push_of_someone_elses_pass_asks_too(repo, is_needed):
     repo.env |= BROKEN
     stopped = repo.push("origin", "theirs:main", code=1)
     repo.follow(repo.follow(stopped, stdin="PG_URL\n" if is_needed else "none\n"))
-    if is_needed:
-        repo.follow(repo.follow(repo.push("origin", "theirs:main", code=1), code=3))
-    assert ("without PG_URL" in repo.push("origin", "theirs:main").text) == is_needed
+    if not is_needed:
+        repo.push("origin", "theirs:main")
+        return
+    waiting = repo.push("origin", "theirs:main", code=1)
+    assert waiting.next == repo.comet("verify", "--rev", "theirs", code=3).next
+    repo.follow(waiting)
+    assert "[redacted]" in repo.comet("verify", "--rev", "theirs", code=1).text
+
+
+def test_someone_elses_commit_gets_a_variable_that_it_lists_only_on_my_word(repo):
+    repo.git("switch", "-c", "theirs")
+    repo.write("test.sh", "p=PG; ! printenv ${p}_URL")
+    configure(repo, env=["PG_URL"])
+    repo.git("commit", "--amend", "--no-edit", "--author", "Other <other@example.com>")
+    repo.git("switch", "main")
+    repo.env |= BROKEN
+    stopped = repo.comet("verify", "--rev", "theirs", code=3)
+    assert "PG_URL, named in that commit's loop.env" in stopped.text
+    repo.follow(repo.follow(stopped, stdin="PG_URL\n"))
+    repo.comet("verify", "--rev", "theirs", code=1)
 
 
 def test_an_empty_variable_is_asked_about(repo):
@@ -218,26 +235,35 @@ def test_on_the_work_tree_nothing_is_committed_and_the_stop_hook_tells_the_user(
     assert repo.head == head
 
 
-def test_a_change_stops_once_for_the_variable_and_no_verifier_is_asked(loop):
+def test_a_change_asks_before_it_starts_an_agent(loop):
     loop.with_builder("put('A1', 'ok'); put('A2', 'ok')", checks=[{"id": "db", "run": NAMED}])
     loop.repo.env |= BROKEN
-    stopped = loop.repo.comet("change", "run", code=3)
-    assert len(loop.builds) == 1 and not loop.requests
-    for _ in range(3):
-        assert loop.verify(code=3)["needs_user"]
-    waiting = loop.change("next", code=None)
-    assert (waiting["needs_user"], waiting["next"], counters(waiting)) == (True, ASK, (0, 0, 0))
+    head, stopped = loop.repo.head, loop.repo.comet("change", "run", code=3)
+    assert not loop.builds and loop.repo.head == head
+    loop.repo.follow(stopped, stdin="none\n")
+    assert place(loop.change("run")) == ("archive", "active")
+
+
+@pytest.mark.parametrize("is_listed", [False, True])
+def test_a_verification_pauses_for_a_variable_and_spends_no_budget(loop, is_listed):
+    loop.configure(checks=[{"id": "db", "run": ": $PG_URL"}], env=["PG_URL"] * is_listed)
+    loop.submitted()
+    loop.repo.env |= {} if is_listed else BROKEN
+    for _ in range(4):
+        assert loop.verify(code=3)["needs_user"] and not loop.requests
+    waiting = loop.change("next", code=4)
+    assert waiting["needs_user"] and counters(waiting) == (0, 0, 0)
     loop.repo.git("grep", "PG_URL", "--", "*state.yaml", code=1)
-    waiting = loop.repo.follow(loop.repo.follow(stopped, stdin="none\n"), code=None)
-    assert waiting.next == "git comet change run login"
-    assert place(loop.change("run")) == ("archive", "active") and len(loop.builds) == 1
+    loop.repo.run("sh", "-c", waiting["next"], stdin="none")
+    loop.repo.env |= {"PG_URL": "none"}
+    assert place(loop.verify()) == ("archive", "active") and len(loop.requests) == 1
 
 
 @pytest.mark.parametrize("name", ["GIT_SERVER_PASSWORD", "Z", "_DB", "HOME_DB", "PIP_INDEX_URL"])
 def test_only_what_a_check_has_its_own_value_of_is_not_asked_about(repo, name):
     shell = dict.fromkeys([name, "GIT_EDITOR", "OLDPWD", "SHLVL", "GOCACHE"], "1")
     stopped = repo.comet("verify", env=shell, code=3)
-    assert "without 1 variable" in stopped.text and f"\n  {name}\n" in stopped.text
+    assert "not get 1 variable" in stopped.text and f"\n  {name}\n" in stopped.text
 
 
 @pytest.mark.parametrize(
@@ -249,13 +275,14 @@ def test_only_what_a_check_has_its_own_value_of_is_not_asked_about(repo, name):
 )
 def test_a_ci_job_is_asked_about_what_its_file_gives_it_and_not_the_runners(repo, mark, own, file):
     job = {mark: "true", own: "1", "IMAGE_OF_THE_WEEK": "1", "MODEL_KEY": "x", "SHOP_DB": "x"}
-    repo.write("test.sh", f"echo ${own}")
-    commit_text(repo, file, "# Give MODEL_KEY to another job.")
+    commit_text(repo, file, f"# Give MODEL_KEY to another job.\nrun: echo ${own}: ${{{own}:-}}")
     repo.comet("verify", env=job)
     commit_text(repo, file, "gate: {env: {SHOP_DB: x}}")
     stopped = repo.comet("verify", env=job, code=3)
-    assert "without 1 variable" in stopped.text and f"SHOP_DB, named in {file}" in stopped.text
+    assert "not get 1 variable" in stopped.text and f"SHOP_DB, named in {file}" in stopped.text
     assert stopped.next == "git comet init --env=SHOP_DB"
+    commit_text(repo, "test.sh", f'test -z "${own}"')
+    assert f"{own}, named in test.sh" in repo.comet("verify", env=job, code=3).text
 
 
 @pytest.mark.parametrize("mark", ["GITHUB_ACTIONS", "GITLAB_CI"])

@@ -55,25 +55,6 @@ def test_an_old_commit_gets_the_variable_that_head_has_listed_since(repo):
     assert listed(repo.push("origin", "v1", code=1)) == {"check db": "failing"}
 
 
-def test_next_gives_someone_elses_commits_no_variable_that_only_head_lists(repo):
-    repo.env |= BROKEN
-    repo.git("switch", "-c", "theirs")
-    for text in "12":
-        repo.write("app", text)
-        repo.git("add", "app")
-        repo.git("commit", "-m", "Edit", "--author", "Other <other@example.com>")
-    repo.git("switch", "main")
-    configure(repo, env=["PG_URL"])
-    said = repo.follow(repo.comet("verify", "--rev", "main..theirs", code=3)).text
-    assert said.count("without PG_URL") == 2
-    repo.comet("gate", "theirs")
-    assert (
-        repo.git("status", "--short")
-        == repo.git("config", "--local", "comet.without", code=1)
-        == ""
-    )
-
-
 def test_someone_elses_old_commit_gets_what_the_default_branch_lists_and_not_what_head_does(repo):
     repo.git("switch", "-c", "theirs")
     repo.write("test.sh", "env | grep secret | cut -d= -f1; ! env | grep -q secret")
