@@ -45,7 +45,7 @@ from comet_git.model.wording import some
 from comet_git.output.report import one_line, tell
 from comet_git.project.documents import validate
 from comet_git.sandbox.user_shell import search_path
-from comet_git.verify import Workspaces, require_answers
+from comet_git.verify import Workspaces, require_variables
 
 INSTRUCTIONS = f"""\
 You are the Builder. Edit the files in your working folder until every acceptance item of the \
@@ -107,7 +107,7 @@ class Unattended:
                 return
             self._require_budget()
             # An answer may edit the config, which would send finished work back to the Builder.
-            require_answers(change.gate)
+            require_variables(change.gate)
             if action is NextAction.BUILD:
                 self._build()
             else:

@@ -63,7 +63,10 @@ def _run_checks(host: Host, landing: Landing) -> list[str]:
             advice = _ON_VARIABLES
             if error.declining not in error.message:
                 advice = f"{error.declining}\n{advice}"
+        # A pass from another machine would not answer for a variable that this job has.
+        lists_it = error.next and error.next.verb == "init"
         at_home = chain(pull_command(host, landing.event), comet("verify"))
-        raise CannotCheck(error.code, f"{error}\n{advice}", at_home) from error
+        command = error.next if lists_it else at_home
+        raise CannotCheck(error.code, f"{error}\n{advice}", command) from error
     lines = record_lines(gate.repo, record) if record else []
     return [*lines, *(f"note: {note}" for note in checking.notes)]

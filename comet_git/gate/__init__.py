@@ -14,14 +14,13 @@ from comet_git.gate.carry_search import find_carry
 from comet_git.gate.changes import landed_changes, unverified_edits
 from comet_git.gate.check_access import (
     kept_from,
-    push_of_listing,
     strangers,
     takes_variables,
     trusted_configs,
     variables_for,
 )
 from comet_git.gate.checks import checks_of, checks_to_verify, judge_checks, lacks_a_run
-from comet_git.gate.config_first import NextStep, adoption_first, setup_first
+from comet_git.gate.config_first import NextStep, adoption_first, listing_first, setup_first
 from comet_git.gate.context import GateContext, open_context
 from comet_git.gate.edit_approvals import approvals_for_edits
 from comet_git.gate.gate import Gate
@@ -112,12 +111,12 @@ __all__ = [
     "lacks_a_run",
     "landed_changes",
     "last_work",
+    "listing_first",
     "next_step",
     "not_checked_error",
     "open_context",
     "publish_ledger",
     "publish_records",
-    "push_of_listing",
     "push_scope",
     "pushed_refs",
     "read_source",

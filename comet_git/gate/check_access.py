@@ -1,11 +1,8 @@
 """Say which of the user's variables a commit's checks get, and whose commit it is."""
 
-import shlex
 from collections.abc import Iterable
 
 from comet_git.gate.gate import Gate
-from comet_git.gate.git_commands import remote_name
-from comet_git.model.commands import Command, shell
 from comet_git.model.config import Config, LoopConfig
 from comet_git.model.fingerprint import fingerprint
 from comet_git.project.project import is_readable
@@ -42,12 +39,6 @@ def kept_from(gate: Gate, names: Iterable[str]) -> list[str]:
     if not (names := list(names)) or takes_variables(gate):
         return []
     return [n for n in names if any(n in config.loop.env for config in trusted_configs(gate))]
-
-
-def push_of_listing(gate: Gate) -> Command:
-    """Return the push that takes HEAD's `loop.env` towards the default branch."""
-    target = "HEAD" if gate.repo.branch() else "HEAD:refs/heads/comet-variables"
-    return shell(shlex.join(["git", "push", remote_name(gate), target]))
 
 
 def takes_variables(gate: Gate) -> bool:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from comet_git.evidence.trust import trusted
 from comet_git.gate.changes import lands_a_change
-from comet_git.gate.check_access import kept_from, push_of_listing, variables_for
+from comet_git.gate.check_access import kept_from, variables_for
 from comet_git.gate.gate import Gate
 from comet_git.gate.project_check import ProjectCheck
 from comet_git.gate.scope import Scope
@@ -235,7 +235,7 @@ def _lacked_here(
         return "variable_needed", reason, ask_about(gate.repo, asked)
     if kept:
         reason = f"it needs your {some(kept)}, which the default branch does not list yet"
-        return "variable_needed", reason, push_of_listing(gate)
+        return "variable_set", reason, verify
     return None
 
 

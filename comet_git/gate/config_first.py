@@ -92,11 +92,9 @@ def setup_first(gate: Gate, scope: Scope, failed: Sequence[ProjectCheck]) -> Nex
             return None
         if record and not own.is_narrow:  # Otherwise its reads are the check's too.
             read.update(record.reads)
-    fork = gate.fork_point()
-    start = gate.projects.at(fork) if fork else None
-    # If the default branch has edited the config since, this commit's would undo that.
-    if not (start and is_readable(start) and start.config == gate.rules.config):
+    if not _has_only_own_config_edits(gate):
         return None
+    start = gate.projects.at(gate.fork_point() or gate.commit)
     files, needed = gate.project.snapshot, []
     for path in changed_paths(gate.projects.objects, start.snapshot.tree, files.tree):
         if setup and files.peek(path) and (path in read or covers(path, setup.inputs)):
@@ -110,6 +108,25 @@ def setup_first(gate: Gate, scope: Scope, failed: Sequence[ProjectCheck]) -> Nex
     if needed and options:
         verify = chain(verify, comet("verify", *options))
     return push_config_alone(gate, scope, (why,), "Change the setup", needed, verify)
+
+
+def listing_first(gate: Gate) -> Command | None:
+    """Return what takes HEAD's `loop.env` to the default branch, for someone else's commit."""
+    default, repo = gate.rules.default, gate.repo
+    if gate.rules.is_own or repo.branch() == default.ref:
+        return shell(shlex.join(["git", "push", remote_name(gate), "HEAD"]))
+    source = PolicySource(default, gate.rules.config)
+    head = Gate.of(source, gate.projects.at(repo.resolve("HEAD")), gate.ledger)
+    if not _has_only_own_config_edits(head):
+        return shell(f"git merge --no-edit {gate.rules.source[:12]}")
+    scope = Scope(default.ref)
+    return push_config_alone(head, scope, (), "List variables", verify=comet("verify"))[0]
+
+
+def _has_only_own_config_edits(gate: Gate) -> bool:
+    """If the default branch has edited the config since the fork, this commit's would undo that."""
+    start = gate.projects.at(fork) if (fork := gate.fork_point()) else None
+    return bool(start and is_readable(start) and start.config == gate.rules.config)
 
 
 def push_config_alone(

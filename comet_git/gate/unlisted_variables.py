@@ -36,7 +36,7 @@ Variables = Mapping[str, str]
 
 _NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _OUR_JOBS = (GITHUB_FILE, GITLAB_FILE, GITLAB_PIPELINE)
-_ALL_JOBS = (".github/workflows/", ".gitlab/", GITLAB_PIPELINE)
+_ALL_JOBS = (".github/", ".gitlab/", GITLAB_PIPELINE)
 _MOST_PATHS = 200
 _ASKED = "variables"
 

@@ -76,7 +76,7 @@ def chain(*commands: Command | None) -> Command:
 
 def after_asking_for(names: Iterable[str], command: Command) -> Command:
     """Return a command that reads each unset variable, unseen, and then runs `command`."""
-    read = "exec 2>&-; trap 'stty echo' 0; trap exit 2; stty -echo; read -r v; printf %s \"${v:?}\""
+    read = "exec 2>&-; trap 'stty echo' 0; trap exit 2; stty -echo; read -r v; printf %s \"$v\""
     ask = """{{ test -n "${0}" || {{ printf '{0}=' && {0}=$({1}) && export {0} && echo; }}; }}"""
     return chain(*(shell(ask.format(name, read)) for name in sorted(names)), command)
 

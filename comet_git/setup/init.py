@@ -3,7 +3,6 @@
 import contextlib
 import shlex
 import shutil
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,7 +14,6 @@ from comet_git.agents.start import likely_agent
 from comet_git.change import unfinished_at_head
 from comet_git.gate import (
     ANSWER_VARIABLES,
-    OpenQuestion,
     UnlistedVariables,
     adoption_first,
     open_context,
@@ -62,7 +60,7 @@ from comet_git.setup.suggestions import (
     suggestions_within,
 )
 from comet_git.setup.usual_checks import PRE_COMMIT_CHECK, PRE_COMMIT_CONFIG, Proposal, usual_checks
-from comet_git.setup.variables import ASK, ask_which_are_needed, keep_answer
+from comet_git.setup.variables import ASK, answer_without_config, list_variables
 
 MOST_LINES = 15
 _NOTHING_TO_ASK = "No variable of yours lacks an answer."
@@ -83,22 +81,14 @@ def initialize(repo: Repository, choices: Choices, *, may_ask: bool) -> Report:
     """Set up the repository. With `may_ask`, a first run asks for the choices that are open."""
     only_env = choices.env and choices == Choices(env=choices.env)
     if only_env and choices.env == (ASK,) and (repo.bare or current_config(repo) is None):
-        return _answer_without_config(repo)
+        return Report(
+            answer_without_config(repo) or [_NOTHING_TO_ASK], {"files": [], "suggestions": []}
+        )
     if not (only_env and current_config(repo)):
         return _set_up(repo, choices, may_ask=may_ask)
-    done = Initialized(_list_variables(repo, choices.env), [CONFIG_PATH])
+    done = Initialized(list_variables(repo, choices.env), [CONFIG_PATH])
     data = {"files": done.files, "suggestions": []}
     return Report(done.lines or [_NOTHING_TO_ASK], data, _next(_reread(repo), done))
-
-
-def _answer_without_config(repo: Repository) -> Report:
-    """Take the answer in a bare clone, or on a branch that has no config to list a variable in."""
-    variables = OpenQuestion(repo).read()
-    needed = ask_which_are_needed(variables) if variables else []
-    lines = keep_answer(repo, variables, needed)
-    if needed:
-        lines.append(f"Add {some(needed, 10)} to loop.env, on a branch that has {CONFIG_PATH}.")
-    return Report(lines or [_NOTHING_TO_ASK], {"files": [], "suggestions": []})
 
 
 def _set_up(repo: Repository, choices: Choices, *, may_ask: bool) -> Report:
@@ -135,7 +125,7 @@ def _set_up(repo: Repository, choices: Choices, *, may_ask: bool) -> Report:
     _choose_adoption(repo, choices.adopt, guide, done, is_new=before is None)
     _write_checks(repo, proposal, choices, done)
     asks = before is None and may_ask and proposal.loop.get("checks") and choices.checks
-    said = _list_variables(repo, (*choices.env, ASK) if asks else choices.env)
+    said = list_variables(repo, (*choices.env, ASK) if asks else choices.env)
     done.lines[-1:-1] = said  # The checks' rows follow the last line.
     verb = "Kept" if current_config(repo) == before else "Wrote"
     chosen = (
@@ -256,25 +246,6 @@ def _write_checks(repo: Repository, found: Proposal, choices: Choices, done: Ini
             done.lines.append(f"No push needs the checks ({names}); --checks requires them.")
     added = [check for check in loop.get("checks", ()) if check not in own.get("checks", ())]
     done.check_rows = _check_rows({**loop, "checks": added})
-
-
-def _list_variables(repo: Repository, given: Sequence[str]) -> list[str]:
-    """Add these names to `loop.env`. With `-` among them, ask which others belong there.
-
-    Return the lines that say what was done.
-    """
-    lines: list[str] = []
-    names = [name for name in given if name != ASK]
-    found = UnlistedVariables(_reread(repo)).open() if ASK in given else {}
-    if variables := {name: place for name, place in found.items() if name not in names}:
-        names += ask_which_are_needed(variables)
-    if names:
-        listed = (current_config(repo) or {}).get("loop", {}).get("env", [])
-        write_settings(repo, {("loop", "env"): list(dict.fromkeys([*listed, *names]))})
-        lines.append(f"The setup and the checks get {some(names, 10)} from your shell.")
-    if ASK in given:
-        lines += keep_answer(repo, variables, names)
-    return lines
 
 
 def _write_config(

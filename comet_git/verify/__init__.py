@@ -24,7 +24,7 @@ from comet_git.verify.report import (
     with_notes,
 )
 from comet_git.verify.running import requested_checks
-from comet_git.verify.variables import VariableNeeded, require_answers, variable_lines
+from comet_git.verify.variables import VariableNeeded, require_variables, variable_lines
 from comet_git.verify.workspaces import Workspaces
 
 __all__ = [
@@ -42,7 +42,7 @@ __all__ = [
     "previewed_tree",
     "record_lines",
     "requested_checks",
-    "require_answers",
+    "require_variables",
     "run_lacking_checks",
     "variable_lines",
     "verify_head",

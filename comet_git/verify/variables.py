@@ -13,7 +13,7 @@ from comet_git.gate import (
     ask_about,
     checks_to_verify,
     kept_from,
-    push_of_listing,
+    listing_first,
     takes_variables,
     variables_for,
 )
@@ -29,7 +29,7 @@ from comet_git.verify.workspaces import SetupFailed
 
 
 class VariableNeeded(CannotCheck):
-    def __init__(self, message: str, next: Command, names: Sequence[str]) -> None:
+    def __init__(self, message: str, next: Command | None, names: Sequence[str]) -> None:
         super().__init__("variable_needed", message, next)
         self.declining = _declining(names)
 
@@ -61,6 +61,12 @@ class VariableReview:
             step = f"the check {shown_name(self._gate, check)}"
             self._notes += self._failure_notes(step, unset, unanswered)
             return result
+        self._hold_back(place, check, unset, unanswered)
+        return result
+
+    def _hold_back(
+        self, place: int, check: ProjectCheck, unset: Sequence[str], unanswered: Variables
+    ) -> None:
         # Whoever recorded a pass without a listed variable has chosen that.
         if unset and standing(check.records(self._gate))[0] is Status.PASSED:
             unset = []
@@ -68,7 +74,12 @@ class VariableReview:
             self.held_back.add(place)
         self._unset.update(unset)
         self._unanswered |= {n: at or self._unanswered.get(n, "") for n, at in unanswered.items()}
-        return result
+
+    def foresee(self, place: int, check: ProjectCheck) -> None:
+        """Hold back the pass that a check may give, as far as that is known before it runs."""
+        given, variables = variables_for(self._gate, check.loop), self._variables
+        lacking = variables.lacking(given, check.loop.env, check.check.run or "")
+        self._hold_back(place, check, variables.unset(given), variables.unanswered(lacking))
 
     def explain_setup(self, error: SetupFailed, loop: LoopConfig) -> None:
         """Add to a setup's error the variables that it lacked, and the command that leads on."""
@@ -89,15 +100,21 @@ class VariableReview:
         """Return the error for the passes that were held back, with the command that leads on."""
         gate, kept = self._gate, kept_from(self._gate, self._unanswered)
         if question := {n: at for n, at in self._unanswered.items() if n not in kept}:
-            return _question(gate, question)
+            heading = (
+                f"the checks do not get {count(len(question), 'variable')} of your shell, and a "
+                "test that lacks one may skip itself.\n"
+                "No pass counts until you say which they need:"
+            )
+            message = "\n".join([heading, *variable_lines(question)])
+            return VariableNeeded(message, ask_about(gate.repo, question), sorted(question))
         names = sorted(kept or self._unset)
         if kept:
             why = "Someone else's commit gets it once the default branch's loop.env lists it"
-            command = push_of_listing(gate)
+            command = listing_first(gate)
         else:
             why = "loop.env lists it, but it is not set. Set it here, or in a CI job's definition"
             command = after_asking_for(names, same_again(gate, self._options))
-        heading = f"a check passed without {some(names, 10)}, so it may have skipped a test."
+        heading = f"the checks do not get {some(names, 10)}, so they may skip a test."
         return VariableNeeded(f"{heading}\n{why}.\n{_declining(names)}", command, names)
 
     def _failure_notes(self, step: str, unset: Sequence[str], unlisted: Variables) -> list[str]:
@@ -113,23 +130,14 @@ class VariableReview:
         return notes
 
 
-def require_answers(gate: Gate) -> None:
-    """Raise now if a pass of the commit's checks would have to wait for the user's answer."""
-    variables = UnlistedVariables(gate.project)
-    for check in checks_to_verify(gate):
+def require_variables(gate: Gate) -> None:
+    """Raise now if a pass of the commit's checks would be held back."""
+    review = VariableReview(gate, CheckOptions(), [])
+    for place, check in enumerate(checks_to_verify(gate)):
         if check.check.run and check.check.decides:
-            lacking = variables.lacking(variables_for(gate, check.loop), (), check.check.run)
-            if question := variables.unanswered(lacking):
-                raise _question(gate, question)
-
-
-def _question(gate: Gate, variables: Variables) -> VariableNeeded:
-    heading = (
-        f"the checks do not get {count(len(variables), 'variable')} of your shell, and a test that "
-        "lacks one may skip itself.\nNo pass counts until you say which they need:"
-    )
-    message = "\n".join([heading, *variable_lines(variables)])
-    return VariableNeeded(message, ask_about(gate.repo, variables), sorted(variables))
+            review.foresee(place, check)
+    if review.held_back:
+        raise review.refusal()
 
 
 def variable_lines(variables: Variables) -> list[str]:

@@ -133,22 +133,24 @@ def test_a_pass_from_another_shell_is_stale_until_this_one_has_an_answer(repo):
     assert "running" not in repo.push().text
 
 
-@pytest.mark.parametrize("is_needed", [False, True])
-def test_a_push_of_someone_elses_pass_asks_too(repo, is_needed):
+@pytest.mark.parametrize(
+    ("is_needed", "branch"), [(False, "main"), (True, "main"), (True, "topic")]
+)
+def test_a_push_of_someone_elses_pass_asks_too(repo, is_needed, branch):
     repo.git("switch", "-c", "theirs")
     repo.write("test.sh", "p=PG; ! printenv ${p}_URL")
     repo.git("commit", "-am", "Edit", "--author", "Other <other@example.com>")
     repo.comet("verify")
-    repo.git("switch", "main")
+    repo.git("switch", "-C", branch, "main")
+    commit_text(repo, "mine", "")
     repo.env |= BROKEN
     stopped = repo.push("origin", "theirs:main", code=1)
     repo.follow(repo.follow(stopped, stdin="PG_URL\n" if is_needed else "none\n"))
     if not is_needed:
         repo.push("origin", "theirs:main")
         return
-    waiting = repo.push("origin", "theirs:main", code=1)
-    assert waiting.next == repo.comet("verify", "--rev", "theirs", code=3).next
-    repo.follow(waiting)
+    repo.follow(repo.follow(repo.push("origin", "theirs:main", code=1), code=3))
+    assert ("mine" in repo.git("ls-tree", "origin/main")) == (branch == "main")
     assert "[redacted]" in repo.comet("verify", "--rev", "theirs", code=1).text
 
 
@@ -235,12 +237,15 @@ def test_on_the_work_tree_nothing_is_committed_and_the_stop_hook_tells_the_user(
     assert repo.head == head
 
 
-def test_a_change_asks_before_it_starts_an_agent(loop):
-    loop.with_builder("put('A1', 'ok'); put('A2', 'ok')", checks=[{"id": "db", "run": NAMED}])
-    loop.repo.env |= BROKEN
+@pytest.mark.parametrize("is_listed", [False, True])
+def test_a_change_asks_before_it_starts_an_agent(loop, is_listed):
+    checks, env = [{"id": "db", "run": ": $PG_URL"}], ["PG_URL"] * is_listed
+    loop.with_builder("put('A1', 'ok'); put('A2', 'ok')", checks=checks, env=env)
+    loop.repo.env |= {} if is_listed else BROKEN
     head, stopped = loop.repo.head, loop.repo.comet("change", "run", code=3)
     assert not loop.builds and loop.repo.head == head
-    loop.repo.follow(stopped, stdin="none\n")
+    loop.repo.follow(stopped, stdin="none\n", code=None)
+    loop.repo.env |= BROKEN
     assert place(loop.change("run")) == ("archive", "active")
 
 

@@ -75,7 +75,7 @@ def test_no_clone_passes_without_a_listed_variable_unless_it_declines_it(repo, t
     assert runs_of(other) == [("passed", True)]
     commit_text(other, "app", "")
     stopped = other.push(code=1, env={"PG_URL": ""})
-    assert "passed without PG_URL, so" in stopped.text and "it is not set" in stopped.text
+    assert "do not get PG_URL, so" in stopped.text and "it is not set" in stopped.text
     other.comet("verify", "--fresh", code=3)
     other.follow(stopped, stdin="broken\n", code=1)
 
