@@ -36,7 +36,7 @@ from comet_git.change.work import combined, contents, waiting_work, write_into
 from comet_git.git.locks import catching_signals, interrupt
 from comet_git.model.agent import Role
 from comet_git.model.codec import encode
-from comet_git.model.commands import shell
+from comet_git.model.commands import Command, shell
 from comet_git.model.errors import BadInput, CannotCheck, Interrupted, Paused, Rejected
 from comet_git.model.events import Ending, Turn
 from comet_git.model.files import CONFIG_FOLDER
@@ -75,7 +75,8 @@ _HOOK_REFUSED = "the pre-commit hook refused the Builder's work, which waits unc
 class Unattended:
     """One `change run`."""
 
-    def __init__(self, change: Change, budget: Budget, *, with_hook: bool) -> None:
+    def __init__(self, change: Change, budget: Budget, again: Command, *, with_hook: bool) -> None:
+        self._again = again
         self.change, self.budget, self.with_hook = change, budget, with_hook
         self._refusal: str | None = None
         """Why the hook refuses the work that waits, if some does."""
@@ -107,7 +108,7 @@ class Unattended:
                 return
             self._require_budget()
             # An answer may edit the config, which would send finished work back to the Builder.
-            require_variables(change.gate)
+            require_variables(change.gate, self._again)
             if action is NextAction.BUILD:
                 self._build()
             else:

@@ -125,7 +125,7 @@ def run_change(name: str | None, *, max_cost: float | None, with_hook: bool) -> 
     change, budget = _open(name), Budget(max_cost)
     options = ["--max-cost", f"{max_cost:g}"] if max_cost else []
     again = change.command("run", *options, *([] if with_hook else ["--no-verify"]))
-    report = _answer(change, Unattended(change, budget, with_hook=with_hook).run)
+    report = _answer(change, Unattended(change, budget, again, with_hook=with_hook).run)
     return run_report(report, budget, again)
 
 

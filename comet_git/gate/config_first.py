@@ -125,8 +125,10 @@ def listing_first(gate: Gate) -> Command | None:
 
 def _has_only_own_config_edits(gate: Gate) -> bool:
     """If the default branch has edited the config since the fork, this commit's would undo that."""
-    start = gate.projects.at(fork) if (fork := gate.fork_point()) else None
-    return bool(start and is_readable(start) and start.config == gate.rules.config)
+    if not (fork := gate.fork_point()) or not is_readable(start := gate.projects.at(fork)):
+        return False
+    now = gate.projects.at(gate.rules.source)
+    return all(start.snapshot.peek(path) == now.snapshot.peek(path) for path in now.config_paths)
 
 
 def push_config_alone(
@@ -147,13 +149,14 @@ def push_config_alone(
     lands = (scope.ref or gate.repo.branch()) == default
     paths = shlex.join(f":/{path}" for path in (*gate.project.config_paths, *beside))
     target = f"{branch}:{default}" if lands else f"+{branch}"
+    back = "-" if gate.repo.branch() else f"--detach {gate.repo.resolve('HEAD')[:12]}"
     steps = [
         f"git switch --no-track -C {branch} {gate.rules.source[:12]}",
         f"git checkout {shlex.quote(source or gate.commit[:12])} -- {paths}",
         f"git commit -m {shlex.quote(message)} -- {paths}",
         *([str(verify)] if verify else []),
         shlex.join(["git", "push", remote_name(gate), target]),
-        "git switch -",
+        f"git switch {back}",
     ]
     if lands:
         steps.append(f"git merge --no-edit {branch}")

@@ -106,7 +106,7 @@ class Checking:
             self._record()
         runs = tuple(self._as_run(place) for place in range(len(self.checks)))
         if self._review.held_back and not any(run.fails for run in runs):
-            raise self._review.refusal()
+            raise self._review.refusal(same_again(self.gate, self.options))
         return runs
 
     def next_after(self, record: Verification) -> Command | None:

@@ -17,7 +17,7 @@ from comet_git.gate import (
     takes_variables,
     variables_for,
 )
-from comet_git.model.commands import Command, after_asking_for
+from comet_git.model.commands import Command, after_asking_for, chain
 from comet_git.model.config import LoopConfig
 from comet_git.model.errors import CannotCheck
 from comet_git.model.verdict import Status
@@ -29,7 +29,7 @@ from comet_git.verify.workspaces import SetupFailed
 
 
 class VariableNeeded(CannotCheck):
-    def __init__(self, message: str, next: Command | None, names: Sequence[str]) -> None:
+    def __init__(self, message: str, next: Command, names: Sequence[str]) -> None:
         super().__init__("variable_needed", message, next)
         self.declining = _declining(names)
 
@@ -96,8 +96,8 @@ class VariableReview:
             error.next = after_asking_for(unset, same_again(gate, options))
         error.message = "\n".join([error.message, *lines])
 
-    def refusal(self) -> VariableNeeded:
-        """Return the error for the passes that were held back, with the command that leads on."""
+    def refusal(self, again: Command) -> VariableNeeded:
+        """Return the error for the passes that were held back, which leads on to `again`."""
         gate, kept = self._gate, kept_from(self._gate, self._unanswered)
         if question := {n: at for n, at in self._unanswered.items() if n not in kept}:
             heading = (
@@ -109,11 +109,11 @@ class VariableReview:
             return VariableNeeded(message, ask_about(gate.repo, question), sorted(question))
         names = sorted(kept or self._unset)
         if kept:
-            why = "Someone else's commit gets it once the default branch's loop.env lists it"
-            command = listing_first(gate)
+            why = "Someone else's commit gets it once your loop.env is on the default branch"
+            command = chain(listing_first(gate), again)
         else:
             why = "loop.env lists it, but it is not set. Set it here, or in a CI job's definition"
-            command = after_asking_for(names, same_again(gate, self._options))
+            command = after_asking_for(names, again)
         heading = f"the checks do not get {some(names, 10)}, so they may skip a test."
         return VariableNeeded(f"{heading}\n{why}.\n{_declining(names)}", command, names)
 
@@ -130,14 +130,14 @@ class VariableReview:
         return notes
 
 
-def require_variables(gate: Gate) -> None:
+def require_variables(gate: Gate, again: Command) -> None:
     """Raise now if a pass of the commit's checks would be held back."""
     review = VariableReview(gate, CheckOptions(), [])
     for place, check in enumerate(checks_to_verify(gate)):
         if check.check.run and check.check.decides:
             review.foresee(place, check)
     if review.held_back:
-        raise review.refusal()
+        raise review.refusal(again)
 
 
 def variable_lines(variables: Variables) -> list[str]:

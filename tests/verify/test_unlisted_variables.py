@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.loops import commit_text, counters, place, runs_of, with_checks
 from tests.support.pushes import listed, refused
+from tests.support.repos import CONFIG
 
 pytestmark = pytest.mark.slow
 
@@ -134,14 +135,14 @@ def test_a_pass_from_another_shell_is_stale_until_this_one_has_an_answer(repo):
 
 
 @pytest.mark.parametrize(
-    ("is_needed", "branch"), [(False, "main"), (True, "main"), (True, "topic")]
+    ("is_needed", "branch"), [(False, "main"), (True, "main"), (True, "topic"), (True, "")]
 )
 def test_a_push_of_someone_elses_pass_asks_too(repo, is_needed, branch):
     repo.git("switch", "-c", "theirs")
     repo.write("test.sh", "p=PG; ! printenv ${p}_URL")
     repo.git("commit", "-am", "Edit", "--author", "Other <other@example.com>")
     repo.comet("verify")
-    repo.git("switch", "-C", branch, "main")
+    repo.git("switch", *(["-C", branch] if branch else ["--detach"]), "main")
     commit_text(repo, "mine", "")
     repo.env |= BROKEN
     stopped = repo.push("origin", "theirs:main", code=1)
@@ -149,9 +150,25 @@ def test_a_push_of_someone_elses_pass_asks_too(repo, is_needed, branch):
     if not is_needed:
         repo.push("origin", "theirs:main")
         return
-    repo.follow(repo.follow(repo.push("origin", "theirs:main", code=1), code=3))
+    waiting = repo.follow(repo.push("origin", "theirs:main", code=1), code=3)
+    assert "[redacted]" in repo.follow(waiting, code=1).text
     assert ("mine" in repo.git("ls-tree", "origin/main")) == (branch == "main")
-    assert "[redacted]" in repo.comet("verify", "--rev", "theirs", code=1).text
+    assert repo.git("branch", "--show-current") == branch and (repo.path / "mine").exists()
+
+
+def test_a_listing_drops_no_comment_that_the_default_branch_has_gained(repo):
+    repo.git("branch", "topic")
+    commit_text(repo, CONFIG, "# A note\n" + (repo.path / CONFIG).read_text())
+    repo.push()
+    repo.git("switch", "-c", "theirs")
+    repo.git("commit", "--allow-empty", "-m", "Edit", "--author", "Other <other@example.com>")
+    repo.git("switch", "topic")
+    repo.env |= BROKEN
+    repo.follow(answer(repo, "PG_URL"))
+    merged = repo.follow(repo.comet("verify", "--rev", "theirs", code=3), code=3)
+    repo.follow(merged)
+    landed = repo.git("show", f"origin/main:{CONFIG}")
+    assert "# A note" in landed and "PG_URL" in landed
 
 
 def test_someone_elses_commit_gets_a_variable_that_it_lists_only_on_my_word(repo):
@@ -244,7 +261,8 @@ def test_a_change_asks_before_it_starts_an_agent(loop, is_listed):
     loop.repo.env |= {} if is_listed else BROKEN
     head, stopped = loop.repo.head, loop.repo.comet("change", "run", code=3)
     assert not loop.builds and loop.repo.head == head
-    loop.repo.follow(stopped, stdin="none\n", code=None)
+    loop.repo.follow(stopped, stdin="none\n")
+    assert len(loop.builds) == is_listed
     loop.repo.env |= BROKEN
     assert place(loop.change("run")) == ("archive", "active")
 
