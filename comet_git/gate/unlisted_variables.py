@@ -15,7 +15,7 @@ from functools import cached_property
 from comet_git.git.repository import Repository
 from comet_git.git.snapshot import changed_paths
 from comet_git.git.store import OPEN_QUESTIONS, Store
-from comet_git.model.ci import GITHUB_FILE, GITLAB_FILE, GITLAB_PIPELINE
+from comet_git.model.ci import GITLAB_PIPELINE
 from comet_git.model.codec import decode
 from comet_git.model.commands import Command, comet
 from comet_git.model.config import CONFIG_PATH, REGISTRY_VARIABLES
@@ -35,8 +35,8 @@ Variables = Mapping[str, str]
 """Their names, each with what names it in the project. That is empty if nothing does."""
 
 _NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
-_OUR_JOBS = (GITHUB_FILE, GITLAB_FILE, GITLAB_PIPELINE)
-_ALL_JOBS = (".github/", ".gitlab/", GITLAB_PIPELINE)
+_CI_FILES = (".github/", ".gitlab/", GITLAB_PIPELINE)
+_SET_IN_CI_FILE = re.compile(r"(?<![$\w])(?<!\$\{)(\w+)['\"]?[:=]")
 _MOST_PATHS = 200
 _ASKED = "variables"
 
@@ -64,7 +64,7 @@ class UnlistedVariables:
         """Return those on which the user must say whether the checks need them.
 
         A runner's variables come and go, and no one is there to answer. So a CI job is asked only
-        about those that the project names, as its CI file does each one that it gives the job.
+        about those that the project names, as a CI file does each one that it sets.
         """
         declined, unused = _names_in(self._repo, DECLINED), _names_in(self._repo, UNUSED)
         if is_ci_job(os.environ):
@@ -98,16 +98,14 @@ class UnlistedVariables:
     def _naming(self) -> dict[str, str]:
         """Return a file that names each variable, if there is one."""
         names = [name for name in self._in_shell if not is_automatic(name)]
-        files = _files_naming(self._project, names)
-        in_job = is_ci_job(os.environ)
-        # These name the service's variables and other jobs' secrets. Only a key gives one to ours.
-        files = {
-            p: n for p, n in files.items() if not p.startswith(_ALL_JOBS if in_job else _OUR_JOBS)
-        }
-        for path in _OUR_JOBS if in_job else ():
-            text = (self._project.snapshot.read(path) or b"").decode(errors="replace")
-            files[path] = re.findall(r"(?<![$\w])(?<!\$\{)(\w+)['\"]?:", text)
-        return {name: path for path in sorted(files, reverse=True) for name in files[path]}
+        found: dict[str, str] = {}
+        for path, named in sorted(_files_naming(self._project, names).items()):
+            if path.startswith(_CI_FILES):
+                # It also mentions the service's variables, and the secrets of other jobs.
+                text = (self._project.snapshot.read(path) or b"").decode(errors="replace")
+                named = [name for name in _SET_IN_CI_FILE.findall(text) if name in named]
+            found = dict.fromkeys(named, path) | found
+        return found
 
 
 class OpenQuestion:

@@ -25,9 +25,9 @@ def test_a_command_agent_gets_its_own_variables_and_no_other_agent(repo):
     assert "trials-" in workflow["concurrency"]
     assert yaml.safe_load(gitlab)["comet-evaluate"]["resource_group"]
 
-    # A check that reads every file is not held back by what only CI's own files name.
+    # A check is held back by what a CI file sets, and not by what it mentions.
     repo.configure(loop={"checks": [{"id": "tests", "run": "wc .git*.yml .github/*/*"}]})
-    repo.write(".github/workflows/own.yml", "run: echo $GITHUB_SHA $DATABASE_URL\n")
+    repo.write(".github/workflows/own.yml", "{run: echo $GITHUB_SHA, env: {DATABASE_URL: x}}")
     repo.commit()
     names = ("RUNNER_TEMP", "COMET_GIT_SOURCE", "GITHUB_SHA", "DATABASE_URL")
     job = {**dict.fromkeys(names, "x"), "GITHUB_ACTIONS": "true"}
