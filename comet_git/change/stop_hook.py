@@ -110,7 +110,7 @@ def _objection(repo: Repository, turn: AgentTurn) -> _Objection | None:
             elif next_action(change.shown) in (NextAction.BUILD, NextAction.VERIFY):
                 heading = f"comet: the change {name} is not verified"
                 return _Objection(change_report(change, [heading, *brief_lines(change)]), True)
-        report = verify_worktree(context, CheckOptions())
+        report = verify_worktree(context, CheckOptions(notes=False))
     except (Paused, VariableNeeded) as error:
         return _Objection(error_report(error), False)
     except CometError as error:

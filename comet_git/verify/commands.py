@@ -67,7 +67,7 @@ def verify_worktree(context: GateContext, options: CheckOptions) -> Report:
     report = worktree_report(context.repo, record, checking.shown)
     if record and record.is_failure:
         report = replace(report, next=checking.next_after(record))
-    return with_notes(report, checking.notes)
+    return with_notes(report, checking.notes) if options.notes else report
 
 
 def verify_revisions(

@@ -20,6 +20,8 @@ class CheckOptions(Struct, frozen=True):
     """Prints a failure while other checks still run. The report then does not repeat it."""
     revisions: tuple[str, ...] = ()
     """As they were typed after `--rev`."""
+    notes: bool = True
+    """Whether the notes are shown. Those on variables are for the user, and not for an agent."""
 
     @property
     def words(self) -> list[str]:

@@ -234,6 +234,8 @@ def test_a_failure_names_what_it_did_not_get(repo):
     commit_text(repo, "test.sh", 'test -n "$PG_URL"')
     note = f"did not get your PG_URL (named in test.sh); if it must, run: {ASK}"
     assert note in repo.push(code=1).text
+    blocked = repo.comet("hooks", "run", "stop", stdin='{"session_id": "a"}').json
+    assert blocked["decision"] == "block" and ASK not in blocked["reason"]
     configure(repo, setup={"run": "sh test.sh"})
     assert f"the setup {note}" in repo.comet("verify", code=3).text
 
