@@ -43,6 +43,7 @@ env:
 
 jobs:
   # Runs the project's checks, with no secrets. Add steps that install what those need.
+  # Its first run stops, and prints a command that asks which variables they need.
   gate:
     # A skipped job satisfies a required check, so it must not be skipped under this name.
     name: ${{ contains(fromJSON('["pull_request", "merge_group", "push"]'), github.event_name) && 'gate' || 'no gate' }}

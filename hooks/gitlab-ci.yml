@@ -30,6 +30,7 @@ variables:
     - python -I -m pip install --quiet "${COMET_GIT_SOURCE:?write it in this file}"
 
 # Runs the project's checks, with no secrets. Install here what those need.
+# Its first run stops, and prints a command that asks which variables they need.
 comet-gate:
   extends: .comet
   rules:

@@ -102,7 +102,8 @@ def _has_builder_agent(change: Change) -> bool:
 
 def _for_variables(change: Change) -> Command | None:
     """Return what the user must run, if the change waits for variables that still are lacking."""
-    if not change.shown.waits_for(PauseReason.VARIABLE_NEEDED):
+    state = change.shown
+    if not state.waits_for(PauseReason.VARIABLE_NEEDED) or next_action(state) is NextAction.SWITCH:
         return None
     variables = UnlistedVariables(change.project)
     if variables.open():
@@ -111,12 +112,10 @@ def _for_variables(change: Change) -> Command | None:
     return after_asking_for(unset, comet("verify", change.name)) if unset else None
 
 
-def next_command(change: Change) -> Command | None:
+def _next_step(change: Change) -> Command | None:
     state, action = change.shown, next_action(change.shown)
     if action is NextAction.SWITCH:
         return change.command_to_branch()
-    if command := _for_variables(change):
-        return command
     if (reply := _awaited_reply(change)) and reply.exists():
         return comet("verify", change.name, "--response", str(reply))
     if reply or state.waits_for(PauseReason.VERIFIER_UNAVAILABLE):
@@ -197,7 +196,8 @@ def change_report(
     change: Change, lines: Sequence[str] = (), error: CometError | None = None
 ) -> Report:
     state, action = change.shown, next_action(change.shown)
-    needs_variables = isinstance(error, VariableNeeded) or bool(_for_variables(change))
+    asking = _for_variables(change)
+    needs_variables = isinstance(error, VariableNeeded) or bool(asking)
     data: dict[str, Any] = {
         "change": {**state_json(state), "folder": change.folder},
         "action": action,
@@ -212,7 +212,7 @@ def change_report(
         data["repair"] = repair_brief(state, change.facts.max_failures)
         data["handoff"] = blank_handoff(items)
     said = [*lines, f"{change.name}: {standing(state)}"]
-    command, exit = next_command(change), Exit.OK
+    command, exit = asking or _next_step(change), Exit.OK
     problem: tuple[str, str] | None = None
     if state.pause:
         said[-1] += f": {_indented(state.pause.reason)}"
@@ -326,7 +326,7 @@ def with_open_changes(
             if at_head and not context.repo.bare:
                 change = Change(context, name)
                 change.read()
-                state, next = change.shown, next or next_command(change)
+                state, next = change.shown, next or _for_variables(change) or _next_step(change)
             else:
                 state = state_in(project.snapshot, name)
         except BadInput as error:

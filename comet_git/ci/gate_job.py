@@ -20,11 +20,6 @@ from comet_git.output.document import Verbatim
 from comet_git.output.report import Report
 from comet_git.verify import Checking, VariableNeeded, record_lines
 
-_ON_VARIABLES = (
-    "For every later run, list it in loop.env and give this job the variable, or have the job run "
-    "that line"
-)
-
 
 def run_gate_job(host: Host) -> Report:
     event = host.event
@@ -59,14 +54,12 @@ def _run_checks(host: Host, landing: Landing) -> list[str]:
         record = checking.of_commit()
     except CannotCheck as error:
         advice = "If it needs a program, install that in this job, before comet-git runs"
-        if isinstance(error, VariableNeeded):
-            advice = _ON_VARIABLES
-            if error.declining not in error.message:
-                advice = f"{error.declining}\n{advice}"
-        # A pass from another machine would not answer for a variable that this job has.
-        lists_it = error.next and error.next.verb == "init"
-        at_home = chain(pull_command(host, landing.event), comet("verify"))
-        command = error.next if lists_it else at_home
+        command = chain(pull_command(host, landing.event), comet("verify"))
+        if error.next and error.next.verb == "init":
+            # A pass from another machine would not answer for a variable that this job has.
+            advice, command = "Answer in your own clone, and push the config", error.next
+        elif isinstance(error, VariableNeeded):
+            advice = "A pass from your own machine also counts"
         raise CannotCheck(error.code, f"{error}\n{advice}", command) from error
     lines = record_lines(gate.repo, record) if record else []
     return [*lines, *(f"note: {note}" for note in checking.notes)]

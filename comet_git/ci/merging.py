@@ -70,7 +70,7 @@ class Landing(NamedTuple):
             scope = replace(push_scope(gate, event.ref), own=False)
         scope = replace(scope, is_request=event.trigger is not Trigger.PUSH)
         if runs_checks:
-            scope = scope.in_this_shell()
+            scope = scope.in_this_shell(runs_checks=True)
         judged = replace(PushedRef(gate, scope).judge(), ref=event.ref)
         # No one else has a merge that was made here, so advice that names it is of no use.
         notes = [note for note in judged.judgement.notes if self.commit[:12] not in note]

@@ -52,6 +52,7 @@ from comet_git.gate.remotes import (
 )
 from comet_git.gate.review_notes import with_review_notes
 from comet_git.gate.rules import PolicySource, read_source
+from comet_git.gate.runner_defaults import RUNNER_DEFAULTS
 from comet_git.gate.scope import Scope, find_candidates, push_scope, skills_in_push
 from comet_git.gate.selection import Wanted
 from comet_git.gate.skill_history import SkillHistory
@@ -60,16 +61,20 @@ from comet_git.gate.unlisted_variables import (
     ANSWER_VARIABLES,
     DECLINED,
     UNUSED,
+    Answer,
     OpenQuestion,
     UnlistedVariables,
     Variables,
     ask_about,
+    merged,
 )
 
 __all__ = [
     "ANSWER_VARIABLES",
     "DECLINED",
+    "RUNNER_DEFAULTS",
     "UNUSED",
+    "Answer",
     "Baseline",
     "Gate",
     "GateContext",
@@ -112,6 +117,7 @@ __all__ = [
     "landed_changes",
     "last_work",
     "listing_first",
+    "merged",
     "next_step",
     "not_checked_error",
     "open_context",

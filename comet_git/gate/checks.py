@@ -222,13 +222,13 @@ def _lacked_here(
         return None
     given = variables_for(gate, check.loop)
     if not has_pass_with(records, names := sorted(scope.variables & {*given}), check.loop.env):
-        command = after_asking_for(names, verify) if scope.in_hook else verify
+        command = after_asking_for(names, verify) if scope.runs_checks else verify
         return "variable_set", f"it must run with what is set here: {some(names)}", command
     variables = UnlistedVariables(gate.project)
     question = variables.unanswered(variables.lacking(given, check.loop.env, check.check.run))
     kept = kept_from(gate, question)
     # A report runs nothing and publishes nothing, so it asks only where there is a sign of need.
-    asked = {n: at for n, at in question.items() if n not in kept and (at or scope.in_hook)}
+    asked = {n: at for n, at in question.items() if n not in kept and (at or scope.runs_checks)}
     if asked:
         names = sorted(asked, key=lambda name: not asked[name])
         reason = f"say whether it needs your {some(names)}"

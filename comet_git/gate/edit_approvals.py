@@ -91,14 +91,15 @@ def _for_loosening(base: Project, tip: Project) -> Iterator[RequiredApproval]:
 
 
 def _for_adding_variables(base: Project, tip: Project) -> Iterator[RequiredApproval]:
-    """A variable can switch a check off, and the default branch's checks get it too."""
+    """A variable can switch a check off, and so can doing without one."""
     if tip.options.grading == FIRST_GRADING:  # Old data: adding one needed no approval.
         return
     before = base.config.loop
-    added = sorted(set(tip.config.loop.env).difference(before.env))
-    if added and any(check.decides for check in before.checks):
-        summary = f"adds {some(added)} to loop.env"
-        yield RequiredApproval(ApprovalAction.LOOSEN_POLICY, CONFIG_PATH, summary, ["env", added])
+    for key in ("env", "ci_unused", "ci_without"):
+        added = sorted(set(getattr(tip.config.loop, key)).difference(getattr(before, key)))
+        if added and any(check.decides for check in before.checks):
+            summary = f"adds {some(added)} to loop.{key}"
+            yield RequiredApproval(ApprovalAction.LOOSEN_POLICY, CONFIG_PATH, summary, [key, added])
 
 
 # Old data: a stored approval names patterns as they were typed.

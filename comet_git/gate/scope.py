@@ -54,14 +54,13 @@ class Scope(Struct, frozen=True):
     notes: tuple[str, ...] = ()
     variables: frozenset[str] = frozenset()
     """The names that have a value in the shell that asks for the verdict. See `in_this_shell`."""
-    in_hook: bool = False
-    """True for a push. An editor or a hook manager may have set some of them."""
+    runs_checks: bool = False
+    """True for a push and CI's gate job. Their shell is often not the user's terminal."""
 
-    def in_this_shell(self) -> "Scope":
+    def in_this_shell(self, *, runs_checks: bool = False) -> "Scope":
         """Return this scope, in which a check must have passed with the variables set here."""
-        return replace(
-            self, variables=frozenset(name for name, set_to in os.environ.items() if set_to)
-        )
+        variables = frozenset(name for name, set_to in os.environ.items() if set_to)
+        return replace(self, variables=variables, runs_checks=runs_checks)
 
     @property
     def tag(self) -> str | None:

@@ -8,22 +8,27 @@ gate both ask here, so that in one shell they agree.
 import json
 import os
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from functools import cached_property
+from typing import NamedTuple
 
+from comet_git.gate.runner_defaults import RUNNER_DEFAULTS, runner_defaults
+from comet_git.git.default_branch import last_seen
+from comet_git.git.remote import usual_remote
 from comet_git.git.repository import Repository
 from comet_git.git.snapshot import changed_paths
 from comet_git.git.store import OPEN_QUESTIONS, Store
 from comet_git.model.ci import GITLAB_PIPELINE
 from comet_git.model.codec import decode
 from comet_git.model.commands import Command, comet
-from comet_git.model.config import CONFIG_PATH, REGISTRY_VARIABLES
+from comet_git.model.config import CONFIG_PATH, REGISTRY_VARIABLES, LoopConfig
 from comet_git.model.errors import CannotCheck
 from comet_git.model.fingerprint import fingerprint
-from comet_git.policy.automatic_variables import is_automatic, is_ci_job, is_of_call
+from comet_git.policy.automatic_variables import JOB_MARKS, is_automatic, is_ci_job, is_of_call
 from comet_git.project.check_inputs import is_document
-from comet_git.project.project import Project
+from comet_git.project.project import Project, is_readable
 
 UNUSED = "comet.unused"
 """The Git setting for the variables that no check needs, until the project names one."""
@@ -41,6 +46,33 @@ _MOST_PATHS = 200
 _ASKED = "variables"
 
 
+class Answer(NamedTuple):
+    """What the user has said of the variables that the checks do not get."""
+
+    unused: frozenset[str] = frozenset()
+    """Names, or patterns with `*`."""
+    declined: frozenset[str] = frozenset()
+
+    def with_committed(self, loops: Sequence[LoopConfig]) -> "Answer":
+        """Return this answer with those for CI jobs, which keep no Git config."""
+        return Answer(
+            self.unused.union(*(loop.ci_unused for loop in loops)),
+            self.declined.union(*(loop.ci_without for loop in loops)),
+        )
+
+    def leaves_open(self, variables: Variables) -> Variables:
+        patterns = [entry for entry in self.unused if "*" in entry]
+
+        def is_unused(name: str) -> bool:
+            return name in self.unused or any(fnmatchcase(name, form) for form in patterns)
+
+        return {
+            name: place
+            for name, place in variables.items()
+            if name not in self.declined and (place or not is_unused(name))
+        }
+
+
 class UnlistedVariables:
     """Those of this shell, for one commit or the work tree."""
 
@@ -52,7 +84,7 @@ class UnlistedVariables:
     ) -> Variables:
         """Return those that a command with this output is not `given`, `listed` ones too."""
         found = {name: "" for name in self._in_shell if name not in given}
-        # Many projects mention TERM or CI, and that tells nothing new.
+        # Many projects mention TERM, and that tells nothing new.
         chosen = [name for name in found if not is_automatic(name)]
         texts = (("the output", output), ("the command", command))
         for place, text in texts if chosen else ():
@@ -61,33 +93,35 @@ class UnlistedVariables:
         return found | files | {name: "that commit's loop.env" for name in found if name in listed}
 
     def unanswered(self, variables: Variables) -> Variables:
-        """Return those on which the user must say whether the checks need them.
-
-        A runner's variables come and go, and no one is there to answer. So a CI job is asked only
-        about those that the project names, as a CI file does each one that it sets.
-        """
-        declined, unused = _names_in(self._repo, DECLINED), _names_in(self._repo, UNUSED)
-        if is_ci_job(os.environ):
-            unused = set(variables)
-        return {
-            name: place
-            for name, place in variables.items()
-            if name not in declined and (place or name not in unused)
-        }
+        """Return those on which the user must say whether the checks need them."""
+        return self._answer.leaves_open(variables)
 
     def open(self) -> Variables:
         """Return those without an answer: of this shell, and of any that a refusal came from."""
         loop = self._project.config.loop
         commands = " ".join(check.run or "" for check in loop.checks)
-        found = OpenQuestion(self._repo).including(self.lacking(loop.env, (), commands))
+        found = merged(OpenQuestion(self._repo).read(), self.lacking(loop.env, (), commands))
         return self.unanswered({n: place for n, place in found.items() if n not in loop.env})
 
     def unset(self, listed: Iterable[str]) -> list[str]:
         """Return those of `loop.env` that are not set, and without which a pass is in doubt."""
-        declined = _names_in(self._repo, DECLINED)
         chosen = (name for name in listed if not (os.environ.get(name) or is_automatic(name)))
         names = _not_built_in(name for name in chosen if not REGISTRY_VARIABLES.fullmatch(name))
-        return [name for name in names if name not in declined]
+        return [n for n in names if n not in JOB_MARKS and n not in self._answer.declined]
+
+    @cached_property
+    def _answer(self) -> Answer:
+        answer = Answer(_names_in(self._repo, UNUSED), _names_in(self._repo, DECLINED))
+        if not is_ci_job(os.environ):
+            return answer
+        # A job that is run again has its old commit, and needs the answer that has landed since.
+        remote = usual_remote(self._repo)
+        tips = (self._repo.commit_at("HEAD"), last_seen(remote).tip if remote else None)
+        projects = (self._project, *(self._project.projects.at(tip) for tip in tips if tip))
+        answer = answer.with_committed([p.config.loop for p in projects if is_readable(p)])
+        if RUNNER_DEFAULTS in answer.unused:
+            return answer._replace(unused=answer.unused | runner_defaults(os.environ))
+        return answer
 
     @cached_property
     def _in_shell(self) -> list[str]:
@@ -123,28 +157,35 @@ class OpenQuestion:
         except ValueError:
             return {}
 
-    def including(self, variables: Variables) -> Variables:
-        earlier = self.read()
-        return {**earlier, **{n: place or earlier.get(n, "") for n, place in variables.items()}}
-
     def add(self, variables: Variables) -> None:
         with suppress(OSError):  # The answer then covers the shell in which it is given.
-            self._store.write(_ASKED, json.dumps(self.including(variables)).encode())
+            self._store.write(_ASKED, json.dumps(merged(self.read(), variables)).encode())
 
     def close(self) -> None:
         self._store.path(_ASKED).unlink(missing_ok=True)
 
 
+def merged(earlier: Variables, later: Variables) -> Variables:
+    """Return the variables of both, each with a place if either has one."""
+    return {**earlier, **{name: place or earlier.get(name, "") for name, place in later.items()}}
+
+
 def ask_about(repo: Repository, variables: Variables) -> Command:
     """Keep the question for the user, and return the command that takes the answer."""
-    if is_ci_job(os.environ):  # The answer must come in a commit, from another machine.
-        return comet("init", *(f"--env={name}" for name in sorted(variables)))
-    OpenQuestion(repo).add(variables)
-    return ANSWER_VARIABLES
+    if not is_ci_job(os.environ):
+        OpenQuestion(repo).add(variables)
+        return ANSWER_VARIABLES
+    # The answer is given on another machine, so the command holds the question.
+    usual = runner_defaults(name for name, place in variables.items() if not place)
+    by_place: dict[str, list[str]] = {"": [RUNNER_DEFAULTS]} if usual else {}
+    for name in sorted(set(variables) - usual):
+        by_place.setdefault(variables[name], []).append(name)
+    groups = (f"{','.join(names)}{at and ':'}{at}" for at, names in sorted(by_place.items()))
+    return comet("init", *(f"--ci-env={group}" for group in groups))
 
 
-def _names_in(repo: Repository, setting: str) -> set[str]:
-    return set(re.findall(r"\w+", " ".join(repo.settings(setting))))
+def _names_in(repo: Repository, setting: str) -> frozenset[str]:
+    return frozenset(re.findall(r"[\w*]+", " ".join(repo.settings(setting))))
 
 
 def _among(words: Iterable[str], names: Collection[str]) -> list[str]:

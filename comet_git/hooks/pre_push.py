@@ -121,10 +121,7 @@ def _refs(
     others = [update for update in updates if update not in to_ledger]
     ledger = LedgerView(repo, Ledger(repo).tip, with_text=False)
     refs = pushed_refs(projects, source, ledger, others)
-    return [
-        pushed._replace(scope=replace(pushed.scope.in_this_shell(), in_hook=True))
-        for pushed in refs
-    ]
+    return [pushed._replace(scope=pushed.scope.in_this_shell(runs_checks=True)) for pushed in refs]
 
 
 def _may_publish(remote: Remote, source: PolicySource, updates: Sequence[Update]) -> bool:

@@ -40,6 +40,9 @@ class LoopConfig(Struct, frozen=True):
     checks: tuple[Check, ...] = ()
     env: tuple[str, ...] = ()
     """Names of variables to forward to the setup and the project's checks."""
+    ci_unused: tuple[str, ...] = ()
+    ci_without: tuple[str, ...] = ()
+    """With `ci_unused`, a CI job's answer on its other variables. A clone's is in Git's config."""
     caches: tuple[str, ...] = ()
     """Paths that may be kept between runs, since the checks' tools keep them up to date."""
     jobs: int = 1

@@ -1,7 +1,7 @@
 """The variables that the user did not choose. One that is missing here is only asked about more."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 
 # What the sandbox has its own of, and what a shell, Git or a hook's runner adds on the way to us.
 _OF_CALL = re.compile(
@@ -13,16 +13,17 @@ _OF_CALL = re.compile(
 )
 _OF_LOGIN = re.compile(
     r"LANG|USER|LOGNAME|HOSTNAME|MAIL|SHELL|VIRTUAL_ENV|CONDA_PREFIX"
-    r"|SSH_(CLIENT|CONNECTION|TTY)|TERM|COLORTERM|LS_COLORS|COLUMNS|LINES|CI"
+    r"|SSH_(CLIENT|CONNECTION|TTY)|TERM|COLORTERM|LS_COLORS|COLUMNS|LINES"
     r"|TERM_(PROGRAM|PROGRAM_VERSION|SESSION_ID)"
     r"|LC_(ALL|COLLATE|CTYPE|MESSAGES|MONETARY|NUMERIC|TIME|ADDRESS|IDENTIFICATION|MEASUREMENT"
     r"|NAME|PAPER|TELEPHONE)"
     r"|XDG_((CACHE|CONFIG|DATA|STATE)_(HOME|DIRS)|RUNTIME_DIR|CURRENT_DESKTOP|MENU_PREFIX|SEAT"
     r"|SESSION_(CLASS|DESKTOP|ID|TYPE)|VTNR)"
 )
-_JOB_MARKS = ("GITHUB_ACTIONS", "GITLAB_CI")
-# What marks a CI job, and what our own CI files set.
-_OF_JOB = (*_JOB_MARKS, "COMET_GIT_SOURCE", "GIT_STRATEGY", "GIT_DEPTH")
+_SERVICE_MARKS = ("GITHUB_ACTIONS", "GITLAB_CI")
+JOB_MARKS = ("CI", *_SERVICE_MARKS)
+"""They tell a program that it runs in a CI job."""
+OF_OUR_CI_FILES = ("COMET_GIT_SOURCE", "GIT_STRATEGY", "GIT_DEPTH")
 
 
 def is_of_call(name: str, value: str) -> bool:
@@ -33,15 +34,9 @@ def is_of_call(name: str, value: str) -> bool:
 
 
 def is_ci_job(shell: Collection[str]) -> bool:
-    return any(mark in shell for mark in _JOB_MARKS)
-
-
-def job_marks(shell: Mapping[str, str]) -> dict[str, str]:
-    """Return the variables that tell a program that it runs in a CI job. None is a secret."""
-    names = ("CI", *_JOB_MARKS) if is_ci_job(shell) else ()
-    return {name: shell[name] for name in names if name in shell}
+    return any(mark in shell for mark in _SERVICE_MARKS)
 
 
 def is_automatic(name: str) -> bool:
     """Return whether a login, Git or our CI files set this variable."""
-    return name in _OF_JOB or any(form.fullmatch(name) for form in (_OF_CALL, _OF_LOGIN))
+    return name in OF_OUR_CI_FILES or any(form.fullmatch(name) for form in (_OF_CALL, _OF_LOGIN))

@@ -153,6 +153,8 @@ SETTINGS: Mapping[str, Setting] = {
     "loop.jobs": _NEITHER,
     "loop.run_on_push": _NEITHER,
     "loop.env": _INPUT,
+    "loop.ci_unused": _INPUT,
+    "loop.ci_without": _INPUT,
     "loop.builder": _NEITHER,
     "loop.verifier_timeout": _NEITHER,
     "loop.builder_timeout": _NEITHER,

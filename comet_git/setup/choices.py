@@ -28,6 +28,8 @@ class Choices(Struct):
     checks: bool | None = None
     pre_commit: bool = False
     env: tuple[str, ...] = ()
+    ci_env: tuple[str, ...] = ()
+    """A CI job's variables, as `A,B`, or as `A,B:PLACE` if the project names them there."""
     judged_tasks: bool | None = None
     """None keeps the config's choice, or else turns it on where a task has deciding prose."""
 

@@ -63,7 +63,7 @@ from comet_git.setup.usual_checks import PRE_COMMIT_CHECK, PRE_COMMIT_CONFIG, Pr
 from comet_git.setup.variables import ASK, answer_without_config, list_variables
 
 MOST_LINES = 15
-_NOTHING_TO_ASK = "No variable of yours lacks an answer."
+_NOTHING_TO_ASK = "No variable lacks an answer."
 
 
 @dataclass
@@ -79,14 +79,14 @@ class Initialized:
 
 def initialize(repo: Repository, choices: Choices, *, may_ask: bool) -> Report:
     """Set up the repository. With `may_ask`, a first run asks for the choices that are open."""
-    only_env = choices.env and choices == Choices(env=choices.env)
-    if only_env and choices.env == (ASK,) and (repo.bare or current_config(repo) is None):
+    if choices == Choices(env=(ASK,)) and (repo.bare or current_config(repo) is None):
         return Report(
             answer_without_config(repo) or [_NOTHING_TO_ASK], {"files": [], "suggestions": []}
         )
+    only_env = choices == Choices(env=choices.env, ci_env=choices.ci_env) and choices != Choices()
     if not (only_env and current_config(repo)):
         return _set_up(repo, choices, may_ask=may_ask)
-    done = Initialized(list_variables(repo, choices.env), [CONFIG_PATH])
+    done = Initialized(list_variables(repo, choices.env, choices.ci_env), [CONFIG_PATH])
     data = {"files": done.files, "suggestions": []}
     return Report(done.lines or [_NOTHING_TO_ASK], data, _next(_reread(repo), done))
 
@@ -125,7 +125,7 @@ def _set_up(repo: Repository, choices: Choices, *, may_ask: bool) -> Report:
     _choose_adoption(repo, choices.adopt, guide, done, is_new=before is None)
     _write_checks(repo, proposal, choices, done)
     asks = before is None and may_ask and proposal.loop.get("checks") and choices.checks
-    said = list_variables(repo, (*choices.env, ASK) if asks else choices.env)
+    said = list_variables(repo, (*choices.env, ASK) if asks else choices.env, choices.ci_env)
     done.lines[-1:-1] = said  # The checks' rows follow the last line.
     verb = "Kept" if current_config(repo) == before else "Wrote"
     chosen = (

@@ -1,4 +1,4 @@
-"""`init --env`: list variables for the checks; with `-`, ask which, and keep the answer."""
+"""`init --env`: list variables for the checks; with `-` or `--ci-env`, ask which."""
 
 import re
 import sys
@@ -8,16 +8,19 @@ from difflib import get_close_matches
 from comet_git.gate import (
     ANSWER_VARIABLES,
     DECLINED,
+    RUNNER_DEFAULTS,
     UNUSED,
+    Answer,
     OpenQuestion,
     UnlistedVariables,
     Variables,
 )
 from comet_git.git.repository import Repository
+from comet_git.model.commands import Command, comet
 from comet_git.model.config import CONFIG_PATH
 from comet_git.model.errors import BadInput
 from comet_git.model.wording import some
-from comet_git.output.report import tell
+from comet_git.output.report import one_line, tell
 from comet_git.project.project import Projects
 from comet_git.project.worktree import worktree_project
 from comet_git.setup.config_file import current_config, write_settings
@@ -27,23 +30,50 @@ ASK = "-"
 _NONE = "none"
 
 
-def list_variables(repo: Repository, given: Sequence[str]) -> list[str]:
+def list_variables(repo: Repository, given: Sequence[str], of_job: Sequence[str]) -> list[str]:
     """Add these names to `loop.env`. With `-` among them, ask which others belong there.
 
-    Return the lines that say what was done.
+    `of_job` has the values of `--ci-env`. Return the lines that say what was done.
     """
-    lines: list[str] = []
     names = [name for name in given if name != ASK]
+    lines = _answer_for_job(repo, of_job, names) if of_job else []
     found = UnlistedVariables(worktree_project(Projects(repo))).open() if ASK in given else {}
     if variables := {name: place for name, place in found.items() if name not in names}:
         names += _ask_which_are_needed(variables)
-    if names:
-        listed = (current_config(repo) or {}).get("loop", {}).get("env", [])
-        write_settings(repo, {("loop", "env"): list(dict.fromkeys([*listed, *names]))})
-        lines.append(f"The setup and the checks get {some(names, 10)} from your shell.")
+    lines += _add_to_config(repo, env=names)
     if ASK in given:
         lines += _keep_answer(repo, variables, names)
     return lines
+
+
+def _answer_for_job(repo: Repository, groups: Sequence[str], listed: Sequence[str]) -> list[str]:
+    """Ask about a CI job's variables, and write the answer into the config."""
+    loop, variables = worktree_project(Projects(repo)).config.loop, dict[str, str]()
+    for names, _, place in (group.partition(":") for group in groups):
+        variables |= dict.fromkeys(names.replace(",", " ").split(), one_line(place, 200))
+    if not all(re.fullmatch(rf"{RUNNER_DEFAULTS}|[A-Za-z_]\w*", n, re.ASCII) for n in variables):
+        raise BadInput("usage", "--ci-env takes names, as the job prints them", comet("init", "-h"))
+    unlisted = {n: place for n, place in variables.items() if n not in (*loop.env, *listed)}
+    if not (question := Answer().with_committed([loop]).leaves_open(unlisted)):
+        return []
+    again = comet("init", *(f"--env={name}" for name in listed), *(f"--ci-env={g}" for g in groups))
+    needed = _ask_which_are_needed(question, "of the CI job", again)
+    named, others = _not_needed(question, needed)
+    return _add_to_config(repo, env=needed, ci_without=named, ci_unused=others)
+
+
+def _add_to_config(repo: Repository, **lists: Sequence[str]) -> list[str]:
+    """Add names to these lists of `loop`. Return a line on each."""
+    loop = (current_config(repo) or {}).get("loop", {})
+    added = {key: names for key, names in lists.items() if names}
+    whole = {key: list(dict.fromkeys([*loop.get(key, ()), *added[key]])) for key in added}
+    write_settings(repo, {("loop", key): names for key, names in whole.items()})
+    return [
+        f"The setup and the checks get {some(names, 10)} from the shell that runs them."
+        if key == "env"
+        else f"In CI, the checks do without {some(names)}: see loop.{key}."
+        for key, names in added.items()
+    ]
 
 
 def answer_without_config(repo: Repository) -> list[str]:
@@ -56,11 +86,18 @@ def answer_without_config(repo: Repository) -> list[str]:
     return lines
 
 
-def _ask_which_are_needed(variables: Variables) -> list[str]:
+def _ask_which_are_needed(
+    variables: Variables, whose: str = "of yours", again: Command = ANSWER_VARIABLES
+) -> list[str]:
     """Read the names from standard input. There is no default, since either could do harm."""
-    tell("The checks do not get these variables of yours. A test that lacks one may skip itself.")
-    tell("\n".join(variable_lines(variables)))
-    problem = f"no answer was given; without a terminal, pipe it in: echo NAME | {ANSWER_VARIABLES}"
+    tell(f"The checks do not get these variables {whose}. A test that lacks one may skip itself.")
+    has_defaults = RUNNER_DEFAULTS in variables
+    variables = {name: place for name, place in variables.items() if name != RUNNER_DEFAULTS}
+    for shown in variable_lines(variables):
+        tell(shown)
+    if has_defaults:
+        tell(f"  {RUNNER_DEFAULTS}: the service's own, as in the job's log; --env NAME gives one")
+    problem = f"no answer was given; without a terminal, pipe it in: echo NAME | {again}"
     tell(f"Which do they need? Type the names, or `{_NONE}`:")
     while line := sys.stdin.buffer.readline(1 << 20):
         names = re.findall(r"[^\s,$]+", line.decode("utf-8-sig", "replace"))
@@ -78,15 +115,19 @@ def _ask_which_are_needed(variables: Variables) -> list[str]:
         problem = f"that answer was not taken: {wrong}. {advice}"
         if sys.stdin.isatty():
             tell(problem)
-    raise BadInput("no_answer", problem, ANSWER_VARIABLES)
+    raise BadInput("no_answer", problem, again)
+
+
+def _not_needed(variables: Variables, needed: Collection[str]) -> tuple[list[str], list[str]]:
+    """Return those that the project names, and the others."""
+    names = sorted(set(variables).difference(needed))
+    return [n for n in names if variables[n]], [n for n in names if not variables[n]]
 
 
 def _keep_answer(repo: Repository, variables: Variables, needed: Collection[str]) -> list[str]:
     """Note in this clone's Git config that the others are not needed. Return lines on that."""
-    others = sorted(set(variables).difference(needed))
-    named = [name for name in others if variables[name]]
     lines = []
-    for setting, names in ((DECLINED, named), (UNUSED, [n for n in others if n not in named])):
+    for setting, names in zip((DECLINED, UNUSED), _not_needed(variables, needed), strict=True):
         if names:
             repo.add_setting(setting, " ".join(names))
             lines.append(

@@ -1,5 +1,6 @@
 """Hold back a pass that lacked a variable, and say how to give it or do without."""
 
+import os
 import shlex
 import textwrap
 from collections.abc import Sequence
@@ -14,6 +15,7 @@ from comet_git.gate import (
     checks_to_verify,
     kept_from,
     listing_first,
+    merged,
     takes_variables,
     variables_for,
 )
@@ -22,6 +24,7 @@ from comet_git.model.config import LoopConfig
 from comet_git.model.errors import CannotCheck
 from comet_git.model.verdict import Status
 from comet_git.model.wording import count, some
+from comet_git.policy.automatic_variables import is_ci_job
 from comet_git.policy.project_checks import standing
 from comet_git.verify.options import CheckOptions, after_failure, same_again
 from comet_git.verify.results import Result, shown_name
@@ -29,9 +32,8 @@ from comet_git.verify.workspaces import SetupFailed
 
 
 class VariableNeeded(CannotCheck):
-    def __init__(self, message: str, next: Command, names: Sequence[str]) -> None:
+    def __init__(self, message: str, next: Command) -> None:
         super().__init__("variable_needed", message, next)
-        self.declining = _declining(names)
 
 
 class VariableReview:
@@ -43,7 +45,7 @@ class VariableReview:
         self.held_back: set[int] = set()
         """The passes that must not be recorded."""
         self._unset: set[str] = set()
-        self._unanswered: dict[str, str] = {}
+        self._unanswered: Variables = {}
 
     def marked(
         self, place: int, check: ProjectCheck, given: Sequence[str], result: Result, output: str
@@ -73,7 +75,7 @@ class VariableReview:
         if unset or unanswered:
             self.held_back.add(place)
         self._unset.update(unset)
-        self._unanswered |= {n: at or self._unanswered.get(n, "") for n, at in unanswered.items()}
+        self._unanswered = merged(self._unanswered, unanswered)
 
     def foresee(self, place: int, check: ProjectCheck) -> None:
         """Hold back the pass that a check may give, as far as that is known before it runs."""
@@ -100,13 +102,14 @@ class VariableReview:
         """Return the error for the passes that were held back, which leads on to `again`."""
         gate, kept = self._gate, kept_from(self._gate, self._unanswered)
         if question := {n: at for n, at in self._unanswered.items() if n not in kept}:
+            owner = "this job" if is_ci_job(os.environ) else "your shell"
             heading = (
-                f"the checks do not get {count(len(question), 'variable')} of your shell, and a "
+                f"the checks do not get {count(len(question), 'variable')} of {owner}, and a "
                 "test that lacks one may skip itself.\n"
                 "No pass counts until you say which they need:"
             )
             message = "\n".join([heading, *variable_lines(question)])
-            return VariableNeeded(message, ask_about(gate.repo, question), sorted(question))
+            return VariableNeeded(message, ask_about(gate.repo, question))
         names = sorted(kept or self._unset)
         if kept:
             why = "Someone else's commit gets it once your loop.env is on the default branch"
@@ -115,7 +118,7 @@ class VariableReview:
             why = "loop.env lists it, but it is not set. Set it here, or in a CI job's definition"
             command = after_asking_for(names, again)
         heading = f"the checks do not get {some(names, 10)}, so they may skip a test."
-        return VariableNeeded(f"{heading}\n{why}.\n{_declining(names)}", command, names)
+        return VariableNeeded(f"{heading}\n{why}.\n{_declining(names)}", command)
 
     def _failure_notes(self, step: str, unset: Sequence[str], unlisted: Variables) -> list[str]:
         """Return notes on the variables that a failed check or setup may have needed."""
@@ -149,5 +152,7 @@ def variable_lines(variables: Variables) -> list[str]:
 
 
 def _declining(names: Sequence[str]) -> str:
+    if is_ci_job(os.environ):
+        return f"To do without in CI jobs, add to loop.ci_without: {', '.join(names)}"
     command = shlex.join(["git", "config", "--add", DECLINED, " ".join(names)])
     return f"To do without from now on: {command}"

@@ -30,7 +30,6 @@ from comet_git.model.sandbox import Denial, SandboxConfig, SandboxKind
 from comet_git.model.scripts import depends_on_strictness
 from comet_git.model.wording import some
 from comet_git.output.report import tell
-from comet_git.policy.automatic_variables import job_marks
 from comet_git.project.check_inputs import EVERYTHING, CheckInputs
 from comet_git.project.project import Project
 from comet_git.sandbox.base import Given, Sandbox, SandboxRequest
@@ -106,7 +105,6 @@ class Workspaces:
         self.env = {name: os.environ[name] for name in self.loop.env if name in os.environ}
         self.variables = tuple(sorted(name for name, value in self.env.items() if value))
         """The names of those that have a value. In CI, a missing secret is empty."""
-        self._passed_on = job_marks(os.environ) | self.env
         self.files = self.inputs.files
         self._apart = apart
         self._fresh, self._verbose, self._set_up_now = fresh, verbose, set[Path]()
@@ -126,7 +124,7 @@ class Workspaces:
         """Return what a command's result depends on beside the files, as far as we can know."""
         commands = f"{self.loop.setup.run if self.loop.setup else ''} {command}"
         machine = self.local_tools and self.local_tools.key(commands)
-        return [commands, self._passed_on, self._sandbox_key, machine]
+        return [commands, self.env, self._sandbox_key, machine]
 
     @property
     def _sandbox_key(self) -> dict[str, Any]:
@@ -223,7 +221,7 @@ class Workspaces:
         needs = SandboxRequest(agent=agent, workspace=checkout.workspace, home=home, given=given)
         with self.host.open(needs, self.blobs) as sandbox:
             env = {name: sandbox.inside(sandbox.home / name.lower()) for name in DOWNLOADS}
-            env |= self._passed_on
+            env |= self.env
             if self.local_tools:
                 env |= self.local_tools.variables(checkout.base, checkout.workspace)
             yield Ready(sandbox, checkout, env)
@@ -238,7 +236,7 @@ class Workspaces:
                 own.append(GRADING)  # One that a lax shell made may be half done.
             if self.local_tools:
                 machine = self.local_tools.setup_key(setup.run)
-        env, caches = self._passed_on, self.loop.caches
+        env, caches = self.env, self.loop.caches
         return fingerprint([LAYOUT, own, env, self._sandbox_key, machine, caches])
 
     def _prepare(self, checkout: Checkout, bytecode: bool) -> None:

@@ -16,12 +16,13 @@ def forge(tmp_path_factory):
 def project(repo, forge, ci):
     """Makes the owner's clone of a project whose default branch, trunk, has a Skill that passed."""
 
-    def make(**policy):
+    def make(answered=("runner-defaults", "GITHUB_ACTIONS"), **policy):
         repo.git("branch", "-m", "trunk")
         repo.git("remote", "add", "origin", forge.bare.path)
         signers = [ci.signer("evaluate", "receipt", "approve")]
         quick(repo, **{"require_signatures": True, "signers": signers, **policy})
-        repo.configure(loop={"checks": [{"id": "tests", "run": "test ! -s broken"}]})
+        tests = {"id": "tests", "run": "test ! -s broken"}
+        repo.configure(loop={"checks": [tests], "ci_unused": list(answered)})
         repo.commit("Set the policy")
         ci.use_in(repo)
         evaluate(repo)

@@ -25,14 +25,14 @@ def test_a_command_agent_gets_its_own_variables_and_no_other_agent(repo):
     assert "trials-" in workflow["concurrency"]
     assert yaml.safe_load(gitlab)["comet-evaluate"]["resource_group"]
 
-    # A check is held back by what a CI file sets, and not by what it mentions.
+    # A CI file names what it sets, and not what it mentions.
     repo.configure(loop={"checks": [{"id": "tests", "run": "wc .git*.yml .github/*/*"}]})
     repo.write(".github/workflows/own.yml", "{run: echo $GITHUB_SHA, env: {DATABASE_URL: x}}")
     repo.commit()
     names = ("RUNNER_TEMP", "COMET_GIT_SOURCE", "GITHUB_SHA", "DATABASE_URL")
     job = {**dict.fromkeys(names, "x"), "GITHUB_ACTIONS": "true"}
     said = repo.comet("verify", env=job, code=3).text
-    assert [name for name in names if name in said] == ["DATABASE_URL"]
+    assert [name for name in names if f"{name}, named in" in said] == ["DATABASE_URL"]
 
 
 @pytest.mark.needs("check-jsonschema")

@@ -94,7 +94,8 @@ def test_a_near_miss_gets_the_further_trials_that_it_is_offered(
 def test_the_gate_runs_only_the_checks_that_the_merge_lacks(project, forge, fork, jobs):
     owner = project(require_checks=True, baseline="trunk~1", no_regression=True)
     docs = {"id": "docs", "run": "test -e agent.sh", "inputs": ["agent.sh"]}
-    owner.configure(loop={"checks": [*owner.config["loop"]["checks"], docs]})
+    loop = owner.config["loop"]
+    owner.configure(loop={**loop, "checks": [*loop["checks"], docs]})
     owner.write("broken", "")
     owner.commit()
     owner.comet("verify")
@@ -125,19 +126,34 @@ def test_the_gate_runs_only_the_checks_that_the_merge_lacks(project, forge, fork
 def test_a_gate_job_with_a_variable_takes_no_pass_without_it(project, forge, jobs):
     owner = project(require_checks=True)
     tests = {"id": "tests", "run": 'test -z "$PG_URL" || test ! -s broken'}
-    owner.configure(loop={"checks": [tests], "env": ["PG_URL"]})
+    owner.configure(loop={**owner.config["loop"], "checks": [tests], "env": ["PG_URL"]})
     owner.commit()
     owner.git("config", "comet.without", "PG_URL")
     owner.comet("verify")
     owner.push()
     owner.git("switch", "-c", "topic")
     propose(forge, owner, "broken")
-    assert "give this job the variable" in jobs.gate(code=3).text
+    assert "add to loop.ci_without: PG_URL" in jobs.gate(code=3).text
     owner.comet("verify")
     owner.comet("evidence", "sync")
     assert "without PG_URL" in jobs.gate().text
     jobs.extra = {"PG_URL": "set"}
     assert "check tests  failed" in jobs.gate(code=1).text
+
+
+def test_a_gate_job_asks_about_a_new_variable_though_the_merge_has_a_pass(project, forge, jobs):
+    owner = project(require_checks=True, require_approval=["loosen_policy"])
+    owner.git("switch", "-c", "topic")
+    propose(forge, owner, "app")
+    owner.comet("verify")
+    owner.comet("evidence", "sync")
+    assert "running" not in jobs.gate().text
+    jobs.extra = {"DEPLOY_KEY": "a-secret"}
+    stopped = jobs.gate(code=3)
+    assert stopped.next == "git comet init --ci-env=DEPLOY_KEY" and "a-secret" not in stopped.text
+    owner.follow(owner.follow(stopped, stdin="none\n"))
+    forge.propose(owner)
+    assert "adds DEPLOY_KEY to loop.ci_unused" in jobs.gate(code=1).text
 
 
 def test_a_conflict_and_an_approval_each_name_who_is_to_act(project, forge, fork, jobs):

@@ -1,5 +1,7 @@
 """The files that `init --ci` writes, under act and gitlab-ci-local."""
 
+import re
+
 import pytest
 
 from tests.support.ci_runners import Act, GitLabLocal, add_ci
@@ -18,11 +20,21 @@ def test_a_forks_edit_fails_is_mended_queued_merged_and_audited(
 ):
     host = runner(forge, tmp_path_factory.mktemp("runner"), ci)
     repo.configure(agent={**repo.config["agent"], "env": ["ANTHROPIC_API_KEY"]})
-    owner = project(require_checks=True)
-    push_trials_branch, start = add_ci(owner, host.service), owner.head
+    owner = project(answered=(), require_checks=True)
+    push_trials_branch = add_ci(owner, host.service)
     owner.comet("verify")
     owner.push()
     push_trials_branch()
+
+    # One answer to the first job's question serves every later event.
+    owner.git("switch", "-c", "first")
+    owner.git("commit", "--allow-empty", "-m", "Try CI")
+    forge.propose(owner)
+    question = re.search(r"next: (git comet init --ci-env.*)", host.gate(code=1).text)[1]
+    owner.git("switch", "trunk")
+    owner.follow(owner.run("sh", "-c", question, stdin="none\n"))
+    owner.push()
+    start = owner.head
 
     author = fork()
     edit_skill(author, "shorter", step=BROKEN)

@@ -169,5 +169,21 @@ def test_a_push_is_accused_for_what_it_lacks_and_not_for_a_runners_trouble(proje
     assert len(pushes[0]["refusals"]) == 2
 
 
+def test_a_push_job_that_asked_about_a_variable_is_run_again_for_its_receipt(project, forge, jobs):
+    owner = project(require_checks=True)
+    start = owner.head
+    owner.write("README.md", "Skills.\n")
+    merged = owner.commit()
+    owner.push()
+    jobs.extra, jobs.publish_code = {"PROTECTED_KEY": "x"}, 3
+    owner.follow(jobs.push(start, code=3), stdin="none\n")
+    owner.commit()
+    owner.push()
+    jobs.publish_code = 0
+    jobs.push(start, after=merged)
+    (push,) = jobs.checkout(merged).comet("audit", "--json", code=None).json["pushes"]
+    assert (push["new"], push["verdict"]) == (merged, "allowed")
+
+
 def test_outside_ci_the_jobs_say_where_they_belong(repo):
     assert "init --ci" in repo.comet("ci", "gate", code=2).text

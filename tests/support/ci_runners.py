@@ -102,9 +102,9 @@ class GitHubEvents(Runner):
         forge.bare.git("update-ref", "-d", ref)
         return result
 
-    def push(self, before, code=0, ref=None):
+    def push(self, before, code=0, ref=None, after=None):
         ref = ref or self.forge.ref
-        commit = self.forge.bare.git("rev-parse", f"{ref}^{{commit}}")
+        commit = after or self.forge.bare.git("rev-parse", f"{ref}^{{commit}}")
         return self._play(
             "push", {"before": before, "after": commit, "ref": ref}, code, commit, ref
         )
@@ -112,7 +112,7 @@ class GitHubEvents(Runner):
     def schedule(self, code=0):
         return self._play("schedule", {}, code)
 
-    def variables(self, payload, commit, ref):
+    def variables(self, payload, ref):
         event = self.new_folder() / "event.json"
         event.write_text(json.dumps(payload))
         return {
@@ -121,7 +121,6 @@ class GitHubEvents(Runner):
             "GITHUB_API_URL": f"{self.forge.url}/api",
             "GITHUB_REPOSITORY": PROJECT,
             "GITHUB_REF": ref,
-            "SHA_REF": commit,
         }
 
 
@@ -139,7 +138,7 @@ class Commands(GitHubEvents):
         temp = self.new_folder()
         self.artifact, self.summary = temp / "comet-git", temp / "summary.md"
         env = {
-            **self.variables(payload, commit, ref),
+            **self.variables(payload, ref),
             "GITHUB_ACTIONS": "true",
             "GITHUB_EVENT_NAME": name,
             "GITHUB_SHA": commit,
@@ -179,7 +178,7 @@ class Act(GitHubEvents):
 
     def play(self, name, payload, commit, ref, code):
         clone, self.artifact = self.checkout(commit), self.new_folder()
-        env = self.variables(payload, commit, ref)
+        env = {**self.variables(payload, ref), "SHA_REF": commit}
         options = ["--eventpath", env.pop("GITHUB_EVENT_PATH"), "--no-skip-checkout"]
         options += ["--platform", "ubuntu-latest=-self-hosted", "--container-daemon-socket", "-"]
         options += ["--no-cache-server", "--cache-server-addr", "127.0.0.1"]

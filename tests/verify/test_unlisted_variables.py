@@ -289,29 +289,3 @@ def test_only_what_a_check_has_its_own_value_of_is_not_asked_about(repo, name):
     shell = dict.fromkeys([name, "GIT_EDITOR", "OLDPWD", "SHLVL", "GOCACHE"], "1")
     stopped = repo.comet("verify", env=shell, code=3)
     assert "not get 1 variable" in stopped.text and f"\n  {name}\n" in stopped.text
-
-
-@pytest.mark.parametrize(
-    ("mark", "own", "file"),
-    [
-        ("GITHUB_ACTIONS", "GITHUB_SHA", ".github/workflows/comet-git.yml"),
-        ("GITLAB_CI", "CI_COMMIT_SHA", ".gitlab/comet-git.yml"),
-    ],
-)
-def test_a_ci_job_is_asked_about_what_its_file_gives_it_and_not_the_runners(repo, mark, own, file):
-    job = {mark: "true", own: "1", "IMAGE_OF_THE_WEEK": "1", "MODEL_KEY": "x", "SHOP_DB": "x"}
-    commit_text(repo, file, f"# Give MODEL_KEY to another job.\nrun: echo ${own}: ${{{own}:-}}")
-    repo.comet("verify", env=job)
-    commit_text(repo, file, "gate: {env: {SHOP_DB: x}}")
-    stopped = repo.comet("verify", env=job, code=3)
-    assert "not get 1 variable" in stopped.text and f"SHOP_DB, named in {file}" in stopped.text
-    assert stopped.next == "git comet init --env=SHOP_DB"
-    commit_text(repo, "test.sh", f'test -z "${own}"')
-    assert f"{own}, named in test.sh" in repo.comet("verify", env=job, code=3).text
-
-
-@pytest.mark.parametrize("mark", ["GITHUB_ACTIONS", "GITLAB_CI"])
-def test_a_test_that_runs_only_in_ci_does_run_there(repo, mark):
-    commit_text(repo, "test.sh", f'test -z "$CI" || test -z "${mark}"')
-    repo.comet("verify")
-    repo.comet("verify", env={mark: "true", "CI": "true"}, code=1)

@@ -40,6 +40,12 @@ _SANDBOXES = click.Choice([kind.value for kind in SandboxKind])
     multiple=True,
     help="Give the checks this variable; - asks which. By itself, it changes nothing else.",
 )
+@click.option(
+    "--ci-env",
+    metavar="NAMES",
+    multiple=True,
+    help="Ask which of a CI job's variables the checks need. The job prints this flag.",
+)
 @click.option("--hook/--no-hook", default=True, help="Install the pre-push hook (the default).")
 @click.option("--ci", type=click.Choice(list(CI_FILES)), multiple=True, help="Write a CI gate.")
 @click.option(

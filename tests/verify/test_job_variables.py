@@ -1,0 +1,114 @@
+"""A CI job needs an answer on its variables as any shell does, and finds it in the config."""
+
+import pytest
+
+from tests.support.loops import commit_text, with_checks
+
+pytestmark = pytest.mark.slow
+
+GITHUB = {"CI": "true", "GITHUB_ACTIONS": "true", "GITHUB_RUN_ID": "3", "RUNNER_OS": "Linux"}
+GITLAB = {"CI": "true", "GITLAB_CI": "true", "CI_MERGE_REQUEST_IID": "1", "FF_TIMESTAMPS": "true"}
+
+
+@pytest.fixture
+def repo(empty_repo):
+    empty_repo.write("test.sh", "true")
+    with_checks(empty_repo, "sh test.sh", gate={"require_checks": True})
+    return empty_repo
+
+
+def answer(repo, job, names="none"):
+    stopped = repo.comet("verify", env=job, code=3)
+    repo.follow(stopped, stdin=f"{names}\n")
+    repo.commit()
+    return stopped
+
+
+@pytest.mark.parametrize(
+    ("job", "name"),
+    [
+        (GITHUB, "SHOP_DB"),
+        (GITLAB, "SHOP_DB"),
+        (GITLAB, "CI_DB_URL"),
+        (GITLAB, "GITLAB_TOKEN"),
+        (GITLAB, "RUNNER_DB"),
+        (GITHUB, "CI_JOB_ID"),
+        (GITHUB, "TERM"),
+    ],
+)
+def test_a_variable_added_after_the_answer_gives_no_false_pass(repo, job, name):
+    commit_text(repo, "test.sh", f'! printenv {name[:1]}""{name[1:]}')
+    answer(repo, job)
+    repo.comet("verify", env=job)
+    job = {**job, name: "a-secret"}
+    stopped = answer(repo, job, name)
+    assert stopped.next == f"git comet init --ci-env={name}" and "a-secret" not in stopped.text
+    repo.comet("verify", env=job, code=1)
+
+
+@pytest.mark.parametrize(
+    ("job", "later"),
+    [
+        (GITHUB, ("GITHUB_NEW", "RUNNER_DEBUG", "ACTIONS_ORCHESTRATION_ID", "COMET_GIT_SOURCE")),
+        (GITLAB, ("CI_COMMIT_TAG", "CI_JOB_NEW", "FF_NEW", "CI_DEPLOY_FREEZE", "GIT_DEPTH")),
+    ],
+)
+def test_one_answer_covers_what_the_service_adds_until_the_project_names_it(repo, job, later):
+    answer(repo, job)
+    assert repo.config["loop"]["ci_unused"] == [*list(job)[:2], "runner-defaults"]
+    job = {**job, **dict.fromkeys(later, "x")}
+    repo.comet("verify", env=job)
+    commit_text(repo, "a: b's.sh", f"echo ${later[0]} $CI")
+    assert f"{later[0]}, named in a: b's.sh" in answer(repo, job).text
+    assert repo.config["loop"]["ci_without"] == sorted(["CI", later[0]])
+    assert f"without CI, {later[0]}" in repo.comet("verify", env=job).text.replace(" and", ",")
+
+
+@pytest.mark.parametrize(
+    ("machine", "step", "asked"),
+    [
+        ("github-hosted", "", None),
+        ("github-hosted", "SHOP_DB=x", "SHOP_DB"),
+        ("github-hosted", "JAVA_HOME_99=mine", "JAVA_HOME_99"),
+        ("self-hosted", "", "JAVA_HOME_99"),
+    ],
+)
+def test_it_covers_a_new_variable_of_a_hosted_machine_and_of_no_other(repo, machine, step, asked):
+    answer(repo, GITHUB)
+    run = " ".join(f"{name}={value}" for name, value in GITHUB.items())
+    runner = f"{run} RUNNER_ENVIRONMENT={machine} {step} git comet verify; exit $?"
+    said = repo.run("sh", "-c", runner, env={"JAVA_HOME_99": "/opt"}, code=3 if asked else 0)
+    assert not asked or said.next == f"git comet init --ci-env={asked}"
+
+
+def test_a_test_that_runs_only_in_ci_is_run_there_though_it_passed_elsewhere(repo):
+    commit_text(repo, "test.sh", 'test -z "$CI"')
+    assert "CI, named in test.sh" in answer(repo, GITHUB, "CI").text
+    repo.comet("verify")
+    repo.comet("verify", env=GITHUB, code=1)
+
+
+def test_an_older_branch_has_the_default_branchs_answer(repo):
+    repo.git("branch", "old")
+    answer(repo, GITLAB)
+    repo.add_remote()
+    repo.push()
+    repo.git("switch", "old")
+    repo.comet("verify", env=GITLAB)
+
+
+def test_a_pattern_covers_new_names_in_a_job_and_none_at_home(repo):
+    with_checks(repo, "true", ci_unused=["runner-defaults", "CI", "GITLAB_CI", "*_SERVICE_HOST"])
+    repo.comet("verify", env={**GITLAB, "DB_SERVICE_HOST": "x"})
+    repo.comet("verify", env={**GITLAB, "DB_SERVICE_HOSTS": "x"}, code=3)
+    repo.comet("verify", env={"DB_SERVICE_HOST": "x"}, code=3)
+
+
+@pytest.mark.parametrize("typed", ["", "runner-defaults\n", "SHOP\n"])
+def test_nothing_is_written_without_a_clear_answer_or_for_a_second_one(repo, typed):
+    stopped = repo.comet("verify", env={**GITLAB, "SHOP_DB": "x"}, code=3)
+    again = repo.follow(stopped, stdin=typed, code=2)
+    assert again.next == stopped.next and repo.git("status", "--short") == ""
+    repo.follow(again, stdin="SHOP_DB\n")
+    assert "lacks an answer" in repo.follow(again).text
+    assert "a-secret" not in repo.comet("init", "--ci-env", "KEY=a-secret", code=2).text
