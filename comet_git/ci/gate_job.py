@@ -14,7 +14,7 @@ from comet_git.evidence.handover import handing_over
 from comet_git.git.remote import TAGS
 from comet_git.model.commands import chain, comet
 from comet_git.model.errors import CannotCheck
-from comet_git.model.verdict import Status
+from comet_git.model.verdict import CHECK, RefVerdict, Status
 from comet_git.output.ci import for_ci
 from comet_git.output.document import Verbatim
 from comet_git.output.report import Report
@@ -30,9 +30,7 @@ def run_gate_job(host: Host) -> Report:
     landing = open_landing(host, repo, event)
     with handing_over(repo, file.add):
         judged, checked = landing.judged(runs_checks=True), []
-        # No job signs for a tag, so a pass from here would not be there for its receipt.
-        is_due = any(map(is_for_gate_job, judged.judgement.findings))
-        if is_due and not event.ref.startswith(TAGS):
+        if _must_run_checks(landing, judged):
             checked = _run_checks(host, landing)
             judged = landing.judged(runs_checks=True)
         steps = [] if event.trigger is Trigger.PUSH else next_steps(host, landing, judged)
@@ -46,8 +44,19 @@ def run_gate_job(host: Host) -> Report:
     return replace(report, lines=[*resume, *report.lines])
 
 
+def _must_run_checks(landing: Landing, judged: RefVerdict) -> bool:
+    """Return whether a check lacks a pass, or one with the values of this job's variables."""
+    is_tag = landing.event.ref.startswith(TAGS)
+    # No job signs for a tag, so a first pass from here would not be there for its receipt.
+    if is_tag and any(map(is_for_gate_job, landing.judged().judgement.findings)):
+        return False
+    findings = judged.judgement.findings
+    has_pass = any(found.kind == CHECK and found.status.allowed for found in findings)
+    return any(map(is_for_gate_job, findings)) or (has_pass and bool(landing.own_values()))
+
+
 def _run_checks(host: Host, landing: Landing) -> list[str]:
-    """Run the deciding checks that have no pass on these files. Return the lines on them."""
+    """Run the deciding checks whose pass cannot be reused. Return the lines on them."""
     gate = landing.gate
     checking = Checking(gate, known=[Status.PASSED], checks=landing.checks())
     try:

@@ -15,6 +15,7 @@ from comet_git.gate import (
     Scope,
     checks_of,
     open_context,
+    own_values,
     push_scope,
 )
 from comet_git.git.remote import require_remote
@@ -56,6 +57,11 @@ class Landing(NamedTuple):
         """Return the checks that decide."""
         checks = checks_of(self.gate, lands=self.event.ref == self.context.default.ref)
         return [found for found in checks if found.check.decides]
+
+    def own_values(self) -> list[str]:
+        """Return the variables of this job that those checks get."""
+        gate, checks = self.gate, (found for found in self.checks() if found.check.run)
+        return sorted({name for found in checks for name in own_values(gate, found.loop)})
 
     def judged(self, *, runs_checks: bool = False) -> RefVerdict:
         """Return what the hooks would say to this move of the ref, or to a release of it.

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from comet_git.ci.hosts.base import Host
 from comet_git.ci.merging import Landing, pull_command
 from comet_git.ci.values import Trigger
-from comet_git.model.commands import Command, chain, comet, shell
+from comet_git.model.commands import Command, after_asking_for, chain, comet, shell
 from comet_git.model.verdict import CHECK, RefVerdict, Status, Verdict
 from comet_git.model.wording import short, some
 
@@ -79,7 +79,9 @@ def next_steps(
         if lacks_trials(verdict):
             waiting.append(verdict.name)
         elif verdict.status is Status.FAILING or verdict.kind == CHECK:
-            look = comet("verify") if is_for_gate_job(verdict) else verdict.next
+            look = verdict.next
+            if is_for_gate_job(verdict):  # It may fail only with what this job has.
+                look = after_asking_for(landing.own_values(), comet("verify"))
             steps.append(Step(AUTHOR, f"mend {verdict.label}, and {then}", chain(update, look)))
         else:
             what = f"give {verdict.label} what it lacks, and {then}"

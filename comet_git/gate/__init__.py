@@ -14,6 +14,7 @@ from comet_git.gate.carry_search import find_carry
 from comet_git.gate.changes import landed_changes, unverified_edits
 from comet_git.gate.check_access import (
     kept_from,
+    own_values,
     strangers,
     takes_variables,
     trusted_configs,
@@ -60,11 +61,13 @@ from comet_git.gate.status import judge_skills, status_report
 from comet_git.gate.unlisted_variables import (
     ANSWER_VARIABLES,
     DECLINED,
+    NAME,
     UNUSED,
     Answer,
     OpenQuestion,
     UnlistedVariables,
     Variables,
+    as_asked,
     ask_about,
     merged,
 )
@@ -72,6 +75,7 @@ from comet_git.gate.unlisted_variables import (
 __all__ = [
     "ANSWER_VARIABLES",
     "DECLINED",
+    "NAME",
     "RUNNER_DEFAULTS",
     "UNUSED",
     "Answer",
@@ -92,6 +96,7 @@ __all__ = [
     "approval_for_release",
     "approvals_for",
     "approvals_for_edits",
+    "as_asked",
     "as_it_may_have_been",
     "ask_about",
     "best_since",
@@ -121,6 +126,7 @@ __all__ = [
     "next_step",
     "not_checked_error",
     "open_context",
+    "own_values",
     "publish_ledger",
     "publish_records",
     "push_scope",

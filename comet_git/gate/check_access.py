@@ -1,9 +1,10 @@
 """Say which of the user's variables a commit's checks get, and whose commit it is."""
 
+import os
 from collections.abc import Iterable
 
 from comet_git.gate.gate import Gate
-from comet_git.model.config import Config, LoopConfig
+from comet_git.model.config import REGISTRY_VARIABLES, Config, LoopConfig
 from comet_git.model.fingerprint import fingerprint
 from comet_git.project.project import is_readable
 
@@ -23,6 +24,15 @@ def variables_for(gate: Gate, loop: LoopConfig) -> tuple[str, ...]:
     if shared != further and strangers(gate):
         further = shared
     return (*(name for name in loop.env if name in allowed), *further)
+
+
+def own_values(gate: Gate, loop: LoopConfig) -> list[str]:
+    """Return the variables that the checks get here, and whose value may decide their result.
+
+    The ledger holds no values, so a pass from another clone does not spare such a run.
+    """
+    names = variables_for(gate, loop)
+    return [n for n in names if os.environ.get(n) and not REGISTRY_VARIABLES.fullmatch(n)]
 
 
 def _listed_since_fork(gate: Gate, loop: LoopConfig) -> list[str]:

@@ -26,7 +26,8 @@ from comet_git.model.commands import Command, comet
 from comet_git.model.config import CONFIG_PATH, REGISTRY_VARIABLES, LoopConfig
 from comet_git.model.errors import CannotCheck
 from comet_git.model.fingerprint import fingerprint
-from comet_git.policy.automatic_variables import JOB_MARKS, is_automatic, is_ci_job, is_of_call
+from comet_git.policy.automatic_variables import is_automatic, is_of_call
+from comet_git.policy.predefined_variables import ONLY_IN_JOBS, is_ci_job, predefined
 from comet_git.project.check_inputs import is_document
 from comet_git.project.project import Project, is_readable
 
@@ -39,7 +40,8 @@ ANSWER_VARIABLES = comet("init", "--env", "-")
 Variables = Mapping[str, str]
 """Their names, each with what names it in the project. That is empty if nothing does."""
 
-_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+NAME = re.compile(r"(?:(?![,:$=])[!-~])+")
+"""A variable's name may be one that no shell can set, such as `spring.profiles.active`."""
 _CI_FILES = (".github/", ".gitlab/", GITLAB_PIPELINE)
 _SET_IN_CI_FILE = re.compile(r"(?<![$\w])(?<!\$\{)(\w+)['\"]?[:=]")
 _MOST_PATHS = 200
@@ -89,7 +91,7 @@ class UnlistedVariables:
         texts = (("the output", output), ("the command", command))
         for place, text in texts if chosen else ():
             found |= dict.fromkeys(_among(set(re.findall(r"\w+", text)), chosen), place)
-        files = {name: self._naming[name] for name in chosen if name in self._naming}
+        files = {name: path for name, path in self._naming.items() if name not in given}
         return found | files | {name: "that commit's loop.env" for name in found if name in listed}
 
     def unanswered(self, variables: Variables) -> Variables:
@@ -107,7 +109,7 @@ class UnlistedVariables:
         """Return those of `loop.env` that are not set, and without which a pass is in doubt."""
         chosen = (name for name in listed if not (os.environ.get(name) or is_automatic(name)))
         names = _not_built_in(name for name in chosen if not REGISTRY_VARIABLES.fullmatch(name))
-        return [n for n in names if n not in JOB_MARKS and n not in self._answer.declined]
+        return [n for n in names if n not in ONLY_IN_JOBS and n not in self._answer.declined]
 
     @cached_property
     def _answer(self) -> Answer:
@@ -120,20 +122,22 @@ class UnlistedVariables:
         projects = (self._project, *(self._project.projects.at(tip) for tip in tips if tip))
         answer = answer.with_committed([p.config.loop for p in projects if is_readable(p)])
         if RUNNER_DEFAULTS in answer.unused:
-            return answer._replace(unused=answer.unused | runner_defaults(os.environ))
+            return answer._replace(unused=answer.unused | runner_defaults())
         return answer
 
     @cached_property
     def _in_shell(self) -> list[str]:
         shell = (name for name, value in os.environ.items() if not is_of_call(name, value))
-        return _not_built_in(filter(_NAME.fullmatch, shell))
+        return _not_built_in(filter(NAME.fullmatch, shell))
 
     @cached_property
     def _naming(self) -> dict[str, str]:
         """Return a file that names each variable, if there is one."""
-        names = [name for name in self._in_shell if not is_automatic(name)]
+        # With those of a job's other events, so that a release is not the first to ask.
+        known = sorted(predefined(os.environ).union(self._in_shell))
+        names = [name for name in known if name.isidentifier() and not is_automatic(name)]
         found: dict[str, str] = {}
-        for path, named in sorted(_files_naming(self._project, names).items()):
+        for path, named in sorted(_files_naming(self._project, names).items()) if names else ():
             if path.startswith(_CI_FILES):
                 # It also mentions the service's variables, and the secrets of other jobs.
                 text = (self._project.snapshot.read(path) or b"").decode(errors="replace")
@@ -170,22 +174,27 @@ def merged(earlier: Variables, later: Variables) -> Variables:
     return {**earlier, **{name: place or earlier.get(name, "") for name, place in later.items()}}
 
 
+def as_asked(variables: Variables) -> Variables:
+    """Return the variables, in a job with one entry for the runner's that nothing names."""
+    usual = runner_defaults() if is_ci_job(os.environ) else ()
+    return {RUNNER_DEFAULTS if n in usual and not at else n: at for n, at in variables.items()}
+
+
 def ask_about(repo: Repository, variables: Variables) -> Command:
     """Keep the question for the user, and return the command that takes the answer."""
     if not is_ci_job(os.environ):
         OpenQuestion(repo).add(variables)
         return ANSWER_VARIABLES
     # The answer is given on another machine, so the command holds the question.
-    usual = runner_defaults(name for name, place in variables.items() if not place)
-    by_place: dict[str, list[str]] = {"": [RUNNER_DEFAULTS]} if usual else {}
-    for name in sorted(set(variables) - usual):
-        by_place.setdefault(variables[name], []).append(name)
+    by_place: dict[str, list[str]] = {}
+    for name, place in sorted(as_asked(variables).items()):
+        by_place.setdefault(place, []).append(name)
     groups = (f"{','.join(names)}{at and ':'}{at}" for at, names in sorted(by_place.items()))
     return comet("init", *(f"--ci-env={group}" for group in groups))
 
 
 def _names_in(repo: Repository, setting: str) -> frozenset[str]:
-    return frozenset(re.findall(r"[\w*]+", " ".join(repo.settings(setting))))
+    return frozenset(NAME.findall(" ".join(repo.settings(setting))))
 
 
 def _among(words: Iterable[str], names: Collection[str]) -> list[str]:

@@ -1,7 +1,6 @@
 """The variables that the user did not choose. One that is missing here is only asked about more."""
 
 import re
-from collections.abc import Collection
 
 # What the sandbox has its own of, and what a shell, Git or a hook's runner adds on the way to us.
 _OF_CALL = re.compile(
@@ -20,9 +19,6 @@ _OF_LOGIN = re.compile(
     r"|XDG_((CACHE|CONFIG|DATA|STATE)_(HOME|DIRS)|RUNTIME_DIR|CURRENT_DESKTOP|MENU_PREFIX|SEAT"
     r"|SESSION_(CLASS|DESKTOP|ID|TYPE)|VTNR)"
 )
-_SERVICE_MARKS = ("GITHUB_ACTIONS", "GITLAB_CI")
-JOB_MARKS = ("CI", *_SERVICE_MARKS)
-"""They tell a program that it runs in a CI job."""
 OF_OUR_CI_FILES = ("COMET_GIT_SOURCE", "GIT_STRATEGY", "GIT_DEPTH")
 
 
@@ -31,10 +27,6 @@ def is_of_call(name: str, value: str) -> bool:
     # That is a check's locale already. Python sets LC_CTYPE to it where the shell has none.
     is_plain_locale = name in ("LANG", "LC_CTYPE") and value in ("C.UTF-8", "C.utf8", "UTF-8")
     return is_plain_locale or bool(_OF_CALL.fullmatch(name))
-
-
-def is_ci_job(shell: Collection[str]) -> bool:
-    return any(mark in shell for mark in _SERVICE_MARKS)
 
 
 def is_automatic(name: str) -> bool:

@@ -40,7 +40,8 @@ class LoadProblem(NamedTuple):
 
     @property
     def message(self) -> str:
-        return f"{self.reason}. {self.advice}" if self.advice else self.reason
+        stop = "" if self.reason.endswith((".", "?")) else "."
+        return f"{self.reason}{stop} {self.advice}" if self.advice else self.reason
 
     @property
     def line(self) -> str:

@@ -8,6 +8,7 @@ from difflib import get_close_matches
 from comet_git.gate import (
     ANSWER_VARIABLES,
     DECLINED,
+    NAME,
     RUNNER_DEFAULTS,
     UNUSED,
     Answer,
@@ -28,6 +29,7 @@ from comet_git.verify import variable_lines
 
 ASK = "-"
 _NONE = "none"
+_ON_DEFAULTS = f"{RUNNER_DEFAULTS} is the service's own. To give one of those, add --env NAME."
 
 
 def list_variables(repo: Repository, given: Sequence[str], of_job: Sequence[str]) -> list[str]:
@@ -51,7 +53,7 @@ def _answer_for_job(repo: Repository, groups: Sequence[str], listed: Sequence[st
     loop, variables = worktree_project(Projects(repo)).config.loop, dict[str, str]()
     for names, _, place in (group.partition(":") for group in groups):
         variables |= dict.fromkeys(names.replace(",", " ").split(), one_line(place, 200))
-    if not all(re.fullmatch(rf"{RUNNER_DEFAULTS}|[A-Za-z_]\w*", n, re.ASCII) for n in variables):
+    if not all(map(NAME.fullmatch, variables)):
         raise BadInput("usage", "--ci-env takes names, as the job prints them", comet("init", "-h"))
     unlisted = {n: place for n, place in variables.items() if n not in (*loop.env, *listed)}
     if not (question := Answer().with_committed([loop]).leaves_open(unlisted)):
@@ -91,31 +93,39 @@ def _ask_which_are_needed(
 ) -> list[str]:
     """Read the names from standard input. There is no default, since either could do harm."""
     tell(f"The checks do not get these variables {whose}. A test that lacks one may skip itself.")
-    has_defaults = RUNNER_DEFAULTS in variables
-    variables = {name: place for name, place in variables.items() if name != RUNNER_DEFAULTS}
-    for shown in variable_lines(variables):
-        tell(shown)
-    if has_defaults:
-        tell(f"  {RUNNER_DEFAULTS}: the service's own, as in the job's log; --env NAME gives one")
+    tell("\n".join(variable_lines(variables)))
+    if RUNNER_DEFAULTS in variables:
+        tell(_ON_DEFAULTS)
     problem = f"no answer was given; without a terminal, pipe it in: echo NAME | {again}"
     tell(f"Which do they need? Type the names, or `{_NONE}`:")
     while line := sys.stdin.buffer.readline(1 << 20):
         names = re.findall(r"[^\s,$]+", line.decode("utf-8-sig", "replace"))
         if [name.lower() for name in names] == [_NONE]:
             return []
-        unknown = [name for name in names if name not in variables]
-        if names and not unknown:
+        if not (objection := _objection(names, variables)):
             return names
-        # An unknown word may be a value, so it is not printed.
-        like = [name for word in unknown for name in get_close_matches(word.upper(), variables, 1)]
-        wrong = "it is empty"
-        if unknown:
-            wrong = f"word {names.index(unknown[0]) + 1} is no name from the list"
-        advice = f"Did you mean {some(like)}?" if like else f"Give names, or `{_NONE}` alone."
-        problem = f"that answer was not taken: {wrong}. {advice}"
+        problem = f"that answer was not taken: {objection}"
         if sys.stdin.isatty():
             tell(problem)
     raise BadInput("no_answer", problem, again)
+
+
+def _objection(names: Sequence[str], variables: Variables) -> str | None:
+    """Return why these names cannot be listed, with what to do, or None if they can."""
+    unknown = [name for name in names if name not in variables]
+    if unknown or not names:
+        # An unknown word may be a value, so it is not printed.
+        like = [name for word in unknown for name in get_close_matches(word.upper(), variables, 1)]
+        advice = f"Did you mean {some(like)}?" if like else f"Give names, or `{_NONE}` alone."
+        if not names:
+            return f"it is empty. {advice}"
+        return f"word {names.index(unknown[0]) + 1} is no name from the list. {advice}"
+    if RUNNER_DEFAULTS in names:
+        return _ON_DEFAULTS
+    if odd := [name for name in names if not name.isidentifier()]:
+        advice = f"Leave it out here, and begin the check's command with `env {odd[0]}=VALUE`."
+        return f"a shell cannot pass on {odd[0]}. {advice}"
+    return None
 
 
 def _not_needed(variables: Variables, needed: Collection[str]) -> tuple[list[str], list[str]]:

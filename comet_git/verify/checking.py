@@ -15,6 +15,7 @@ from comet_git.gate import (
     checks_of,
     checks_to_verify,
     last_work,
+    own_values,
 )
 from comet_git.model.change_records import (
     Assurance,
@@ -236,6 +237,7 @@ class Checking:
         here = SavedResults(self.gate, workspaces, check)
         saved = here.last()
         has_pass = has_pass_with(records, workspaces.variables, check.loop.env)
+        has_pass = has_pass and not (check.check.run and own_values(self.gate, check.loop))
         is_enough = status is Status.FAILING or has_pass
         is_taken = status in self._from_ledger and not (self._only_elsewhere and here.has_any())
         if record and is_taken and is_enough:

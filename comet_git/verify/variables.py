@@ -11,6 +11,7 @@ from comet_git.gate import (
     ProjectCheck,
     UnlistedVariables,
     Variables,
+    as_asked,
     ask_about,
     checks_to_verify,
     kept_from,
@@ -24,7 +25,7 @@ from comet_git.model.config import LoopConfig
 from comet_git.model.errors import CannotCheck
 from comet_git.model.verdict import Status
 from comet_git.model.wording import count, some
-from comet_git.policy.automatic_variables import is_ci_job
+from comet_git.policy.predefined_variables import is_ci_job
 from comet_git.policy.project_checks import standing
 from comet_git.verify.options import CheckOptions, after_failure, same_again
 from comet_git.verify.results import Result, shown_name
@@ -102,13 +103,14 @@ class VariableReview:
         """Return the error for the passes that were held back, which leads on to `again`."""
         gate, kept = self._gate, kept_from(self._gate, self._unanswered)
         if question := {n: at for n, at in self._unanswered.items() if n not in kept}:
-            owner = "this job" if is_ci_job(os.environ) else "your shell"
+            what = f"{count(len(question), 'variable')} of your shell"
+            if is_ci_job(os.environ):
+                what = "some of this job's variables"
             heading = (
-                f"the checks do not get {count(len(question), 'variable')} of {owner}, and a "
-                "test that lacks one may skip itself.\n"
+                f"the checks do not get {what}, and a test that lacks one may skip itself.\n"
                 "No pass counts until you say which they need:"
             )
-            message = "\n".join([heading, *variable_lines(question)])
+            message = "\n".join([heading, *variable_lines(as_asked(question))])
             return VariableNeeded(message, ask_about(gate.repo, question))
         names = sorted(kept or self._unset)
         if kept:
@@ -148,7 +150,8 @@ def variable_lines(variables: Variables) -> list[str]:
     names = sorted(variables)
     lines = [f"  {name}, named in {variables[name]}" for name in names if variables[name]]
     others = " ".join(name for name in names if not variables[name])
-    return [*lines, *(f"  {line}" for line in textwrap.wrap(others, 98, break_long_words=False))]
+    wrapped = textwrap.wrap(others, 98, break_long_words=False, break_on_hyphens=False)
+    return [*lines, *(f"  {line}" for line in wrapped)]
 
 
 def _declining(names: Sequence[str]) -> str:

@@ -156,6 +156,24 @@ def test_a_gate_job_asks_about_a_new_variable_though_the_merge_has_a_pass(projec
     assert "adds DEPLOY_KEY to loop.ci_unused" in jobs.gate(code=1).text
 
 
+def test_a_gate_job_runs_a_check_with_its_own_value_for_a_request_or_a_tag(project, forge, jobs):
+    owner = project(require_checks=True)
+    tests = {"id": "tests", "run": 'test "$STAGE" != live'}
+    owner.configure(loop={**owner.config["loop"], "checks": [tests], "env": ["STAGE", "CI"]})
+    owner.commit()
+    owner.comet("verify", env={"STAGE": "draft"})
+    owner.git("tag", "-m", "One", "v1")
+    owner.push("origin", "trunk", "v1")
+    owner.git("switch", "-c", "topic")
+    propose(forge, owner, "app")
+    owner.comet("verify", env={"STAGE": "draft"})
+    owner.comet("evidence", "sync")
+    jobs.extra = {"STAGE": "test", "CI": "true"}
+    assert "running the check" in jobs.push("0" * 40, ref="refs/tags/v1").text
+    jobs.extra = {"STAGE": "live"}
+    assert "check tests  failed" in owner.follow(jobs.gate(code=1), stdin="live\n", code=1).text
+
+
 def test_a_conflict_and_an_approval_each_name_who_is_to_act(project, forge, fork, jobs):
     owner = project(require_approval=["loosen_policy"])
     author = fork()

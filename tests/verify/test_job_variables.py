@@ -29,9 +29,10 @@ def answer(repo, job, names="none"):
     [
         (GITHUB, "SHOP_DB"),
         (GITLAB, "SHOP_DB"),
-        (GITLAB, "CI_DB_URL"),
-        (GITLAB, "GITLAB_TOKEN"),
-        (GITLAB, "RUNNER_DB"),
+        (GITLAB, "FF_NEW_CHECKOUT"),
+        (GITLAB, "CI_API_KEY"),
+        (GITHUB, "RUNNER_HAS_GPU"),
+        (GITHUB, "GITHUB_TOKEN"),
         (GITHUB, "CI_JOB_ID"),
         (GITHUB, "TERM"),
     ],
@@ -49,19 +50,25 @@ def test_a_variable_added_after_the_answer_gives_no_false_pass(repo, job, name):
 @pytest.mark.parametrize(
     ("job", "later"),
     [
-        (GITHUB, ("GITHUB_NEW", "RUNNER_DEBUG", "ACTIONS_ORCHESTRATION_ID", "COMET_GIT_SOURCE")),
-        (GITLAB, ("CI_COMMIT_TAG", "CI_JOB_NEW", "FF_NEW", "CI_DEPLOY_FREEZE", "GIT_DEPTH")),
+        (
+            GITHUB,
+            ("GITHUB_HEAD_REF", "RUNNER_DEBUG", "ACTIONS_ORCHESTRATION_ID", "COMET_GIT_SOURCE"),
+        ),
+        (
+            GITLAB,
+            ("CI_COMMIT_TAG", "TRIGGER_PAYLOAD", "FF_USE_FASTZIP", "CI_DEPLOY_FREEZE", "GIT_DEPTH"),
+        ),
     ],
 )
-def test_one_answer_covers_what_the_service_adds_until_the_project_names_it(repo, job, later):
+def test_one_answer_covers_the_services_other_events_until_the_project_names_it(repo, job, later):
     answer(repo, job)
     assert repo.config["loop"]["ci_unused"] == [*list(job)[:2], "runner-defaults"]
-    job = {**job, **dict.fromkeys(later, "x")}
-    repo.comet("verify", env=job)
+    other_event = {**job, **dict.fromkeys(later, "x")}
+    repo.comet("verify", env=other_event)
     commit_text(repo, "a: b's.sh", f"echo ${later[0]} $CI")
     assert f"{later[0]}, named in a: b's.sh" in answer(repo, job).text
     assert repo.config["loop"]["ci_without"] == sorted(["CI", later[0]])
-    assert f"without CI, {later[0]}" in repo.comet("verify", env=job).text.replace(" and", ",")
+    assert f"without CI, {later[0]}" in repo.comet("verify", env=other_event).text
 
 
 @pytest.mark.parametrize(
@@ -86,6 +93,32 @@ def test_a_test_that_runs_only_in_ci_is_run_there_though_it_passed_elsewhere(rep
     assert "CI, named in test.sh" in answer(repo, GITHUB, "CI").text
     repo.comet("verify")
     repo.comet("verify", env=GITHUB, code=1)
+
+
+@pytest.mark.parametrize("revision", [(), ("--rev", "HEAD")])
+def test_another_clones_pass_spares_no_run_with_this_ones_value(repo, tmp_path, revision):
+    commit_text(repo, "test.sh", 'test "$STAGE" != live')
+    with_checks(repo, "sh test.sh", env=["STAGE", "PIP_INDEX_URL"])
+    repo.env |= {"STAGE": "draft"}
+    repo.comet("verify")
+    assert "running" not in repo.comet("verify", *revision).text
+    remote = repo.add_remote()
+    repo.push()
+    repo.comet("evidence", "sync")
+    other = remote.clone(tmp_path / "other")
+    other.comet("evidence", "sync")
+    assert "running" not in other.comet("verify", *revision).text
+    other.comet("verify", *revision, env={"STAGE": "live"}, code=1)
+
+
+@pytest.mark.parametrize("job", [{}, GITLAB])
+def test_a_name_that_no_shell_can_set_is_asked_about(repo, job):
+    job = {**job, "spring.profiles.active": "it"}
+    stopped = repo.comet("verify", env=job, code=3)
+    said = repo.follow(stopped, stdin="spring.profiles.active\n", code=2)
+    assert "`env spring.profiles.active=VALUE`" in said.text
+    repo.follow(repo.follow(stopped, stdin="none\n"))
+    repo.comet("verify", env=job)
 
 
 def test_an_older_branch_has_the_default_branchs_answer(repo):
