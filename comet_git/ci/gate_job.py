@@ -12,9 +12,10 @@ from comet_git.ci.steps import is_for_gate_job, next_steps
 from comet_git.ci.values import JUNIT, Trigger
 from comet_git.evidence.handover import handing_over
 from comet_git.git.remote import TAGS
-from comet_git.model.commands import chain, comet
+from comet_git.model.commands import after_asking_for, chain, comet
 from comet_git.model.errors import CannotCheck
 from comet_git.model.verdict import CHECK, RefVerdict, Status
+from comet_git.model.wording import short, some
 from comet_git.output.ci import for_ci
 from comet_git.output.document import Verbatim
 from comet_git.output.report import Report
@@ -38,6 +39,11 @@ def run_gate_job(host: Host) -> Report:
             add_summary(host, verdict_document(landing, judged, steps, Verbatim(checked)))
     report = verdict_report(landing, judged, steps)
     report = replace(report, lines=[*checked, *report.lines])
+    if event.trigger is Trigger.PUSH and report.next and report.next.verb == "verify":
+        # No later push brings the result here.
+        verify = comet("verify", "--rev", short(landing.commit))
+        at_home = after_asking_for(landing.own_values() if checked else (), verify)
+        report = replace(report, next=chain(at_home, comet("evidence", "sync")))
     judgement = replace(judged.judgement, next=report.next)
     junit = host.folder / JUNIT
     report = for_ci(report, judgement, annotate=host.annotates, summary=None, junit=junit)
@@ -66,9 +72,14 @@ def _run_checks(host: Host, landing: Landing) -> list[str]:
         command = chain(pull_command(host, landing.event), comet("verify"))
         if error.next and error.next.verb == "init":
             # A pass from another machine would not answer for a variable that this job has.
-            advice, command = "Answer in your own clone, and push the config", error.next
+            advice, command = (
+                "The next command is for your own clone; push what it commits",
+                error.next,
+            )
         elif isinstance(error, VariableNeeded):
-            advice = "A pass from your own machine also counts"
+            advice = "Merge the default branch, which may list it"
         raise CannotCheck(error.code, f"{error}\n{advice}", command) from error
     lines = record_lines(gate.repo, record) if record else []
+    if record and record.is_failure and (names := landing.own_values()):
+        lines.append(f"note: to repeat that at home, set {some(names, 10)} as this job does")
     return [*lines, *(f"note: {note}" for note in checking.notes)]

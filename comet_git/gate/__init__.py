@@ -61,6 +61,7 @@ from comet_git.gate.status import judge_skills, status_report
 from comet_git.gate.unlisted_variables import (
     ANSWER_VARIABLES,
     DECLINED,
+    LISTED,
     NAME,
     UNUSED,
     Answer,
@@ -75,6 +76,7 @@ from comet_git.gate.unlisted_variables import (
 __all__ = [
     "ANSWER_VARIABLES",
     "DECLINED",
+    "LISTED",
     "NAME",
     "RUNNER_DEFAULTS",
     "UNUSED",

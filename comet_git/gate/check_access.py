@@ -29,7 +29,7 @@ def variables_for(gate: Gate, loop: LoopConfig) -> tuple[str, ...]:
 def own_values(gate: Gate, loop: LoopConfig) -> list[str]:
     """Return the variables that the checks get here, and whose value may decide their result.
 
-    The ledger holds no values, so a pass from another clone does not spare such a run.
+    The ledger holds no values, so a result from another clone does not spare such a run.
     """
     names = variables_for(gate, loop)
     return [n for n in names if os.environ.get(n) and not REGISTRY_VARIABLES.fullmatch(n)]

@@ -221,10 +221,12 @@ def _lacked_here(
     if not (scope.variables and check.check.run):
         return None
     given = variables_for(gate, check.loop)
-    if not has_pass_with(records, names := sorted(scope.variables & {*given}), check.loop.env):
+    variables, names = UnlistedVariables(gate.project), sorted(scope.variables & {*given})
+    if scope.runs_checks:  # Whoever chose to do without one has not chosen that for this shell.
+        names += variables.unset(given)
+    if not has_pass_with(records, names, check.loop.env):
         command = after_asking_for(names, verify) if scope.runs_checks else verify
-        return "variable_set", f"it must run with what is set here: {some(names)}", command
-    variables = UnlistedVariables(gate.project)
+        return "variable_set", f"it must run with {some(names)}", command
     question = variables.unanswered(variables.lacking(given, check.loop.env, check.check.run))
     kept = kept_from(gate, question)
     # A report runs nothing and publishes nothing, so it asks only where there is a sign of need.

@@ -13,6 +13,7 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import NamedTuple
+from urllib.parse import quote
 
 from comet_git.gate.runner_defaults import RUNNER_DEFAULTS, runner_defaults
 from comet_git.git.default_branch import last_seen
@@ -40,8 +41,10 @@ ANSWER_VARIABLES = comet("init", "--env", "-")
 Variables = Mapping[str, str]
 """Their names, each with what names it in the project. That is empty if nothing does."""
 
-NAME = re.compile(r"(?:(?![,:$=])[!-~])+")
-"""A variable's name may be one that no shell can set, such as `spring.profiles.active`."""
+LISTED = "loop.env"
+"""What names a variable that a CI job should have, and lacks."""
+NAME = re.compile(r"[\w.~%*-]+", re.ASCII)
+"""A name in an answer, percent-encoded. No shell can set some, such as `spring.profiles.active`."""
 _CI_FILES = (".github/", ".gitlab/", GITLAB_PIPELINE)
 _SET_IN_CI_FILE = re.compile(r"(?<![$\w])(?<!\$\{)(\w+)['\"]?[:=]")
 _MOST_PATHS = 200
@@ -128,7 +131,7 @@ class UnlistedVariables:
     @cached_property
     def _in_shell(self) -> list[str]:
         shell = (name for name, value in os.environ.items() if not is_of_call(name, value))
-        return _not_built_in(filter(NAME.fullmatch, shell))
+        return _not_built_in(quote(os.fsencode(name), safe="") for name in shell if name)
 
     @cached_property
     def _naming(self) -> dict[str, str]:

@@ -8,6 +8,7 @@ from difflib import get_close_matches
 from comet_git.gate import (
     ANSWER_VARIABLES,
     DECLINED,
+    LISTED,
     NAME,
     RUNNER_DEFAULTS,
     UNUSED,
@@ -55,13 +56,18 @@ def _answer_for_job(repo: Repository, groups: Sequence[str], listed: Sequence[st
         variables |= dict.fromkeys(names.replace(",", " ").split(), one_line(place, 200))
     if not all(map(NAME.fullmatch, variables)):
         raise BadInput("usage", "--ci-env takes names, as the job prints them", comet("init", "-h"))
-    unlisted = {n: place for n, place in variables.items() if n not in (*loop.env, *listed)}
+    unlisted = {
+        n: at for n, at in variables.items() if at == LISTED or n not in (*loop.env, *listed)
+    }
     if not (question := Answer().with_committed([loop]).leaves_open(unlisted)):
         return []
     again = comet("init", *(f"--env={name}" for name in listed), *(f"--ci-env={g}" for g in groups))
-    needed = _ask_which_are_needed(question, "of the CI job", again)
+    needed = _ask_which_are_needed(question, "in the CI job", again)
     named, others = _not_needed(question, needed)
-    return _add_to_config(repo, env=needed, ci_without=named, ci_unused=others)
+    lines = _add_to_config(repo, env=needed, ci_without=named, ci_unused=others)
+    if lacking := [name for name in needed if question[name] == LISTED]:
+        lines.append(f"Give the job {some(lacking, 10)}, in its CI file or the service's settings.")
+    return lines
 
 
 def _add_to_config(repo: Repository, **lists: Sequence[str]) -> list[str]:

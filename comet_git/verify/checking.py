@@ -237,10 +237,10 @@ class Checking:
         here = SavedResults(self.gate, workspaces, check)
         saved = here.last()
         has_pass = has_pass_with(records, workspaces.variables, check.loop.env)
-        has_pass = has_pass and not (check.check.run and own_values(self.gate, check.loop))
         is_enough = status is Status.FAILING or has_pass
         is_taken = status in self._from_ledger and not (self._only_elsewhere and here.has_any())
-        if record and is_taken and is_enough:
+        may_differ = check.check.run and own_values(self.gate, check.loop)
+        if record and is_taken and is_enough and not may_differ:
             if saved and saved.record.outcome is record.outcome:
                 return replace(saved, record=record, reused=True)  # It has the log.
             detail = f"{record.outcome} at {short(record.commit)}" if record.is_failure else ""

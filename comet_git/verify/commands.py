@@ -62,7 +62,9 @@ def verify_head(context: GateContext, said: Sequence[str], options: CheckOptions
 
 def verify_worktree(context: GateContext, options: CheckOptions) -> Report:
     """Run the checks on the files as they are, and record nothing."""
-    checking = Checking(_worktree_gate(context), tell, options)
+    gate = _worktree_gate(context)
+    _ = gate.project.config  # It raises where a config that cannot be read would name no checks.
+    checking = Checking(gate, tell, options)
     record = checking.of_commit()
     report = worktree_report(context.repo, record, checking.shown)
     if record and record.is_failure:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from comet_git.gate import (
     DECLINED,
+    LISTED,
     Gate,
     ProjectCheck,
     UnlistedVariables,
@@ -23,10 +24,8 @@ from comet_git.gate import (
 from comet_git.model.commands import Command, after_asking_for, chain
 from comet_git.model.config import LoopConfig
 from comet_git.model.errors import CannotCheck
-from comet_git.model.verdict import Status
 from comet_git.model.wording import count, some
 from comet_git.policy.predefined_variables import is_ci_job
-from comet_git.policy.project_checks import standing
 from comet_git.verify.options import CheckOptions, after_failure, same_again
 from comet_git.verify.results import Result, shown_name
 from comet_git.verify.workspaces import SetupFailed
@@ -64,15 +63,10 @@ class VariableReview:
             step = f"the check {shown_name(self._gate, check)}"
             self._notes += self._failure_notes(step, unset, unanswered)
             return result
-        self._hold_back(place, check, unset, unanswered)
+        self._hold_back(place, unset, unanswered)
         return result
 
-    def _hold_back(
-        self, place: int, check: ProjectCheck, unset: Sequence[str], unanswered: Variables
-    ) -> None:
-        # Whoever recorded a pass without a listed variable has chosen that.
-        if unset and standing(check.records(self._gate))[0] is Status.PASSED:
-            unset = []
+    def _hold_back(self, place: int, unset: Sequence[str], unanswered: Variables) -> None:
         if unset or unanswered:
             self.held_back.add(place)
         self._unset.update(unset)
@@ -82,7 +76,7 @@ class VariableReview:
         """Hold back the pass that a check may give, as far as that is known before it runs."""
         given, variables = variables_for(self._gate, check.loop), self._variables
         lacking = variables.lacking(given, check.loop.env, check.check.run or "")
-        self._hold_back(place, check, variables.unset(given), variables.unanswered(lacking))
+        self._hold_back(place, variables.unset(given), variables.unanswered(lacking))
 
     def explain_setup(self, error: SetupFailed, loop: LoopConfig) -> None:
         """Add to a setup's error the variables that it lacked, and the command that leads on."""
@@ -117,8 +111,10 @@ class VariableReview:
             why = "Someone else's commit gets it once your loop.env is on the default branch"
             command = chain(listing_first(gate), again)
         else:
-            why = "loop.env lists it, but it is not set. Set it here, or in a CI job's definition"
+            why = "loop.env lists it, but it is not set. Set it in this shell or job"
             command = after_asking_for(names, again)
+            if is_ci_job(os.environ):
+                command = ask_about(gate.repo, dict.fromkeys(names, LISTED))
         heading = f"the checks do not get {some(names, 10)}, so they may skip a test."
         return VariableNeeded(f"{heading}\n{why}.\n{_declining(names)}", command)
 

@@ -136,6 +136,11 @@ def test_a_gate_job_with_a_variable_takes_no_pass_without_it(project, forge, job
     assert "add to loop.ci_without: PG_URL" in jobs.gate(code=3).text
     owner.comet("verify")
     owner.comet("evidence", "sync")
+    # The owner's choice to do without it is not the job's.
+    stopped = jobs.gate(code=3)
+    assert "Give the job PG_URL" in owner.follow(stopped, stdin="PG_URL\n").text
+    owner.follow(owner.follow(stopped, stdin="none\n"))
+    forge.propose(owner)
     assert "without PG_URL" in jobs.gate().text
     jobs.extra = {"PG_URL": "set"}
     assert "check tests  failed" in jobs.gate(code=1).text
@@ -171,7 +176,18 @@ def test_a_gate_job_runs_a_check_with_its_own_value_for_a_request_or_a_tag(proje
     jobs.extra = {"STAGE": "test", "CI": "true"}
     assert "running the check" in jobs.push("0" * 40, ref="refs/tags/v1").text
     jobs.extra = {"STAGE": "live"}
-    assert "check tests  failed" in owner.follow(jobs.gate(code=1), stdin="live\n", code=1).text
+    failed = jobs.gate(code=1)
+    assert "set STAGE as this job does" in failed.text
+    assert "check tests  failed" in owner.follow(failed, stdin="live\n", code=1).text
+
+
+def test_a_tag_without_a_pass_is_told_how_to_get_one_to_its_job(project, jobs):
+    owner = project(require_checks=True)
+    owner.git("tag", "-m", "One", "v1")
+    owner.push("origin", "v1")
+    jobs.publish_code = None
+    owner.follow(jobs.push("0" * 40, ref="refs/tags/v1", code=1))
+    jobs.push("0" * 40, ref="refs/tags/v1")
 
 
 def test_a_conflict_and_an_approval_each_name_who_is_to_act(project, forge, fork, jobs):

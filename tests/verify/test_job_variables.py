@@ -113,12 +113,28 @@ def test_another_clones_pass_spares_no_run_with_this_ones_value(repo, tmp_path, 
 
 @pytest.mark.parametrize("job", [{}, GITLAB])
 def test_a_name_that_no_shell_can_set_is_asked_about(repo, job):
-    job = {**job, "spring.profiles.active": "it"}
+    job = {**job, "spring.profiles.active": "it", "a b,é": "", "*": ""}
     stopped = repo.comet("verify", env=job, code=3)
     said = repo.follow(stopped, stdin="spring.profiles.active\n", code=2)
     assert "`env spring.profiles.active=VALUE`" in said.text
     repo.follow(repo.follow(stopped, stdin="none\n"))
     repo.comet("verify", env=job)
+    repo.comet("verify", env={**job, "NEW": "x"}, code=3)
+
+
+@pytest.mark.parametrize("job", [{}, GITLAB])
+def test_two_runs_that_each_had_part_of_the_variables_are_no_pass(repo, job):
+    commit_text(repo, "test.sh", 'test "$SLOW" = 0 || test -z "$DB"')
+    with_checks(repo, "sh test.sh", env=["SLOW", "DB"], ci_unused=["*"])
+    repo.comet("verify", env={"SLOW": "0", "DB": "x"})
+    assert "do not get DB" in repo.comet("verify", env={**job, "SLOW": "1"}, code=3).text
+
+
+def test_a_work_tree_whose_config_cannot_be_read_does_not_pass(repo):
+    repo.add_remote()
+    repo.push()
+    repo.configure(loop={**repo.config["loop"], "ci_without": ["FF_*"]})
+    assert "ci_without" in repo.comet("verify", "--worktree", code=2).text
 
 
 def test_an_older_branch_has_the_default_branchs_answer(repo):

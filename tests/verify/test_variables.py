@@ -83,6 +83,8 @@ def test_no_clone_passes_without_a_listed_variable_unless_it_declines_it(repo, t
     decline(other, other.comet("verify", code=3))
     assert "without CI, PG_URL" in other.push().text
     repo.git("pull", "-q", "origin", "main")
+    assert "do not get PG_URL" in repo.push("origin", "HEAD:topic", code=1).text
+    decline(repo, repo.comet("verify", code=3))
     assert runs_of(repo) == [("passed", True)]
     repo.comet("gate")
     repo.comet("gate", env=SOUND, code=1)
