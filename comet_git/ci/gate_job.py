@@ -12,7 +12,7 @@ from comet_git.ci.steps import is_for_gate_job, next_steps
 from comet_git.ci.values import JUNIT, Trigger
 from comet_git.evidence.handover import handing_over
 from comet_git.git.remote import TAGS
-from comet_git.model.commands import after_asking_for, chain, comet
+from comet_git.model.commands import Command, after_asking_for, chain, comet
 from comet_git.model.errors import CannotCheck
 from comet_git.model.verdict import CHECK, RefVerdict, Status
 from comet_git.model.wording import short, some
@@ -40,14 +40,19 @@ def run_gate_job(host: Host) -> Report:
     report = verdict_report(landing, judged, steps)
     report = replace(report, lines=[*checked, *report.lines])
     if event.trigger is Trigger.PUSH and report.next and report.next.verb == "verify":
-        # No later push brings the result here.
-        verify = comet("verify", "--rev", short(landing.commit))
-        at_home = after_asking_for(landing.own_values() if checked else (), verify)
-        report = replace(report, next=chain(at_home, comet("evidence", "sync")))
+        command = after_asking_for(landing.own_values(), _pass_from_home(landing))
+        report = replace(report, next=command)
     judgement = replace(judged.judgement, next=report.next)
     junit = host.folder / JUNIT
     report = for_ci(report, judgement, annotate=host.annotates, summary=None, junit=junit)
     return replace(report, lines=[*resume, *report.lines])
+
+
+def _pass_from_home(landing: Landing) -> Command:
+    """Return what checks the commit in a clone, and publishes the result with no further push."""
+    if landing.event.trigger is Trigger.PUSH:
+        return chain(comet("verify", "--rev", short(landing.commit)), comet("evidence", "sync"))
+    return chain(comet("verify"), comet("evidence", "sync"))
 
 
 def _must_run_checks(landing: Landing, judged: RefVerdict) -> bool:
@@ -61,6 +66,20 @@ def _must_run_checks(landing: Landing, judged: RefVerdict) -> bool:
     return any(map(is_for_gate_job, findings)) or (has_pass and bool(landing.own_values()))
 
 
+def _way_on(host: Host, landing: Landing, error: CannotCheck) -> tuple[str, Command | None]:
+    """Return advice and a command for checks that gave no result."""
+    at_home = chain(pull_command(host, landing.event), comet("verify"))
+    if not isinstance(error, VariableNeeded):
+        return "If it needs a program, install that in this job, before comet-git runs", at_home
+    if not (error.next and error.next.verb == "init"):
+        return "Merge the default branch, which may list it", at_home
+    where = "the default branch" if landing.event.trigger is Trigger.PUSH else "the request"
+    advice = f"The next command is for your own clone. Its commit must reach {where}"
+    if error.is_unset and not landing.own_values():
+        advice = f"Or whoever has it can run: {_pass_from_home(landing)}\n{advice}"
+    return advice, error.next
+
+
 def _run_checks(host: Host, landing: Landing) -> list[str]:
     """Run the deciding checks whose pass cannot be reused. Return the lines on them."""
     gate = landing.gate
@@ -68,16 +87,7 @@ def _run_checks(host: Host, landing: Landing) -> list[str]:
     try:
         record = checking.of_commit()
     except CannotCheck as error:
-        advice = "If it needs a program, install that in this job, before comet-git runs"
-        command = chain(pull_command(host, landing.event), comet("verify"))
-        if error.next and error.next.verb == "init":
-            # A pass from another machine would not answer for a variable that this job has.
-            advice, command = (
-                "The next command is for your own clone; push what it commits",
-                error.next,
-            )
-        elif isinstance(error, VariableNeeded):
-            advice = "Merge the default branch, which may list it"
+        advice, command = _way_on(host, landing, error)
         raise CannotCheck(error.code, f"{error}\n{advice}", command) from error
     lines = record_lines(gate.repo, record) if record else []
     if record and record.is_failure and (names := landing.own_values()):

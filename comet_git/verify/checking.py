@@ -238,7 +238,8 @@ class Checking:
         saved = here.last()
         has_pass = has_pass_with(records, workspaces.variables, check.loop.env)
         is_enough = status is Status.FAILING or has_pass
-        is_taken = status in self._from_ledger and not (self._only_elsewhere and here.has_any())
+        can_tell = self._only_elsewhere and here.has_any() and not self._review.lacks_listed(check)
+        is_taken = status in self._from_ledger and not can_tell
         may_differ = check.check.run and own_values(self.gate, check.loop)
         if record and is_taken and is_enough and not may_differ:
             if saved and saved.record.outcome is record.outcome:

@@ -32,8 +32,10 @@ from comet_git.verify.workspaces import SetupFailed
 
 
 class VariableNeeded(CannotCheck):
-    def __init__(self, message: str, next: Command) -> None:
+    def __init__(self, message: str, next: Command, *, is_unset: bool = False) -> None:
         super().__init__("variable_needed", message, next)
+        self.is_unset = is_unset
+        """True for a listed variable that this shell lacks, and false for one that it has."""
 
 
 class VariableReview:
@@ -71,6 +73,10 @@ class VariableReview:
             self.held_back.add(place)
         self._unset.update(unset)
         self._unanswered = merged(self._unanswered, unanswered)
+
+    def lacks_listed(self, check: ProjectCheck) -> bool:
+        """Return whether a run here could give no pass, for want of a variable of `loop.env`."""
+        return bool(self._variables.unset(variables_for(self._gate, check.loop)))
 
     def foresee(self, place: int, check: ProjectCheck) -> None:
         """Hold back the pass that a check may give, as far as that is known before it runs."""
@@ -116,7 +122,7 @@ class VariableReview:
             if is_ci_job(os.environ):
                 command = ask_about(gate.repo, dict.fromkeys(names, LISTED))
         heading = f"the checks do not get {some(names, 10)}, so they may skip a test."
-        return VariableNeeded(f"{heading}\n{why}.\n{_declining(names)}", command)
+        return VariableNeeded(f"{heading}\n{why}.\n{_declining(names)}", command, is_unset=not kept)
 
     def _failure_notes(self, step: str, unset: Sequence[str], unlisted: Variables) -> list[str]:
         """Return notes on the variables that a failed check or setup may have needed."""

@@ -138,6 +138,7 @@ def test_a_gate_job_with_a_variable_takes_no_pass_without_it(project, forge, job
     owner.comet("evidence", "sync")
     # The owner's choice to do without it is not the job's.
     stopped = jobs.gate(code=3)
+    assert "whoever has it can run: git comet verify && git comet evidence sync" in stopped.text
     assert "Give the job PG_URL" in owner.follow(stopped, stdin="PG_URL\n").text
     owner.follow(owner.follow(stopped, stdin="none\n"))
     forge.propose(owner)

@@ -128,6 +128,7 @@ def test_two_runs_that_each_had_part_of_the_variables_are_no_pass(repo, job):
     with_checks(repo, "sh test.sh", env=["SLOW", "DB"], ci_unused=["*"])
     repo.comet("verify", env={"SLOW": "0", "DB": "x"})
     assert "do not get DB" in repo.comet("verify", env={**job, "SLOW": "1"}, code=3).text
+    assert "running" not in repo.comet("verify", env=job).text
 
 
 def test_a_work_tree_whose_config_cannot_be_read_does_not_pass(repo):
