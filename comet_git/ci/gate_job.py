@@ -11,8 +11,9 @@ from comet_git.ci.reporting import add_summary, verdict_report
 from comet_git.ci.steps import is_for_gate_job, next_steps
 from comet_git.ci.values import JUNIT, Trigger
 from comet_git.evidence.handover import handing_over
+from comet_git.gate import UnlistedVariables, variables_for
 from comet_git.git.remote import TAGS
-from comet_git.model.commands import Command, after_asking_for, chain, comet
+from comet_git.model.commands import Command, after_asking_for, chain, comet, shell
 from comet_git.model.errors import CannotCheck
 from comet_git.model.verdict import CHECK, RefVerdict, Status
 from comet_git.model.wording import short, some
@@ -40,19 +41,24 @@ def run_gate_job(host: Host) -> Report:
     report = verdict_report(landing, judged, steps)
     report = replace(report, lines=[*checked, *report.lines])
     if event.trigger is Trigger.PUSH and report.next and report.next.verb == "verify":
-        command = after_asking_for(landing.own_values(), _pass_from_home(landing))
-        report = replace(report, next=command)
+        report = replace(report, next=_pass_from_home(host, landing))
     judgement = replace(judged.judgement, next=report.next)
     junit = host.folder / JUNIT
     report = for_ci(report, judgement, annotate=host.annotates, summary=None, junit=junit)
     return replace(report, lines=[*resume, *report.lines])
 
 
-def _pass_from_home(landing: Landing) -> Command:
-    """Return what checks the commit in a clone, and publishes the result with no further push."""
+def _pass_from_home(host: Host, landing: Landing) -> Command:
+    """Return what makes a pass in a clone, with the listed variables, and brings it to this job."""
+    gate, sync = landing.gate, comet("evidence", "sync")
+    unset = UnlistedVariables(gate.project).unset(variables_for(gate, gate.rules.proposed.loop))
     if landing.event.trigger is Trigger.PUSH:
-        return chain(comet("verify", "--rev", short(landing.commit)), comet("evidence", "sync"))
-    return chain(comet("verify"), comet("evidence", "sync"))
+        steps = chain(comet("verify", "--rev", short(landing.commit)), sync)
+    else:
+        steps = chain(
+            pull_command(host, landing.event), comet("verify"), shell("git push origin HEAD"), sync
+        )
+    return after_asking_for([*landing.own_values(), *unset], steps)
 
 
 def _must_run_checks(landing: Landing, judged: RefVerdict) -> bool:
@@ -73,10 +79,12 @@ def _way_on(host: Host, landing: Landing, error: CannotCheck) -> tuple[str, Comm
         return "If it needs a program, install that in this job, before comet-git runs", at_home
     if not (error.next and error.next.verb == "init"):
         return "Merge the default branch, which may list it", at_home
-    where = "the default branch" if landing.event.trigger is Trigger.PUSH else "the request"
+    is_push = landing.event.trigger is Trigger.PUSH
+    where = "the default branch" if is_push else "the request"
     advice = f"The next command is for your own clone. Its commit must reach {where}"
     if error.is_unset and not landing.own_values():
-        advice = f"Or whoever has it can run: {_pass_from_home(landing)}\n{advice}"
+        place = "in a clone" if is_push else "on the request's branch"
+        advice = f"Or make a pass {place}: {_pass_from_home(host, landing)}\n{advice}"
     return advice, error.next
 
 

@@ -138,7 +138,6 @@ def test_a_gate_job_with_a_variable_takes_no_pass_without_it(project, forge, job
     owner.comet("evidence", "sync")
     # The owner's choice to do without it is not the job's.
     stopped = jobs.gate(code=3)
-    assert "whoever has it can run: git comet verify && git comet evidence sync" in stopped.text
     assert "Give the job PG_URL" in owner.follow(stopped, stdin="PG_URL\n").text
     owner.follow(owner.follow(stopped, stdin="none\n"))
     forge.propose(owner)
@@ -182,13 +181,26 @@ def test_a_gate_job_runs_a_check_with_its_own_value_for_a_request_or_a_tag(proje
     assert "check tests  failed" in owner.follow(failed, stdin="live\n", code=1).text
 
 
-def test_a_tag_without_a_pass_is_told_how_to_get_one_to_its_job(project, jobs):
+def test_a_job_that_lacks_a_secret_takes_a_pass_made_as_it_says(project, forge, jobs):
     owner = project(require_checks=True)
+    owner.configure(loop={**owner.config["loop"], "env": ["PG_URL"]})
+    owner.commit()
+    owner.push("origin", "trunk", "trunk:topic")
     owner.git("tag", "-m", "One", "v1")
     owner.push("origin", "v1")
     jobs.publish_code = None
-    owner.follow(jobs.push("0" * 40, ref="refs/tags/v1", code=1))
+    owner.follow(jobs.push("0" * 40, ref="refs/tags/v1", code=1), stdin="secret\n")
     jobs.push("0" * 40, ref="refs/tags/v1")
+
+    owner.write("moved", "")
+    owner.commit()
+    owner.push()
+    owner.git("switch", "topic")
+    propose(forge, owner, "app")
+    command = jobs.gate(code=3).text.partition("on the request's branch: ")[2].partition("\n")[0]
+    owner.run("sh", "-c", command, stdin="secret\n")
+    forge.propose(owner)
+    assert "running" not in jobs.gate().text
 
 
 def test_a_conflict_and_an_approval_each_name_who_is_to_act(project, forge, fork, jobs):
