@@ -15,7 +15,7 @@ from comet_git.gate import UnlistedVariables, variables_for
 from comet_git.git.remote import TAGS
 from comet_git.model.commands import Command, after_asking_for, chain, comet, shell
 from comet_git.model.errors import CannotCheck
-from comet_git.model.verdict import CHECK, RefVerdict, Status
+from comet_git.model.verdict import RefVerdict, Status
 from comet_git.model.wording import short, some
 from comet_git.output.ci import for_ci
 from comet_git.output.document import Verbatim
@@ -67,9 +67,7 @@ def _must_run_checks(landing: Landing, judged: RefVerdict) -> bool:
     # No job signs for a tag, so a first pass from here would not be there for its receipt.
     if is_tag and any(map(is_for_gate_job, landing.judged().judgement.findings)):
         return False
-    findings = judged.judgement.findings
-    has_pass = any(found.kind == CHECK and found.status.allowed for found in findings)
-    return any(map(is_for_gate_job, findings)) or (has_pass and bool(landing.own_values()))
+    return any(map(is_for_gate_job, judged.judgement.findings))
 
 
 def _way_on(host: Host, landing: Landing, error: CannotCheck) -> tuple[str, Command | None]:

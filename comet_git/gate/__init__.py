@@ -13,6 +13,7 @@ from comet_git.gate.calibration import task_records
 from comet_git.gate.carry_search import find_carry
 from comet_git.gate.changes import landed_changes, unverified_edits
 from comet_git.gate.check_access import (
+    PassesHere,
     kept_from,
     own_values,
     strangers,
@@ -86,6 +87,7 @@ __all__ = [
     "GateContext",
     "NextStep",
     "OpenQuestion",
+    "PassesHere",
     "PolicySource",
     "ProjectCheck",
     "PushedRef",

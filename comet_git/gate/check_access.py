@@ -4,8 +4,10 @@ import os
 from collections.abc import Iterable
 
 from comet_git.gate.gate import Gate
+from comet_git.git.store import CHECK_RESULTS, Store
 from comet_git.model.config import REGISTRY_VARIABLES, Config, LoopConfig
 from comet_git.model.fingerprint import fingerprint
+from comet_git.policy.project_checks import Records
 from comet_git.project.project import is_readable
 
 
@@ -33,6 +35,27 @@ def own_values(gate: Gate, loop: LoopConfig) -> list[str]:
     """
     names = variables_for(gate, loop)
     return [n for n in names if os.environ.get(n) and not REGISTRY_VARIABLES.fullmatch(n)]
+
+
+class PassesHere:
+    """The passes that this clone made with the values that the named variables have now."""
+
+    def __init__(self, gate: Gate, names: Iterable[str]) -> None:
+        self._store = Store(gate.repo.state_dir, CHECK_RESULTS)
+        # Git adds to PATH for a hook, so that one would never match.
+        self._values = {name: os.environ[name] for name in names if name != "PATH"}
+
+    def add(self, record_id: str) -> None:
+        if self._values:
+            self._store.write(self._mark(record_id), b"")
+
+    def suffice(self, records: Records) -> bool:
+        """Return whether one of these records is such a pass, or no value matters."""
+        marks = (self._mark(found.record.id) for found in records)
+        return not self._values or any(self._store.read(mark) is not None for mark in marks)
+
+    def _mark(self, record_id: str) -> str:
+        return fingerprint([record_id, self._values])
 
 
 def _listed_since_fork(gate: Gate, loop: LoopConfig) -> list[str]:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from comet_git.evidence.trust import trusted
 from comet_git.gate.changes import lands_a_change
-from comet_git.gate.check_access import kept_from, variables_for
+from comet_git.gate.check_access import PassesHere, kept_from, own_values, variables_for
 from comet_git.gate.gate import Gate
 from comet_git.gate.project_check import ProjectCheck
 from comet_git.gate.scope import Scope
@@ -227,6 +227,10 @@ def _lacked_here(
     if not has_pass_with(records, names, check.loop.env):
         command = after_asking_for(names, verify) if scope.runs_checks else verify
         return "variable_set", f"it must run with {some(names)}", command
+    own = own_values(gate, check.loop) if scope.runs_checks else []
+    if not PassesHere(gate, own).suffice(records):
+        reason = f"it must run with the value of {some(own)} that the pushing shell or job has"
+        return "variable_set", reason, after_asking_for(own, verify)
     question = variables.unanswered(variables.lacking(given, check.loop.env, check.check.run))
     kept = kept_from(gate, question)
     # A report runs nothing and publishes nothing, so it asks only where there is a sign of need.

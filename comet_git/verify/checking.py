@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from comet_git.agents.secrets import redact
 from comet_git.gate import (
     Gate,
+    PassesHere,
     ProjectCheck,
     checks_of,
     checks_to_verify,
@@ -240,8 +241,7 @@ class Checking:
         is_enough = status is Status.FAILING or has_pass
         can_tell = self._only_elsewhere and here.has_any() and not self._review.lacks_listed(check)
         is_taken = status in self._from_ledger and not can_tell
-        may_differ = check.check.run and own_values(self.gate, check.loop)
-        if record and is_taken and is_enough and not may_differ:
+        if record and is_taken and is_enough and not self._own_values(check):
             if saved and saved.record.outcome is record.outcome:
                 return replace(saved, record=record, reused=True)  # It has the log.
             detail = f"{record.outcome} at {short(record.commit)}" if record.is_failure else ""
@@ -249,6 +249,9 @@ class Checking:
         if not saved or saved.record.is_failure or status is Status.FAILING:
             return None
         return replace(saved, reused=True)
+
+    def _own_values(self, check: ProjectCheck) -> list[str]:
+        return own_values(self.gate, check.loop) if check.check.run else []
 
     def _name(self, check: ProjectCheck) -> str:
         return shown_name(self.gate, check)
@@ -295,6 +298,8 @@ class Checking:
             check = self.checks[place]
             earlier = check.records(gate)
             is_news = result.record.unrecorded_failures > failures_in(earlier)
+            here = PassesHere(gate, () if result.record.is_failure else self._own_values(check))
+            is_news |= not here.suffice(earlier)
             if not result.record.is_failure:
                 had = result.record.variables or ()
                 is_news |= not has_pass_with(earlier, had, check.loop.env)
@@ -318,6 +323,7 @@ class Checking:
                 grading=GRADING,
             )
             records.append(record)
+            here.add(record.id)
             if not gate.ledger.stored(CheckRecord, check_key(check.definition, None)):
                 records.append(replace(record, id=new_id(), inputs=None, reads={}))
         gate.append_records(records)

@@ -131,6 +131,22 @@ def test_two_runs_that_each_had_part_of_the_variables_are_no_pass(repo, job):
     assert "running" not in repo.comet("verify", env=job).text
 
 
+@pytest.mark.parametrize("run_on_push", [False, True])
+def test_a_push_takes_no_pass_that_had_another_value(repo, run_on_push):
+    commit_text(repo, "test.sh", 'test "$STAGE" != live')
+    gate = {"require_checks": True}
+    with_checks(repo, "sh test.sh", gate=gate, env=["STAGE", "PATH"], run_on_push=run_on_push)
+    repo.add_remote()
+    repo.push()
+    repo.comet("hooks", "install")
+    commit_text(repo, "app", "")
+    repo.comet("verify", env={"STAGE": "draft"})
+    assert "running" not in repo.push("origin", "HEAD:a", env={"STAGE": "draft"}).text
+    repo.env |= {"STAGE": "live"}
+    refused = repo.push(code=1)
+    assert "check tests  fail" in (refused if run_on_push else repo.follow(refused, code=1)).text
+
+
 def test_a_work_tree_whose_config_cannot_be_read_does_not_pass(repo):
     repo.add_remote()
     repo.push()
